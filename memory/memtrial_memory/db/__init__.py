@@ -1,0 +1,42 @@
+"""Opening a database by its URL. What differs between databases stays inside this package."""
+
+import os
+
+from memtrial_memory.db.base import Database, Row, Transaction
+from memtrial_memory.db.migrate import migrate
+from memtrial_memory.errors import InputError
+
+__all__ = ["Database", "Row", "Transaction", "open_database"]
+
+
+def open_database(url: str | os.PathLike[str]) -> Database:
+    """Connect, and bring the schema up to date. A plain path means SQLite."""
+    database = _connect(os.fspath(url))
+    try:
+        migrate(database)
+    except BaseException:
+        database.close()
+        raise
+    return database
+
+
+def _connect(url: str) -> Database:
+    scheme, separator, rest = url.partition("://")
+    if scheme in ("postgresql", "postgres", "cockroachdb") and separator:
+        from memtrial_memory.db.cockroach import Cockroach
+        from memtrial_memory.db.postgres import Postgres, is_cockroach
+
+        url = f"postgresql://{rest}"
+        return Cockroach(url) if is_cockroach(url) else Postgres(url)
+
+    from memtrial_memory.db.sqlite import Sqlite
+
+    if not separator and url and "password=" not in url:
+        return Sqlite(url)
+    if scheme == "sqlite" and rest.startswith("/") and rest[1:]:
+        return Sqlite(rest[1:])
+    # The URL is not repeated, since it may hold a password.
+    raise InputError(
+        "The database URL is not one that memtrial knows. Write sqlite:///relative.db, sqlite:////absolute.db, "
+        "postgresql://user@host/database or cockroachdb://user@host:26257/database."
+    )

@@ -1,0 +1,100 @@
+"""What the rest of the code knows about a database: transactions over plain SQL with `?` placeholders."""
+
+import random
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, ClassVar, TypeVar
+
+from memtrial_memory.errors import StoreError
+
+T = TypeVar("T")
+Row = tuple[Any, ...]
+
+_LIST_CHUNK = 500
+
+
+class Transaction(ABC):
+    @abstractmethod
+    def execute(self, sql: str, *params: object) -> int:
+        """Run one statement and return the number of rows that it changed."""
+
+    @abstractmethod
+    def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> int:
+        """Run one statement for each row of parameters and return the number of rows changed."""
+
+    @abstractmethod
+    def rows(self, sql: str, *params: object) -> list[Row]: ...
+
+    def row(self, sql: str, *params: object) -> Row | None:
+        found = self.rows(sql, *params)
+        return found[0] if found else None
+
+    def rows_in(self, sql: str, *params: object, among: Sequence[object]) -> Iterator[Row]:
+        """Run a query whose last placeholder is `IN (...)`, for any number of values."""
+        for start in range(0, len(among), _LIST_CHUNK):
+            chunk = among[start : start + _LIST_CHUNK]
+            yield from self.rows(sql.replace("(...)", f"({','.join('?' * len(chunk))})"), *params, *chunk)
+
+
+class Database(ABC):
+    """A thread-safe pool of connections.
+
+    `read` and `write` run a function in a transaction, and run it again after a conflict or a lost connection.
+    A commit whose answer was lost may have happened, so the function must be safe to repeat: make ids before it,
+    and call no model or service inside it.
+    """
+
+    product: ClassVar[str]
+    schema_parts: ClassVar[Mapping[str, str]]
+    """What each `$name` in a migration means here."""
+    table_names_sql: ClassVar[str]
+    driver_error: ClassVar[type[Exception]]
+
+    def __init__(self, location: str) -> None:
+        self.location = location
+        """Where the database is, without any password."""
+        self.retry_seconds = 60.0
+        self.retries = 0
+
+    def read(self, work: Callable[[Transaction], T]) -> T:
+        """Run `work` on one consistent snapshot. The database refuses writes in it."""
+        return self._retry(self._reading, work)
+
+    def write(self, work: Callable[[Transaction], T], *, durable: bool = True) -> T:
+        """Run `work` atomically. With `durable=False` it survives a killed process, but maybe not a power cut."""
+        return self._retry(lambda: self._writing(durable), work)
+
+    def change_schema(self, work: Callable[[Transaction], T]) -> T:
+        """Run `work` while no other process changes the schema. It is not atomic on every database."""
+        return self._retry(self._changing_schema, work)
+
+    def _retry(self, begin: Callable[[], AbstractContextManager[Transaction]], work: Callable[[Transaction], T]) -> T:
+        deadline = time.monotonic() + self.retry_seconds
+        longest_pause = 0.01
+        while True:
+            try:
+                with begin() as tx:
+                    return work(tx)
+            except self.driver_error as error:
+                if not self._is_transient(error) or time.monotonic() > deadline:
+                    raise StoreError(f"{self.product} at {self.location}: {str(error).strip()}") from error
+            self.retries += 1
+            time.sleep(random.uniform(0, longest_pause))
+            longest_pause = min(longest_pause * 2, 0.25)
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def _reading(self) -> AbstractContextManager[Transaction]: ...
+
+    @abstractmethod
+    def _writing(self, durable: bool) -> AbstractContextManager[Transaction]: ...
+
+    @abstractmethod
+    def _changing_schema(self) -> AbstractContextManager[Transaction]: ...
+
+    @abstractmethod
+    def _is_transient(self, error: Exception) -> bool: ...

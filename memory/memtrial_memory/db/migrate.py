@@ -1,0 +1,57 @@
+"""Numbered migrations from migrations/NNNN_name.sql.
+
+On CockroachDB a migration can stop halfway, so every statement must be safe to run again.
+"""
+
+import re
+from importlib.resources import files
+from string import Template
+
+from memtrial_memory.clock import now_micros
+from memtrial_memory.db.base import Database, Transaction
+from memtrial_memory.errors import StoreError
+
+
+def migrate(database: Database) -> None:
+    scripts = _scripts()
+    if not database.read(lambda tx: _pending(tx, database, scripts)):
+        return
+
+    def apply(tx: Transaction) -> None:
+        pending = _pending(tx, database, scripts)  # another process may have got here first
+        tx.execute("CREATE TABLE IF NOT EXISTS memtrial_migrations (number BIGINT PRIMARY KEY, applied_at BIGINT)")
+        for number in pending:
+            for statement in _statements(scripts[number], database):
+                tx.execute(statement)
+            tx.execute("INSERT INTO memtrial_migrations VALUES (?, ?) ON CONFLICT DO NOTHING", number, now_micros())
+
+    database.change_schema(apply)
+
+
+def _scripts() -> dict[int, str]:
+    folder = files("memtrial_memory.db") / "migrations"
+    return {int(file.name[:4]): file.read_text("utf-8") for file in folder.iterdir() if file.name.endswith(".sql")}
+
+
+def _pending(tx: Transaction, database: Database, scripts: dict[int, str]) -> list[int]:
+    tables = {name for (name,) in tx.rows(database.table_names_sql)}
+    if "memtrial_migrations" not in tables:
+        ours = re.findall(r"CREATE TABLE IF NOT EXISTS (\w+)", "".join(scripts.values()))
+        if taken := sorted(tables.intersection(ours)):
+            raise StoreError(
+                f"{database.location} holds another program's tables ({', '.join(taken)}) and was left untouched. "
+                "Give memtrial a database of its own."
+            )
+        return sorted(scripts)
+    applied = {number for (number,) in tx.rows("SELECT number FROM memtrial_migrations")}
+    if unknown := applied - scripts.keys():
+        raise StoreError(
+            f"{database.location} was written by a newer memtrial (schema {max(unknown)}; this one knows "
+            f"{max(scripts)}) and was left untouched. Upgrade memtrial to open it."
+        )
+    return sorted(scripts.keys() - applied)
+
+
+def _statements(script: str, database: Database) -> list[str]:
+    sql = Template(re.sub(r"--.*", "", script)).substitute(database.schema_parts)
+    return [statement.strip() for statement in sql.split(";") if statement.strip()]

@@ -1,0 +1,117 @@
+"""PostgreSQL. Writers run at READ COMMITTED and order themselves by locking rows, so they rarely retry."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from functools import lru_cache
+from typing import Any, ClassVar
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+from psycopg.crdb import CrdbConnection
+from psycopg_pool import ConnectionPool, PoolClosed
+
+from memtrial_memory.db.base import Database, Row, Transaction
+from memtrial_memory.errors import InputError, StoreError
+
+_POOL_SIZE = 10
+_CONNECT_SECONDS = 10
+_SCHEMA_LOCK = int.from_bytes(b"memtrial", "big")
+# Lost connection, serialization failure or deadlock or ambiguous commit, too many connections, server restarting.
+_TRANSIENT_STATES = ("08", "40", "53300", "57P")
+
+
+@lru_cache(maxsize=1024)
+def _with_driver_placeholders(sql: str) -> str:
+    return sql.replace("%", "%%").replace("?", "%s")
+
+
+class PostgresTransaction(Transaction):
+    def __init__(self, connection: psycopg.Connection[Row]) -> None:
+        self._connection = connection
+
+    def execute(self, sql: str, *params: object) -> int:
+        return self._connection.execute(_with_driver_placeholders(sql), params).rowcount
+
+    def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> int:
+        with self._connection.cursor() as cursor:
+            cursor.executemany(_with_driver_placeholders(sql), rows)
+            return max(cursor.rowcount, 0)
+
+    def rows(self, sql: str, *params: object) -> list[Row]:
+        return self._connection.execute(_with_driver_placeholders(sql), params).fetchall()
+
+
+class Postgres(Database):
+    product = "PostgreSQL"
+    schema_parts: ClassVar[Mapping[str, str]] = {"bytes": "BYTEA"}
+    table_names_sql = "SELECT table_name FROM information_schema.tables WHERE table_schema = current_schema()"
+    driver_error = psycopg.Error
+    _begin_read = "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY"
+    _begin_write = "BEGIN ISOLATION LEVEL READ COMMITTED"
+
+    def __init__(self, url: str) -> None:
+        settings = _settings(url)
+        super().__init__(_location(settings))
+        self._pool: ConnectionPool[psycopg.Connection[Row]] = ConnectionPool(
+            kwargs={**settings, "autocommit": True}, min_size=1, max_size=_POOL_SIZE, timeout=5, open=True
+        )
+
+    def close(self) -> None:
+        self._pool.close()
+
+    def _reading(self) -> AbstractContextManager[Transaction]:
+        return self._transaction(self._begin_read)
+
+    def _writing(self, durable: bool) -> AbstractContextManager[Transaction]:
+        return self._transaction(self._begin_write)
+
+    @contextmanager
+    def _changing_schema(self) -> Iterator[Transaction]:
+        with self._writing(True) as tx:
+            tx.rows("SELECT pg_advisory_xact_lock(?)", _SCHEMA_LOCK)
+            yield tx
+
+    def _is_transient(self, error: Exception) -> bool:
+        if not isinstance(error, psycopg.OperationalError) or isinstance(error, PoolClosed):
+            return False
+        return error.sqlstate is None or error.sqlstate.startswith(_TRANSIENT_STATES)
+
+    @contextmanager
+    def _transaction(self, begin: str) -> Iterator[Transaction]:
+        with self._pool.connection() as connection:  # commits, or rolls back on an error
+            connection.execute(begin)
+            yield PostgresTransaction(connection)
+
+
+def is_cockroach(url: str) -> bool:
+    """Ask the server what it is. This first connection is not retried, so that a wrong URL fails at once."""
+    settings = _settings(url)
+    try:
+        with psycopg.connect(**settings) as connection:
+            return CrdbConnection.is_crdb(connection)
+    except psycopg.Error as error:
+        reason = str(error).strip().splitlines()[0]
+        raise StoreError(
+            f"Cannot connect to {_location(settings)}: {reason}. Check the URL, and that the server is running."
+        ) from None
+
+
+def _settings(url: str) -> dict[str, Any]:
+    # Neither the driver's message nor the URL is repeated: both can hold a part of the password.
+    malformed = InputError(
+        "The database URL is malformed. Write postgresql://user:password@host:port/database, "
+        "and percent-encode any @ / ? # % or space in the password."
+    )
+    try:
+        settings = conninfo_to_dict(url)
+    except psycopg.Error:
+        raise malformed from None
+    ports = str(settings.get("port", "")).replace(",", "")
+    if "@" in f"{settings.get('host')}{settings.get('dbname')}" or (ports and not ports.isdigit()):
+        raise malformed
+    return {"connect_timeout": _CONNECT_SECONDS, "client_encoding": "utf8", "application_name": "memtrial", **settings}
+
+
+def _location(settings: Mapping[str, Any]) -> str:
+    port = f":{settings['port']}" if "port" in settings else ""
+    return f"{settings.get('host', 'localhost')}{port}/{settings.get('dbname', '')}"

@@ -1,0 +1,94 @@
+"""SQLite: one file in WAL mode, where writers take turns and readers never wait."""
+
+import sqlite3
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import ClassVar
+
+from memtrial_memory.db.base import Database, Row, Transaction
+from memtrial_memory.errors import InputError, StoreError
+
+_BUSY_SECONDS = 30
+
+
+class _SqliteTransaction(Transaction):
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+
+    def execute(self, sql: str, *params: object) -> int:
+        return self._connection.execute(sql, params).rowcount
+
+    def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> int:
+        return self._connection.executemany(sql, rows).rowcount
+
+    def rows(self, sql: str, *params: object) -> list[Row]:
+        return self._connection.execute(sql, params).fetchall()
+
+
+class Sqlite(Database):
+    product = "SQLite"
+    schema_parts: ClassVar[Mapping[str, str]] = {"bytes": "BLOB"}
+    table_names_sql = "SELECT name FROM sqlite_master WHERE type = 'table'"
+    driver_error = sqlite3.Error
+
+    def __init__(self, path: str) -> None:
+        if path == ":memory:":
+            raise InputError("An in-memory SQLite database cannot be shared by connections. Use a temporary file.")
+        self._path = Path(path).expanduser().absolute()
+        super().__init__(str(self._path))
+        try:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise StoreError(f"Cannot make the folder for {self._path}: {error.strerror}.") from error
+        self._idle: list[sqlite3.Connection] = []
+        self._closed = False
+        # Threads queue here rather than in SQLite's busy handler, which polls and can starve one of them.
+        self._turn_to_write = threading.Lock()
+
+    def close(self) -> None:
+        self._closed = True
+        while self._idle:
+            self._idle.pop().close()
+
+    def _reading(self) -> AbstractContextManager[Transaction]:
+        return self._transaction("PRAGMA query_only = ON", "BEGIN")
+
+    @contextmanager
+    def _writing(self, durable: bool, *settings: str) -> Iterator[Transaction]:
+        sync = f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}"
+        with (
+            self._turn_to_write,
+            self._transaction("PRAGMA query_only = OFF", sync, *settings, "BEGIN IMMEDIATE") as tx,
+        ):
+            yield tx
+
+    def _changing_schema(self) -> AbstractContextManager[Transaction]:
+        return self._writing(True, "PRAGMA journal_mode = WAL")
+
+    def _is_transient(self, error: Exception) -> bool:
+        return getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
+
+    @contextmanager
+    def _transaction(self, *opening: str) -> Iterator[Transaction]:
+        connection = self._take_connection()
+        try:
+            for statement in opening:
+                connection.execute(statement).fetchall()
+            yield _SqliteTransaction(connection)
+            connection.commit()
+        finally:
+            connection.rollback()
+            self._idle.append(connection)
+
+    def _take_connection(self) -> sqlite3.Connection:
+        if self._closed:
+            raise StoreError(f"The store at {self.location} has been closed. Open it again.")
+        try:
+            return self._idle.pop()
+        except IndexError:
+            connection = sqlite3.connect(self._path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+            connection.execute("PRAGMA foreign_keys = ON")
+            connection.execute("PRAGMA secure_delete = ON")  # erased text must leave the file's bytes
+            return connection

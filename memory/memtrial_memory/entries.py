@@ -1,0 +1,83 @@
+"""Entries, and the immutable versions that they make up."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from memtrial_memory.errors import InputError, excerpt
+from memtrial_memory.hashing import content_hash
+
+TOMBSTONE = "[erased]"
+_DERIVED_KEY = re.compile("#[0-9a-f]{16}")
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """One unit of memory.
+
+    `source` is its file's path within the memory, and empty when the memory is a single file. `before` and `after`
+    are the text around it there, so that joining them with the texts gives back the file. The defaults make a list.
+    """
+
+    key: str
+    text: str
+    source: str = ""
+    headings: tuple[str, ...] = ()
+    metadata: Mapping[str, str] = field(default_factory=dict, hash=False)
+    before: str = "- "
+    after: str = "\n"
+
+    @property
+    def context(self) -> dict[str, object]:
+        """Everything but the key and the text, as plain data."""
+        return {
+            "source": self.source,
+            "headings": list(self.headings),
+            "metadata": dict(self.metadata),
+            "before": self.before,
+            "after": self.after,
+        }
+
+
+@dataclass(frozen=True)
+class Version:
+    """An ordered list of entries, named by the hash of its content. Make one with `Version.of`."""
+
+    id: str
+    entries: tuple[Entry, ...] = field(repr=False, compare=False)
+    erased: bool = field(default=False, compare=False)
+    """Whether it has lost a text. It then shows a tombstone, and cannot be trialled."""
+
+    @classmethod
+    def of(cls, entries: Iterable[Entry]) -> "Version":
+        """Entries with an empty key get one from their source, headings, text and occurrence."""
+        keyed = tuple(_with_keys(entries))
+        return cls(content_hash([(entry.key, entry.text, entry.context) for entry in keyed]), keyed)
+
+    @cached_property
+    def text(self) -> str:
+        """The whole memory, as its author wrote it."""
+        from memtrial_memory.blocks import render
+
+        return "".join(render(self, range(len(self.entries))))
+
+
+def has_derived_key(entry: Entry) -> bool:
+    """Whether the key is a hash of the content, which changes with any edit, rather than a name."""
+    return bool(_DERIVED_KEY.fullmatch(entry.key))
+
+
+def _with_keys(entries: Iterable[Entry]) -> Iterable[Entry]:
+    occurrences: Counter[tuple[object, ...]] = Counter()
+    keys: set[str] = set()
+    for entry in entries:
+        if not entry.key:
+            content = (entry.source, entry.headings, entry.text)
+            occurrences[content] += 1
+            entry = replace(entry, key="#" + content_hash(*content, occurrences[content])[:16])
+        if entry.key in keys:
+            raise InputError(f'Two entries have the key "{excerpt(entry.key)}". Give each a key of its own.')
+        keys.add(entry.key)
+        yield entry

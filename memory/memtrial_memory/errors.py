@@ -1,0 +1,44 @@
+"""Every error that memtrial raises on purpose. Each message says what, where and how to fix it."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class MemtrialError(Exception):
+    """The root of all memtrial's errors."""
+
+
+class InputError(MemtrialError, ValueError):
+    """A file, argument or setting is wrong. Nothing was changed."""
+
+
+class NotFoundError(InputError, LookupError):
+    """Nothing has the name or id that was asked for."""
+
+
+class ConflictError(MemtrialError):
+    """The store is not in the state that the change needs. Nothing was changed."""
+
+
+class StoreError(MemtrialError):
+    """The database cannot be reached or used."""
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A sentence to append to a message, or nothing if no choice is close."""
+    by_folded = {choice.casefold(): choice for choice in choices}
+    close = difflib.get_close_matches(word.casefold()[:200], by_folded, n=1)
+    return f' Did you mean "{by_folded[close[0]]}"?' if close else ""
+
+
+def not_one_of(word: str, choices: Iterable[str]) -> str:
+    """Say that `word` is unknown, and what is known."""
+    known = list(choices)
+    shown = ", ".join(known[:12]) + (f" and {len(known) - 12} more" if len(known) > 12 else "")
+    return f'"{excerpt(word)}" is not one of {shown}.{did_you_mean(word, known)}'
+
+
+def excerpt(text: str, limit: int = 80) -> str:
+    """One short line of a user's text, for a message."""
+    line = " ".join(text[: limit * 4].split())
+    return line if len(line) <= limit else line[: limit - 1] + "…"

@@ -1,0 +1,60 @@
+"""A namespace: the part of a database that one `Memory` can see."""
+
+import getpass
+import os
+import re
+import uuid
+from dataclasses import dataclass
+
+from memtrial_memory.clock import now_micros
+from memtrial_memory.db import Database, Transaction
+from memtrial_memory.errors import InputError, excerpt
+
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+
+@dataclass(frozen=True)
+class Namespace:
+    database: Database
+    id: str
+    name: str
+
+    @classmethod
+    def open(cls, database: Database, name: str) -> "Namespace":
+        """Find the namespace, making it on first use."""
+        if not name.strip() or len(name) > 200:
+            raise InputError("A namespace needs a name of 1 to 200 characters.")
+        require_storable(name)
+        find = "SELECT id FROM namespaces WHERE name = ?"
+        proposed = new_id()
+
+        def create(tx: Transaction) -> str:
+            tx.execute("INSERT INTO namespaces VALUES (?, ?, ?) ON CONFLICT DO NOTHING", proposed, name, now_micros())
+            return str(tx.rows(find, name)[0][0])
+
+        found = database.read(lambda tx: tx.row(find, name))
+        return cls(database, found[0] if found else database.write(create), name)
+
+
+def new_id() -> str:
+    """Random, so that keys spread over a cluster and say nothing of their content."""
+    return uuid.uuid4().hex
+
+
+def current_user() -> str:
+    """Who to record for a change when the caller names nobody."""
+    try:
+        return os.environ.get("MEMTRIAL_USER") or getpass.getuser()
+    except (KeyError, OSError):
+        return "unknown"
+
+
+def require_storable(text: str) -> None:
+    """Refuse what one of the databases would refuse, so that they all behave alike."""
+    if found := _UNSTORABLE.search(text):
+        raise InputError(f"{excerpt(text)!r} holds {found[0]!r}, which is not text. Remove it.")
+
+
+def storable(text: str) -> str:
+    """For text that cannot be refused, such as an agent's reply: replace what a database would not take."""
+    return _UNSTORABLE.sub("\ufffd", text)

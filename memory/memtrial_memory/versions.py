@@ -1,0 +1,162 @@
+"""Stored versions, and the refs that name them."""
+
+import json
+import re
+from dataclasses import dataclass
+from datetime import datetime
+
+from memtrial_memory.clock import from_micros, now_micros
+from memtrial_memory.db import Transaction
+from memtrial_memory.entries import TOMBSTONE, Entry, Version
+from memtrial_memory.errors import ConflictError, InputError, NotFoundError, did_you_mean, excerpt
+from memtrial_memory.namespace import Namespace, current_user, new_id, require_storable, storable
+from memtrial_memory.texts import store_texts
+
+LIVE = "live"
+_REF_NAME = re.compile(r"\w[\w./-]{0,99}")
+_ID_PREFIX = re.compile(r"[0-9a-f]{6,32}")
+
+
+@dataclass(frozen=True)
+class VersionInfo:
+    id: str
+    origin: str
+    entry_count: int
+    created_at: datetime
+
+
+@dataclass(frozen=True)
+class RefMove:
+    ref: str
+    version_id: str
+    actor: str
+    reason: str
+    moved_at: datetime
+
+
+class Versions:
+    """A namespace's versions and refs. Methods that take a transaction are for joining a larger change."""
+
+    def __init__(self, namespace: Namespace) -> None:
+        self._database = namespace.database
+        self._namespace_id = namespace.id
+
+    def add(self, version: Version, origin: str = "") -> Version:
+        """Store a version. Adding the same content again changes nothing."""
+        self._database.write(lambda tx: self.add_in(tx, version, origin))
+        return version
+
+    def get(self, name: str) -> Version:
+        """The version with this ref, id or start of an id."""
+        return self._database.read(lambda tx: self.get_in(tx, name))
+
+    def resolve(self, name: str) -> str:
+        """The full id of the version with this ref, id or start of an id."""
+        return self._database.read(lambda tx: self._resolve(tx, name))
+
+    def list(self, limit: int = 50) -> tuple[VersionInfo, ...]:
+        """Newest first."""
+        sql = """SELECT id, origin, entry_count, created_at FROM versions WHERE namespace_id = ?
+                 ORDER BY created_at DESC, id LIMIT ?"""
+        rows = self._database.read(lambda tx: tx.rows(sql, self._namespace_id, limit))
+        return tuple(VersionInfo(id, origin, count, from_micros(created)) for id, origin, count, created in rows)
+
+    def refs(self) -> dict[str, str]:
+        """Each ref's version id."""
+        return self._database.read(self._refs)
+
+    def log(self, ref: str) -> tuple[RefMove, ...]:
+        """A ref's moves, newest first."""
+        sql = """SELECT version_id, actor, reason, moved_at FROM ref_moves WHERE namespace_id = ? AND ref = ?
+                 ORDER BY number DESC"""
+        rows = self._database.read(lambda tx: tx.rows(sql, self._namespace_id, storable(ref)))
+        return tuple(RefMove(ref, version, actor, reason, from_micros(at)) for version, actor, reason, at in rows)
+
+    def set_ref(
+        self, ref: str, version: str, *, expected: str | None = None, actor: str | None = None, reason: str = ""
+    ) -> None:
+        """Point `ref` at a version. With `expected`, refuse if it now points at any other version id."""
+        move_id = new_id()
+        self._database.write(lambda tx: self.set_ref_in(tx, move_id, ref, version, expected, actor, reason))
+
+    def add_in(self, tx: Transaction, version: Version, origin: str) -> None:
+        namespace = self._namespace_id
+        insert = "INSERT INTO versions VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
+        if not tx.execute(insert, namespace, version.id, storable(origin), len(version.entries), now_micros()):
+            return
+        require_storable("".join(entry.key for entry in version.entries))
+        contexts = [json.dumps(entry.context, ensure_ascii=False, sort_keys=True) for entry in version.entries]
+        ids = store_texts(tx, namespace, [*contexts, *(entry.text for entry in version.entries)])
+        tx.execute_many(
+            "INSERT INTO version_entries VALUES (?, ?, ?, ?, ?, ?)",
+            [
+                (namespace, version.id, ordinal, entry.key, ids[entry.text], ids[contexts[ordinal]])
+                for ordinal, entry in enumerate(version.entries)
+            ],
+        )
+
+    def get_in(self, tx: Transaction, name: str) -> Version:
+        version_id = self._resolve(tx, name)
+        rows = tx.rows(
+            """SELECT e.entry_key, t.body, c.body FROM version_entries e
+               JOIN texts t ON t.namespace_id = e.namespace_id AND t.id = e.text_id
+               JOIN texts c ON c.namespace_id = e.namespace_id AND c.id = e.context_id
+               WHERE e.namespace_id = ? AND e.version_id = ? ORDER BY e.ordinal""",
+            self._namespace_id,
+            version_id,
+        )
+        return Version(version_id, tuple(_entry(*row) for row in rows), erased=any(None in row for row in rows))
+
+    def set_ref_in(
+        self,
+        tx: Transaction,
+        move_id: str,
+        ref: str,
+        version: str,
+        expected: str | None,
+        actor: str | None,
+        reason: str,
+    ) -> None:
+        if not _REF_NAME.fullmatch(ref) or ref in ("none", "now") or _ID_PREFIX.fullmatch(ref):
+            raise InputError(
+                f'"{excerpt(ref)}" cannot name a ref. Use letters, digits and . _ / -, but not "none", "now" '
+                "or what looks like a version id."
+            )
+        namespace = self._namespace_id
+        if tx.row("SELECT 1 FROM ref_moves WHERE namespace_id = ? AND id = ?", namespace, move_id):
+            return
+        version_id = self._resolve(tx, version)
+        who, why = storable(actor or current_user()), storable(reason)
+        while True:  # goes round only when another writer took the next number first
+            number, current = self._latest_move(tx, ref)
+            if expected is not None and current not in (None, expected):
+                raise ConflictError(f"{ref} is now at {str(current)[:12]}, not at {expected[:12]}. Nothing was moved.")
+            insert = "INSERT INTO ref_moves VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
+            if tx.execute(insert, namespace, ref, number + 1, move_id, version_id, who, why, now_micros()):
+                return
+
+    def _latest_move(self, tx: Transaction, ref: str) -> tuple[int, str | None]:
+        sql = "SELECT number, version_id FROM ref_moves WHERE namespace_id = ? AND ref = ? ORDER BY number DESC LIMIT 1"
+        return tx.row(sql, self._namespace_id, storable(ref)) or (0, None)
+
+    def _refs(self, tx: Transaction) -> dict[str, str]:
+        sql = "SELECT ref, version_id FROM ref_moves WHERE namespace_id = ? ORDER BY ref, number"
+        return dict(tx.rows(sql, self._namespace_id))
+
+    def _resolve(self, tx: Transaction, name: str) -> str:
+        if current := self._latest_move(tx, name)[1]:
+            return current
+        if _ID_PREFIX.fullmatch(name):
+            sql = "SELECT id FROM versions WHERE namespace_id = ? AND id BETWEEN ? AND ? LIMIT 2"
+            found = tx.rows(sql, self._namespace_id, name.ljust(32, "0"), name.ljust(32, "f"))
+            if len(found) > 1:
+                raise InputError(f"More than one version id starts with {name}. Give more of it.")
+            if found:
+                return str(found[0][0])
+        hint = did_you_mean(name, self._refs(tx)) or " `memtrial memory log` lists them."
+        raise NotFoundError(f'There is no version or ref "{excerpt(name)}".{hint}')
+
+
+def _entry(key: str, text: str | None, context: str | None) -> Entry:
+    fields = json.loads(context or "{}")
+    return Entry(key, TOMBSTONE if text is None else text, **{**fields, "headings": tuple(fields.get("headings", ()))})

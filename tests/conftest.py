@@ -1,0 +1,74 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from support import unavailable
+from support.postgres import HOW_TO_INSTALL, PostgresServer, create_database, drop_database, find_postgres
+
+# Whatever the developer's shell is configured for, tests reach only what they started.
+for name in list(os.environ):
+    configures = name.startswith(("AWS_", "OPENAI_", "PHOENIX_", "OTEL_", "GITHUB_", "MEMTRIAL_"))
+    if configures and not name.startswith(("MEMTRIAL_TEST_", "MEMTRIAL_DATA")):
+        del os.environ[name]
+os.environ.update(
+    AWS_EC2_METADATA_DISABLED="true",
+    DO_NOT_TRACK="1",
+    HF_HUB_DISABLE_TELEMETRY="1",
+    ORT_DISABLE_TELEMETRY="1",
+    PHOENIX_DISCOVER_CONFIG="false",
+    PHOENIX_TELEMETRY_ENABLED="false",
+)
+
+settings.register_profile(
+    "quick", derandomize=True, database=None, deadline=None, max_examples=100, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+COCKROACH_URL = os.environ.get("MEMTRIAL_TEST_COCKROACH_URL", "").replace("cockroachdb://", "postgresql://")
+
+
+@pytest.fixture(scope="session")
+def postgres_programs():
+    return find_postgres() or unavailable(HOW_TO_INSTALL)
+
+
+@pytest.fixture(scope="session")
+def postgres(postgres_programs):
+    with PostgresServer(postgres_programs, "-c fsync=off") as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgres", *(["cockroach"] if COCKROACH_URL else [])])
+def db_url(request, tmp_path):
+    """An empty database of each kind."""
+    if request.param == "sqlite":
+        yield f"sqlite:///{tmp_path / 'store.db'}"
+        return
+    server_url = COCKROACH_URL if request.param == "cockroach" else request.getfixturevalue("postgres").url
+    name, url = create_database(server_url)
+    yield url
+    drop_database(server_url, name)
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    if not os.environ.get("MEMTRIAL_DATA"):
+        pytest.skip("Set MEMTRIAL_DATA to the folder of public data sets (see datasets/README.md).")
+    return Path(os.environ["MEMTRIAL_DATA"]).resolve()
+
+
+@pytest.fixture(scope="module")  # Playwright keeps an event loop running, which later modules must not inherit
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    names = [os.environ.get("MEMTRIAL_TEST_BROWSER"), "chromium", "chromium-browser", "google-chrome"]
+    program = next(filter(None, map(shutil.which, filter(None, names))), None)
+    if not program:
+        unavailable("Chromium was not found. Install it, or name its program in MEMTRIAL_TEST_BROWSER.")
+    with sync_playwright() as playwright:
+        chromium = playwright.chromium.launch(executable_path=program, args=["--disable-quic", "--disable-gpu"])
+        yield chromium
+        chromium.close()
