@@ -1,0 +1,1 @@
+"""Test a change to agent memory before it ships."""

@@ -1,0 +1,3 @@
+from memtrial.cli import main
+
+main()

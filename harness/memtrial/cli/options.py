@@ -1,0 +1,26 @@
+"""Options and exit codes that commands share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+import click
+
+PASSED, HARM, BAD_INPUT, UNDECIDED = range(4)
+GATE_EXIT_CODES = {"pass": PASSED, "fail": HARM, "undecided": UNDECIDED}
+
+Command = TypeVar("Command", bound=Callable[..., object])
+
+OUTPUT_FILE = click.Path(dir_okay=False, path_type=Path)
+
+suite_argument = click.argument("suite", default="memtrial.toml", type=click.Path(path_type=Path))
+trial_argument = click.argument("trial", required=False)
+
+
+def store_options(command: Command) -> Command:
+    """Adds `db` and `namespace`, which go to `memtrial.location.open_memory`."""
+    db = click.option(
+        "--db", metavar="URL", help="The store. Default: MEMTRIAL_DB, else .memtrial/memtrial.db beside the suite."
+    )
+    namespace = click.option("--namespace", metavar="NAME", help='Default: MEMTRIAL_NAMESPACE, else "default".')
+    return db(namespace(command))

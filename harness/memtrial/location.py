@@ -1,0 +1,38 @@
+"""Where the store is."""
+
+import os
+from pathlib import Path
+
+from memtrial_memory import InputError, Memory, StoreError
+
+SUITE_FILE = "memtrial.toml"
+_DEFAULT_STORE = Path(".memtrial", "memtrial.db")
+
+
+def open_memory(db: str | None = None, namespace: str | None = None, beside: Path | None = None) -> Memory:
+    """Open `db`, else MEMTRIAL_DB, else the SQLite file in the suite's folder, which `beside` names."""
+    url = db or os.environ.get("MEMTRIAL_DB")
+    try:
+        return Memory.open(
+            url or _default_store(beside or _nearest_suite_folder()),
+            namespace=namespace or os.environ.get("MEMTRIAL_NAMESPACE") or "default",
+        )
+    except StoreError as error:
+        raise InputError(str(error)) from error  # nothing has run yet, so it is the set-up that is wrong
+
+
+def _nearest_suite_folder() -> Path:
+    here = Path.cwd()
+    holders = (folder for folder in (here, *here.parents) if (folder / SUITE_FILE).exists())
+    return here if (here / _DEFAULT_STORE).exists() else next(holders, here)
+
+
+def _default_store(folder: Path) -> Path:
+    path = folder / _DEFAULT_STORE
+    if not path.parent.exists():
+        try:
+            path.parent.mkdir(exist_ok=True)
+            (path.parent / ".gitignore").write_text("*\n")
+        except OSError as error:
+            raise InputError(f"Cannot make {path.parent}: {error.strerror}. Name another store with --db.") from error
+    return path
