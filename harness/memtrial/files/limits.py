@@ -1,0 +1,12 @@
+"""The stated limits on input. docs/files.md lists them."""
+
+MB = 1024 * 1024
+
+FILE_BYTES = 200 * MB
+MEMORY_BYTES = 50 * MB
+MEMORY_FILES = 10_000
+UNPACKED_WORKBOOK_BYTES = 400 * MB
+COLUMNS = 1_000
+CELLS = 20_000_000
+NESTING = 64
+PAGE_BYTES = 20 * MB

@@ -1,0 +1,37 @@
+"""The one reader of tables: CSV, TSV, JSON, JSON Lines and xlsx, told apart by their content."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from memtrial.files.delimited import parse_delimited
+from memtrial.files.json_text import parse_json_values
+from memtrial.files.records import from_json
+from memtrial.files.table import Row, Table
+from memtrial.files.text import decode, display_name, read_bytes, require_merged
+from memtrial_memory.errors import InputError
+
+__all__ = ["Row", "Table", "parse_table", "read_table"]
+
+JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+_JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[\[{\]])')
+_MARKUP_START = re.compile(r"\s*<(!doctype|html|\?xml|table)", re.IGNORECASE)
+
+
+def read_table(path: Path, *, sheet: str | None = None, expect: Sequence[str] = ()) -> Table:
+    """`expect` are names that help to find the header and the sheet, the id column first. Every cell is text."""
+    return parse_table(read_bytes(path), display_name(path), sheet=sheet, expect=expect)
+
+
+def parse_table(data: bytes, name: str, *, sheet: str | None = None, expect: Sequence[str] = ()) -> Table:
+    if data.startswith(b"PK\x03\x04"):
+        from memtrial.files.workbook import parse_workbook
+
+        return parse_workbook(data, name, sheet, expect)
+    text = decode(data, name)
+    require_merged(text, name)
+    if _MARKUP_START.match(text):
+        raise InputError(f"{name} is a web page or XML, not a table. Download it again as CSV or .xlsx.")
+    if name.lower().endswith(JSON_SUFFIXES) or _JSON_START.match(text):
+        return from_json(parse_json_values(text, name), name, expect)
+    return parse_delimited(text, name, expect)

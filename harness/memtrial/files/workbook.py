@@ -1,0 +1,115 @@
+"""Excel workbooks, read as their cells are shown."""
+
+import io
+import re
+import warnings
+import zipfile
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+import openpyxl
+from openpyxl.utils import range_boundaries
+
+from memtrial.files import limits
+from memtrial.files.cells import as_text, fold
+from memtrial.files.table import HEADER_SEARCH_ROWS, GridRow, Table, expected_in, filled_rows, from_grid, header_index
+from memtrial.files.text import require_size
+from memtrial_memory.errors import InputError, not_one_of
+
+_UNCALCULATED = re.compile(
+    rb'<c (?![^<>]*t="str")[^<>]*?\br="(\w+)"[^<>]*><f\b[^<>]*(?:/>|>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>'
+)
+_MERGED = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
+_ESCAPED = re.compile("_x(000[9AD]|005F)_", re.IGNORECASE)
+
+
+def parse_workbook(data: bytes, name: str, sheet: str | None, expect: Sequence[str]) -> Table:
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive, warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # openpyxl remarks on styles and extensions, which hold no cells
+            _require_workbook(archive, name)
+            book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True, keep_links=False)
+            chosen = _choose(book.worksheets, name, sheet, expect)
+            title = chosen.title if len(book.worksheets) > 1 else None
+            place = f"{name}, sheet {title}" if title else name
+            merged = _inspect(archive.read(chosen._worksheet_path), place)
+            grid = _filled_down(_grid(chosen, place), merged)
+            columns, rows = from_grid(place, grid, expect, "Name its column, or delete it.")
+    except InputError:
+        raise
+    except Exception as error:  # a damaged archive fails in zipfile, zlib, the XML parser or openpyxl
+        raise InputError(f"{name} is a damaged or incomplete workbook. Save it again as .xlsx or CSV.") from error
+    return Table(name, tuple(columns), rows, sheet=title)
+
+
+def _require_workbook(archive: zipfile.ZipFile, name: str) -> None:
+    if not any(member.startswith("xl/") and member.endswith(".xml") for member in archive.namelist()):
+        raise InputError(f"{name} is a zip archive or an office document, but not .xlsx. Save it as .xlsx or CSV.")
+    unpacked = sum(member.file_size for member in archive.infolist())
+    require_size(unpacked, limits.UNPACKED_WORKBOOK_BYTES, f"{name}, once unpacked,")
+
+
+def _choose(sheets: Sequence[Any], name: str, wanted: str | None, expect: Sequence[str]) -> Any:
+    if wanted is not None:
+        named = [sheet for sheet in sheets if sheet.title == wanted or fold(sheet.title) == fold(wanted)]
+        if not named:
+            raise InputError(f"{name}: the sheet {not_one_of(wanted, (sheet.title for sheet in sheets))}")
+        return min(named, key=lambda sheet: sheet.title != wanted)
+    fits = {}
+    for sheet in sheets:
+        if sheet.sheet_state == "visible" and (top := list(islice(filled_rows(_grid(sheet)), HEADER_SEARCH_ROWS))):
+            header = top[header_index(top, expect)][1]
+            fits[sheet] = expected_in(header, expect), sum(map(bool, header)) > 1
+    best = [sheet for sheet, fit in fits.items() if fit == max(fits.values())]
+    if len(best) > 1:
+        raise InputError(
+            f"{name} has several sheets that could be meant: {', '.join(sheet.title for sheet in best)}. "
+            "Name one with the `sheet` setting, or save it as a file of its own."
+        )
+    return (best or sheets)[0]
+
+
+def _inspect(xml: bytes, place: str) -> list[tuple[Any, ...]]:
+    """What openpyxl's streaming reader does not tell: formulas with no result, and merged ranges."""
+    if found := _UNCALCULATED.search(xml):
+        raise InputError(
+            f"{place}, cell {found[1].decode()}: its formula has never been calculated. "
+            "Open the workbook in a spreadsheet program and save it."
+        )
+    return [range_boundaries(reference.decode()) for reference in _MERGED.findall(xml)]
+
+
+def _grid(sheet: Any, place: str | None = None) -> Iterator[GridRow]:
+    """With `place`, a cell that shows an error is refused."""
+    sheet.reset_dimensions()  # many programs write them wrong
+    for number, cells in enumerate(sheet.iter_rows(), 1):
+        for cell in cells:
+            if place and cell.data_type == "e" and cell.value:
+                raise InputError(f"{place}, cell {cell.coordinate}: it shows the error {cell.value}. Mend or clear it.")
+        yield number, ["" if cell.value is None else _shown(cell) for cell in cells]
+
+
+def _shown(cell: Any) -> str:
+    value = cell.value
+    if isinstance(value, str):
+        return _ESCAPED.sub(lambda code: chr(int(code[1], 16)), value).replace("\r\n", "\n")
+    if isinstance(value, float) and not value.is_integer():
+        value = float(f"{value:.15g}")  # Excel's own precision: 0.1 + 0.2 shows as 0.3
+    text = as_text(value)
+    return text.zfill(len(cell.number_format)) if text.isdigit() and set(cell.number_format or "") == {"0"} else text
+
+
+def _filled_down(grid: Iterator[GridRow], merged: list[tuple[Any, ...]]) -> Iterator[GridRow]:
+    """A cell merged over several rows is shown in each, and stored only in the first."""
+    starts: dict[int, list[tuple[int, int]]] = {}
+    for left, top, _, bottom in merged:
+        starts.setdefault(top, []).append((left - 1, bottom))
+    carried: dict[int, tuple[int, str]] = {}
+    for number, cells in grid:
+        carried = {column: (bottom, text) for column, (bottom, text) in carried.items() if bottom >= number}
+        for column, (_, text) in carried.items() if any(cells) else ():
+            cells += [""] * (column + 1 - len(cells))
+            cells[column] = text
+        carried |= {column: (bottom, cells[column]) for column, bottom in starts.get(number, ()) if column < len(cells)}
+        yield number, cells

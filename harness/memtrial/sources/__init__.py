@@ -1,0 +1,76 @@
+"""Where a memory comes from: `none`, a file, a folder, `git:REV:PATH`, a ref, a version id or `now`."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from memtrial.files.text import similar_file
+from memtrial.sources.reading import read_tree
+from memtrial.sources.trees import DiskTree
+from memtrial_memory import InputError, Memory, NotFoundError, Version
+from memtrial_memory.errors import did_you_mean, excerpt
+
+__all__ = ["LoadedMemory", "load_memory", "read_memory"]
+
+_FORMS = "A memory is none, a file, a folder, git:REV:PATH, a ref, a version id or now."
+
+
+@dataclass(frozen=True)
+class LoadedMemory:
+    version: Version
+    label: str
+    """The source as it was typed."""
+    warnings: tuple[str, ...] = ()
+
+
+def load_memory(spec: str | os.PathLike[str] | Version, memory: Memory) -> LoadedMemory:
+    """Read a memory from any source, and store its version. Paths are relative to the working folder."""
+    loaded = (isinstance(spec, str) and _from_store(spec, memory)) or read_memory(spec)
+    memory.versions.add(loaded.version, loaded.label)
+    return loaded
+
+
+def read_memory(spec: str | os.PathLike[str] | Version) -> LoadedMemory:
+    """Read a memory that needs no store: `none`, a file, a folder or `git:REV:PATH`."""
+    if isinstance(spec, Version):
+        return LoadedMemory(spec, spec.id[:12])
+    label = os.fspath(spec)
+    if spec == "none":
+        return LoadedMemory(Version.of([]), label)
+    if not label.strip():
+        raise InputError(f"The memory's name is empty. {_FORMS}")
+    if isinstance(spec, str) and spec.startswith("git:"):
+        from memtrial.sources.git import read_revision
+
+        entries, warnings = read_revision(spec)
+    elif _exists(label):
+        entries, warnings = read_tree(*DiskTree.around(_path(label)))
+    else:
+        raise NotFoundError(f"{label} does not exist.{similar_file(_path(label))}")
+    return LoadedMemory(Version.of(entries), label, tuple(warnings))
+
+
+def _from_store(name: str, memory: Memory) -> LoadedMemory | None:
+    if name == "none" or name.startswith("git:") or not name.strip():
+        return None
+    try:
+        stored = name if name == "now" else memory.versions.resolve(name)
+    except NotFoundError:
+        if _exists(name):
+            return None
+        hint = similar_file(_path(name)) or did_you_mean(name, ["none", "now", *memory.versions.refs()])
+        raise NotFoundError(
+            f'There is no file, folder, ref or version "{excerpt(name, 200)}".{hint or " " + _FORMS}'
+        ) from None
+    if _exists(name):
+        other = "rename it to use the current beliefs" if name == "now" else f"{stored[:16]} for the stored version"
+        raise InputError(f'"{name}" is both a path and a name in the store. Write ./{name} for the path, or {other}.')
+    return LoadedMemory(memory.snapshot() if name == "now" else memory.versions.get(stored), name)
+
+
+def _path(name: str) -> Path:
+    return Path(os.path.expanduser(name))  # noqa: PTH111 (Path.expanduser raises for "~$lock.xlsx")
+
+
+def _exists(name: str) -> bool:
+    return os.path.lexists(_path(name))

@@ -1,0 +1,167 @@
+"""Memory as it was at a git revision, read without touching the working tree."""
+
+import os
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from memtrial.files import limits
+from memtrial.files.text import require_size, similar_file
+from memtrial.sources.reading import read_tree
+from memtrial.sources.trees import Kind
+from memtrial_memory import Entry, InputError, NotFoundError
+from memtrial_memory.errors import did_you_mean, excerpt
+
+_FOLDER, _LINK, _SUBMODULE = "040000", "120000", "160000"
+_MOST_LINKS = 40
+
+
+def read_revision(spec: str) -> tuple[list[Entry], list[str]]:
+    """The entries at `git:REV:PATH`, and warnings."""
+    revision, _, written = spec.removeprefix("git:").partition(":")
+    if not revision or not written or not spec.isprintable():
+        raise InputError(f'"{excerpt(spec)}" needs a revision and a path, as in git:main:CLAUDE.md.')
+    path = Path(os.path.normpath(Path(written).absolute()))
+    root = _repository(path, spec)
+    path = path if path.is_relative_to(root) else Path(os.path.realpath(path))
+    with _open_tree(root, revision) as tree:
+        if tree.kind(tree.resolve(path)):
+            return read_tree(tree, path)
+        if not tree.resolve(path).is_relative_to(root):
+            raise InputError(f"{tree.name(path)} is a link that leads out of the repository. Name a file in it.")
+        if tree.kind(tree.resolve(root / written)):
+            from_here = os.path.relpath(root / written)
+            if not path.exists():
+                raise NotFoundError(
+                    f"{spec}: the path is relative to the working folder. Write git:{revision}:{from_here}."
+                )
+    in_head = _git(root, "cat-file", "-e", f"HEAD:{path.relative_to(root).as_posix()}").returncode == 0
+    if in_head or path.exists():
+        return [], [f"{written} does not exist at {revision}, so {spec} is an empty memory (none)."]
+    raise NotFoundError(f"{written} exists neither at {revision} nor in the working tree.{similar_file(path)}")
+
+
+@dataclass(frozen=True)
+class _Object:
+    mode: str
+    id: str
+    size: int
+
+
+class GitTree:
+    """Lists only the folders that are asked for, since the repository may be far larger than the memory."""
+
+    def __init__(self, root: Path, revision: str, tree_id: str, requests: IO[bytes], replies: IO[bytes]) -> None:
+        self.root = root
+        self._revision = revision
+        self._top = _Object(_FOLDER, tree_id, 0)
+        self._requests, self._replies = requests, replies
+        self._listings: dict[str, dict[str, _Object]] = {}
+
+    def resolve(self, path: Path) -> Path:
+        if not path.is_relative_to(self.root):
+            return path
+        here, ahead, links = self.root, list(reversed(path.relative_to(self.root).parts)), 0
+        while ahead:
+            part = ahead.pop()
+            here = here.parent if part == ".." else here / part
+            found = self._find(here)
+            if found and found.mode == _LINK and (links := links + 1) <= _MOST_LINKS:
+                ahead += reversed(Path(os.fsdecode(self._content(found, here))).parts)
+                here = here.parent
+        return here
+
+    def kind(self, path: Path) -> Kind | None:
+        found = self._find(path)
+        if found and found.mode == _SUBMODULE:
+            raise InputError(f"{self.name(path)} is a submodule. Name a path inside it, and one of its own revisions.")
+        return None if not found or found.mode == _LINK else "folder" if found.mode == _FOLDER else "file"
+
+    def children(self, path: Path) -> list[str]:
+        return list(self._listing(self._find(path)))
+
+    def read(self, path: Path) -> bytes:
+        found = self._find(self.resolve(path))
+        if not found:
+            raise NotFoundError(f"{self.name(path)} does not exist.")
+        return self._content(found, path)
+
+    def name(self, path: Path) -> str:
+        return f"git:{self._revision}:{Path(os.path.relpath(path)).as_posix()}"
+
+    def _find(self, path: Path) -> _Object | None:
+        if not path.is_relative_to(self.root):
+            return None
+        found: _Object | None = self._top
+        for part in path.relative_to(self.root).parts:
+            found = self._listing(found).get(part)
+        return found
+
+    def _listing(self, folder: _Object | None) -> dict[str, _Object]:
+        if not folder or folder.mode != _FOLDER:
+            return {}
+        if folder.id not in self._listings:
+            listed = _git(self.root, "ls-tree", "-z", "--long", folder.id)
+            if listed.returncode:
+                raise InputError(f"git cannot list {self._revision}: {_complaint(listed)}")
+            self._listings[folder.id] = listing = {}
+            for line in filter(None, os.fsdecode(listed.stdout).split("\0")):
+                details, _, name = line.partition("\t")
+                mode, _, object_id, size = details.split()
+                listing[name] = _Object(mode, object_id, int(size) if size.isdigit() else 0)
+        return self._listings[folder.id]
+
+    def _content(self, blob: _Object, path: Path) -> bytes:
+        require_size(blob.size, limits.MEMORY_BYTES, self.name(path))
+        self._requests.write(f"{blob.id}\n".encode())
+        self._requests.flush()
+        header = self._replies.readline().split()
+        if len(header) != 3:
+            raise InputError(f"{self.name(path)} is missing from this clone. Run `git fetch --refetch`.")
+        return self._replies.read(int(header[2]) + 1)[:-1]
+
+
+@contextmanager
+def _open_tree(root: Path, revision: str) -> Iterator[GitTree]:
+    found = _git(root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{tree}}")
+    tree_id = found.stdout.decode().strip()
+    if found.returncode or not tree_id.isalnum():
+        raise NotFoundError(f'git has no revision "{excerpt(revision)}" here.{_revision_hint(root, revision)}')
+    command = ["git", "-C", str(root), "cat-file", "--batch"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        assert process.stdin and process.stdout
+        yield GitTree(root, revision, tree_id, process.stdin, process.stdout)
+
+
+def _revision_hint(root: Path, revision: str) -> str:
+    names = os.fsdecode(_git(root, "for-each-ref", "--format=%(refname:short)").stdout).split()
+    if f"origin/{revision}" in names:
+        return f' Did you mean "origin/{revision}"?'
+    if _git(root, "rev-parse", "--is-shallow-repository").stdout.strip() == b"true":
+        return (
+            " This clone is shallow, so it may never have been fetched. Fetch it with `git fetch`, "
+            "or in GitHub Actions give actions/checkout `fetch-depth: 0`."
+        )
+    return did_you_mean(revision, names) or " `git branch --all` lists the branches."
+
+
+def _repository(path: Path, spec: str) -> Path:
+    folder = next(above for above in (path, *path.parents) if os.path.isdir(above))  # noqa: PTH112 (never raises)
+    found = _git(folder, "rev-parse", "--show-toplevel")
+    if found.returncode:
+        raise InputError(f"{spec} needs a git repository, and git says: {_complaint(found)}")
+    return Path(os.fsdecode(found.stdout.rstrip(b"\r\n")))
+
+
+def _git(folder: Path, *arguments: str) -> subprocess.CompletedProcess[bytes]:
+    try:
+        return subprocess.run(["git", "-C", str(folder), *arguments], capture_output=True, stdin=subprocess.DEVNULL)
+    except FileNotFoundError:
+        raise InputError("A git:REV:PATH memory needs git, which is not installed or not on PATH.") from None
+
+
+def _complaint(result: subprocess.CompletedProcess[bytes]) -> str:
+    return excerpt(result.stderr.decode(errors="replace").removeprefix("fatal: "), 400)

@@ -1,0 +1,65 @@
+"""Files on disk and files in a git revision behind one face, so that the same content gives the same version."""
+
+import os
+from pathlib import Path
+from typing import Literal, Protocol
+
+from memtrial.files import limits
+from memtrial.files.text import display_name, read_bytes
+from memtrial_memory.errors import InputError
+
+Kind = Literal["file", "folder"]
+
+
+class Tree(Protocol):
+    """Paths are absolute. `root` is the project: links and imports are not followed out of it."""
+
+    root: Path
+
+    def resolve(self, path: Path) -> Path:
+        """Where the path leads once its links are followed."""
+
+    def kind(self, path: Path) -> Kind | None:
+        """What is at a resolved path."""
+
+    def children(self, path: Path) -> list[str]: ...
+
+    def read(self, path: Path) -> bytes: ...
+
+    def name(self, path: Path) -> str:
+        """For messages."""
+
+
+class DiskTree:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    @classmethod
+    def around(cls, path: Path) -> tuple["DiskTree", Path]:
+        """The project that holds `path`, and the path in it: its repository, else the working folder, else its own."""
+        real = Path(os.path.realpath(path))
+        folder = real if real.is_dir() else real.parent
+        fallback = Path.cwd() if folder.is_relative_to(Path.cwd()) else folder
+        root = next((above for above in (folder, *folder.parents) if (above / ".git").exists()), fallback)
+        return cls(root), real if real.is_dir() else Path(os.path.realpath(path.parent), path.name)
+
+    def resolve(self, path: Path) -> Path:
+        return Path(os.path.realpath(path))
+
+    def kind(self, path: Path) -> Kind | None:
+        try:
+            return "folder" if path.is_dir() else "file" if path.is_file() else None
+        except OSError:
+            return None
+
+    def children(self, path: Path) -> list[str]:
+        try:
+            return [child.name for child in path.iterdir()]
+        except OSError as error:
+            raise InputError(f"Cannot read {self.name(path)}: {error.strerror}.") from error
+
+    def read(self, path: Path) -> bytes:
+        return read_bytes(path, limits.MEMORY_BYTES)
+
+    def name(self, path: Path) -> str:
+        return display_name(path)
