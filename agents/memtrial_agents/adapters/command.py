@@ -1,0 +1,104 @@
+"""An agent that is a program: the request on standard input, the reply on standard output, and no shell."""
+
+import asyncio
+import json
+import os
+import shutil
+import signal
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from memtrial_agents.adapters.wire import reply_from_text, request_json
+from memtrial_agents.config import CommandConfig
+from memtrial_agents.protocol import MAX_REPLY_BYTES, Crash, Refused, Reply, Request, Unavailable
+from memtrial_agents.secrets import resolve_all
+from memtrial_memory import InputError
+
+_TEMPORARY_FAILURE = 75  # EX_TEMPFAIL in sysexits.h
+_KEPT_ERROR_BYTES = 64_000
+_DRAIN_SECONDS = 1
+
+
+class _Child(asyncio.SubprocessProtocol):
+    def __init__(self) -> None:
+        self.stdout, self.stderr = bytearray(), bytearray()
+        self.ended = asyncio.Event()
+        self.drained = asyncio.Event()
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        if fd != 1:
+            self.stderr = (self.stderr + data)[-_KEPT_ERROR_BYTES:]
+        elif len(self.stdout) <= MAX_REPLY_BYTES:
+            self.stdout += data
+        else:
+            self.ended.set()
+
+    def process_exited(self) -> None:
+        self.ended.set()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.drained.set()
+
+
+class CommandAdapter:
+    def __init__(self, config: CommandConfig, folder: Path) -> None:
+        self._folder = folder
+        self._environment = {**os.environ, **resolve_all(config.env)}
+        self._command = [_find_program(config.command[0], folder, self._environment), *config.command[1:]]
+
+    async def call(self, request: Request) -> Reply:
+        payload = json.dumps(request_json(request), ensure_ascii=False).encode(errors="replace") + b"\n"
+        try:
+            transport, child = await asyncio.get_running_loop().subprocess_exec(
+                _Child,
+                *self._command,
+                cwd=self._folder,
+                env={**self._environment, "TRACEPARENT": request.traceparent},
+                start_new_session=True,  # a process group of its own, so that its children can be ended with it
+            )
+        except OSError as error:
+            raise Refused(f"Cannot start {self._command[0]}: {error.strerror}. A script needs a #! line.") from None
+        try:
+            stdin = transport.get_pipe_transport(0)
+            assert isinstance(stdin, asyncio.WriteTransport)
+            stdin.write(payload)
+            stdin.write_eof()
+            await child.ended.wait()
+        finally:
+            _kill_group(transport)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(child.drained.wait(), _DRAIN_SECONDS)
+            transport.close()
+        return _reply(child, transport.get_returncode())
+
+    async def close(self) -> None:
+        """Each call has already ended its own processes."""
+
+
+def _reply(child: _Child, exit_code: int | None) -> Reply:
+    if len(child.stdout) > MAX_REPLY_BYTES:
+        raise Crash(f"The reply is over the limit of {MAX_REPLY_BYTES:,} bytes.")
+    if exit_code:
+        message = f"Exit code {exit_code}.\n{child.stderr.decode(errors='replace').strip()}".strip()
+        raise Unavailable(message) if exit_code == _TEMPORARY_FAILURE else Crash(message)
+    return reply_from_text(child.stdout.decode("utf-8-sig", errors="replace"))
+
+
+def _kill_group(transport: asyncio.SubprocessTransport) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        if sys.platform == "win32":
+            transport.kill()
+        else:
+            os.killpg(transport.get_pid(), signal.SIGKILL)
+
+
+def _find_program(program: str, folder: Path, environment: dict[str, str]) -> str:
+    local = folder / program
+    on_path = None if os.path.dirname(program) else shutil.which(program, path=environment.get("PATH"))  # noqa: PTH120
+    if found := on_path or shutil.which(local):
+        return str(Path(found).absolute())
+    if local.is_file():
+        raise InputError(f'{local} is not executable. Run chmod +x on it, or write command = ["sh", "{program}"].')
+    hint = ' Give each argument apart, as in ["node", "agent.js"]: no shell is used.' if " " in program else ""
+    raise InputError(f'The program "{program}" is neither on PATH nor in {folder}.{hint}')

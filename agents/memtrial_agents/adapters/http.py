@@ -1,0 +1,36 @@
+"""An agent that is a web service. A body template and a path to the answer fit it as it already is."""
+
+import json
+from typing import Any
+
+from memtrial_agents.adapters.wire import reply_from_text, request_json
+from memtrial_agents.config import HttpConfig
+from memtrial_agents.paths import follow
+from memtrial_agents.protocol import Crash, Reply, Request
+from memtrial_agents.secrets import resolve, resolve_all
+from memtrial_agents.template import fill
+from memtrial_agents.web import Endpoint
+
+
+class HttpAdapter:
+    def __init__(self, config: HttpConfig) -> None:
+        self._config = config
+        self._endpoint = Endpoint(resolve(config.url), resolve_all(config.headers))
+
+    async def call(self, request: Request) -> Reply:
+        body: Any = request_json(request)
+        if self._config.body is not None:
+            body = fill(self._config.body, body)
+        response = await self._endpoint.post(body, request.traceparent)
+        if response.status >= 400:
+            raise Crash(response.summary)
+        if not (path := self._config.answer_path):
+            return reply_from_text(response.text)
+        try:
+            (answer,) = follow(json.loads(response.text), path)
+        except (ValueError, RecursionError):
+            raise Crash(f'The response has no single value at answer_path "{path}": {response.text}') from None
+        return Reply(answer)
+
+    async def close(self) -> None:
+        await self._endpoint.close()

@@ -1,0 +1,131 @@
+"""The settings of each type of agent and model, as a suite file gives them."""
+
+import re
+from typing import Annotated, Any, Literal
+from urllib.parse import parse_qsl, urlsplit
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from memtrial_agents.secrets import SECRET_NAME, is_reference
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
+
+
+def _reference(value: str) -> str:
+    if not is_reference(value):
+        raise ValueError('write "env:NAME" or "ssm:/path" here, never the secret itself')
+    return value
+
+
+def _no_literal_secrets(values: dict[str, str]) -> dict[str, str]:
+    for name, value in values.items():
+        if SECRET_NAME.search(name) and not is_reference(value.rpartition(" ")[2]):
+            raise ValueError(f'{name} looks like a secret: write "env:NAME" or "ssm:/path", or "Bearer env:NAME"')
+    return values
+
+
+def _web_address(url: str) -> str:
+    if is_reference(url):
+        return url
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("write an address that starts with http:// or https://")
+    if "@" in parts.netloc or any(SECRET_NAME.search(name) for name, _ in parse_qsl(parts.query)):
+        raise ValueError('the address holds a secret: send it in a header, or write the whole address as "env:NAME"')
+    return url
+
+
+def _target(target: str) -> str:
+    if not re.fullmatch(r".+:[^\W\d][\w.]*", target):
+        raise ValueError('write "path/to/file.py:function" or "package.module:function"')
+    return target
+
+
+SecretReference = Annotated[str, AfterValidator(_reference)]
+ValuesOrReferences = Annotated[dict[str, str], AfterValidator(_no_literal_secrets)]
+WebAddress = Annotated[str, AfterValidator(_web_address)]
+Target = Annotated[str, AfterValidator(_target)]
+
+
+class ModelSettings(Settings):
+    """No sampling setting is sent unless it is given here, since some models refuse them."""
+
+    model: str = Field(min_length=1)
+    temperature: float | None = Field(None, ge=0)
+    top_p: float | None = Field(None, gt=0, le=1)
+    max_tokens: int | None = Field(None, gt=0)
+    extra: dict[str, Any] = {}
+    """Further fields for the provider, sent as they are."""
+
+
+class OpenAIModelConfig(ModelSettings):
+    type: Literal["openai"] = "openai"
+    base_url: WebAddress | None = None
+    api_key: SecretReference | None = None
+    headers: ValuesOrReferences = {}
+    structured: Literal["auto", "schema", "none"] = "auto"
+
+
+class BedrockModelConfig(ModelSettings):
+    type: Literal["bedrock"] = "bedrock"
+    region: str | None = None
+    profile: str | None = None
+    structured: Literal["auto", "schema", "tool", "none"] = "auto"
+
+
+ModelConfig = OpenAIModelConfig | BedrockModelConfig
+
+
+class Prompted(Settings):
+    prompt: str | None = None
+    """A file with the system prompt."""
+    tools: str | None = None
+    """A JSON file of tools that the model may call. The calls are graded, never executed."""
+
+
+class Hooked(Settings):
+    """For `delivery = "agent"`: `setup(version)` returns a handle, and `teardown(handle)` removes it."""
+
+    setup: Target | None = None
+    teardown: Target | None = None
+
+
+class OpenAIConfig(OpenAIModelConfig, Prompted):
+    pass
+
+
+class BedrockConfig(BedrockModelConfig, Prompted):
+    pass
+
+
+class PythonConfig(Hooked):
+    type: Literal["python"] = "python"
+    target: Target
+
+
+class CommandConfig(Hooked):
+    type: Literal["command"] = "command"
+    command: list[str] = Field(min_length=1)
+    env: ValuesOrReferences = {}
+
+
+class HttpConfig(Hooked):
+    type: Literal["http"] = "http"
+    url: WebAddress
+    headers: ValuesOrReferences = {}
+    body: dict[str, Any] | None = None
+    """A template whose strings may hold {{memory}}, {{case.COLUMN}} and the request's other names."""
+    answer_path: str | None = None
+
+
+AgentConfig = PythonConfig | OpenAIConfig | BedrockConfig | CommandConfig | HttpConfig
+AGENT_TYPES: dict[str, type[AgentConfig]] = {
+    "python": PythonConfig,
+    "openai": OpenAIConfig,
+    "bedrock": BedrockConfig,
+    "command": CommandConfig,
+    "http": HttpConfig,
+}
+MODEL_TYPES: dict[str, type[ModelConfig]] = {"openai": OpenAIModelConfig, "bedrock": BedrockModelConfig}

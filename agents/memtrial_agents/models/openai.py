@@ -1,0 +1,122 @@
+"""Any server that speaks OpenAI's chat completions."""
+
+import json
+import os
+import re
+from typing import Any
+from urllib.parse import urlsplit
+
+from memtrial_agents.config import OpenAIModelConfig
+from memtrial_agents.models import Question
+from memtrial_agents.models.rejections import rejection
+from memtrial_agents.protocol import Refused, Reply, ToolCall, Unavailable
+from memtrial_agents.secrets import resolve, resolve_all
+from memtrial_agents.web import Endpoint, is_loopback
+from memtrial_memory import InputError
+
+OPENAI_URL = "https://api.openai.com/v1"
+# What memtrial adds by itself, and how a server that lacks it says so.
+_OPTIONAL_FIELDS = {
+    "response_format": re.compile(r"response_format|json_schema|structured output", re.I),
+    "seed": re.compile(r"\bseed\b"),
+}
+
+
+def base_url(config: OpenAIModelConfig) -> str:
+    return resolve(config.base_url or os.environ.get("OPENAI_BASE_URL") or OPENAI_URL).rstrip("/")
+
+
+class OpenAIModel:
+    def __init__(self, config: OpenAIModelConfig) -> None:
+        self._config = config
+        base = base_url(config)
+        key = _api_key(config, base)
+        headers = {"Authorization": f"Bearer {key}"} if key else {}
+        parts = urlsplit(base)
+        url = parts._replace(path=parts.path.removesuffix("/chat/completions") + "/chat/completions").geturl()
+        self._endpoint = Endpoint(url, headers | resolve_all(config.headers))
+        self._limit_field = "max_completion_tokens" if base == OPENAI_URL else "max_tokens"
+        self._droppable = {"seed", "response_format"} if config.structured == "auto" else {"seed"}
+        self._dropped: set[str] = set()
+        self._has_answered = False
+
+    async def ask(self, question: Question) -> Reply:
+        body = {name: value for name, value in self._body(question).items() if name not in self._dropped}
+        response = await self._endpoint.post(body | self._config.extra, question.traceparent)
+        if response.status < 400:
+            reply = self._reply(response.text)
+            self._has_answered = True
+            return reply
+        unsupported = {name for name in self._droppable & body.keys() if _OPTIONAL_FIELDS[name].search(response.text)}
+        if unsupported and not self._has_answered:  # settled before the first answer, so both arms are asked alike
+            self._dropped |= unsupported
+            return await self.ask(question)
+        raise rejection(response.summary, self._has_answered)
+
+    async def close(self) -> None:
+        await self._endpoint.close()
+
+    def _body(self, question: Question) -> dict[str, Any]:
+        config = self._config
+        body: dict[str, Any] = {
+            "model": config.model,
+            "messages": [{"role": "system", "content": question.system}, {"role": "user", "content": question.user}],
+            "temperature": config.temperature,
+            "top_p": config.top_p,
+            self._limit_field: config.max_tokens,
+            "seed": question.seed,
+        }
+        if question.schema and config.structured != "none":
+            schema = {"name": "answer", "strict": True, "schema": question.schema}
+            body["response_format"] = {"type": "json_schema", "json_schema": schema}
+        if question.tools:
+            body["tools"] = [{"type": "function", "function": vars(tool)} for tool in question.tools]
+        return {name: value for name, value in body.items() if value is not None}
+
+    def _reply(self, text: str) -> Reply:
+        try:
+            completion = json.loads(text)
+            message = completion["choices"][0]["message"]
+            content = message.get("content") or message.get("refusal") or ""
+            if isinstance(content, list):
+                content = "".join(part.get("text") or "" for part in content)
+            usage = completion.get("usage") or {}
+            input_tokens, output_tokens = usage.get("prompt_tokens"), usage.get("completion_tokens")
+            if input_tokens is not None and output_tokens is not None:
+                # Some servers count reasoning in the total alone.
+                output_tokens = max(output_tokens, (usage.get("total_tokens") or 0) - input_tokens)
+            return Reply(
+                content,
+                input_tokens,
+                output_tokens,
+                [_tool_call(call["function"]) for call in message.get("tool_calls") or ()],
+                reasoning_tokens=(usage.get("completion_tokens_details") or {}).get("reasoning_tokens"),
+                cached_tokens=(usage.get("prompt_tokens_details") or {}).get("cached_tokens"),
+                model=self._config.model,
+                reasoning=str(message.get("reasoning_content") or message.get("reasoning") or ""),
+            )
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            # The model did not write the envelope, so a broken one is no wrong answer.
+            if self._has_answered or '"error"' in text:
+                raise Unavailable(f"The server's answer is not a chat completion: {text}") from None
+            raise Refused(f"Check base_url. The server's answer is not a chat completion: {text}") from None
+
+
+def _tool_call(function: dict[str, Any]) -> ToolCall:
+    arguments = function.get("arguments") or {}
+    try:
+        return ToolCall(function["name"], json.loads(arguments) if isinstance(arguments, str) else arguments)
+    except ValueError:
+        return ToolCall(function["name"], {"unparsed": arguments})
+
+
+def _api_key(config: OpenAIModelConfig, base: str) -> str | None:
+    if config.api_key:
+        return resolve(config.api_key)
+    # OPENAI_API_KEY goes only where it was meant to go. Any other host needs `api_key`.
+    meant_for_it = base in (OPENAI_URL, os.environ.get("OPENAI_BASE_URL", "").rstrip("/")) or is_loopback(base)
+    if meant_for_it and os.environ.get("OPENAI_API_KEY"):
+        return resolve("env:OPENAI_API_KEY")
+    if base == OPENAI_URL:
+        raise InputError('OpenAI needs a key. Set OPENAI_API_KEY, or write api_key = "env:NAME".')
+    return None

@@ -1,0 +1,18 @@
+"""What it means when a provider rejects a request as invalid."""
+
+import re
+
+from memtrial_agents.protocol import Crash, Refused
+
+_ABOUT_THE_CONTENT = re.compile(
+    r"context[ _](length|window|size)|too (long|large|many (input )?tokens)|content[ _](filter|policy|management)"
+    r"|tool_use_failed|json_validate_failed|invalid_prompt",
+    re.I,
+)
+
+
+def rejection(message: str, has_answered: bool) -> Crash | Refused:
+    """A memory can overflow the context or trip a filter, which is harm. A wrong setting fails from the first call."""
+    if has_answered or _ABOUT_THE_CONTENT.search(message):
+        return Crash(message)
+    return Refused(f"The model rejects the request. Check its name and settings. {message}")

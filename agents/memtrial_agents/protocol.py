@@ -1,0 +1,80 @@
+"""What an agent is given, what it gives back, and the ways in which it can fail."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from memtrial_memory import Entry, MemtrialError
+
+MAX_REPLY_BYTES = 1_000_000
+
+
+@dataclass(frozen=True)
+class Request:
+    """One run's input. It says nothing of the arm or the answer key."""
+
+    case: Mapping[str, str]
+    """The case's columns and their text."""
+    memory: str = ""
+    """The rendered block, empty for no memory."""
+    entries: Sequence[Entry] = ()
+    """The entries in that block."""
+    seed: int = 0
+    """Differs on every run."""
+    store: Any = None
+    """With `delivery = "agent"`, the handle that the `setup` hook returned."""
+    traceparent: str = ""
+    """The run's W3C trace context, under which the agent can record spans of its own."""
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    name: str
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Reply:
+    """An answer, with what it took. `input_tokens` includes the cached ones, and `output_tokens` the reasoning."""
+
+    output: Any = None
+    """A dict, JSON text, a dataclass or a pydantic model."""
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    tool_calls: Sequence[ToolCall | Mapping[str, Any]] = ()
+    reasoning_tokens: int | None = None
+    cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    model: str | None = None
+    """Lets the tokens be priced."""
+    cost: float | None = None
+    """In US dollars, if the agent knows it."""
+    reasoning: str = ""
+
+
+class Unavailable(MemtrialError):
+    """A fault in transport, which says nothing about the memory. The run is retried.
+
+    Give `retry_after` in seconds, or `throttled=True`, when the service asked for fewer requests.
+    """
+
+    def __init__(self, message: str = "unavailable", *, retry_after: float | None = None, throttled: bool = False):
+        super().__init__(message)
+        self.retry_after = retry_after
+        self.throttled = throttled
+
+
+class Refused(MemtrialError):
+    """No further call can succeed: a wrong key, an unknown model or a spent quota. The trial stops."""
+
+
+class Crash(MemtrialError):
+    """The agent failed by itself. That is a wrong answer, and is never retried."""
+
+
+class Adapter(Protocol):
+    """One way of reaching an agent. It is made on any thread, then used and closed on one event loop."""
+
+    async def call(self, request: Request) -> Reply: ...
+
+    async def close(self) -> None: ...

@@ -1,0 +1,80 @@
+"""Secrets are written as `env:NAME` or `ssm:/path`, and are blanked out of whatever an agent says."""
+
+import json
+import os
+import re
+from collections.abc import Callable, Mapping
+from urllib.parse import quote
+
+from memtrial_memory import InputError
+
+SECRET_NAME = re.compile(
+    r"(?i)authorization|cookie|password|passwd|secret|credential|(?:^|[-_]|api|access)(?:key|token|sig)$"
+)
+REDACTED = "[secret]"
+_REFERENCE = re.compile(r"env:[A-Za-z_]\w*|ssm:\S+")
+_URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^@\s]+)@")
+# Blanking a shorter value, such as a local server's "ollama", would damage ordinary words.
+_SHORTEST_SECRET = 8
+
+_resolved: set[str] = set()
+
+
+def is_reference(value: str) -> bool:
+    return bool(_REFERENCE.fullmatch(value))
+
+
+def resolve(value: str) -> str:
+    """The secret that a reference names, also after a scheme ("Bearer env:NAME"). Other text is returned as it is."""
+    scheme, space, reference = value.rpartition(" ")
+    if not is_reference(reference):
+        return value
+    source, _, name = reference.partition(":")
+    secret = (_from_environment(name) if source == "env" else _from_ssm(name)).strip()
+    _resolved.add(secret)
+    return scheme + space + secret
+
+
+def resolve_all(values: Mapping[str, str]) -> dict[str, str]:
+    return {name: resolve(value) for name, value in values.items()}
+
+
+def redactor() -> Callable[[str], str]:
+    """A function that blanks the secrets resolved so far, and the environment's keys, tokens and passwords."""
+    secrets = set(_resolved)
+    for name, value in os.environ.items():
+        secrets.update([value.strip()] if SECRET_NAME.search(name) else _URL_PASSWORD.findall(value))
+    spellings = {
+        spelling
+        for secret in secrets
+        if len(secret) >= _SHORTEST_SECRET
+        for spelling in (secret, json.dumps(secret)[1:-1], quote(secret, safe="", errors="replace"))
+    }
+    longest_first = sorted(spellings, key=len, reverse=True)
+
+    def redact(text: str) -> str:
+        for spelling in longest_first:
+            text = text.replace(spelling, REDACTED)
+        return text
+
+    return redact
+
+
+def _from_environment(name: str) -> str:
+    if not os.environ.get(name, "").strip():
+        raise InputError(f"The environment variable {name} is not set, and env:{name} needs it.")
+    return os.environ[name]
+
+
+def _from_ssm(name: str) -> str:
+    import boto3
+    from botocore.exceptions import BotoCoreError, ClientError
+
+    try:
+        parameter = boto3.Session().client("ssm").get_parameter(Name=name, WithDecryption=True)
+    except (BotoCoreError, ClientError) as error:
+        raise InputError(
+            f"Cannot read ssm:{name} ({error}). Check the name, AWS_DEFAULT_REGION, and that the credentials "
+            "allow ssm:GetParameter."
+        ) from None
+    return str(parameter["Parameter"]["Value"])
