@@ -48,14 +48,11 @@ def _fit(sample: str, separator: str, expect: Sequence[str]) -> tuple[int, bool,
 
 
 def _grid(text: str, separator: str, name: str) -> Iterator[GridRow]:
-    quoting = csv.QUOTE_NONE if separator == "\t" and _has_bare_quotes(text) else csv.QUOTE_MINIMAL
-    reader = csv.reader(
-        _lines(_without_padding(text, separator)),
-        delimiter=separator,
-        skipinitialspace=True,
-        strict=True,
-        quoting=quoting,
-    )
+    if separator == "\t" and _has_bare_quotes(text):
+        reader = csv.reader(_lines(text), delimiter=separator, quoting=csv.QUOTE_NONE)
+    else:
+        lines = _lines(_without_padding(text, separator))
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     number = 0
     try:
         for number, cells in enumerate(reader, 1):

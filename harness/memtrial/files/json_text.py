@@ -70,4 +70,4 @@ def _explain(error: json.JSONDecodeError) -> str:
         return 'this is not JSON, which needs straight double quotes ("), null, true and false.'
     if "trailing comma" in error.msg or (rest[0] in "]}" and error.doc[: error.pos].rstrip().endswith(",")):
         return "JSON allows no comma after the last item. Remove it."
-    return f'this is not valid JSON ({error.msg.lower()}) at "{excerpt(rest, 30)}".'
+    return f"this is not valid JSON ({error.msg.lower()})."  # with no excerpt: an export may hold secrets

@@ -32,6 +32,10 @@ def parse_table(data: bytes, name: str, *, sheet: str | None = None, expect: Seq
     require_merged(text, name)
     if _MARKUP_START.match(text):
         raise InputError(f"{name} is a web page or XML, not a table. Download it again as CSV or .xlsx.")
-    if name.lower().endswith(JSON_SUFFIXES) or _JSON_START.match(text):
+    if name.lower().endswith(JSON_SUFFIXES) or looks_like_json(text):
         return from_json(parse_json_values(text, name), name, expect)
     return parse_delimited(text, name, expect)
+
+
+def looks_like_json(text: str) -> bool:
+    return bool(_JSON_START.match(text))

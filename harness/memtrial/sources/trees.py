@@ -38,10 +38,13 @@ class DiskTree:
     def around(cls, path: Path) -> tuple["DiskTree", Path]:
         """The project that holds `path`, and the path in it: its repository, else the working folder, else its own."""
         real = Path(os.path.realpath(path))
+        named = real if path.name in ("", "..") else Path(os.path.realpath(path.parent), path.name)
         folder = real if real.is_dir() else real.parent
-        fallback = Path.cwd() if folder.is_relative_to(Path.cwd()) else folder
-        root = next((above for above in (folder, *folder.parents) if (above / ".git").exists()), fallback)
-        return cls(root), real if real.is_dir() else Path(os.path.realpath(path.parent), path.name)
+        # A link in a repository stays bound to it, since a pull request may have put it there.
+        candidates = (*(named.parents if named != real else ()), folder, *folder.parents)
+        if repository := next((above for above in candidates if (above / ".git").exists()), None):
+            return cls(repository), named
+        return cls(Path.cwd() if folder.is_relative_to(Path.cwd()) else folder), named
 
     def resolve(self, path: Path) -> Path:
         return Path(os.path.realpath(path))

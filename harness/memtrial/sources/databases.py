@@ -1,0 +1,52 @@
+"""The SQLite files of LangGraph's store and of Mem0's history, read from a copy in memory."""
+
+import sqlite3
+from contextlib import closing
+
+from memtrial.files.cells import as_text
+from memtrial.files.json_text import parse_json
+from memtrial.files.text import NotTextError
+from memtrial.sources.exports import langgraph_item
+from memtrial.sources.items import Item
+from memtrial_memory.errors import InputError
+
+
+def read_database(data: bytes, name: str, mid_write: bool) -> tuple[list[Item], list[str]]:
+    with closing(sqlite3.connect(":memory:")) as database:
+        try:
+            # These two header bytes say "write-ahead log", which a database in memory cannot have.
+            database.deserialize(data[:18] + b"\x01\x01" + data[20:])
+            tables = {table for (table,) in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
+            if mid_write:
+                raise InputError(
+                    f"{name} is open in another program, and its latest rows are in {name}-wal. "
+                    f'Use a copy made with: sqlite3 {name} ".backup copy.db"'
+                )
+            if "store" in tables:
+                return _langgraph(database, name), []
+            if "history" in tables:
+                return _mem0(database), [f"{name} is Mem0's history, which does not say whose each memory is."]
+        except sqlite3.Error as error:
+            raise InputError(f"Cannot read {name} as LangGraph's store or Mem0's history: {error}.") from error
+    raise NotTextError(f"{name} is an SQLite database, but neither LangGraph's store nor Mem0's history.")
+
+
+def _langgraph(database: sqlite3.Connection, name: str) -> list[Item]:
+    rows = database.execute("SELECT prefix, key, CAST(value AS TEXT) FROM store ORDER BY prefix, key")
+    return [
+        langgraph_item(
+            {"namespace": as_text(prefix), "key": key, "value": parse_json(value or "null", f"{name}, {key}")}
+        )
+        for prefix, key, value in rows
+    ]
+
+
+def _mem0(database: sqlite3.Connection) -> list[Item]:
+    """Replayed in the order written: the stamps mix time zones, and a deletion's is in another column."""
+    latest: dict[str, str] = {}
+    for memory_id, text, event in database.execute("SELECT memory_id, new_memory, event FROM history ORDER BY rowid"):
+        if event == "DELETE":
+            latest.pop(memory_id, None)
+        elif text:
+            latest[memory_id] = as_text(text)
+    return [Item(text, as_text(memory_id)) for memory_id, text in latest.items()]

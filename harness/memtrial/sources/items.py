@@ -1,0 +1,97 @@
+"""What every structured memory is reduced to, and how that becomes entries."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from memtrial.files.cells import as_text, fold, trim
+from memtrial.files.text import unix_newlines
+from memtrial_memory import Entry, InputError
+from memtrial_memory.errors import excerpt
+
+# These change when a store is touched or exported again, and say nothing to an agent.
+_VOLATILE = re.compile(
+    r"(date)?(created|updated|modified|edited|accessed|exported|retrieved|inserted)(at|on|date|time)?"
+    r"|last(updated?|modified|edited|accessed|used|seen)(at|on|date|time)?"
+    r"|timestamp|hash|etag|embeddings?|vector|(access|use|hit)count"
+)
+_SECRET = re.compile(
+    r"(apikeys?|secrets?|password|passwd|(access|refresh|auth|api|bearer|session|bot|id)token|(private|access|secret)key"
+    r"|credentials?|environmentvariables|envvars|connectionstring)$|^(token|env|(custom)?headers|authorization)$"
+)
+_SECRET_VARIABLE = re.compile(r"[A-Z0-9_]+_(TOKEN|KEY)")
+
+
+@dataclass(frozen=True)
+class Parsed:
+    entries: list[Entry]
+    warnings: list[str] = field(default_factory=list)
+    markdown: str = ""
+    """The file's text, if it may import others."""
+
+
+@dataclass(frozen=True)
+class Item:
+    text: str
+    key: str = ""
+    headings: tuple[str, ...] = ()
+    """What an agent must be told to understand the text. Unlike metadata, headings reach it with any delivery."""
+    metadata: Mapping[str, object] = field(default_factory=dict)
+    preface: str | None = None
+    """If set, the item is a passage under this description, and not a line of a list."""
+    place: str = field(default="", compare=False)
+
+
+def to_entries(items: Iterable[Item], name: str, source: str) -> list[Entry]:
+    entries: list[Entry] = []
+    first_with_key: dict[str, tuple[Item, object]] = {}
+    above: tuple[str, ...] = ()
+    for item in items:
+        if not (text := _clean(item.text)):
+            continue
+        key, headings = _clean(item.key), tuple(" ".join(as_text(heading).split()) for heading in item.headings)
+        kept = {
+            label: value for label, value in item.metadata.items() if not is_volatile(label) and not is_secret(label)
+        }
+        metadata = {as_text(label): shown for label, value in kept.items() if (shown := _clean(without_secrets(value)))}
+        if key in first_with_key:
+            first, content = first_with_key[key]
+            if content == (text, headings, metadata):  # pages of an export overlap
+                continue
+            places = f" ({first.place} and {item.place})" if item.place else ""
+            raise InputError(f'{name}: two entries have the key "{excerpt(key)}"{places}. Give each a key of its own.')
+        if key:
+            first_with_key[key] = item, (text, headings, metadata)
+        before = ""
+        if headings != above:
+            before = ("\n" if entries else "") + (f"## {' > '.join(headings)}\n" if headings else "")
+        before += "- " if item.preface is None else _clean(item.preface) + "\n\n" if item.preface else ""
+        above = headings
+        entries.append(Entry(f"{source}:{key}" if source and key else key, text, source, headings, metadata, before))
+    return entries
+
+
+def is_volatile(label: str) -> bool:
+    return bool(_VOLATILE.fullmatch(fold(label)))
+
+
+def is_secret(label: str) -> bool:
+    return bool(_SECRET.search(fold(label)) or _SECRET_VARIABLE.fullmatch(label))
+
+
+def without_secrets(value: Any) -> Any:
+    """Also without volatile stamps, and with objects' members in order, so that equal values give equal text."""
+    if isinstance(value, dict):
+        kept = (label for label in sorted(value) if not is_secret(label) and not is_volatile(label))
+        return {label: without_secrets(value[label]) for label in kept}
+    return [without_secrets(member) for member in value] if isinstance(value, list) else value
+
+
+def described(fields: Mapping[str, object]) -> str:
+    """Named values on one line."""
+    return "; ".join(f"{label}: {shown}" for label, value in fields.items() if (shown := _clean(value)))
+
+
+def _clean(value: object) -> str:
+    return trim(unix_newlines(as_text(value)))

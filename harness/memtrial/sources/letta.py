@@ -1,0 +1,57 @@
+"""Letta's agent files. Only memory blocks are read: tools, their settings and messages may hold secrets."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from memtrial.files.cells import as_text
+from memtrial.sources.items import Item
+from memtrial_memory.errors import InputError, excerpt
+
+
+def read(documents: list[Any], name: str) -> tuple[list[Item], list[str]] | None:
+    """None if the JSON is not Letta's."""
+    agents = [agent for document in documents for agent in _agents(document, name)]
+    if not agents:
+        return None
+    items = []
+    seen: Counter[str] = Counter()
+    for agent, blocks in agents:
+        seen[agent] += 1
+        owner = agent if seen[agent] == 1 else f"{agent} ({seen[agent]})"
+        items += [_item(block, owner, several=len(agents) > 1) for block in blocks]
+    return items, []
+
+
+def _agents(document: Any, name: str) -> Iterator[tuple[str, list[Any]]]:
+    """Each agent's name and blocks."""
+    match document:
+        case {"agents": list(agents), "blocks": list(blocks)}:
+            by_id = {block.get("id"): block for block in blocks}  # positional, so they identify nothing for long
+            for agent in agents:
+                ids = agent.get("block_ids") or []
+                if missing := [as_text(block_id) for block_id in ids if block_id not in by_id]:
+                    raise InputError(
+                        f"{name}: an agent uses {excerpt(missing[0])}, which is not there. Export it again."
+                    )
+                inline = agent.get("memory_blocks") or []
+                yield as_text(agent.get("name")), [by_id[block_id] for block_id in ids] or inline
+            if not agents:
+                yield "", blocks
+        case {"core_memory": list(blocks)} | {"memory": {"blocks": list(blocks)}}:
+            yield as_text(document.get("name")), blocks
+        case [{"label": _, "value": _, "limit": _}, *_]:
+            yield "", document
+        case [{"core_memory": list()} | {"memory": {"blocks": list()}}, *_]:
+            yield from (agent for member in document for agent in _agents(member, name))
+
+
+def _item(block: dict[str, Any], agent: str, several: bool) -> Item:
+    label = as_text(block["label"])
+    return Item(
+        as_text(block["value"]),
+        key=f"{agent}/{label}" if agent else label,
+        headings=(agent, label) if several else (label,),
+        metadata={"agent": agent, "label": label},
+        preface=as_text(block.get("description")),
+    )

@@ -1,0 +1,100 @@
+"""Memory kept as a table or as plain JSON."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from memtrial.files.cells import as_text, fold
+from memtrial.files.records import from_records
+from memtrial.files.table import Table
+from memtrial.sources.items import Item, described, is_secret, is_volatile, without_secrets
+from memtrial_memory.errors import excerpt
+
+_TEXT_COLUMNS = ("text", "memory", "content", "entry", "fact", "rule", "lesson", "value", "note", "body")
+_KEY_COLUMNS = ("key", "id", "uuid", "memory_id")
+USUAL_COLUMNS = (*_KEY_COLUMNS, *_TEXT_COLUMNS)
+_LISTS = ("memories", "memory", "entries", "items", "results", "data", "records", "facts", "notes", "rules")
+
+
+def from_table(table: Table) -> tuple[list[Item], list[str]]:
+    """A row is an entry. With no text column, its text is all its cells, each with its column's name."""
+    text_column = next(filter(None, map(table.find, _TEXT_COLUMNS)), None)
+    key_columns = list(filter(None, map(table.find, _KEY_COLUMNS)))
+    key_column = key_columns[0] if key_columns else None
+    others = [column for column in table.columns if column not in (text_column, key_column)]
+    secret = [column for column in others if is_secret(column)]
+    shown = [column for column in others if not is_volatile(column) and column not in (*secret, *key_columns)]
+    warnings = [f"{table.name}: left out the column {excerpt(column)}, which may hold secrets." for column in secret]
+    items = []
+    if not text_column and len(table.columns) == 1:  # a bare list, whose first line is no header
+        (text_column,), others, shown = table.columns, [], []
+        warnings.append(f'{table.name}: "{excerpt(text_column)}" was taken as the column\'s name. Name it "text".')
+    for row in table.rows:
+        # Names are levelled, so that `User ID` is the `user_id` of a suite's scope.
+        context = described({_label(column): row.cells[column] for column in shown})
+        text = row.cells[text_column] if text_column else context
+        if text_column and fold(text_column) == "value" and key_column and text:
+            text = f"{row.cells[key_column]}: {text}"  # "Berlin" says nothing without "home_city"
+        items.append(
+            Item(
+                text,
+                key=row.cells[key_column] if key_column else "",
+                headings=(context,) if text_column and context else (),
+                metadata={_label(column): row.cells[column] for column in others},
+                place=f"{table.row_word} {row.number}",
+            )
+        )
+    if blank := [item.place for item in items if not item.text]:
+        warnings.append(f"{table.name}: left out {excerpt(', '.join(blank))}, with no text.")
+    return items, warnings
+
+
+def from_json_values(values: list[tuple[int, Any]], name: str) -> tuple[list[Item], list[str]]:
+    """Records are a table, and strings are texts. Any other object gives an entry for each value in it."""
+    word = "line"
+    if len(values) == 1:
+        value = _unwrapped(values[0][1])
+        if isinstance(value, dict) and not _is_record(value):
+            if not all(isinstance(member, dict) and _is_record(member) for member in value.values()):
+                return list(_leaves(without_secrets(value), ())), []
+            value = [{"key": key, **member} for key, member in value.items()]
+        if isinstance(value, list):
+            values, word = list(enumerate(value, 1)), "item"
+    return from_table(from_records([(number, _record(value)) for number, value in values], name, word))
+
+
+def _unwrapped(value: Any) -> Any:
+    """The list in {"version": 1, "memories": [...]}."""
+    if isinstance(value, dict):
+        nested = [label for label, member in value.items() if isinstance(member, list | dict)]
+        nested = [label for label in nested if fold(label) not in ("meta", "metadata")]
+        if len(nested) == 1 and fold(nested[0]) in _LISTS:
+            return value[nested[0]]
+    return value
+
+
+def _is_record(value: dict[str, Any]) -> bool:
+    return any(fold(label) in _TEXT_COLUMNS[:3] and isinstance(member, str) for label, member in value.items())
+
+
+def _record(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return {"text": value} if isinstance(value, str) else value
+    nested = value.get("metadata")
+    if isinstance(nested, dict):
+        value = nested | {label: member for label, member in value.items() if label != "metadata"}
+    return {label: without_secrets(member) for label, member in value.items()}
+
+
+def _leaves(value: Any, path: tuple[str, ...]) -> Iterator[Item]:
+    name = ".".join(path)
+    if isinstance(value, dict):
+        for label, member in value.items():
+            yield from _leaves(member, (*path, label))
+    elif isinstance(value, list):
+        yield from (Item(described(item) if isinstance(item, dict) else as_text(item), "", (name,)) for item in value)
+    else:
+        yield Item(described({name: value}), key=name)
+
+
+def _label(column: str) -> str:
+    return "_".join(column.lower().split())
