@@ -7,6 +7,8 @@ from itertools import groupby
 
 from memtrial_memory.entries import Entry, Version
 
+DISPUTED_MARK = "- (disputed) "
+
 
 def render(version: Version, ordinals: Iterable[int]) -> Iterator[str]:
     """The pieces that join into the block for these entries, given in the version's order.
@@ -26,13 +28,17 @@ def render(version: Version, ordinals: Iterable[int]) -> Iterator[str]:
             yield from _listed(entries)
 
 
+def list_item(text: str, disputed: bool) -> str:
+    return f"{DISPUTED_MARK if disputed else '- '}{text}\n"
+
+
 def _listed(entries: Sequence[Entry]) -> Iterator[str]:
     headings: tuple[str, ...] = ()
     for index, entry in enumerate(entries):
         if entry.headings != headings:
             headings = entry.headings
             yield ("\n" if index else "") + (f"## {' > '.join(headings)}\n" if headings else "")
-        yield f"- {entry.text}\n"
+        yield list_item(entry.text, entry.before == DISPUTED_MARK)
 
 
 @lru_cache(maxsize=8)

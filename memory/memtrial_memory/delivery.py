@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from memtrial_memory.embedders import Embedder
 from memtrial_memory.entries import Version
 
 if TYPE_CHECKING:
@@ -12,9 +13,13 @@ if TYPE_CHECKING:
 
 
 class Selector:
-    """Picks entries from one version. `always` are patterns of sources that are delivered whole."""
+    """Picks entries from one version. `always` are patterns of sources that are delivered whole.
 
-    def __init__(self, version: Version, always: Sequence[str] = ()) -> None:
+    With an `embedder`, cosine is blended in. The entries are embedded at the first recall, and each query at its own.
+    """
+
+    def __init__(self, version: Version, always: Sequence[str] = (), embedder: Embedder | None = None) -> None:
+        self._embedder = embedder
         self.version = version
         sources = {entry.source for entry in version.entries}
         whole = {source for source in sources if any(source_matches(source, pattern) for pattern in always)}
@@ -44,7 +49,7 @@ class Selector:
     def _index(self) -> "VersionIndex":
         from memtrial_memory.version_index import VersionIndex
 
-        return VersionIndex(self.version.entries, left_out=self._always)
+        return VersionIndex(self.version.entries, self._always, self._embedder)
 
     def _group_by(self, names: tuple[str, ...]) -> dict[tuple[str | None, ...], list[int]]:
         groups: dict[tuple[str | None, ...], list[int]] = {}

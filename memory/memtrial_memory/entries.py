@@ -66,7 +66,11 @@ class Version:
 
 def has_derived_key(entry: Entry) -> bool:
     """Whether the key is a hash of the content, which changes with any edit, rather than a name."""
-    return bool(_DERIVED_KEY.fullmatch(entry.key))
+    return is_derived_key(entry.key)
+
+
+def is_derived_key(key: str) -> bool:
+    return bool(_DERIVED_KEY.fullmatch(key))
 
 
 def _with_keys(entries: Iterable[Entry]) -> Iterable[Entry]:

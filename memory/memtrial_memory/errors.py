@@ -24,6 +24,14 @@ class StoreError(MemtrialError):
     """The database cannot be reached or used."""
 
 
+class AlteredError(MemtrialError):
+    """The stored record does not match its hash chain."""
+
+
+class ModelError(MemtrialError):
+    """A judge or an embedder is missing, or gave no usable answer."""
+
+
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A sentence to append to a message, or nothing if no choice is close."""
     by_folded = {choice.casefold(): choice for choice in choices}

@@ -3,9 +3,13 @@
 import hashlib
 import json
 
-_encode = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
+canonical_json = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 
 
 def content_hash(*parts: object) -> str:
     """128 bits of SHA-256 over the canonical JSON of `parts`, in hex."""
-    return hashlib.sha256(_encode(parts).encode()).hexdigest()[:32]
+    return full_hash(*parts)[:32]
+
+
+def full_hash(*parts: object) -> str:
+    return hashlib.sha256(canonical_json(parts).encode()).hexdigest()

@@ -1,31 +1,71 @@
-"""The engine's front door."""
+"""The engine's front door. Each method is one transaction, and the packages beside this file do the work."""
 
 import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import datetime
 from typing import Self
 
+from memtrial_memory.audit import listing
+from memtrial_memory.beliefs import decisions, episodes, lifecycle, past, release
+from memtrial_memory.beliefs.cascade import downstream
+from memtrial_memory.beliefs.claims import DEFAULT_CONFIDENCE, Cited, Claim, Grounds, check_key, cited_ids
+from memtrial_memory.beliefs.reading import Reader
+from memtrial_memory.beliefs.snapshot import version_of
+from memtrial_memory.changes import Change
 from memtrial_memory.db import open_database
+from memtrial_memory.embedders import Embedder
+from memtrial_memory.engine import Engine, FindEmbedder
+from memtrial_memory.entries import Version
+from memtrial_memory.errors import InputError
+from memtrial_memory.learning.judge import Judge
 from memtrial_memory.namespace import Namespace
-from memtrial_memory.versions import Versions
+from memtrial_memory.recall.retention import Uses
+from memtrial_memory.recall.search import check_count
+from memtrial_memory.recall.versions import VersionRecall
+from memtrial_memory.records import Action, Belief, Decision, Dispute, Evidence, Hit, Hits, Impact, Kind
+from memtrial_memory.texts import checked
+from memtrial_memory.versions import LIVE, Versions
 
 
 class Memory:
-    """One namespace of one database. Safe to share between threads."""
+    """One namespace of one database. Safe to share between threads.
 
-    def __init__(self, namespace: Namespace) -> None:
-        self.namespace = namespace
-        self.versions = Versions(namespace)
+    Wherever an id is asked for, its first six or more characters will do.
+    """
+
+    def __init__(self, engine: Engine, judge: Judge | None = None) -> None:
+        self.engine = engine
+        self.namespace = engine.namespace
+        self.versions = Versions(self.namespace)
+        self.judge = judge
+        self._uses = Uses(self.namespace)
+        self._version_recall = VersionRecall(self.namespace)
 
     @classmethod
-    def open(cls, url: str | os.PathLike[str], *, namespace: str = "default") -> Self:
-        """Open a sqlite://, postgresql:// or cockroachdb:// URL, making or upgrading its tables."""
+    def open(
+        cls,
+        url: str | os.PathLike[str],
+        *,
+        namespace: str = "default",
+        embedder: Embedder | str | None = None,
+        judge: Judge | None = None,
+        actor: str | None = None,
+        find_embedder: FindEmbedder | None = None,
+    ) -> Self:
+        """Open a sqlite://, postgresql:// or cockroachdb:// URL, making or upgrading its tables.
+
+        Without an `embedder`, a namespace keeps the one that it has, and a new one gets "hashed". `find_embedder`
+        turns an embedder's name into one. `actor` is who the log names for each change.
+        """
         database = open_database(url)
         try:
-            return cls(Namespace.open(database, namespace))
+            return cls(Engine(Namespace.open(database, namespace), embedder, find_embedder, actor), judge)
         except BaseException:
             database.close()
             raise
 
     def close(self) -> None:
+        self._uses.flush()
         self.namespace.database.close()
 
     def __enter__(self) -> Self:
@@ -33,3 +73,275 @@ class Memory:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    # Beliefs
+
+    def believe(
+        self,
+        key: str,
+        text: str,
+        *,
+        evidence: str = "",
+        source: str = "",
+        confidence: float = DEFAULT_CONFIDENCE,
+        valid_from: datetime | None = None,
+        valid_to: datetime | None = None,
+        metadata: Mapping[str, str] | None = None,
+        because: Iterable[Cited] = (),
+    ) -> Belief:
+        """A repeat reinforces the belief, and a new value supersedes it. It falls with any of `because`."""
+        claim, grounds = Claim(key, text, confidence, valid_from, valid_to, metadata), Grounds(evidence, source)
+        parents = cited_ids(because)
+        return self._revise("believe", lambda change: lifecycle.believe(change, claim, grounds, parents), text)
+
+    def believe_all(self, claims: Iterable[Claim], *, evidence: str = "", source: str = "") -> list[Belief]:
+        """Believe many claims in one transaction, in order."""
+        wanted, grounds = list(claims), Grounds(evidence, source)
+
+        def work(change: Change) -> list[Belief]:
+            change.store(*(text for claim in wanted for text in (claim.key, claim.text)))
+            return Reader.of(change).beliefs_by_id([lifecycle.believe(change, claim, grounds) for claim in wanted])
+
+        return self.engine.change("believe", work, learning=[claim.text for claim in wanted])
+
+    def declare_multi_valued(self, key: str) -> None:
+        """Let a key hold several values at once, from now on."""
+        check_key(key)
+        self.engine.change("declare", lambda change: lifecycle.declare_multi_valued(change, key))
+
+    def support(self, id: str, *, evidence: str = "", source: str = "") -> Belief:
+        """Reinforce a belief. One that was withdrawn returns as a new generation, without its dependents."""
+        grounds = Grounds(evidence, source)
+        return self._revise("support", lambda change: lifecycle.support(change, id, grounds))
+
+    def contradict(self, id: str, *, evidence: str = "", source: str = "") -> Belief:
+        """Mark a belief revised, and invalidate what rests on it."""
+        grounds = Grounds(evidence, source)
+        return self._revise("contradict", lambda change: lifecycle.contradict(change, id, grounds))
+
+    def retract(self, id: str, *, evidence: str = "", source: str = "") -> Belief:
+        """Withdraw a belief, episode or task, and invalidate what rests on it."""
+        grounds = Grounds(evidence, source)
+        return self._revise("retract", lambda change: lifecycle.retract(change, id, grounds))
+
+    def dispute(
+        self, key: str, text: str, *, evidence: str = "", source: str = "", confidence: float = DEFAULT_CONFIDENCE
+    ) -> Belief:
+        """Hold this value beside the key's present one, with both flagged, until someone resolves it."""
+        claim, grounds = Claim(key, text, confidence), Grounds(evidence, source)
+        return self._revise("dispute", lambda change: lifecycle.believe(change, claim, grounds, dispute=True), text)
+
+    def resolve(self, winner: str, *, reason: str) -> Belief:
+        """End a dispute in favour of one belief. The other sides are revised."""
+        grounds = Grounds(checked(reason, "reason"))
+        return self._revise("resolve", lambda change: lifecycle.resolve(change, winner, grounds))
+
+    def quarantine(self, id: str, *, reason: str = "") -> Belief:
+        """Keep an entry out of recall, snapshots and new decisions. Nothing is invalidated."""
+        grounds = Grounds(reason)
+        return self._revise("quarantine", lambda change: lifecycle.set_quarantine(change, id, grounds, True))
+
+    def unquarantine(self, id: str, *, reason: str = "") -> Belief:
+        grounds = Grounds(reason)
+        return self._revise("unquarantine", lambda change: lifecycle.set_quarantine(change, id, grounds, False))
+
+    # Episodes and tasks
+
+    def add_episode(
+        self, text: str, *, source: str = "", metadata: Mapping[str, str] | None = None, at: datetime | None = None
+    ) -> Belief:
+        """Record something that happened, at `at` or now."""
+        return self._revise(
+            "episode",
+            lambda change: episodes.add_unkeyed(
+                change, Kind.EPISODE, text, source, metadata, at, episodes.CONSOLIDATION
+            ),
+            checked(text, "episode"),
+        )
+
+    def add_task(self, text: str, *, source: str = "", metadata: Mapping[str, str] | None = None) -> Belief:
+        checked(text, "task")
+        return self._revise(
+            "task", lambda change: episodes.add_unkeyed(change, Kind.TASK, text, source, metadata), text
+        )
+
+    def complete_task(self, id: str, *, outcome: str = "") -> Belief:
+        grounds = Grounds(outcome)
+        return self._revise("complete", lambda change: episodes.complete_task(change, id, grounds))
+
+    # Decisions and actions
+
+    def decide(
+        self,
+        text: str,
+        *,
+        because: Iterable[Cited] = (),
+        recalled: Iterable[Cited] = (),
+        agent: str = "",
+        inputs: object = None,
+        output: object = None,
+    ) -> Decision:
+        """Record a decision or a reply. It falls with any of `because`, which must all be active.
+
+        `recalled` is whatever else the agent was shown. `inputs` and `output` are any JSON data.
+        """
+        parents = cited_ids(because)
+        shown = cited_ids(item.entry_id or item if isinstance(item, Hit) else item for item in recalled)
+
+        def work(change: Change) -> Decision:
+            id = decisions.decide(change, text, parents, shown, agent, inputs, output)
+            return Reader.of(change).decisions_by_id([id])[0]
+
+        return self.engine.change("decide", work)
+
+    def plan(self, decision_id: str, name: str, arguments: object = None) -> Action:
+        """Record an action that a valid decision calls for. It is pending until it is carried out or blocked."""
+
+        def work(change: Change) -> Action:
+            return Reader.of(change).actions_by_id([decisions.plan(change, decision_id, name, arguments)])[0]
+
+        return self.engine.change("plan", work)
+
+    def blast_radius(self, *ids: str) -> Impact:
+        """What would fall if these beliefs did. Nothing is changed."""
+        return self.engine.read(
+            lambda reader: downstream(reader.tx, [reader.find(id, "beliefs")[1] for id in ids]).impact(reader)
+        )
+
+    # Reading
+
+    def recall(
+        self,
+        query: str,
+        k: int = 5,
+        *,
+        kind: str | Iterable[str] = Kind.BELIEF,
+        where: Mapping[str, str] | None = None,
+        scope: Mapping[str, str] | None = None,
+        strengthen: bool = True,
+        at: str | None = None,
+        always: Sequence[str] = (),
+        embedder: Embedder | str | None = None,
+    ) -> Hits:
+        """The `k` current entries that best match, best first. `.block` renders them for a prompt.
+
+        An entry must have all of `where` in its metadata, and no other value for a name in `scope`.
+
+        With `at`, a ref or a version, it gives what a trial's agent gets, in the version's order: `k`, `scope`,
+        `always` and `embedder` then mean what they do under [memory] in a suite.
+        """
+        check_count(k)
+        if at is None:
+            if always or embedder:
+                raise InputError("`always` and `embedder` are for recall over a version. Give `at` too.")
+            embedded = self.engine.query(query)
+            hits = self.engine.read(
+                lambda r: self.engine.recall(r.tx, embedded, k, kind=kind, where=where, scope=scope)
+            )
+            self._uses.add(hit.id for hit in hits if strengthen)
+            return hits
+        if where or kind != Kind.BELIEF:
+            raise InputError("A version has no kinds, and is narrowed by `scope`, not `where`.")
+        patterns = [always] if isinstance(always, str) else always
+        blend = self.engine.resolve(embedder) if embedder else None
+        return self._version_recall.run(at, query, k, scope or {}, patterns, blend)
+
+    def get(self, id: str) -> Belief | Decision | Action:
+        return self.engine.read(lambda reader: reader.get(id))
+
+    def beliefs(
+        self,
+        *,
+        known_at: datetime | None = None,
+        valid_at: datetime | None = None,
+        key: str | None = None,
+        system_time: bool = False,
+    ) -> past.Beliefs:
+        """What was true at `valid_at`, as known at `known_at`. Both default to now.
+
+        `system_time` asks CockroachDB for AS OF SYSTEM TIME. `.served_by` says whether it or the rows answered.
+        """
+        return listing.beliefs(self.engine, known_at, valid_at, key, system_time)
+
+    def history(self, key: str) -> list[Belief]:
+        """Every generation of a key, oldest first."""
+        return self.engine.read(lambda reader: reader.of_key(key))
+
+    def evidence(self, id: str) -> list[Evidence]:
+        """What taught, supported and contradicted a belief, oldest first."""
+        return self.engine.read(lambda reader: reader.evidence(reader.find(id, "beliefs")[1]))
+
+    def diff(self, start: datetime, end: datetime | None = None) -> past.Diff:
+        """How the beliefs held at `end`, or now, differ from those held at `start`."""
+        return self.engine.read(lambda reader: listing.diff(reader, start, end))
+
+    def disputes(self) -> list[Dispute]:
+        return self.engine.read(listing.disputes)
+
+    def episodes(self, limit: int = 50, *, pending: bool = False) -> list[Belief]:
+        """The latest episodes, newest first. With `pending`, only evidence that no judge has yet read."""
+        return self.engine.read(lambda reader: listing.episodes(reader, limit, pending))
+
+    def tasks(self, *, done: bool = False) -> list[Belief]:
+        """Open tasks, or else finished ones, oldest first."""
+        return self.engine.read(lambda reader: listing.tasks(reader, done))
+
+    def decisions(
+        self,
+        *,
+        agent: str | None = None,
+        status: str | None = None,
+        since: datetime | None = None,
+        limit: int | None = None,
+    ) -> list[Decision]:
+        """Recorded decisions with their inputs and output, newest first."""
+        return self.engine.read(lambda reader: listing.decisions(reader, agent, status, since, limit))
+
+    def actions(
+        self, *, decision: str | None = None, status: str | None = None, limit: int | None = None
+    ) -> list[Action]:
+        """Newest first."""
+        return self.engine.read(lambda reader: listing.actions(reader, decision, status, limit))
+
+    # Versions
+
+    def snapshot(self) -> Version:
+        """Store the current beliefs as a version, laid out like `live` as far as they agree with it."""
+
+        def read(reader: Reader) -> Version:
+            live = self.versions.current_in(reader.tx, LIVE)
+            layout = self.versions.get_in(reader.tx, live).entries if live else ()
+            return version_of(listing.present_beliefs(reader), layout)
+
+        return self.versions.add(self.engine.read(read), "snapshot")
+
+    def impact(self, old: Version, new: Version) -> Impact:
+        """What applying the difference between two versions to the beliefs would invalidate. Nothing is changed."""
+        return self.engine.read(lambda reader: release.preview(reader, old, new))
+
+    def release(
+        self,
+        version: Version | str,
+        *,
+        expected: str | None = None,
+        actor: str | None = None,
+        reason: str = "",
+        ref: str = LIVE,
+        also: Callable[[Change], object] | None = None,
+    ) -> release.Release:
+        """Move a ref to a version and apply the difference to the beliefs, in one transaction that `also` can join.
+
+        Raises ConflictError, changing nothing, if the ref is set and is not at `expected`, or if a key that the
+        difference touches has come to hold a third value.
+        """
+        return release.release(self.engine, version, expected, actor, reason, ref, also)
+
+    def reembed(self, embedder: Embedder | str) -> int:
+        """Move the namespace to an embedder and rebuild its search index. Returns how many texts were embedded."""
+        return self.engine.reembed(self.engine.resolve(embedder))
+
+    def _revise(self, operation: str, work: Callable[[Change], str], *learning: str) -> Belief:
+        def then_read(change: Change) -> Belief:
+            return Reader.of(change).beliefs_by_id([work(change)])[0]
+
+        return self.engine.change(operation, then_read, learning=learning)

@@ -5,11 +5,12 @@ import re
 from dataclasses import dataclass
 from datetime import datetime
 
+from memtrial_memory.changes import Change, Fields, commit
 from memtrial_memory.clock import from_micros, now_micros
 from memtrial_memory.db import Transaction
 from memtrial_memory.entries import TOMBSTONE, Entry, Version
 from memtrial_memory.errors import ConflictError, InputError, NotFoundError, did_you_mean, excerpt
-from memtrial_memory.namespace import Namespace, current_user, new_id, require_storable, storable
+from memtrial_memory.namespace import Namespace, new_id, require_storable, storable
 from memtrial_memory.texts import store_texts
 
 LIVE = "live"
@@ -38,6 +39,7 @@ class Versions:
     """A namespace's versions and refs. Methods that take a transaction are for joining a larger change."""
 
     def __init__(self, namespace: Namespace) -> None:
+        self._namespace = namespace
         self._database = namespace.database
         self._namespace_id = namespace.id
 
@@ -52,7 +54,7 @@ class Versions:
 
     def resolve(self, name: str) -> str:
         """The full id of the version with this ref, id or start of an id."""
-        return self._database.read(lambda tx: self._resolve(tx, name))
+        return self._database.read(lambda tx: self.resolve_in(tx, name))
 
     def list(self, limit: int = 50) -> tuple[VersionInfo, ...]:
         """Newest first."""
@@ -76,8 +78,9 @@ class Versions:
         self, ref: str, version: str, *, expected: str | None = None, actor: str | None = None, reason: str = ""
     ) -> None:
         """Point `ref` at a version. With `expected`, refuse if it now points at any other version id."""
-        move_id = new_id()
-        self._database.write(lambda tx: self.set_ref_in(tx, move_id, ref, version, expected, actor, reason))
+        commit(
+            self._namespace, "set_ref", lambda change: self.set_ref_in(change, ref, version, expected, reason), actor
+        )
 
     def add_in(self, tx: Transaction, version: Version, origin: str) -> None:
         namespace = self._namespace_id
@@ -96,7 +99,7 @@ class Versions:
         )
 
     def get_in(self, tx: Transaction, name: str) -> Version:
-        version_id = self._resolve(tx, name)
+        version_id = self.resolve_in(tx, name)
         rows = tx.rows(
             """SELECT e.entry_key, t.body, c.body FROM version_entries e
                JOIN texts t ON t.namespace_id = e.namespace_id AND t.id = e.text_id
@@ -107,33 +110,32 @@ class Versions:
         )
         return Version(version_id, tuple(_entry(*row) for row in rows), erased=any(None in row for row in rows))
 
-    def set_ref_in(
-        self,
-        tx: Transaction,
-        move_id: str,
-        ref: str,
-        version: str,
-        expected: str | None,
-        actor: str | None,
-        reason: str,
-    ) -> None:
+    def set_ref_in(self, change: Change, ref: str, version: str, expected: str | None, reason: str) -> None:
         if not _REF_NAME.fullmatch(ref) or ref in ("none", "now") or _ID_PREFIX.fullmatch(ref):
             raise InputError(
                 f'"{excerpt(ref)}" cannot name a ref. Use letters, digits and . _ / -, but not "none", "now" '
                 "or what looks like a version id."
             )
-        namespace = self._namespace_id
-        if tx.row("SELECT 1 FROM ref_moves WHERE namespace_id = ? AND id = ?", namespace, move_id):
-            return
-        version_id = self._resolve(tx, version)
-        who, why = storable(actor or current_user()), storable(reason)
-        while True:  # goes round only when another writer took the next number first
-            number, current = self._latest_move(tx, ref)
-            if expected is not None and current not in (None, expected):
-                raise ConflictError(f"{ref} is now at {str(current)[:12]}, not at {expected[:12]}. Nothing was moved.")
-            insert = "INSERT INTO ref_moves VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
-            if tx.execute(insert, namespace, ref, number + 1, move_id, version_id, who, why, now_micros()):
-                return
+        version_id = self.resolve_in(change.tx, version)
+        number, current = self._latest_move(change.tx, ref)
+        if expected is not None and current not in (None, expected):
+            raise ConflictError(f"{ref} is now at {str(current)[:12]}, not at {expected[:12]}. Nothing was moved.")
+        # The reason stays out of the log, so that it can be erased.
+        move_id = new_id()
+        move: Fields = {
+            "ref": ref,
+            "number": number + 1,
+            "version_id": version_id,
+            "actor": change.actor,
+            "moved_at": change.now,
+        }
+        row = (self._namespace_id, move_id, storable(reason), *move.values())
+        change.tx.insert("ref_moves", ["namespace_id", "id", "reason", *move], [row])
+        change.log("ref_moves", [move_id], move, "moved")
+
+    def current_in(self, tx: Transaction, ref: str) -> str | None:
+        """A ref's version id, if it is set."""
+        return self._latest_move(tx, ref)[1]
 
     def _latest_move(self, tx: Transaction, ref: str) -> tuple[int, str | None]:
         sql = "SELECT number, version_id FROM ref_moves WHERE namespace_id = ? AND ref = ? ORDER BY number DESC LIMIT 1"
@@ -143,8 +145,8 @@ class Versions:
         sql = "SELECT ref, version_id FROM ref_moves WHERE namespace_id = ? ORDER BY ref, number"
         return dict(tx.rows(sql, self._namespace_id))
 
-    def _resolve(self, tx: Transaction, name: str) -> str:
-        if current := self._latest_move(tx, name)[1]:
+    def resolve_in(self, tx: Transaction, name: str) -> str:
+        if current := self.current_in(tx, name):
             return current
         if _ID_PREFIX.fullmatch(name):
             sql = "SELECT id FROM versions WHERE namespace_id = ? AND id BETWEEN ? AND ? LIMIT 2"

@@ -7,15 +7,20 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, ClassVar, TypeVar
 
+from memtrial_memory.db.vector_index import VectorIndex
 from memtrial_memory.errors import StoreError
 
 T = TypeVar("T")
 Row = tuple[Any, ...]
 
 _LIST_CHUNK = 500
+_INSERT_CHUNK = 40
 
 
 class Transaction(ABC):
+    for_update: ClassVar[str] = ""
+    """Ends a SELECT whose rows no other writer may have until this transaction is over."""
+
     @abstractmethod
     def execute(self, sql: str, *params: object) -> int:
         """Run one statement and return the number of rows that it changed."""
@@ -33,9 +38,25 @@ class Transaction(ABC):
 
     def rows_in(self, sql: str, *params: object, among: Sequence[object]) -> Iterator[Row]:
         """Run a query whose last placeholder is `IN (...)`, for any number of values."""
+        for statement, values in self._spread(sql, among):
+            yield from self.rows(statement, *params, *values)
+
+    def execute_in(self, sql: str, *params: object, among: Sequence[object]) -> int:
+        """As `rows_in`, for a statement that changes rows."""
+        return sum(self.execute(statement, *params, *values) for statement, values in self._spread(sql, among))
+
+    def insert(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[object]], ending: str = "") -> None:
+        """Add rows in the fastest way that the database has. `ending` can be an ON CONFLICT clause."""
+        marks = f"({','.join('?' * len(columns))})"
+        for start in range(0, len(rows), _INSERT_CHUNK):
+            chunk = rows[start : start + _INSERT_CHUNK]
+            sql = f"INSERT INTO {table} ({', '.join(columns)}) VALUES {','.join([marks] * len(chunk))} {ending}"
+            self.execute(sql, *(value for row in chunk for value in row))
+
+    def _spread(self, sql: str, among: Sequence[object]) -> Iterator[tuple[str, Sequence[object]]]:
         for start in range(0, len(among), _LIST_CHUNK):
             chunk = among[start : start + _LIST_CHUNK]
-            yield from self.rows(sql.replace("(...)", f"({','.join('?' * len(chunk))})"), *params, *chunk)
+            yield sql.replace("(...)", f"({','.join('?' * len(chunk))})"), chunk
 
 
 class Database(ABC):
@@ -50,7 +71,10 @@ class Database(ABC):
     schema_parts: ClassVar[Mapping[str, str]]
     """What each `$name` in a migration means here."""
     table_names_sql: ClassVar[str]
+    columns_sql: ClassVar[str]
+    """The name and type of each column of the table `?` that can be written: none that is generated."""
     driver_error: ClassVar[type[Exception]]
+    vector_index: ClassVar[VectorIndex | None] = None
 
     def __init__(self, location: str) -> None:
         self.location = location
@@ -65,6 +89,14 @@ class Database(ABC):
     def write(self, work: Callable[[Transaction], T], *, durable: bool = True) -> T:
         """Run `work` atomically. With `durable=False` it survives a killed process, but maybe not a power cut."""
         return self._retry(lambda: self._writing(durable), work)
+
+    def read_as_of(self, micros: int, work: Callable[[Transaction], T]) -> T | None:
+        """Run `work` on the database as it was, or return None if it keeps no such past."""
+        return None
+
+    @abstractmethod
+    def scrub(self) -> bool:
+        """Clear deleted rows out of the database's files. Returns whether they are known to be gone."""
 
     def change_schema(self, work: Callable[[Transaction], T]) -> T:
         """Run `work` while no other process changes the schema. It is not atomic on every database."""

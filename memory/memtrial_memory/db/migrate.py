@@ -24,8 +24,16 @@ def migrate(database: Database) -> None:
             for statement in _statements(scripts[number], database):
                 tx.execute(statement)
             tx.execute("INSERT INTO memtrial_migrations VALUES (?, ?) ON CONFLICT DO NOTHING", number, now_micros())
+        if pending and database.vector_index:
+            database.vector_index.create(tx)
 
     database.change_schema(apply)
+
+
+def schema_tables() -> list[str]:
+    """Every table that the migrations make, each after those that it refers to."""
+    scripts = _scripts()
+    return re.findall(r"CREATE TABLE IF NOT EXISTS (\w+)", "".join(scripts[number] for number in sorted(scripts)))
 
 
 def _scripts() -> dict[int, str]:
@@ -36,8 +44,7 @@ def _scripts() -> dict[int, str]:
 def _pending(tx: Transaction, database: Database, scripts: dict[int, str]) -> list[int]:
     tables = {name for (name,) in tx.rows(database.table_names_sql)}
     if "memtrial_migrations" not in tables:
-        ours = re.findall(r"CREATE TABLE IF NOT EXISTS (\w+)", "".join(scripts.values()))
-        if taken := sorted(tables.intersection(ours)):
+        if taken := sorted(tables.intersection(schema_tables())):
             raise StoreError(
                 f"{database.location} holds another program's tables ({', '.join(taken)}) and was left untouched. "
                 "Give memtrial a database of its own."

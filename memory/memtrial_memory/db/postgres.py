@@ -11,9 +11,13 @@ from psycopg.crdb import CrdbConnection
 from psycopg_pool import ConnectionPool, PoolClosed
 
 from memtrial_memory.db.base import Database, Row, Transaction
+from memtrial_memory.db.pgvector import Pgvector
+from memtrial_memory.db.vector_index import VectorIndex
 from memtrial_memory.errors import InputError, StoreError
 
 _POOL_SIZE = 10
+_ARRAY_CHUNK = 5000
+_WORTH_COPYING = 8
 _CONNECT_SECONDS = 10
 _SCHEMA_LOCK = int.from_bytes(b"memtrial", "big")
 # Lost connection, serialization failure or deadlock or ambiguous commit, too many connections, server restarting.
@@ -26,6 +30,8 @@ def _with_driver_placeholders(sql: str) -> str:
 
 
 class PostgresTransaction(Transaction):
+    for_update = " FOR UPDATE"
+
     def __init__(self, connection: psycopg.Connection[Row]) -> None:
         self._connection = connection
 
@@ -40,12 +46,34 @@ class PostgresTransaction(Transaction):
     def rows(self, sql: str, *params: object) -> list[Row]:
         return self._connection.execute(_with_driver_placeholders(sql), params).fetchall()
 
+    def _spread(self, sql: str, among: Sequence[object]) -> Iterator[tuple[str, Sequence[object]]]:
+        if "NOT IN (...)" in sql or "IN (...)" not in sql:
+            yield from super()._spread(sql, among)
+            return
+        for start in range(0, len(among), _ARRAY_CHUNK):
+            yield sql.replace("IN (...)", "= ANY(?)"), [list(among[start : start + _ARRAY_CHUNK])]
+
+
+class _BulkTransaction(PostgresTransaction):
+    def insert(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[object]], ending: str = "") -> None:
+        if ending or len(rows) < _WORTH_COPYING:
+            super().insert(table, columns, rows, ending)
+            return
+        with self._connection.cursor().copy(f"COPY {table} ({', '.join(columns)}) FROM STDIN") as copy:
+            for row in rows:
+                copy.write_row(row)
+
 
 class Postgres(Database):
     product = "PostgreSQL"
-    schema_parts: ClassVar[Mapping[str, str]] = {"bytes": "BYTEA"}
+    schema_parts: ClassVar[Mapping[str, str]] = {"bytes": "BYTEA", "clustered": ""}
     table_names_sql = "SELECT table_name FROM information_schema.tables WHERE table_schema = current_schema()"
+    columns_sql = """SELECT column_name, data_type FROM information_schema.columns WHERE table_name = ?
+                     AND table_schema = current_schema() AND COALESCE(generation_expression, '') = ''
+                     ORDER BY ordinal_position"""
     driver_error = psycopg.Error
+    vector_index: ClassVar[VectorIndex | None] = Pgvector()
+    _transaction_type: ClassVar[type[PostgresTransaction]] = _BulkTransaction
     _begin_read = "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY"
     _begin_write = "BEGIN ISOLATION LEVEL READ COMMITTED"
 
@@ -58,6 +86,9 @@ class Postgres(Database):
 
     def close(self) -> None:
         self._pool.close()
+
+    def scrub(self) -> bool:
+        return False  # old row versions last until a vacuum, and in the write-ahead log and its archives
 
     def _reading(self) -> AbstractContextManager[Transaction]:
         return self._transaction(self._begin_read)
@@ -80,7 +111,7 @@ class Postgres(Database):
     def _transaction(self, begin: str) -> Iterator[Transaction]:
         with self._pool.connection() as connection:  # commits, or rolls back on an error
             connection.execute(begin)
-            yield PostgresTransaction(connection)
+            yield self._transaction_type(connection)
 
 
 def is_cockroach(url: str) -> bool:

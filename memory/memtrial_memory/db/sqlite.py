@@ -29,8 +29,9 @@ class _SqliteTransaction(Transaction):
 
 class Sqlite(Database):
     product = "SQLite"
-    schema_parts: ClassVar[Mapping[str, str]] = {"bytes": "BLOB"}
+    schema_parts: ClassVar[Mapping[str, str]] = {"bytes": "BLOB", "clustered": "WITHOUT ROWID"}
     table_names_sql = "SELECT name FROM sqlite_master WHERE type = 'table'"
+    columns_sql = "SELECT name, type FROM pragma_table_info(?)"
     driver_error = sqlite3.Error
 
     def __init__(self, path: str) -> None:
@@ -51,6 +52,19 @@ class Sqlite(Database):
         self._closed = True
         while self._idle:
             self._idle.pop().close()
+
+    def scrub(self) -> bool:
+        # secure_delete has cleared the rows. Copies can remain in the log, and in the unused part of a page that split.
+        with self._turn_to_write:
+            connection = self._take_connection()
+            try:
+                connection.execute("PRAGMA query_only = OFF")
+                connection.execute("VACUUM")
+                return not connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+            except sqlite3.OperationalError:
+                return False
+            finally:
+                self._idle.append(connection)
 
     def _reading(self) -> AbstractContextManager[Transaction]:
         return self._transaction("PRAGMA query_only = ON", "BEGIN")

@@ -1,0 +1,1 @@
+"""The record: reading it, checking it, erasing from it and moving it."""

@@ -1,0 +1,66 @@
+"""What rests on a belief. One walk serves both the preview and the change, so the two cannot disagree."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from memtrial_memory.beliefs.reading import Reader
+from memtrial_memory.changes import Change, Fields
+from memtrial_memory.clock import NEVER
+from memtrial_memory.db import Transaction
+from memtrial_memory.records import CURRENT, ActionStatus, BeliefStatus, DecisionStatus, Impact
+
+# A belief in any other status has already taken down what rested on it.
+_STANDING = (*CURRENT, BeliefStatus.SCHEDULED, BeliefStatus.EXPIRED)
+_STARTED = (ActionStatus.IN_FLIGHT, ActionStatus.NEEDS_PERSON, ActionStatus.DONE)
+
+
+@dataclass
+class Downstream:
+    beliefs: list[str] = field(default_factory=list)
+    decisions: list[str] = field(default_factory=list)
+    pending: list[str] = field(default_factory=list)
+    started: list[str] = field(default_factory=list)
+    edges: list[tuple[str, str]] = field(default_factory=list)
+
+    def impact(self, reader: Reader) -> Impact:
+        return Impact(
+            tuple(reader.beliefs_by_id(self.beliefs)),
+            tuple(reader.decisions_by_id(self.decisions)),
+            tuple(reader.actions_by_id(self.pending)),
+            tuple(reader.actions_by_id(self.started)),
+            tuple(self.edges),
+        )
+
+
+def downstream(tx: Transaction, roots: Sequence[str]) -> Downstream:
+    """Everything that still stands on these beliefs, nearest first. No link leaves a namespace."""
+    children = """SELECT l.seq, parent_id, child_id,
+            (SELECT status FROM beliefs b WHERE b.namespace_id = l.namespace_id AND b.id = l.child_id),
+            (SELECT status FROM decisions d WHERE d.namespace_id = l.namespace_id AND d.id = l.child_id)
+        FROM links l WHERE relation = 'because' AND parent_id IN (...)"""
+    found, seen, frontier = Downstream(), set(roots), list(roots)
+    while frontier:
+        rows, frontier = sorted(tx.rows_in(children, among=frontier), key=lambda row: row[:3]), []
+        for _, parent, child, as_belief, as_decision in rows:
+            if as_belief in _STANDING or as_decision == DecisionStatus.VALID:
+                found.edges.append((parent, child))
+                if child not in seen:
+                    seen.add(child)
+                    (frontier if as_belief else found.decisions).append(child)
+        found.beliefs += frontier
+    actions = "SELECT seq, id, decision_id, status FROM actions WHERE decision_id IN (...)"
+    for _, action, decision, status in sorted(tx.rows_in(actions, among=found.decisions)):
+        if status == ActionStatus.PENDING or status in _STARTED:
+            found.edges.append((decision, action))
+            (found.started if status in _STARTED else found.pending).append(action)
+    return found
+
+
+def cascade(change: Change, root: str) -> list[str]:
+    """Invalidate all that rests on a fallen belief and block its pending actions. Returns the beliefs among them."""
+    found = downstream(change.tx, [root])
+    invalid: Fields = {"status": BeliefStatus.INVALID, "answers_until": NEVER, "due_at": None}
+    change.update("beliefs", found.beliefs, invalid, "invalidated", root)
+    change.update("decisions", found.decisions, {"status": DecisionStatus.INVALID}, "invalidated", root)
+    change.update("actions", found.pending, {"status": ActionStatus.BLOCKED}, "blocked", root)
+    return found.beliefs

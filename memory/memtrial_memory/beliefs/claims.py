@@ -1,0 +1,98 @@
+"""What a caller asks the engine to hold, checked before any transaction starts."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+
+from memtrial_memory.changes import Change
+from memtrial_memory.clock import FOREVER, to_micros
+from memtrial_memory.errors import InputError, excerpt
+from memtrial_memory.records import Belief, Hit, Stance
+from memtrial_memory.texts import as_json, checked
+
+DEFAULT_CONFIDENCE = 0.8
+LONGEST_KEY = 1000
+SHARED_KEY = re.compile(r"(.+)\[([#?])[0-9a-f]{16}\]", re.DOTALL)
+"""In a version, the key of one value of a multi-valued key (#), or of one side of a dispute (?)."""
+
+Cited = str | Belief | Hit
+
+
+@dataclass(frozen=True)
+class Grounds:
+    """The evidence for a change to a belief."""
+
+    text: str = ""
+    source: str = ""
+    episode_id: str | None = None
+
+    def __post_init__(self) -> None:
+        checked(self.text, "evidence", required=False)
+        checked(self.source, "source", required=False, longest=LONGEST_KEY)
+
+    def record(self, change: Change, belief_id: str, stance: Stance) -> None:
+        change.store(self.text, self.source)
+        row = {
+            "belief_id": belief_id,
+            "stance": stance,
+            "text_id": change.text_id(self.text),
+            "source_text_id": change.text_id(self.source),
+            "episode_id": self.episode_id,
+            "recorded_at": change.now,
+        }
+        change.insert("evidence", row, event=stance, cause=belief_id)
+
+
+@dataclass(frozen=True)
+class Claim:
+    """A value for a key. With no `metadata`, it keeps that of the belief which it follows."""
+
+    key: str
+    text: str
+    confidence: float = DEFAULT_CONFIDENCE
+    valid_from: datetime | None = None
+    valid_to: datetime | None = None
+    metadata: Mapping[str, str] | None = None
+
+    def __post_init__(self) -> None:
+        check_key(self.key)
+        checked(self.text, "text")
+        check_confidence(self.confidence)
+        metadata_json(self.metadata)
+
+    def span(self, now: int) -> tuple[int, int]:
+        start = now if self.valid_from is None else to_micros(self.valid_from)
+        stop = FOREVER if self.valid_to is None else to_micros(self.valid_to)
+        if stop <= start:
+            began = self.valid_from or "which is the time of the write unless you give it"
+            raise InputError(f"valid_to ({self.valid_to}) must be later than valid_from ({began}).")
+        return start, stop
+
+
+def check_key(key: str) -> str:
+    if SHARED_KEY.fullmatch(checked(key, "key", longest=LONGEST_KEY)):
+        raise InputError(f'The key "{excerpt(key)}" ends like those that a snapshot makes. Leave off the brackets.')
+    return key
+
+
+def check_confidence(confidence: float) -> float:
+    if isinstance(confidence, bool) or not isinstance(confidence, int | float) or not 0 <= confidence <= 1:
+        raise InputError(f"Confidence is a number from 0 to 1, not {excerpt(repr(confidence))}.")
+    return float(confidence)
+
+
+def metadata_json(metadata: Mapping[str, str] | None, what: str = "metadata") -> str | None:
+    if not metadata:
+        return None
+    if not isinstance(metadata, Mapping) or not all(
+        isinstance(part, str) for item in metadata.items() for part in item
+    ):
+        raise InputError(f'The {what} must map strings to strings, such as {{"user_id": "7"}}.')
+    return as_json(dict(metadata), what)
+
+
+def cited_ids(cited: Iterable[Cited] | Cited) -> list[str]:
+    """The ids of beliefs that were given as ids, beliefs or hits."""
+    items = [cited] if isinstance(cited, Cited) else cited
+    return list(dict.fromkeys(checked(getattr(item, "id", item), "id", longest=100) for item in items))

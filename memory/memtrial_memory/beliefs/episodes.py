@@ -1,0 +1,60 @@
+"""Episodes (what happened) and tasks (what is still to do). They are recalled like beliefs, but have no key."""
+
+from collections.abc import Mapping
+from datetime import datetime
+
+from memtrial_memory.beliefs.claims import DEFAULT_CONFIDENCE, Grounds, metadata_json
+from memtrial_memory.beliefs.reading import Reader
+from memtrial_memory.changes import Change
+from memtrial_memory.clock import FOREVER, to_micros
+from memtrial_memory.errors import ConflictError
+from memtrial_memory.records import BeliefStatus, Kind, Stance
+
+JUDGE = "judge"
+CONSOLIDATION = "consolidation"
+
+
+def add_unkeyed(
+    change: Change,
+    kind: Kind,
+    text: str,
+    source: str = "",
+    metadata: Mapping[str, str] | None = None,
+    at: datetime | None = None,
+    awaiting: str | None = None,
+) -> str:
+    """`text` must be among those that the change was told it would learn."""
+    happened = change.now if at is None else to_micros(at)
+    tags = metadata_json(metadata)
+    change.store(text, Grounds(source=source).source, tags)
+    row = {
+        "kind": kind,
+        "key_text_id": None,
+        "text_id": change.text_id(text),
+        "source_text_id": change.text_id(source),
+        "metadata_text_id": change.text_id(tags),
+        "generation": 1,
+        "previous_id": None,
+        "valid_from": happened,
+        "valid_to": FOREVER,
+        "recorded_at": change.now,
+        "slot": "",
+        "status": BeliefStatus.ACTIVE,
+        "confidence": DEFAULT_CONFIDENCE,
+        "answers_until": FOREVER,
+        "affirmed_at": min(happened, change.now),
+        "due_at": None,
+        "quarantined": 0,
+        "awaiting": awaiting,
+    }
+    return change.insert("beliefs", row, event="recorded")[0]
+
+
+def complete_task(change: Change, task_id: str, grounds: Grounds) -> str:
+    task = Reader.of(change).belief(task_id)
+    if task.kind != Kind.TASK or task.status not in (BeliefStatus.ACTIVE, BeliefStatus.DONE):
+        raise ConflictError(f"{task.id[:12]} is not an open task: this {task.kind} is {task.status}.")
+    if task.status == BeliefStatus.ACTIVE:
+        change.update("beliefs", [task.id], {"status": BeliefStatus.DONE}, "completed")
+        grounds.record(change, task.id, Stance.COMPLETED)
+    return task.id

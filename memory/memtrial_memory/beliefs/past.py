@@ -1,0 +1,116 @@
+"""What was true at one time, as known at another; and how two moments differ."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from memtrial_memory.beliefs.reading import Reader
+from memtrial_memory.beliefs.spans import SPAN_COLUMNS, Span, answering
+from memtrial_memory.clock import FOREVER
+from memtrial_memory.records import Belief, BeliefStatus
+from memtrial_memory.texts import find_text_id
+
+_REPLAYED = {"slot", "status", "confidence", "answers_until", "quarantined"}
+
+
+class Beliefs(list[Belief]):
+    """Beliefs in the order of their keys."""
+
+    served_by: Literal["rows", "system time"] = "rows"
+
+
+@dataclass(frozen=True)
+class Revision:
+    before: Belief
+    after: Belief
+
+    @property
+    def key(self) -> str:
+        return self.after.key
+
+
+@dataclass(frozen=True)
+class Diff:
+    """The net change between two moments. It is false when there was none."""
+
+    learned: list[Belief]
+    revised: list[Revision]
+    retired: list[Belief]
+    """As they were at the first moment."""
+    reinforced: list[Revision]
+    """The same text with another confidence."""
+
+    def __bool__(self) -> bool:
+        return bool(self.learned or self.revised or self.retired or self.reinforced)
+
+
+def seq_at(reader: Reader, moment: int) -> int:
+    """The last change that had been made by then."""
+    sql = "SELECT seq FROM changes WHERE namespace_id = ? AND stamp <= ? ORDER BY stamp DESC LIMIT 1"
+    return int((reader.tx.row(sql, reader.namespace_id, moment) or (0,))[0])
+
+
+def beliefs_at(reader: Reader, valid_at: int, seq: int = FOREVER, key: str | None = None) -> Beliefs:
+    # A row that has not changed since `seq` can be judged as it stands. The others are replayed first.
+    sql = f"""SELECT changed_seq, {SPAN_COLUMNS} FROM beliefs WHERE namespace_id = ? AND kind = 'belief'
+              AND seq <= ? AND valid_from <= ? AND valid_to > ? AND (answers_until > ? OR changed_seq > ?)"""
+    params: list[object] = [reader.namespace_id, seq, valid_at, valid_at, valid_at, seq]
+    if key is not None:
+        sql += " AND key_text_id = ?"
+        params.append(find_text_id(reader.tx, reader.namespace_id, key) or "")
+    rows = reader.tx.rows(sql, *params)
+    spans = [Span(*row[1:]) for row in rows if row[0] <= seq]
+    spans += rewound(reader, [Span(*row[1:]) for row in rows if row[0] > seq], seq)
+    slots: dict[tuple[str, str], list[Span]] = {}
+    for span in spans:
+        slots.setdefault((span.key_text_id, span.slot), []).append(span)
+    winners = [span for rivals in slots.values() for span in answering(rivals, valid_at)]
+    return Beliefs(sorted(as_beliefs(reader, winners), key=lambda belief: (belief.key, belief.generation)))
+
+
+def rewound(reader: Reader, spans: Sequence[Span], seq: int) -> list[Span]:
+    """The spans as they stood after change `seq`."""
+    by_id = {span.id: span for span in spans}
+    sql = "SELECT seq, ordinal, row_id, fields FROM events WHERE row_id IN (...)"
+    for at, _, id, fields in sorted(reader.tx.rows_in(sql, among=list(by_id))):
+        if at <= seq:
+            then = {column: value for column, value in json.loads(fields).items() if column in _REPLAYED}
+            by_id[id] = by_id[id]._replace(**then)
+    return list(by_id.values())
+
+
+def as_beliefs(reader: Reader, spans: Sequence[Span]) -> list[Belief]:
+    """The beliefs in the state that their spans give."""
+    beliefs = reader.beliefs_by_id([span.id for span in spans])
+    return [_in_state(belief, span) for belief, span in zip(beliefs, spans, strict=True)]
+
+
+def diff(before: Iterable[Belief], after: Iterable[Belief]) -> Diff:
+    old, new = _by_key(before), _by_key(after)
+    found = Diff([], [], [], [])
+    for key in sorted(old.keys() | new.keys()):
+        was, now = old.get(key, {}), new.get(key, {})
+        kept = (Revision(was[text], belief) for text, belief in now.items() if text in was)
+        found.reinforced.extend(pair for pair in kept if pair.before.confidence != pair.after.confidence)
+        gone = [belief for text, belief in was.items() if text not in now]
+        come = [belief for text, belief in now.items() if text not in was]
+        if gone and come and not come[-1].multi_valued:
+            found.revised.append(Revision(gone.pop(), come.pop()))
+        found.learned.extend(come)
+        found.retired.extend(gone)
+    return found
+
+
+def _in_state(belief: Belief, span: Span) -> Belief:
+    state = (span.status, span.confidence, bool(span.quarantined))
+    if state == (belief.status, belief.confidence, belief.quarantined):
+        return belief
+    return replace(belief, status=BeliefStatus(span.status), confidence=span.confidence, quarantined=state[2])
+
+
+def _by_key(beliefs: Iterable[Belief]) -> dict[str, dict[str, Belief]]:
+    keyed: dict[str, dict[str, Belief]] = {}
+    for belief in beliefs:
+        keyed.setdefault(belief.key, {})[belief.text] = belief
+    return keyed

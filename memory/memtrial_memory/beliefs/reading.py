@@ -1,0 +1,154 @@
+"""Rows as records."""
+
+from collections.abc import Iterable, Sequence
+
+from memtrial_memory.changes import Change
+from memtrial_memory.clock import FOREVER, from_micros
+from memtrial_memory.db import Row, Transaction
+from memtrial_memory.errors import InputError, NotFoundError, excerpt
+from memtrial_memory.records import (
+    Action,
+    ActionStatus,
+    Belief,
+    BeliefStatus,
+    Decision,
+    DecisionStatus,
+    Evidence,
+    Kind,
+    Stance,
+)
+from memtrial_memory.texts import body_sql, find_text_id, from_json
+
+_BELIEFS = f"""SELECT id, kind, {body_sql("r", "key_text_id")}, {body_sql("r", "text_id")}, status, confidence,
+    {body_sql("r", "source_text_id")}, {body_sql("r", "metadata_text_id")}, valid_from, valid_to, recorded_at,
+    generation, previous_id, slot, quarantined FROM beliefs r WHERE namespace_id = ?"""
+_DECISIONS = f"""SELECT id, {body_sql("r", "text_id")}, status, {body_sql("r", "agent_text_id")},
+    {body_sql("r", "inputs_text_id")}, {body_sql("r", "output_text_id")}, recorded_at
+    FROM decisions r WHERE namespace_id = ?"""
+_ACTIONS = f"""SELECT id, decision_id, name, {body_sql("r", "arguments_text_id")}, status, recorded_at
+    FROM actions r WHERE namespace_id = ?"""
+_EVIDENCE = f"""SELECT belief_id, stance, {body_sql("r", "text_id")}, {body_sql("r", "source_text_id")}, episode_id,
+    recorded_at FROM evidence r WHERE namespace_id = ?"""
+_SHORTEST_PREFIX = 6
+
+
+class Reader:
+    """One namespace in one transaction. Each `clause` is more SQL after `WHERE namespace_id = ?`."""
+
+    def __init__(self, tx: Transaction, namespace_id: str) -> None:
+        self.tx = tx
+        self.namespace_id = namespace_id
+
+    @classmethod
+    def of(cls, change: Change) -> "Reader":
+        return cls(change.tx, change.namespace_id)
+
+    def beliefs(self, clause: str, *params: object) -> list[Belief]:
+        return [_belief(*row) for row in self.tx.rows(f"{_BELIEFS} {clause}", self.namespace_id, *params)]
+
+    def decisions(self, clause: str, *params: object) -> list[Decision]:
+        return [_decision(*row) for row in self.tx.rows(f"{_DECISIONS} {clause}", self.namespace_id, *params)]
+
+    def actions(self, clause: str, *params: object) -> list[Action]:
+        return [_action(*row) for row in self.tx.rows(f"{_ACTIONS} {clause}", self.namespace_id, *params)]
+
+    def beliefs_by_id(self, ids: Sequence[str]) -> list[Belief]:
+        """In the order given, without those that do not exist."""
+        return [_belief(*row) for row in self._by_id(_BELIEFS, ids)]
+
+    def decisions_by_id(self, ids: Sequence[str]) -> list[Decision]:
+        return [_decision(*row) for row in self._by_id(_DECISIONS, ids)]
+
+    def actions_by_id(self, ids: Sequence[str]) -> list[Action]:
+        return [_action(*row) for row in self._by_id(_ACTIONS, ids)]
+
+    def belief(self, id: str) -> Belief:
+        return self.beliefs_by_id([self.find(id, "beliefs")[1]])[0]
+
+    def get(self, id: str) -> Belief | Decision | Action:
+        table, id = self.find(id, "beliefs", "decisions", "actions")
+        if table == "beliefs":
+            return self.beliefs_by_id([id])[0]
+        return self.decisions_by_id([id])[0] if table == "decisions" else self.actions_by_id([id])[0]
+
+    def find(self, id: str, *tables: str) -> tuple[str, str]:
+        """The table and the whole id of the row that has this id, or the start of one."""
+        found: list[tuple[str, str]] = []
+        if isinstance(id, str) and id.isascii() and id.isalnum() and _SHORTEST_PREFIX <= len(id) <= 32:
+            for table in tables:
+                sql = f"SELECT id FROM {table} WHERE namespace_id = ? AND id BETWEEN ? AND ? LIMIT 2"
+                rows = self.tx.rows(sql, self.namespace_id, id.ljust(32, "0"), id.ljust(32, "f"))
+                found += [(table, whole) for (whole,) in rows]
+        if len(found) > 1:
+            raise InputError(f"More than one id starts with {id}. Give more of it.")
+        if not found:
+            what = " or ".join(table.removesuffix("s") for table in tables)
+            raise NotFoundError(f'No {what} in this namespace has the id "{excerpt(str(id))}".')
+        return found[0]
+
+    def of_key(self, key: str, clause: str = "") -> list[Belief]:
+        """A key's beliefs, in the order in which they were written."""
+        key_id = find_text_id(self.tx, self.namespace_id, key)
+        return self.beliefs(f"AND key_text_id = ? {clause} ORDER BY generation", key_id) if key_id else []
+
+    def evidence(self, belief_id: str, up_to_seq: int = FOREVER) -> list[Evidence]:
+        sql = f"{_EVIDENCE} AND belief_id = ? AND seq <= ? ORDER BY seq, stance DESC, id"
+        return [
+            Evidence(belief, Stance(stance), text or "", source or "", episode, from_micros(at))
+            for belief, stance, text, source, episode, at in self.tx.rows(sql, self.namespace_id, belief_id, up_to_seq)
+        ]
+
+    def last_erasure(self) -> int:
+        """The last change that erased something, or 0."""
+        sql = "SELECT MAX(seq) FROM changes WHERE namespace_id = ? AND operation = 'erase'"
+        return int(self.tx.rows(sql, self.namespace_id)[0][0] or 0)
+
+    def _by_id(self, select: str, ids: Sequence[str]) -> Iterable[Row]:
+        rows = {row[0]: row for row in self.tx.rows_in(f"{select} AND id IN (...)", self.namespace_id, among=ids)}
+        return (rows[id] for id in ids if id in rows)
+
+
+def _belief(
+    id: str,
+    kind: str,
+    key: str | None,
+    text: str,
+    status: str,
+    confidence: float,
+    source: str | None,
+    metadata: str | None,
+    valid_from: int,
+    valid_to: int,
+    recorded_at: int,
+    generation: int,
+    previous_id: str | None,
+    slot: str,
+    quarantined: int,
+) -> Belief:
+    return Belief(
+        id,
+        Kind(kind),
+        key or "",
+        text,
+        BeliefStatus(status),
+        confidence,
+        source or "",
+        from_json(metadata) or {},
+        from_micros(valid_from),
+        None if valid_to == FOREVER else from_micros(valid_to),
+        from_micros(recorded_at),
+        generation,
+        previous_id,
+        bool(slot),
+        bool(quarantined),
+    )
+
+
+def _decision(id: str, text: str, status: str, agent: str | None, inputs: str, output: str, at: int) -> Decision:
+    return Decision(
+        id, text, DecisionStatus(status), agent or "", from_json(inputs), from_json(output), from_micros(at)
+    )
+
+
+def _action(id: str, decision_id: str, name: str, arguments: str, status: str, at: int) -> Action:
+    return Action(id, decision_id, name, from_json(arguments), ActionStatus(status), from_micros(at))

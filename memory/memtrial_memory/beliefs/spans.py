@@ -1,0 +1,60 @@
+"""Valid time: which of a key's beliefs answers for a moment."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from memtrial_memory.db import Transaction
+from memtrial_memory.records import BeliefStatus
+
+
+class Span(NamedTuple):
+    """What decides whether a belief answers. The fields are columns of `beliefs`."""
+
+    id: str
+    key_text_id: str
+    slot: str
+    text_id: str
+    metadata_text_id: str | None
+    status: str
+    confidence: float
+    valid_from: int
+    valid_to: int
+    answers_until: int
+    generation: int
+    quarantined: int
+
+    @property
+    def rank(self) -> tuple[int, int]:
+        """The latest start wins, then the latest write."""
+        return self.valid_from, self.generation
+
+    def covers(self, moment: int) -> bool:
+        return self.valid_from <= moment < self.answers_until
+
+
+SPAN_COLUMNS = ", ".join(Span._fields)
+
+
+def answering(spans: Iterable[Span], moment: int) -> list[Span]:
+    """The winner among one slot's spans, or every side if the winner is disputed."""
+    covering = sorted((span for span in spans if span.covers(moment)), key=lambda span: span.rank)
+    if covering and covering[-1].status == BeliefStatus.DISPUTED:
+        return [span for span in covering if span.status == BeliefStatus.DISPUTED]
+    return covering[-1:]
+
+
+def turning_points(spans: Sequence[Span], start: int, stop: int) -> list[int]:
+    """The moments of [start, stop) at which the answer can change, beginning with `start`."""
+    edges = {edge for span in spans for edge in (span.valid_from, span.answers_until) if start < edge < stop}
+    return [start, *sorted(edges)]
+
+
+def spans_reaching(tx: Transaction, key_text_id: str, slot: str, moment: int) -> list[Span]:
+    """A slot's spans that still answer at this moment or later."""
+    sql = f"SELECT {SPAN_COLUMNS} FROM beliefs WHERE key_text_id = ? AND slot = ? AND answers_until > ?"
+    return [Span(*row) for row in tx.rows(sql, key_text_id, slot, moment)]
+
+
+def spans_by_id(tx: Transaction, namespace_id: str, ids: Sequence[str]) -> list[Span]:
+    sql = f"SELECT {SPAN_COLUMNS} FROM beliefs WHERE namespace_id = ? AND id IN (...)"
+    return [Span(*row) for row in tx.rows_in(sql, namespace_id, among=ids)]

@@ -1,0 +1,145 @@
+"""How a belief gains and loses the present."""
+
+from collections.abc import Sequence
+
+from memtrial_memory.beliefs.cascade import cascade
+from memtrial_memory.beliefs.spans import Span, answering, spans_by_id, spans_reaching
+from memtrial_memory.changes import Change, Fields
+from memtrial_memory.clock import FOREVER, NEVER
+from memtrial_memory.namespace import new_id
+from memtrial_memory.records import CURRENT, BeliefStatus, Kind
+
+
+def add_generation(change: Change, span: Span, source_text_id: str | None, previous_id: str | None, event: str) -> None:
+
+    row = {
+        **span._asdict(),
+        "kind": Kind.BELIEF,
+        "source_text_id": source_text_id,
+        "previous_id": previous_id,
+        "recorded_at": change.now,
+        "affirmed_at": change.now,
+        "due_at": _due_at(change, span, span.status),
+        "awaiting": None,
+    }
+    change.insert("beliefs", row, event=event)
+
+
+def latest_generation(change: Change, key_text_id: str) -> tuple[int, str | None]:
+    sql = "SELECT generation, id FROM beliefs WHERE key_text_id = ? ORDER BY generation DESC LIMIT 1"
+    return change.tx.row(sql, key_text_id) or (0, None)
+
+
+def reach_under(loser: Span, winner: Span) -> int:
+    """Until when a belief answers once another has the present. It outlives only a winner that ends first."""
+    return loser.answers_until if winner.answers_until < loser.answers_until else winner.valid_from
+
+
+def supersede(change: Change, spans: Sequence[Span], winner: Span) -> None:
+    """Make way for the new winner among a slot's spans."""
+    losers = [span for span in spans if span.covers(change.now) and span.rank < winner.rank]
+    for loser in losers:
+        fields: Fields = {
+            "status": BeliefStatus.SUPERSEDED,
+            "answers_until": reach_under(loser, winner),
+            "due_at": None,
+        }
+        if loser.status != BeliefStatus.SUPERSEDED or fields["answers_until"] != loser.answers_until:
+            change.update("beliefs", [loser.id], fields, "superseded", winner.id)
+    for loser in losers:
+        if loser.status != BeliefStatus.SUPERSEDED:
+            _fall(change, loser.id)
+
+
+def withdraw(change: Change, span: Span, status: BeliefStatus) -> None:
+    """The belief was wrong, so it answers for no time at all."""
+    fields: Fields = {"status": status, "answers_until": NEVER, "due_at": None, "awaiting": None}
+    change.update("beliefs", [span.id], fields, status)
+    _fall(change, span.id)
+    if span.key_text_id and span.status in CURRENT:
+        _vacate(change, span.key_text_id, span.slot, span.valid_from)
+
+
+def set_status(change: Change, span: Span, status: BeliefStatus, event: str, cause: str | None = None) -> None:
+    change.update("beliefs", [span.id], {"status": status, "due_at": _due_at(change, span, status)}, event, cause)
+
+
+def catch_up(change: Change) -> None:
+    """Bring statuses up to the clock, where a span has opened or closed since the last change."""
+    if change.due_at > change.now:
+        return
+    due = "SELECT id FROM beliefs WHERE namespace_id = ? AND due_at IS NOT NULL AND due_at <= ?"
+    ids = [id for (id,) in change.tx.rows(due, change.namespace_id, change.now)]
+    slots: dict[tuple[str, str], int] = {}
+    for span in spans_by_id(change.tx, change.namespace_id, ids):
+        slot = (span.key_text_id, span.slot)
+        slots[slot] = min(slots.get(slot, change.now), span.answers_until - 1)
+    for (key_text_id, slot_name), since in slots.items():
+        _turn_over(change, spans_reaching(change.tx, key_text_id, slot_name, since))
+    soonest = "SELECT MIN(due_at) FROM beliefs WHERE namespace_id = ? AND due_at IS NOT NULL"
+    change.due_at = change.tx.rows(soonest, change.namespace_id)[0][0] or FOREVER
+
+
+def _turn_over(change: Change, spans: Sequence[Span]) -> None:
+    winners = answering(spans, change.now)
+    for span in spans:
+        if span.answers_until <= change.now and span.status in (*CURRENT, BeliefStatus.SCHEDULED):
+            set_status(change, span, BeliefStatus.EXPIRED, "expired")
+    if not winners:
+        return
+    winner = winners[-1]
+    if len(winners) > 1:
+        arrived = [span for span in spans if span.status == BeliefStatus.SCHEDULED]
+        supersede(change, arrived, winner)
+        return
+    supersede(change, spans, winner)
+    (winner,) = spans_by_id(change.tx, change.namespace_id, [winner.id])
+    if winner.status in (BeliefStatus.SCHEDULED, BeliefStatus.DISPUTED):
+        set_status(change, winner, BeliefStatus.ACTIVE, "activated")
+    elif winner.status == BeliefStatus.SUPERSEDED:
+        ended = max(span.answers_until for span in spans if span.answers_until <= change.now)
+        _resume(change, winner, max(ended, winner.valid_from))
+
+
+def _resume(change: Change, old: Span, start: int) -> None:
+    """A temporary value has run out. The one beneath goes on as a new generation, with no dependents."""
+    generation = latest_generation(change, old.key_text_id)[0] + 1
+    new = old._replace(id=new_id(), status=BeliefStatus.ACTIVE, valid_from=start, generation=generation)
+    change.update("beliefs", [old.id], {"answers_until": start}, "superseded", new.id)
+    source = "SELECT source_text_id FROM beliefs WHERE namespace_id = ? AND id = ?"
+    add_generation(change, new, change.tx.rows(source, change.namespace_id, old.id)[0][0], old.id, "resumed")
+    # It rests on what the old one did, and falls at once if any of that has fallen meanwhile.
+    parents = """SELECT parent_id, ordinal, (SELECT status FROM beliefs b WHERE b.namespace_id = l.namespace_id
+                 AND b.id = l.parent_id) FROM links l WHERE child_id = ?"""
+    for parent, ordinal, status in change.tx.rows(parents, old.id):
+        change.insert("links", {"parent_id": parent, "child_id": new.id, "relation": "because", "ordinal": ordinal})
+        if status not in (*CURRENT, BeliefStatus.EXPIRED):
+            withdraw(change, new, BeliefStatus.INVALID)
+            return
+
+
+def _fall(change: Change, belief_id: str) -> None:
+    fallen = spans_by_id(change.tx, change.namespace_id, cascade(change, belief_id))
+    # Only a slot with other beliefs still in it needs tidying, and most have none.
+    others = "SELECT key_text_id, slot FROM beliefs WHERE answers_until > ? AND key_text_id IN (...)"
+    shared = set(change.tx.rows_in(others, change.now, among=[span.key_text_id for span in fallen]))
+    for span in fallen:
+        if (span.key_text_id, span.slot) in shared:
+            _vacate(change, span.key_text_id, span.slot, span.valid_from)
+
+
+def _vacate(change: Change, key_text_id: str, slot: str, since: int) -> None:
+    """After a current belief is withdrawn: the last side of a dispute wins it, and nothing superseded comes back."""
+    spans = [span for span in spans_reaching(change.tx, key_text_id, slot, change.now) if span.covers(change.now)]
+    current = [span for span in spans if span.status in CURRENT]
+    if len(current) == 1 and current[0].status == BeliefStatus.DISPUTED:
+        set_status(change, current[0], BeliefStatus.ACTIVE, "resolved")
+    for span in spans:
+        if span.status == BeliefStatus.SUPERSEDED and all(span.rank > side.rank for side in current):
+            change.update("beliefs", [span.id], {"answers_until": min(since, change.now)}, "superseded")
+
+
+def _due_at(change: Change, span: Span, status: str) -> int | None:
+    due = span.valid_from if status == BeliefStatus.SCHEDULED else span.valid_to if status in CURRENT else FOREVER
+    change.due_at = min(change.due_at, due)
+    return None if due == FOREVER else due

@@ -1,0 +1,15 @@
+"""Keyword scores, and their blend with cosine. Recall over a version and over the beliefs share them.
+
+Robertson and Zaragoza (2009), "The Probabilistic Relevance Framework: BM25 and Beyond".
+"""
+
+import math
+
+K1 = 1.2
+B = 0.75
+COSINE_SHARE = 0.75
+"""The rest of a blended score is BM25, scaled so that the best match has 1."""
+
+
+def rarity(holders: int, total: int) -> float:
+    return math.log(1 + (total - holders + 0.5) / (holders + 0.5))

@@ -1,0 +1,145 @@
+"""Reading and changing a namespace with its clock and its search index kept in step."""
+
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from typing import TypeVar
+
+from memtrial_memory.beliefs.reading import Reader
+from memtrial_memory.beliefs.succession import catch_up
+from memtrial_memory.changes import Change, commit, lock_head, read_head
+from memtrial_memory.db import Transaction
+from memtrial_memory.embedders import DEFAULT_EMBEDDER, Embedder, embedder_named
+from memtrial_memory.errors import InputError, StoreError
+from memtrial_memory.namespace import Namespace, storable
+from memtrial_memory.recall.index import Indexer, read_space
+from memtrial_memory.recall.search import Query, Search
+from memtrial_memory.records import Hits, Kind
+from memtrial_memory.texts import body_sql, checked
+from memtrial_memory.tokens import tokenize
+
+T = TypeVar("T")
+FindEmbedder = Callable[[str], Embedder]
+
+
+class Engine:
+    """What `Memory` and the packages beside it are built on."""
+
+    def __init__(
+        self,
+        namespace: Namespace,
+        embedder: Embedder | str | None,
+        find_embedder: FindEmbedder | None,
+        actor: str | None,
+    ) -> None:
+        self.actor = actor
+        self.namespace = namespace
+        self.find_embedder = find_embedder or embedder_named
+        self._search = Search(namespace)
+        self._embedder = None if embedder is None else self.resolve(embedder)
+        if self._embedder and (space := namespace.database.read(lambda tx: read_space(tx, namespace.id))):
+            space.require(self._embedder.name)
+
+    @property
+    def embedder(self) -> Embedder:
+        """The one that was asked for, or else the one that the namespace already uses, or else the default."""
+        if self._embedder is None:
+            space = self.namespace.database.read(lambda tx: read_space(tx, self.namespace.id))
+            try:
+                self._embedder = self.find_embedder(space.embedder if space else DEFAULT_EMBEDDER)
+            except InputError:
+                if space:
+                    space.require(DEFAULT_EMBEDDER)
+                raise
+        return self._embedder
+
+    def resolve(self, embedder: Embedder | str) -> Embedder:
+        return self.find_embedder(embedder) if isinstance(embedder, str) else embedder
+
+    def change(
+        self, operation: str, work: Callable[[Change], T], *, actor: str | None = None, learning: Iterable[str] = ()
+    ) -> T:
+        """Run `work` as the namespace's next change: ordered, logged and atomic.
+
+        It may be run again after a conflict, so it must call no model or service. `learning` are the texts of the
+        beliefs, episodes and tasks that it may add, which are embedded first.
+        """
+        texts = list(dict.fromkeys(learning))
+        embedder = self.embedder if texts else None
+        vectors = dict(zip(texts, _embed(embedder, texts), strict=True)) if embedder else {}
+
+        def indexed(change: Change) -> T:
+            catch_up(change)
+            result = work(change)
+            if touched := change.touched("beliefs", "status", "quarantined"):
+                indexer = Indexer(change.tx, self.namespace)
+                if embedder:
+                    stored = change.stored(vectors)
+                    indexer.store_vectors(embedder.name, {id: vectors[text] for text, id in stored.items()})
+                indexer.sync(touched)
+            return result
+
+        return commit(self.namespace, operation, indexed, actor or self.actor)
+
+    def read(self, work: Callable[[Reader], T]) -> T:
+        """Run `work` on one snapshot. It takes no lock, unless a span has opened or closed and nobody has noticed."""
+
+        def when_current(tx: Transaction) -> list[T]:
+            head = read_head(tx, self.namespace.id)
+            return [work(Reader(tx, self.namespace.id))] if head.due_at > head.present else []
+
+        if results := self.namespace.database.read(when_current):
+            return results[0]
+        with suppress(StoreError):  # a read-only role sees the old statuses until a writer comes
+            self.change("clock", lambda change: None)
+        return self.namespace.database.read(lambda tx: work(Reader(tx, self.namespace.id)))
+
+    def query(self, text: str) -> Query:
+        """Embed a query ahead of the transaction in which `recall` will use it."""
+        text = checked(storable(text) if isinstance(text, str) else text, "query", required=False)
+        embedder = self.embedder
+        return Query(list(dict.fromkeys(tokenize(text))), embedder.name, _embed(embedder, [text])[0])
+
+    def recall(
+        self,
+        tx: Transaction,
+        query: Query,
+        k: int = 5,
+        *,
+        kind: str | Iterable[str] = Kind.BELIEF,
+        where: Mapping[str, str] | None = None,
+        scope: Mapping[str, str] | None = None,
+    ) -> Hits:
+        """Recall inside a transaction. Inside a change, nothing can be quarantined between this and the commit."""
+        return self._search.run(tx, query, k, kind, where, scope)
+
+    def reembed(self, embedder: Embedder) -> int:
+        """Rebuild the search tables in one transaction, after embedding outside it. Returns the number of texts."""
+        namespace = self.namespace
+        sql = f"""SELECT DISTINCT text_id, {body_sql("b", "text_id")} FROM beliefs b
+                  WHERE namespace_id = ? AND status <> 'erased'"""
+        vectors: dict[str, bytes] = {}
+
+        def swap(tx: Transaction) -> dict[str, str]:
+            lock_head(tx, namespace.id)
+            texts: dict[str, str] = dict(tx.rows(sql, namespace.id))
+            if missing := {id: text for id, text in texts.items() if id not in vectors}:
+                return missing
+            indexer = Indexer(tx, namespace)
+            indexer.store_vectors(embedder.name, {id: vectors[id] for id in texts}, indexer.clear())
+            indexer.sync([id for (id,) in tx.rows("SELECT id FROM beliefs WHERE namespace_id = ?", namespace.id)])
+            return {}
+
+        if index := namespace.database.vector_index:
+            namespace.database.change_schema(index.create)  # the server may have gained the extension since
+        missing: dict[str, str] = dict(namespace.database.read(lambda tx: tx.rows(sql, namespace.id)))
+        while True:  # goes round again for texts that were learned meanwhile
+            vectors.update(zip(missing, _embed(embedder, list(missing.values())), strict=True))
+            if not (missing := namespace.database.write(swap)):
+                self._embedder = embedder
+                return len(vectors)
+
+
+def _embed(embedder: Embedder, texts: list[str]) -> list[bytes]:
+    from memtrial_memory.embedders.vectors import embed
+
+    return embed(embedder, texts)

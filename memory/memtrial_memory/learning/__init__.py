@@ -1,0 +1,1 @@
+"""Learning from free text, with a judge."""

@@ -1,0 +1,23 @@
+"""What the engine asks of a judge. memtrial_agents.judge has one that asks a model."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
+
+from memtrial_memory.beliefs.claims import Claim
+from memtrial_memory.records import Belief
+
+Finding = Literal["contradicted", "supported", "untouched"]
+
+
+@dataclass(frozen=True)
+class Assessment:
+    findings: Mapping[str, Finding] = field(default_factory=dict)
+    """By belief id. A belief that is left out is untouched."""
+    claims: Sequence[Claim] = ()
+    """What the text says that is new. A new value for a belief has that belief's key."""
+
+
+class Judge(Protocol):
+    def assess(self, text: str, beliefs: Sequence[Belief]) -> Assessment:
+        """What the text means for each related belief, and what else it teaches. Raise if there is no answer."""

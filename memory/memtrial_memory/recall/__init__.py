@@ -1,0 +1,1 @@
+"""Recall over beliefs, episodes and tasks: the database's indexes, ranked with recency and confidence."""

@@ -1,0 +1,149 @@
+"""Keeping the search tables in step with the beliefs, inside the transaction that changes them."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from memtrial_memory.db import Database, Transaction
+from memtrial_memory.db.vector_index import TABLE
+from memtrial_memory.errors import InputError
+from memtrial_memory.namespace import Namespace
+from memtrial_memory.recall.terms import Terms, words_of
+from memtrial_memory.records import CURRENT
+from memtrial_memory.texts import body_sql, from_json
+
+_BATCH = 2000
+
+
+class Space(NamedTuple):
+    """A namespace's one embedder."""
+
+    embedder: str
+    width: int
+    in_database: int
+    last_number: int
+
+    def require(self, embedder: str, width: int | None = None) -> None:
+        if embedder != self.embedder or width not in (None, self.width):
+            wide = "" if embedder != self.embedder else f" with {width} dimensions in place of {self.width}"
+            raise InputError(
+                f'This namespace was embedded with "{self.embedder}", and cannot be used with "{embedder}"{wide}. '
+                f'Open it with "{self.embedder}", or convert it: `memtrial memory reembed {embedder}`, which is '
+                "`Memory.reembed` in Python."
+            )
+
+
+def read_space(tx: Transaction, namespace_id: str) -> Space | None:
+    row = tx.row("SELECT embedder, width, in_database, last_number FROM spaces WHERE namespace_id = ?", namespace_id)
+    return Space(*row) if row else None
+
+
+def has_vector_index(tx: Transaction, database: Database) -> bool:
+    return database.vector_index is not None and (TABLE,) in tx.rows(database.table_names_sql)
+
+
+class Indexer:
+    """For a transaction that holds the namespace's head."""
+
+    def __init__(self, tx: Transaction, namespace: Namespace) -> None:
+        self._tx = tx
+        self._namespace = namespace
+        self._space = read_space(tx, namespace.id)
+        self._totals: Counter[int] = Counter()
+
+    def store_vectors(self, embedder: str, by_text_id: Mapping[str, bytes], last_number: int = 0) -> None:
+        tx, namespace = self._tx, self._namespace
+        for width in {len(vector) for vector in by_text_id.values()}:
+            if self._space is None:
+                self._space = Space(embedder, width, int(has_vector_index(tx, namespace.database)), last_number)
+                tx.insert("spaces", ["namespace_id", *Space._fields], [(namespace.id, *self._space)])
+            self._space.require(embedder, width)
+        rows = [(namespace.id, text_id, embedder, vector) for text_id, vector in by_text_id.items()]
+        tx.insert("vectors", ["namespace_id", "text_id", "embedder", "components"], rows, "ON CONFLICT DO NOTHING")
+
+    def sync(self, belief_ids: Sequence[str]) -> None:
+        """Add those of these beliefs that can now be recalled, and remove those that cannot."""
+        sql = """SELECT seq, id, status, quarantined, kind, (SELECT number FROM recallable r WHERE r.belief_id = b.id)
+                 FROM beliefs b WHERE namespace_id = ? AND id IN (...)"""
+        coming, going = [], {}
+        for _, id, status, quarantined, kind, number in sorted(
+            self._tx.rows_in(sql, self._namespace.id, among=belief_ids)
+        ):
+            wanted = status in CURRENT and not quarantined
+            if wanted and number is None:
+                coming.append(id)
+            elif number is not None and not wanted:
+                going[number] = kind
+        self._remove(going)
+        for start in range(0, len(coming), _BATCH):
+            self._add(coming[start : start + _BATCH])
+        self._write_totals()
+
+    def clear(self) -> int:
+        """Forget the space and all that is in it. Returns the last number that was given out."""
+        space, self._space = self._space, None
+        for table in (
+            *([TABLE] if space and space.in_database else []),
+            "postings",
+            "terms",
+            "recallable",
+            "vectors",
+            "spaces",
+        ):
+            self._tx.execute(f"DELETE FROM {table} WHERE namespace_id = ?", self._namespace.id)
+        return space.last_number if space else 0
+
+    def _add(self, belief_ids: Sequence[str]) -> None:
+        tx, namespace_id = self._tx, self._namespace.id
+        sql = f"""SELECT id, kind, text_id, {body_sql("b", "key_text_id")}, {body_sql("b", "text_id")},
+                  {body_sql("b", "metadata_text_id")},
+                  (SELECT components FROM vectors v WHERE v.namespace_id = b.namespace_id AND v.text_id = b.text_id)
+                  FROM beliefs b WHERE namespace_id = ? AND id IN (...)"""
+        found = {row[0]: row for row in tx.rows_in(sql, namespace_id, among=belief_ids)}
+        if self._space is None or any(row[-1] is None for row in found.values()):
+            raise RuntimeError("A change learned a text that was not embedded before it began. Pass it in `learning`.")
+        recallable, postings, neighbours = [], [], []
+        for number, belief_id in enumerate(belief_ids, self._space.last_number + 1):
+            _, kind, text_id, key, text, metadata, vector = found[belief_id]
+            terms, words = Terms(namespace_id, kind), words_of(key or "", text)
+            counts = {terms.word(word): count for word, count in Counter(words).items()} | {terms.entry_count: 1}
+            for name, value in (from_json(metadata) or {}).items():
+                counts |= {terms.named(name): 1, terms.tag(name, value): 1}
+            postings += [(term, number, namespace_id, count, len(words)) for term, count in counts.items()]
+            self._totals.update(counts.keys())
+            self._totals[terms.word_count] += len(words)
+            recallable.append((namespace_id, number, belief_id, kind, text_id))
+            neighbours.append((number, kind, vector))
+        tx.insert("recallable", ["namespace_id", "number", "belief_id", "kind", "text_id"], recallable)
+        tx.insert("postings", ["term", "number", "namespace_id", "occurrences", "words"], postings)
+        if self._space.in_database and (index := self._namespace.database.vector_index):
+            index.add(tx, namespace_id, self._space.embedder, neighbours)
+        self._space = self._space._replace(last_number=recallable[-1][1])
+        tx.execute("UPDATE spaces SET last_number = ? WHERE namespace_id = ?", self._space.last_number, namespace_id)
+
+    def _remove(self, kinds: Mapping[int, str]) -> None:
+        tx, namespace_id, numbers = self._tx, self._namespace.id, list(kinds)
+        terms = [Terms(namespace_id, kind) for kind in set(kinds.values())]
+        word_counts = {of_kind.entry_count: of_kind.word_count for of_kind in terms}
+        held = (
+            "SELECT term, COUNT(*), SUM(words) FROM postings WHERE namespace_id = ? AND number IN (...) GROUP BY term"
+        )
+        for term, holders, words in tx.rows_in(held, namespace_id, among=numbers):
+            self._totals[term] -= holders
+            if term in word_counts:
+                self._totals[word_counts[term]] -= int(words)
+        for table in ("postings", "recallable", *([TABLE] if self._space and self._space.in_database else [])):
+            tx.execute_in(
+                f"DELETE FROM {table} WHERE namespace_id = ? AND number IN (...)", namespace_id, among=numbers
+            )
+
+    def _write_totals(self) -> None:
+        tx, namespace_id = self._tx, self._namespace.id
+        add = "ON CONFLICT (term, namespace_id) DO UPDATE SET total = terms.total + excluded.total"
+        rows = [(term, namespace_id, step) for term, step in self._totals.items() if step]
+        tx.insert("terms", ["term", "namespace_id", "total"], rows, add)
+        lowered = [term for term, step in self._totals.items() if step < 0]
+        tx.execute_in(
+            "DELETE FROM terms WHERE total = 0 AND namespace_id = ? AND term IN (...)", namespace_id, among=lowered
+        )
+        self._totals.clear()

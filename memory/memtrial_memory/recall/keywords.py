@@ -1,0 +1,75 @@
+"""BM25 over the `postings` table."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from memtrial_memory.bm25 import K1, B, rarity
+from memtrial_memory.db import Transaction
+from memtrial_memory.db.vector_index import Condition
+from memtrial_memory.recall.terms import Terms
+
+# A search reads the rarest words first, and stops here. Commoner words still count in the ranking of what it finds.
+_MOST_POSTINGS = 12_000
+_MOST_WORDS = 64
+
+
+class Keywords:
+    """One query's words, weighed against one kind in one namespace."""
+
+    def __init__(self, tx: Transaction, namespace_id: str, kind: str, words: Sequence[str]) -> None:
+        self._tx = tx
+        self._namespace_id = namespace_id
+        self._terms = Terms(namespace_id, kind)
+        by_word = {word: self._terms.word(word) for word in words}
+        totals = self._totals([self._terms.entry_count, self._terms.word_count, *by_word.values()])
+        self.population = totals.get(self._terms.entry_count, 0)
+        self._mean_length = max(totals.get(self._terms.word_count, 0) / max(self.population, 1), 1.0)
+        self._holders = {word: totals[term] for word, term in by_word.items() if term in totals}
+        self._rarity = {word: rarity(holders, self.population) for word, holders in self._holders.items()}
+
+    def condition(self, where: Mapping[str, str], scope: Mapping[str, str]) -> tuple[Condition, int]:
+        """The condition for having all of `where`, and none of `scope`'s names with another value.
+
+        With it comes a bound on how many entries pass.
+        """
+        holds = "SELECT number FROM postings WHERE term = ?"
+        sql, params, most = "", [], self.population
+        for name, value in where.items():
+            tag = self._terms.tag(name, value)
+            sql += f" AND n.number IN ({holds})"
+            params.append(tag)
+            most = min(most, self._totals([tag]).get(tag, 0))
+        for name, value in scope.items():
+            named, tag = self._terms.named(name), self._terms.tag(name, value)
+            totals = self._totals([named, tag])
+            sql += f" AND (NOT EXISTS ({holds} AND number = n.number) OR EXISTS ({holds} AND number = n.number))"
+            params += [named, tag]
+            most = min(most, self.population - totals.get(named, 0) + totals.get(tag, 0))
+        return Condition(sql, params), most
+
+    def best(self, limit: int, only: Condition) -> list[int]:
+        weights: dict[int, float] = {}
+        budget = _MOST_POSTINGS
+        for word in sorted(self._holders, key=lambda word: (self._holders[word], word))[:_MOST_WORDS]:
+            budget -= self._holders[word]
+            if budget >= 0:
+                weights[self._terms.word(word)] = self._rarity[word]
+        if not weights:
+            return []
+        real = "CAST({} AS DOUBLE PRECISION)".format
+        sql = f"""SELECT number FROM postings n WHERE term IN ({",".join("?" * len(weights))}){only.sql}
+                  GROUP BY number ORDER BY SUM(CASE term {f"WHEN ? THEN {real('?')} " * len(weights)}END
+                  * {real("occurrences")} / ({real("occurrences")} + {real("?")} + {real("?")} * {real("words")})) DESC,
+                  number DESC LIMIT {int(limit)}"""
+        pairs = (part for pair in weights.items() for part in pair)
+        rows = self._tx.rows(sql, *weights, *only.params, *pairs, K1 * (1 - B), K1 * B / self._mean_length)
+        return [number for (number,) in rows]
+
+    def score(self, words: Sequence[str]) -> float:
+        damping = K1 * (1 - B + B * len(words) / self._mean_length)
+        counts = Counter(word for word in words if word in self._rarity)
+        return sum(self._rarity[word] * count * (K1 + 1) / (count + damping) for word, count in counts.items())
+
+    def _totals(self, terms: Sequence[int]) -> dict[int, int]:
+        sql = "SELECT term, total FROM terms WHERE namespace_id = ? AND term IN (...)"
+        return dict(self._tx.rows_in(sql, self._namespace_id, among=terms))

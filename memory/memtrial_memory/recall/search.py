@@ -1,0 +1,149 @@
+"""A search: candidates from the keyword and vector indexes, then one exact ranking of them all."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from memtrial_memory.beliefs.claims import metadata_json
+from memtrial_memory.beliefs.reading import Reader
+from memtrial_memory.blocks import list_item
+from memtrial_memory.bm25 import COSINE_SHARE
+from memtrial_memory.clock import now_micros
+from memtrial_memory.db import Transaction
+from memtrial_memory.db.vector_index import Condition
+from memtrial_memory.errors import InputError, not_one_of
+from memtrial_memory.namespace import Namespace
+from memtrial_memory.recall.index import Space, read_space
+from memtrial_memory.recall.keywords import Keywords
+from memtrial_memory.recall.retention import retention
+from memtrial_memory.recall.terms import words_of
+from memtrial_memory.records import BeliefStatus, Hit, Hits, Kind
+from memtrial_memory.texts import body_sql
+
+if TYPE_CHECKING:
+    from memtrial_memory.recall.matrix import Matrix
+
+MOST_HITS = 1000
+EXACT_UP_TO = 2000
+"""With no more entries than this to search, reading them all is about as fast as an index, and misses nothing."""
+CANDIDATES = 40
+# Confidence and retention can each cost an entry this share of its score and no more, so they hide nothing.
+_CONFIDENCE_SHARE = 0.1
+_RETENTION_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Query:
+    """A query that has been embedded, and so can be used inside a transaction."""
+
+    words: Sequence[str]
+    embedder: str
+    vector: bytes
+
+
+class Search:
+    def __init__(self, namespace: Namespace) -> None:
+        self._namespace = namespace
+        self._matrices: dict[str, Matrix] = {}
+
+    def run(
+        self,
+        tx: Transaction,
+        query: Query,
+        k: int,
+        kind: str | Iterable[str],
+        where: Mapping[str, str] | None,
+        scope: Mapping[str, str] | None,
+    ) -> Hits:
+        check_count(k)
+        metadata_json(where, "filter")
+        metadata_json(scope, "scope")
+        kinds, scope = _kinds(kind), {name: value.strip() for name, value in (scope or {}).items()}
+        ranked: list[tuple[float, int, str]] = []
+        if space := read_space(tx, self._namespace.id):
+            space.require(query.embedder, len(query.vector))
+            for one in kinds:
+                keywords = Keywords(tx, self._namespace.id, one, query.words)
+                only, most = keywords.condition(where or {}, scope)
+                if most:
+                    limit = max(CANDIDATES, 2 * k)
+                    near = self._nearest(tx, space, one, query.vector, limit, only, most, keywords.population)
+                    ranked += self._rank(tx, query, keywords, list({*near, *keywords.best(limit, only)}))
+        scores = {belief_id: score for score, _, belief_id in sorted(ranked, reverse=True)[:k]}
+        hits = Hits(
+            Hit(b.id, b.key, b.text, scores[b.id], b.metadata, b.kind, b.status == BeliefStatus.DISPUTED, b)
+            for b in Reader(tx, self._namespace.id).beliefs_by_id(list(scores))
+        )
+        hits.block = "".join(list_item(hit.text, hit.disputed) for hit in hits)
+        return hits
+
+    def _nearest(
+        self,
+        tx: Transaction,
+        space: Space,
+        kind: str,
+        vector: bytes,
+        limit: int,
+        only: Condition,
+        most: int,
+        population: int,
+    ) -> list[int]:
+        namespace_id, index = self._namespace.id, self._namespace.database.vector_index
+        if space.in_database and index:
+            if most > EXACT_UP_TO and (index.filters_in_index or not only.sql):
+                found = index.nearest(tx, namespace_id, kind, vector, limit, only, exact=False)
+                if len(found) == limit:  # else the index gave up among other namespaces' rows
+                    return found
+            return index.nearest(tx, namespace_id, kind, vector, limit, only, exact=True)
+
+        from memtrial_memory.recall.matrix import Matrix
+
+        allowed = f"SELECT number FROM recallable n WHERE namespace_id = ? AND kind = ?{only.sql}"
+        among = [number for (number,) in tx.rows(allowed, namespace_id, kind, *only.params)] if only.sql else None
+        if among is not None and len(among) <= limit:
+            return among
+        matrix = self._matrices.setdefault(kind, Matrix(namespace_id, kind))
+        return matrix.nearest(tx, space, vector, limit, population, among)
+
+    def _rank(
+        self, tx: Transaction, query: Query, keywords: Keywords, numbers: list[int]
+    ) -> list[tuple[float, int, str]]:
+        from memtrial_memory.embedders.vectors import as_matrix, cosines
+
+        namespace_id, now = self._namespace.id, now_micros()
+        named = "SELECT belief_id, number FROM recallable WHERE namespace_id = ? AND number IN (...)"
+        number_of: dict[str, int] = dict(tx.rows_in(named, namespace_id, among=numbers))
+        # The belief's own row has the last word, since the index is updated only at the end of a change.
+        sql = f"""SELECT id, confidence, affirmed_at, {body_sql("b", "key_text_id")}, {body_sql("b", "text_id")},
+                  (SELECT components FROM vectors v WHERE v.namespace_id = b.namespace_id AND v.text_id = b.text_id)
+                  FROM beliefs b WHERE status IN ('active', 'disputed') AND quarantined = 0 AND valid_to > ?
+                  AND namespace_id = ? AND id IN (...)"""
+        rows = list(tx.rows_in(sql, now, namespace_id, among=list(number_of)))
+        if not rows:
+            return []
+        used = "SELECT belief_id, times, last_used_at FROM uses WHERE namespace_id = ? AND belief_id IN (...)"
+        uses = {id: (times, last) for id, times, last in tx.rows_in(used, namespace_id, among=list(number_of))}
+        similarities = cosines(as_matrix([row[5] for row in rows]), query.vector).tolist()
+        matches = [keywords.score(words_of(row[3] or "", row[4])) for row in rows]
+        best_match = max(matches) or 1.0
+        ranked = []
+        for (id, confidence, affirmed_at, *_), similarity, match in zip(rows, similarities, matches, strict=True):
+            times, last_used = uses.get(id, (0, affirmed_at))
+            relevance = COSINE_SHARE * max(similarity, 0) + (1 - COSINE_SHARE) * match / best_match
+            faded = 1 - retention(now - max(affirmed_at, last_used), times)
+            score = relevance * (1 - _CONFIDENCE_SHARE * (1 - confidence) - _RETENTION_SHARE * faded)
+            ranked.append((score, number_of[id], id))
+        return ranked
+
+
+def check_count(k: int) -> None:
+    if isinstance(k, bool) or not isinstance(k, int) or not 1 <= k <= MOST_HITS:
+        raise InputError(f"k is how many results to return, from 1 to {MOST_HITS:,}. It cannot be {k!r}.")
+
+
+def _kinds(kind: str | Iterable[str]) -> list[Kind]:
+    names = list(dict.fromkeys([kind] if isinstance(kind, str) else kind))
+    for name in names:
+        if name not in tuple(Kind):
+            raise InputError(f"The kind {not_one_of(str(name), Kind)}")
+    return [Kind(name) for name in names]

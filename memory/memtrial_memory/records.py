@@ -1,0 +1,171 @@
+"""What the engine returns: plain, frozen values."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+from typing import Any
+
+
+class Kind(StrEnum):
+    BELIEF = "belief"
+    EPISODE = "episode"
+    TASK = "task"
+
+
+class BeliefStatus(StrEnum):
+    """scheduled → active ⇄ disputed → superseded or expired → revised, retracted or invalid → erased.
+
+    Steps can be skipped, and none is ever taken back.
+    """
+
+    SCHEDULED = "scheduled"  # its span has not begun
+    ACTIVE = "active"
+    DISPUTED = "disputed"
+    SUPERSEDED = "superseded"  # another value holds now; it still answers for its own period
+    EXPIRED = "expired"  # its span is over; it still answers for it
+    DONE = "done"  # of a task
+    REVISED = "revised"  # evidence contradicted it
+    RETRACTED = "retracted"
+    INVALID = "invalid"  # what it was derived from has fallen
+    ERASED = "erased"
+
+
+CURRENT = (BeliefStatus.ACTIVE, BeliefStatus.DISPUTED)
+WITHDRAWN = (BeliefStatus.REVISED, BeliefStatus.RETRACTED, BeliefStatus.INVALID, BeliefStatus.ERASED)
+
+
+class DecisionStatus(StrEnum):
+    """valid → invalid."""
+
+    VALID = "valid"
+    INVALID = "invalid"
+
+
+class ActionStatus(StrEnum):
+    """pending → blocked, when its decision falls before it starts. Otherwise pending → in_flight → done or failed.
+
+    needs_person is a halt on the way, from which a person lets it go on or cancels it.
+    """
+
+    PENDING = "pending"
+    BLOCKED = "blocked"
+    IN_FLIGHT = "in_flight"
+    NEEDS_PERSON = "needs_person"
+    DONE = "done"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+class Stance(StrEnum):
+    """What a piece of evidence did to its belief."""
+
+    TAUGHT = "taught"
+    SUPPORTED = "supported"
+    CONTRADICTED = "contradicted"
+    RETRACTED = "retracted"
+    RESOLVED = "resolved"
+    QUARANTINED = "quarantined"
+    UNQUARANTINED = "unquarantined"
+    COMPLETED = "completed"
+
+
+@dataclass(frozen=True, slots=True)
+class Belief:
+    """A belief, or an episode or task, whose key is empty."""
+
+    id: str
+    kind: Kind
+    key: str
+    text: str
+    status: BeliefStatus
+    confidence: float
+    source: str
+    metadata: Mapping[str, str] = field(hash=False)
+    valid_from: datetime
+    valid_to: datetime | None
+    recorded_at: datetime
+    generation: int
+    previous_id: str | None
+    multi_valued: bool
+    quarantined: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    belief_id: str
+    stance: Stance
+    text: str
+    source: str
+    episode_id: str | None
+    recorded_at: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    id: str
+    text: str
+    status: DecisionStatus
+    agent: str
+    inputs: Any = field(hash=False)
+    output: Any = field(hash=False)
+    recorded_at: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Action:
+    id: str
+    decision_id: str
+    name: str
+    arguments: Any = field(hash=False)
+    status: ActionStatus
+    recorded_at: datetime
+
+
+@dataclass(frozen=True)
+class Impact:
+    """What falls with some beliefs. It is false when nothing does."""
+
+    beliefs: tuple[Belief, ...] = ()
+    """Those derived from them."""
+    decisions: tuple[Decision, ...] = ()
+    actions: tuple[Action, ...] = ()
+    """Pending, so they are blocked."""
+    started: tuple[Action, ...] = ()
+    """Actions of those decisions that are under way, halted or done. They are too late to block."""
+    edges: tuple[tuple[str, str], ...] = ()
+    """The ids of each parent and child, to draw the graph."""
+
+    def __bool__(self) -> bool:
+        return bool(self.beliefs or self.decisions)
+
+
+@dataclass(frozen=True)
+class Dispute:
+    key: str
+    sides: tuple[Belief, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Hit:
+    """One result of recall."""
+
+    id: str
+    """The belief's id. From a version: the belief that the entry became, or else `entry_id`."""
+    key: str
+    text: str
+    score: float
+    metadata: Mapping[str, str] = field(hash=False)
+    kind: Kind = Kind.BELIEF
+    disputed: bool = False
+    belief: Belief | None = None
+    entry_id: str | None = None
+    """From a version: "version id:ordinal"."""
+
+
+class Hits(list[Hit]):
+    """The results of one recall."""
+
+    block: str = ""
+    """The results as the text to give an agent."""
+    version_id: str | None = None
