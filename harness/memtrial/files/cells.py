@@ -12,6 +12,8 @@ from memtrial_memory.namespace import storable
 _FORMULA = re.compile(r"'*\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|'*[\t\r]")
 _PLAIN_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?([eE][+-]?\d+)?")
 _TEXT_FORMULA = re.compile(r'="([^"]*)"')
+_UNSPACED = r"\u0e00-\u0e7f\u3040-\u9fff"  # in Thai, Japanese and Chinese, each character counts as a word
+_WORD = re.compile(rf"[{_UNSPACED}]|[^\s!-/:-@\[-`{{-~\u2000-\u206f\u3000-\u303f{_UNSPACED}]+")
 _INVISIBLE = "\u200b\u200e\u200f\u2060\ufeff"
 _SEPARATORS = re.compile(rf"[\s_\-{_INVISIBLE}]+")
 
@@ -19,6 +21,11 @@ _SEPARATORS = re.compile(rf"[\s_\-{_INVISIBLE}]+")
 def fold(name: str) -> str:
     """What two spellings of a column's name share, whatever their case, spacing, - and _."""
     return _SEPARATORS.sub("", unicodedata.normalize("NFKC", name).casefold()) or name
+
+
+def wording(text: str) -> str:
+    """The words alone, so that copies match whatever their case, spacing and punctuation."""
+    return " ".join(_WORD.findall(unicodedata.normalize("NFKC", text).casefold()))
 
 
 def trim(text: str) -> str:

@@ -8,7 +8,7 @@ from memtrial.files.delimited import parse_delimited
 from memtrial.files.json_text import parse_json_values
 from memtrial.files.records import from_json
 from memtrial.files.table import Row, Table
-from memtrial.files.text import decode, display_name, read_bytes, require_merged
+from memtrial.files.text import decode, display_name, read_bytes, require_merged, unfenced
 from memtrial_memory.errors import InputError
 
 __all__ = ["Row", "Table", "parse_table", "read_table"]
@@ -28,7 +28,7 @@ def parse_table(data: bytes, name: str, *, sheet: str | None = None, expect: Seq
         from memtrial.files.workbook import parse_workbook
 
         return parse_workbook(data, name, sheet, expect)
-    text = decode(data, name)
+    text = unfenced(decode(data, name))
     require_merged(text, name)
     if _MARKUP_START.match(text):
         raise InputError(f"{name} is a web page or XML, not a table. Download it again as CSV or .xlsx.")

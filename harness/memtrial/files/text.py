@@ -27,6 +27,7 @@ _SIGNATURES = {
     b"\xff\xd8\xff": "an image",
     b"GIF89a": "an image",
 }
+_FENCED = re.compile(r"```\w*\r?\n(.*)```\s*", re.DOTALL)
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 # Western text has its accents among plain letters. Other alphabets fill whole words with high bytes, and
 # Mac Roman's accents land on capitals and signs of Windows-1252.
@@ -83,6 +84,12 @@ def unix_newlines(text: str) -> str:
     return (
         re.sub(r"\r+\n|\r", "\n", text) if "\r\r\n" in text[:4096] else text.replace("\r\n", "\n").replace("\r", "\n")
     )
+
+
+def unfenced(text: str) -> str:
+    """Without the code fence around data that was pasted from a chat. Its lines keep their numbers."""
+    fenced = _FENCED.fullmatch(text)
+    return "\n" + fenced[1] if fenced else text
 
 
 def require_merged(text: str, name: str) -> None:

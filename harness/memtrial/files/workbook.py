@@ -60,7 +60,9 @@ def _choose(sheets: Sequence[Any], name: str, wanted: str | None, expect: Sequen
     for sheet in sheets:
         if sheet.sheet_state == "visible" and (top := list(islice(filled_rows(_grid(sheet)), HEADER_SEARCH_ROWS))):
             header = top[header_index(top, expect)][1]
-            fits[sheet] = expected_in(header, expect), sum(map(bool, header)) > 1
+            # Of two sheets with ids, the one with more of the expected columns may be the key and not the cases.
+            has_ids = expected_in(header, expect[:1])
+            fits[sheet] = has_ids, has_ids or expected_in(header, expect), has_ids or sum(map(bool, header)) > 1
     best = [sheet for sheet, fit in fits.items() if fit == max(fits.values())]
     if len(best) > 1:
         raise InputError(

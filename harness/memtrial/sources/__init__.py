@@ -10,7 +10,7 @@ from memtrial.sources.trees import DiskTree
 from memtrial_memory import InputError, Memory, NotFoundError, Version
 from memtrial_memory.errors import did_you_mean, excerpt
 
-__all__ = ["LoadedMemory", "load_memory", "read_memory"]
+__all__ = ["LoadedMemory", "load_memory", "needs_store", "read_memory"]
 
 _FORMS = "A memory is none, a file, a folder, git:REV:PATH, a ref, a version id or now."
 
@@ -48,6 +48,11 @@ def read_memory(spec: str | os.PathLike[str] | Version) -> LoadedMemory:
     else:
         raise NotFoundError(f"{label} does not exist.{similar_file(_path(label))}")
     return LoadedMemory(Version.of(entries), label, tuple(warnings))
+
+
+def needs_store(spec: str) -> bool:
+    """Whether it can only be a ref, a version id or `now`."""
+    return not (spec == "none" or spec.startswith("git:") or _exists(spec))
 
 
 def _from_store(name: str, memory: Memory) -> LoadedMemory | None:

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from memtrial.files.cells import as_text
-from memtrial.sources.items import Item, described, without_secrets
+from memtrial.sources.items import Item, clean, described, without_secrets
 
 Record = dict[str, Any]
 
@@ -36,16 +35,16 @@ def read(documents: list[Any], name: str) -> tuple[list[Item], list[str]] | None
 
 def langgraph_item(record: Record) -> Item:
     namespace = record["namespace"]
-    labels = namespace.split(".") if isinstance(namespace, str) else [as_text(label) for label in namespace]
+    labels = namespace.split(".") if isinstance(namespace, str) else [clean(label) for label in namespace]
     value, kind = without_secrets(record["value"]), None
     if isinstance(value, dict) and value.keys() <= {"kind", "content"} and "content" in value:  # LangMem
         value, kind = value["content"], value.get("kind")
     if isinstance(value, dict) and len(value) == 1 and value.keys() <= {"content", "text", "memory", "data"}:
         (value,) = value.values()
-    path, key = ".".join(labels), as_text(record["key"])
+    path, key = ".".join(labels), clean(record["key"])
     parts = {f"namespace_{position}": label for position, label in enumerate(labels, 1)}
     return Item(
-        described(value) if isinstance(value, dict) else as_text(value),
+        described(value) if isinstance(value, dict) else clean(value),
         key=f"{path}/{key}",
         headings=(path,),
         metadata={"namespace": path, "key": key, "kind": kind, **parts},
@@ -65,7 +64,7 @@ def _mem0(pages: list[Record], records: list[Record], name: str) -> tuple[list[I
         metadata = {**(record.get("metadata") or {})}
         metadata |= {label: record[label] for label in (*_MEM0_OWNERS, *_MEM0_DETAILS) if record.get(label)}
         headings = (described(owners),) if any(owners.values()) else ()
-        items.append(Item(as_text(record["memory"]), as_text(record["id"]), headings, metadata))
+        items.append(Item(clean(record["memory"]), clean(record["id"]), headings, metadata))
     found = len({item.key for item in items})
     for relation in (relation for page in pages for relation in page.get("relations") or ()):
         target = relation.get("target") or relation["destination"]
@@ -93,10 +92,10 @@ def _graph_items(node: Record) -> Iterator[Item]:
     """Each text names its entity, since recall may deliver it alone."""
     if "relationType" in node:
         metadata = {"from": node["from"], "to": node["to"], "relation": node["relationType"]}
-        yield Item(f"{node['from']} {node['relationType']} {node['to']}", metadata=metadata)
+        yield Item(" ".join(clean(node[part]) for part in ("from", "relationType", "to")), metadata=metadata)
         return
-    subject = f"{node['name']} ({node['entityType']})"
+    subject = f"{clean(node['name'])} ({clean(node['entityType'])})"
     metadata = {"entity": node["name"], "entity_type": node["entityType"]}
     observations = node.get("observations") or [""]
-    for observation in map(as_text, observations if isinstance(observations, list) else [observations]):
+    for observation in map(clean, observations if isinstance(observations, list) else [observations]):
         yield Item(f"{subject}: {observation}" if observation else subject, metadata=metadata)

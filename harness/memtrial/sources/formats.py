@@ -5,7 +5,7 @@ from typing import Any
 
 from memtrial.files.json_text import parse_json_values
 from memtrial.files.tables import JSON_SUFFIXES, Table, looks_like_json, parse_table
-from memtrial.files.text import NotTextError, decode, require_merged, unix_newlines
+from memtrial.files.text import NotTextError, decode, require_merged, unfenced, unix_newlines
 from memtrial.sources import exports, letta, tabular
 from memtrial.sources.instructions import overflow_warnings
 from memtrial.sources.items import Item, Parsed, to_entries
@@ -54,7 +54,7 @@ def _table(data: bytes, name: str) -> Table:
 
 def _json_values(text: str, name: str, suffix: str) -> list[tuple[int, Any]] | None:
     if suffix in (*JSON_SUFFIXES, ".af"):
-        return parse_json_values(text, name)
+        return parse_json_values(unfenced(text), name)
     if suffix in MARKDOWN_SUFFIXES or not looks_like_json(text):
         return None
     try:

@@ -1,6 +1,7 @@
 """What every structured memory is reduced to, and how that becomes entries."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -48,13 +49,13 @@ def to_entries(items: Iterable[Item], name: str, source: str) -> list[Entry]:
     first_with_key: dict[str, tuple[Item, object]] = {}
     above: tuple[str, ...] = ()
     for item in items:
-        if not (text := _clean(item.text)):
+        if not (text := clean(item.text)):
             continue
-        key, headings = _clean(item.key), tuple(" ".join(as_text(heading).split()) for heading in item.headings)
+        key, headings = clean(item.key), tuple(" ".join(clean(heading).split()) for heading in item.headings)
         kept = {
             label: value for label, value in item.metadata.items() if not is_volatile(label) and not is_secret(label)
         }
-        metadata = {as_text(label): shown for label, value in kept.items() if (shown := _clean(without_secrets(value)))}
+        metadata = {as_text(label): shown for label, value in kept.items() if (shown := clean(without_secrets(value)))}
         if key in first_with_key:
             first, content = first_with_key[key]
             if content == (text, headings, metadata):  # pages of an export overlap
@@ -66,7 +67,7 @@ def to_entries(items: Iterable[Item], name: str, source: str) -> list[Entry]:
         before = ""
         if headings != above:
             before = ("\n" if entries else "") + (f"## {' > '.join(headings)}\n" if headings else "")
-        before += "- " if item.preface is None else _clean(item.preface) + "\n\n" if item.preface else ""
+        before += "- " if item.preface is None else clean(item.preface) + "\n\n" if item.preface else ""
         above = headings
         entries.append(Entry(f"{source}:{key}" if source and key else key, text, source, headings, metadata, before))
     return entries
@@ -90,8 +91,8 @@ def without_secrets(value: Any) -> Any:
 
 def described(fields: Mapping[str, object]) -> str:
     """Named values on one line."""
-    return "; ".join(f"{label}: {shown}" for label, value in fields.items() if (shown := _clean(value)))
+    return "; ".join(f"{label}: {shown}" for label, value in fields.items() if (shown := clean(value)))
 
 
-def _clean(value: object) -> str:
-    return trim(unix_newlines(as_text(value)))
+def clean(value: object) -> str:
+    return unicodedata.normalize("NFC", trim(unix_newlines(as_text(value))))

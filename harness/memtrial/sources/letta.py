@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from memtrial.files.cells import as_text
-from memtrial.sources.items import Item
+from memtrial.sources.items import Item, clean
 from memtrial_memory.errors import InputError, excerpt
 
 
@@ -30,16 +29,16 @@ def _agents(document: Any, name: str) -> Iterator[tuple[str, list[Any]]]:
             by_id = {block.get("id"): block for block in blocks}  # positional, so they identify nothing for long
             for agent in agents:
                 ids = agent.get("block_ids") or []
-                if missing := [as_text(block_id) for block_id in ids if block_id not in by_id]:
+                if missing := [clean(block_id) for block_id in ids if block_id not in by_id]:
                     raise InputError(
                         f"{name}: an agent uses {excerpt(missing[0])}, which is not there. Export it again."
                     )
                 inline = agent.get("memory_blocks") or []
-                yield as_text(agent.get("name")), [by_id[block_id] for block_id in ids] or inline
+                yield clean(agent.get("name")), [by_id[block_id] for block_id in ids] or inline
             if not agents:
                 yield "", blocks
         case {"core_memory": list(blocks)} | {"memory": {"blocks": list(blocks)}}:
-            yield as_text(document.get("name")), blocks
+            yield clean(document.get("name")), blocks
         case [{"label": _, "value": _, "limit": _}, *_]:
             yield "", document
         case [{"core_memory": list()} | {"memory": {"blocks": list()}}, *_]:
@@ -47,11 +46,11 @@ def _agents(document: Any, name: str) -> Iterator[tuple[str, list[Any]]]:
 
 
 def _item(block: dict[str, Any], agent: str, several: bool) -> Item:
-    label = as_text(block["label"])
+    label = clean(block["label"])
     return Item(
-        as_text(block["value"]),
+        clean(block["value"]),
         key=f"{agent}/{label}" if agent else label,
         headings=(agent, label) if several else (label,),
         metadata={"agent": agent, "label": label},
-        preface=as_text(block.get("description")),
+        preface=clean(block.get("description")),
     )
