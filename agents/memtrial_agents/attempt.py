@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any, Literal, NamedTuple
 
-from memtrial_agents.protocol import MAX_REPLY_BYTES, Crash, Reply, ToolCall
+from memtrial_agents.protocol import MAX_REPLY_BYTES, Crash, Reply, ToolCall, reply_too_large
 
 
 class Tokens(NamedTuple):
@@ -50,43 +50,46 @@ def answered(reply: Reply, seconds: float, read_memory: bool | None, clean: Call
     text = output if isinstance(output, str) else "" if output is None else _to_json(output)
     tool_calls = _to_json([_tool_call(call) for call in reply.tool_calls]) if reply.tool_calls else ""
     reasoning = str(reply.reasoning or "")
-    if len(text) + len(tool_calls) + len(reasoning) > MAX_REPLY_BYTES:
-        raise Crash(f"The reply is over the limit of {MAX_REPLY_BYTES:,} bytes.")
+    if len((text + tool_calls + reasoning).encode(errors="replace")) > MAX_REPLY_BYTES:
+        raise reply_too_large()
     counts = (reply.input_tokens, reply.output_tokens, reply.reasoning_tokens, reply.cached_tokens)
-    amounts = map(_amount, (*counts, reply.cache_write_tokens))
+    amounts = map(amount, (*counts, reply.cache_write_tokens))
     return Attempt(
         "answered",
         seconds,
         clean(text),
         clean(tool_calls),
         clean(reasoning),
-        Tokens(*(None if amount is None else int(amount) for amount in amounts)),
+        Tokens(*(None if count is None else int(count) for count in amounts)),
         clean(str(reply.model)) if reply.model else None,
-        _amount(reply.cost),
+        amount(reply.cost),
         read_memory,
     )
 
 
-def _amount(value: Any) -> float | None:
+def amount(value: Any) -> float | None:
     """A bad count is unknown. It does not make the answer wrong."""
     if value is None:
         return None
     try:
-        amount = float(value)
+        number = float(value)
     except (TypeError, ValueError, OverflowError):
         return None
-    return amount if math.isfinite(amount) and 0 <= amount < 1e12 else None
+    return number if math.isfinite(number) and 0 <= number < 1e12 else None
 
 
-def _tool_call(call: ToolCall | Mapping[str, Any]) -> dict[str, Any]:
-    if isinstance(call, ToolCall):
-        return {"name": call.name, "arguments": call.arguments}
-    call = call.get("function", call)  # as OpenAI writes one
-    arguments: Any = next((call[name] for name in ("arguments", "args", "input") if name in call), {})
-    return {
-        "name": call["name"],
-        "arguments": json.loads(arguments or "{}") if isinstance(arguments, str) else arguments,
-    }
+def _tool_call(call: Any) -> dict[str, Any]:
+    """From a ToolCall, or from a mapping or an object as OpenAI, Anthropic, LangChain or pydantic-ai writes one."""
+    call = _part(call, "function") or call
+    name = _part(call, "name", "tool_name")
+    if not isinstance(name, str):
+        raise Crash('Each of tool_calls needs a name, as in {"name": "refund", "arguments": {"amount": 5}}.')
+    return vars(ToolCall.parse(name, _part(call, "arguments", "args", "input")))
+
+
+def _part(call: Any, *names: str) -> Any:
+    values = (call.get(name) if isinstance(call, Mapping) else getattr(call, name, None) for name in names)
+    return next((value for value in values if value is not None), None)
 
 
 def _plain(value: Any) -> Any:

@@ -1,5 +1,6 @@
 """The settings of each type of agent and model, as a suite file gives them."""
 
+import json
 import re
 from typing import Annotated, Any, Literal
 from urllib.parse import parse_qsl, urlsplit
@@ -7,6 +8,8 @@ from urllib.parse import parse_qsl, urlsplit
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from memtrial_agents.secrets import SECRET_NAME, is_reference
+from memtrial_agents.template import REQUEST_NAMES, placeholders
+from memtrial_memory.errors import not_one_of
 
 
 class Settings(BaseModel):
@@ -43,6 +46,22 @@ def _target(target: str) -> str:
     return target
 
 
+def _json_table(table: dict[str, Any]) -> dict[str, Any]:
+    try:
+        json.dumps(table, allow_nan=False)
+    except (TypeError, ValueError):
+        raise ValueError("JSON has no dates, nan or inf: put such a value in quotes") from None
+    return table
+
+
+def _template(body: dict[str, Any]) -> dict[str, Any]:
+    for name in sorted(placeholders(body)):
+        if name not in REQUEST_NAMES and not name.startswith("case."):
+            raise ValueError(f"{not_one_of(name, REQUEST_NAMES)} A case's column is written {{{{case.COLUMN}}}}")
+    return body
+
+
+JsonTable = Annotated[dict[str, Any], AfterValidator(_json_table)]
 SecretReference = Annotated[str, AfterValidator(_reference)]
 ValuesOrReferences = Annotated[dict[str, str], AfterValidator(_no_literal_secrets)]
 WebAddress = Annotated[str, AfterValidator(_web_address)]
@@ -56,7 +75,7 @@ class ModelSettings(Settings):
     temperature: float | None = Field(None, ge=0)
     top_p: float | None = Field(None, gt=0, le=1)
     max_tokens: int | None = Field(None, gt=0)
-    extra: dict[str, Any] = {}
+    extra: JsonTable = {}
     """Further fields for the provider, sent as they are."""
 
 
@@ -115,7 +134,7 @@ class HttpConfig(Hooked):
     type: Literal["http"] = "http"
     url: WebAddress
     headers: ValuesOrReferences = {}
-    body: dict[str, Any] | None = None
+    body: Annotated[JsonTable, AfterValidator(_template)] | None = None
     """A template whose strings may hold {{memory}}, {{case.COLUMN}} and the request's other names."""
     answer_path: str | None = None
 

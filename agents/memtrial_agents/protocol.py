@@ -1,5 +1,6 @@
 """What an agent is given, what it gives back, and the ways in which it can fail."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -32,6 +33,14 @@ class ToolCall:
     name: str
     arguments: Mapping[str, Any] = field(default_factory=dict)
 
+    @classmethod
+    def parse(cls, name: str, arguments: Any) -> "ToolCall":
+        """The arguments may be JSON text. A model can write it wrong, and then it is kept under "unparsed"."""
+        try:
+            return cls(name, json.loads(arguments) if arguments and isinstance(arguments, str) else arguments or {})
+        except (ValueError, RecursionError):
+            return cls(name, {"unparsed": arguments})
+
 
 @dataclass(frozen=True)
 class Reply:
@@ -41,7 +50,8 @@ class Reply:
     """A dict, JSON text, a dataclass or a pydantic model."""
     input_tokens: int | None = None
     output_tokens: int | None = None
-    tool_calls: Sequence[ToolCall | Mapping[str, Any]] = ()
+    tool_calls: Sequence[ToolCall | Any] = ()
+    """Each a ToolCall, or a mapping or object with a name and arguments, as the common libraries make them."""
     reasoning_tokens: int | None = None
     cached_tokens: int | None = None
     cache_write_tokens: int | None = None
@@ -70,6 +80,10 @@ class Refused(MemtrialError):
 
 class Crash(MemtrialError):
     """The agent failed by itself. That is a wrong answer, and is never retried."""
+
+
+def reply_too_large() -> Crash:
+    return Crash(f"The reply is over the limit of {MAX_REPLY_BYTES:,} bytes.")
 
 
 class Adapter(Protocol):

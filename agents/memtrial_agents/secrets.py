@@ -44,12 +44,7 @@ def redactor() -> Callable[[str], str]:
     secrets = set(_resolved)
     for name, value in os.environ.items():
         secrets.update([value.strip()] if SECRET_NAME.search(name) else _URL_PASSWORD.findall(value))
-    spellings = {
-        spelling
-        for secret in secrets
-        if len(secret) >= _SHORTEST_SECRET
-        for spelling in (secret, json.dumps(secret)[1:-1], quote(secret, safe="", errors="replace"))
-    }
+    spellings = {spelling for secret in secrets if len(secret) >= _SHORTEST_SECRET for spelling in _spellings(secret)}
     longest_first = sorted(spellings, key=len, reverse=True)
 
     def redact(text: str) -> str:
@@ -60,6 +55,13 @@ def redactor() -> Callable[[str], str]:
     return redact
 
 
+def _spellings(secret: str) -> tuple[str, ...]:
+    """As it is, and as it looks in JSON, in a repr, in a URL and on one line."""
+    in_url = quote(secret, safe="", errors="replace")
+    in_json = (json.dumps(secret, ensure_ascii=escaped)[1:-1] for escaped in (True, False))
+    return secret, *in_json, repr(secret)[1:-1], in_url, " ".join(secret.split())
+
+
 def _from_environment(name: str) -> str:
     if not os.environ.get(name, "").strip():
         raise InputError(f"The environment variable {name} is not set, and env:{name} needs it.")
@@ -68,13 +70,16 @@ def _from_environment(name: str) -> str:
 
 def _from_ssm(name: str) -> str:
     import boto3
+    from botocore.config import Config
     from botocore.exceptions import BotoCoreError, ClientError
 
     try:
-        parameter = boto3.Session().client("ssm").get_parameter(Name=name, WithDecryption=True)
-    except (BotoCoreError, ClientError) as error:
+        session = boto3.Session(region_name=os.environ.get("AWS_REGION") or None)
+        client = session.client("ssm", config=Config(connect_timeout=5, read_timeout=15))
+        parameter = client.get_parameter(Name=name, WithDecryption=True)
+    except (BotoCoreError, ClientError, ValueError) as error:
         raise InputError(
-            f"Cannot read ssm:{name} ({error}). Check the name, AWS_DEFAULT_REGION, and that the credentials "
+            f"Cannot read ssm:{name} ({error}). Check the name, AWS_REGION, and that the credentials "
             "allow ssm:GetParameter."
         ) from None
     return str(parameter["Parameter"]["Value"])

@@ -5,6 +5,11 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from memtrial_agents.protocol import Refused
+from memtrial_agents.secrets import is_reference, resolve
+from memtrial_memory.errors import not_one_of
+
+REQUEST_NAMES = ("case", "memory", "entries", "seed", "store", "traceparent")
 _PLACEHOLDER = re.compile(r"\{\{\s*([^{}]+?)\s*\}\}")
 
 
@@ -13,6 +18,15 @@ def placeholders(template: Any) -> set[str]:
         return set(_PLACEHOLDER.findall(template))
     children = template.values() if isinstance(template, dict) else template if isinstance(template, list) else ()
     return {name for child in children for name in placeholders(child)}
+
+
+def with_secrets(template: Any) -> Any:
+    """Resolve each string that is one secret's reference. This comes before filling, so a case cannot name a secret."""
+    if isinstance(template, dict):
+        return {key: with_secrets(child) for key, child in template.items()}
+    if isinstance(template, list):
+        return [with_secrets(child) for child in template]
+    return resolve(template) if isinstance(template, str) and is_reference(template) else template
 
 
 def fill(template: Any, request: Mapping[str, Any]) -> Any:
@@ -25,7 +39,10 @@ def fill(template: Any, request: Mapping[str, Any]) -> Any:
         return template
 
     def value(name: str) -> Any:
-        return request["case"][name.removeprefix("case.")] if name.startswith("case.") else request[name]
+        values = request["case"] if name.startswith("case.") else request
+        if (key := name.removeprefix("case.")) not in values:
+            raise Refused(f"In the body's {{{{{name}}}}}, {not_one_of(key, values)}")
+        return values[key]
 
     def text(match: re.Match[str]) -> str:
         found = value(match[1])

@@ -1,31 +1,35 @@
-"""Running a user's code away from the runner's event loop, so that a deadline holds whatever the code does."""
+"""Running a user's functions away from the runner's event loop, so that a deadline holds whatever they do."""
 
 import asyncio
 import ctypes
+import sys
 import threading
-from collections.abc import Awaitable, Callable
+import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any
 
-from memtrial_agents.protocol import Crash, Unavailable
+from memtrial_agents.processes import end_awaited_processes
+from memtrial_agents.protocol import Crash
 
 ABANDONED = "memtrial-abandoned"
 """The name of a thread that is still inside a call which nobody waits for."""
-_CANCEL_SECONDS = 1
 
 
-class _Abandoned(BaseException):
+class Abandoned(BaseException):
     """Raised inside a thread whose call is past its deadline."""
 
 
-def _abandon(thread: threading.Thread) -> None:
-    # A thread cannot be killed. This ends a busy loop, which would slow every other run, at its next bytecode.
-    thread.name = ABANDONED
-    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread.ident or 0), ctypes.py_object(_Abandoned))
+def interrupt(thread: threading.Thread) -> None:
+    """A thread cannot be killed. This ends a busy loop at its next bytecode, and a wait for a process at once."""
+    frame = sys._current_frames().get(thread.ident or 0)
+    frames = [caller for caller, _ in traceback.walk_stack(frame)] if frame else []
+    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread.ident or 0), ctypes.py_object(Abandoned))
+    end_awaited_processes(frames)
 
 
-def _deliver(future: asyncio.Future[Any], result: object, error: BaseException | None) -> None:
+def deliver(future: asyncio.Future[Any], result: object, error: BaseException | None) -> None:
     """Settle a future from any thread."""
 
     def settle() -> None:
@@ -49,13 +53,13 @@ class _Worker(threading.Thread):
         self.start()
 
     def run(self) -> None:
-        with suppress(_Abandoned):
+        with suppress(Abandoned):
             while job := self.jobs.get():
                 function, future = job
                 try:
-                    _deliver(future, function(), None)
+                    deliver(future, function(), None)
                 except BaseException as error:
-                    _deliver(future, None, error)
+                    deliver(future, None, error)
 
 
 class DaemonThreads:
@@ -72,7 +76,8 @@ class DaemonThreads:
             return await future
         finally:
             if future.cancelled():
-                _abandon(worker)
+                worker.name = ABANDONED
+                interrupt(worker)
                 worker.jobs.put(None)
             else:
                 self._idle.append(worker)
@@ -80,71 +85,3 @@ class DaemonThreads:
     def close(self) -> None:
         while self._idle:
             self._idle.pop().jobs.put(None)
-
-
-class _LoopThread(threading.Thread):
-    def __init__(self) -> None:
-        super().__init__(name="memtrial-agent-loop", daemon=True)
-        self.loop = asyncio.new_event_loop()
-        self.waiting: dict[asyncio.Future[Any], asyncio.Task[None] | None] = {}
-        self.start()
-
-    def run(self) -> None:
-        with suppress(_Abandoned):
-            self.loop.run_forever()
-        self.loop.close()
-
-    async def is_blocked(self) -> bool:
-        answered = asyncio.get_running_loop().create_future()
-        self.loop.call_soon_threadsafe(_deliver, answered, None, None)
-        return bool((await asyncio.wait([answered], timeout=_CANCEL_SECONDS))[1])
-
-
-class AgentLoop:
-    """One event loop for all of an agent's coroutines, since its clients are bound to the loop that first used them."""
-
-    def __init__(self) -> None:
-        self._thread: _LoopThread | None = None
-
-    async def run(self, start: Callable[[], Awaitable[Any]]) -> Any:
-        thread = self._thread = self._thread or _LoopThread()
-        future = asyncio.get_running_loop().create_future()
-
-        async def call() -> None:
-            thread.waiting[future] = asyncio.current_task()
-            try:
-                _deliver(future, await start(), None)
-            except BaseException as error:
-                _deliver(future, None, error)
-
-        thread.waiting[future] = None
-        running = asyncio.run_coroutine_threadsafe(call(), thread.loop)
-        try:
-            return await future
-        except asyncio.CancelledError:
-            running.cancel()
-            if (self._thread is not thread or await thread.is_blocked()) and not self._replace(thread, future):
-                raise _held_up() from None
-            raise
-        finally:
-            thread.waiting.pop(future, None)
-
-    def close(self) -> None:
-        if self._thread:
-            self._thread.loop.call_soon_threadsafe(self._thread.loop.stop)
-            self._thread = None
-
-    def _replace(self, thread: _LoopThread, future: asyncio.Future[Any]) -> bool:
-        """Leave a blocked loop behind, and say whether this call is the one that blocks it."""
-        blocker = asyncio.current_task(thread.loop)
-        if self._thread is thread:
-            self.close()
-            _abandon(thread)
-            for other, task in list(thread.waiting.items()):
-                if not other.done() and task is not blocker:
-                    other.set_exception(_held_up())
-        return blocker is not None and thread.waiting.get(future) is blocker
-
-
-def _held_up() -> Unavailable:
-    return Unavailable("Another run blocked the agent's event loop. Make the agent a plain function, or await its I/O.")

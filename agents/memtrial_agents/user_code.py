@@ -1,8 +1,6 @@
 """Loading a user's Python functions, and calling them where they cannot hold up the trial."""
 
-import importlib
 import inspect
-import sys
 import traceback
 from collections.abc import Callable
 from functools import reduce
@@ -10,19 +8,19 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from memtrial_agents.threads import AgentLoop, DaemonThreads
+from memtrial_agents.agent_loop import AgentLoop
+from memtrial_agents.threads import DaemonThreads
+from memtrial_agents.user_modules import UserModules
 from memtrial_memory import InputError
 from memtrial_memory.errors import did_you_mean
-from memtrial_memory.hashing import content_hash
 
 
 class UserCode:
     """Closing it unloads the user's modules, so that a notebook's next trial runs them as they are then."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._added_paths: list[str] = []
-        self._modules_before = set(sys.modules)
+        self._folder = folder.absolute()
+        self.modules = UserModules(self._folder)
         self._threads = DaemonThreads()
         self._loop = AgentLoop()
 
@@ -53,49 +51,17 @@ class UserCode:
     def close(self) -> None:
         self._threads.close()
         self._loop.close()
-        for name in set(sys.modules) - self._modules_before:
-            if self._is_users(name):
-                del sys.modules[name]
-        for path in self._added_paths:
-            if path in sys.path:
-                sys.path.remove(path)
+        self.modules.close()
 
     def _module(self, location: str) -> ModuleType:
         path = self._folder / location
         if location.endswith(".py") and not path.is_file():
             raise InputError(f"{path} does not exist. A target's path starts from the suite file's folder.")
-        self._search(self._folder)
         try:
-            return self._module_from_file(path) if location.endswith(".py") else importlib.import_module(location)
+            return self.modules.load(location)
         except (Exception, SystemExit) as error:
-            raise InputError(f"Cannot load {location}: {describe_exception(error)}") from None
-
-    def _module_from_file(self, path: Path) -> ModuleType:
-        self._search(path.parent)
-        name = f"_agent_{content_hash(str(path.resolve()))[:8]}"
-        if name not in sys.modules:
-            module = sys.modules[name] = ModuleType(name)
-            module.__file__ = str(path)
-            try:
-                # From the source, because cached bytecode can miss an edit made within the same second.
-                exec(compile(path.read_bytes(), path, "exec"), vars(module))
-            except BaseException:
-                del sys.modules[name]
-                raise
-        return sys.modules[name]
-
-    def _search(self, folder: Path) -> None:
-        if str(folder) not in self._added_paths:
-            self._added_paths.append(str(folder))
-            sys.path.insert(0, str(folder))
-            importlib.invalidate_caches()
-
-    def _is_users(self, name: str) -> bool:
-        """Whether the module was found through one of the folders that were added to the path."""
-        package = name.partition(".")[0]
-        file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__") or ""
-        homes = (str(Path(folder, package)) for folder in self._added_paths)
-        return bool(self._added_paths) and (name.startswith("_agent_") or file.startswith(tuple(homes)))
+            hint = '\nName a file in a package as "package.module:function".' if "relative import" in str(error) else ""
+            raise InputError(f"Cannot load {location}: {describe_exception(error)}{hint}") from None
 
 
 def describe_exception(error: BaseException) -> str:

@@ -12,7 +12,7 @@ from urllib.request import getproxies_environment, proxy_bypass
 
 import aiohttp
 
-from memtrial_agents.protocol import MAX_REPLY_BYTES, Crash, Refused, Unavailable
+from memtrial_agents.protocol import MAX_REPLY_BYTES, Refused, Unavailable, reply_too_large
 from memtrial_memory import InputError
 from memtrial_memory.errors import excerpt
 
@@ -25,6 +25,8 @@ _REFUSALS = {
     403: "Check the key and what it is allowed to do.",
     404: "Check the address and the model's name.",
     405: "Check the address.",
+    407: "Check the proxy's settings.",
+    415: "The service must accept JSON.",
 }
 
 
@@ -80,7 +82,7 @@ class Endpoint:
         except aiohttp.ClientSSLError as error:
             raise Refused(f"No secure connection to {self._host}: {error}") from None
         except (aiohttp.ClientError, OSError) as error:
-            raise Unavailable(f"No answer from {self._host}: {error or type(error).__name__}") from None
+            raise Unavailable(f"No answer from {self._host}: {str(error) or type(error).__name__}") from None
         _raise_for_status(response, retry_after)
         return response
 
@@ -98,8 +100,13 @@ async def _read(answer: aiohttp.ClientResponse) -> str:
     while chunk := await answer.content.readany():
         data += chunk
         if len(data) > MAX_REPLY_BYTES:
-            raise Crash(f"The reply is over the limit of {MAX_REPLY_BYTES:,} bytes.")
-    return data.decode("utf-8-sig", errors="replace")
+            if answer.status < 300:
+                raise reply_too_large()
+            return "(a long error page)"  # its status still says whose fault it is
+    try:
+        return data.decode(answer.charset or "utf-8", errors="replace").removeprefix("\ufeff")
+    except LookupError:
+        return data.decode("utf-8-sig", errors="replace")
 
 
 def _raise_for_status(response: Response, retry_after: float | None) -> None:

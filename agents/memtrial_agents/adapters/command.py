@@ -1,23 +1,25 @@
 """An agent that is a program: the request on standard input, the reply on standard output, and no shell."""
 
 import asyncio
+import errno
 import json
 import os
 import shutil
 import signal
 import sys
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 from memtrial_agents.adapters.wire import reply_from_text, request_json
 from memtrial_agents.config import CommandConfig
-from memtrial_agents.protocol import MAX_REPLY_BYTES, Crash, Refused, Reply, Request, Unavailable
+from memtrial_agents.protocol import MAX_REPLY_BYTES, Crash, Refused, Reply, Request, Unavailable, reply_too_large
 from memtrial_agents.secrets import resolve_all
 from memtrial_memory import InputError
 
 _TEMPORARY_FAILURE = 75  # EX_TEMPFAIL in sysexits.h
 _KEPT_ERROR_BYTES = 64_000
 _DRAIN_SECONDS = 1
+_OUT_OF_RESOURCES = (errno.EAGAIN, errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 
 
 class _Child(asyncio.SubprocessProtocol):
@@ -28,10 +30,12 @@ class _Child(asyncio.SubprocessProtocol):
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         if fd != 1:
-            self.stderr = (self.stderr + data)[-_KEPT_ERROR_BYTES:]
+            self.stderr += data
+            if len(self.stderr) > _KEPT_ERROR_BYTES:  # whole lines go, since half a secret could not be blanked
+                self.stderr = self.stderr[-_KEPT_ERROR_BYTES // 2 :].partition(b"\n")[2]
         elif len(self.stdout) <= MAX_REPLY_BYTES:
             self.stdout += data
-        else:
+        if len(self.stdout) > MAX_REPLY_BYTES:
             self.ended.set()
 
     def process_exited(self) -> None:
@@ -43,7 +47,7 @@ class _Child(asyncio.SubprocessProtocol):
 
 class CommandAdapter:
     def __init__(self, config: CommandConfig, folder: Path) -> None:
-        self._folder = folder
+        self._folder = folder.absolute()
         self._environment = {**os.environ, **resolve_all(config.env)}
         self._command = [_find_program(config.command[0], folder, self._environment), *config.command[1:]]
 
@@ -58,7 +62,10 @@ class CommandAdapter:
                 start_new_session=True,  # a process group of its own, so that its children can be ended with it
             )
         except OSError as error:
-            raise Refused(f"Cannot start {self._command[0]}: {error.strerror}. A script needs a #! line.") from None
+            problem = f"Cannot start {self._command[0]}: {error.strerror}."
+            if error.errno in _OUT_OF_RESOURCES:
+                raise Unavailable(problem, throttled=True) from None
+            raise Refused(f"{problem} A script needs a #! line that names a program, and Unix line ends.") from None
         try:
             stdin = transport.get_pipe_transport(0)
             assert isinstance(stdin, asyncio.WriteTransport)
@@ -67,9 +74,9 @@ class CommandAdapter:
             await child.ended.wait()
         finally:
             _kill_group(transport)
-            with suppress(TimeoutError):
-                await asyncio.wait_for(child.drained.wait(), _DRAIN_SECONDS)
-            transport.close()
+            with closing(transport), suppress(TimeoutError):
+                async with asyncio.timeout(_DRAIN_SECONDS):
+                    await child.drained.wait()
         return _reply(child, transport.get_returncode())
 
     async def close(self) -> None:
@@ -78,9 +85,10 @@ class CommandAdapter:
 
 def _reply(child: _Child, exit_code: int | None) -> Reply:
     if len(child.stdout) > MAX_REPLY_BYTES:
-        raise Crash(f"The reply is over the limit of {MAX_REPLY_BYTES:,} bytes.")
+        raise reply_too_large()
     if exit_code:
-        message = f"Exit code {exit_code}.\n{child.stderr.decode(errors='replace').strip()}".strip()
+        how = f"Exit code {exit_code}" if exit_code > 0 else f"Ended by signal {-exit_code}"
+        message = f"{how}.\n{child.stderr.decode(errors='replace').strip()}".strip()
         raise Unavailable(message) if exit_code == _TEMPORARY_FAILURE else Crash(message)
     return reply_from_text(child.stdout.decode("utf-8-sig", errors="replace"))
 

@@ -8,19 +8,20 @@ from memtrial_agents.config import HttpConfig
 from memtrial_agents.paths import follow
 from memtrial_agents.protocol import Crash, Reply, Request
 from memtrial_agents.secrets import resolve, resolve_all
-from memtrial_agents.template import fill
+from memtrial_agents.template import fill, with_secrets
 from memtrial_agents.web import Endpoint
 
 
 class HttpAdapter:
     def __init__(self, config: HttpConfig) -> None:
         self._config = config
+        self._body = with_secrets(config.body)
         self._endpoint = Endpoint(resolve(config.url), resolve_all(config.headers))
 
     async def call(self, request: Request) -> Reply:
         body: Any = request_json(request)
-        if self._config.body is not None:
-            body = fill(self._config.body, body)
+        if self._body is not None:
+            body = fill(self._body, body)
         response = await self._endpoint.post(body, request.traceparent)
         if response.status >= 400:
             raise Crash(response.summary)

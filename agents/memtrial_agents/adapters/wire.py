@@ -2,14 +2,19 @@
 
 import dataclasses
 import json
+import os
 from typing import Any
 
-from memtrial_agents.protocol import Reply, Request
+from memtrial_agents.protocol import Refused, Reply, Request
 
 _REPLY_FIELDS = {field.name for field in dataclasses.fields(Reply)}
 
 
 def request_json(request: Request) -> dict[str, Any]:
+    try:
+        store = json.loads(json.dumps(request.store, default=os.fspath))
+    except (TypeError, ValueError):
+        raise Refused("For a command or HTTP agent, setup must return a path or what JSON can hold.") from None
     return {
         "case": dict(request.case),
         "memory": request.memory,
@@ -18,7 +23,7 @@ def request_json(request: Request) -> dict[str, Any]:
             for entry in request.entries
         ],
         "seed": request.seed,
-        "store": request.store,
+        "store": store,
         "traceparent": request.traceparent,
     }
 

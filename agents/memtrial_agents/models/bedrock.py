@@ -1,10 +1,9 @@
 """Amazon Bedrock, through boto3's Converse."""
 
-import asyncio
 import json
+import os
 import re
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import boto3
@@ -13,8 +12,9 @@ from botocore.config import Config
 
 from memtrial_agents.config import BedrockModelConfig
 from memtrial_agents.models import Question, Tool
-from memtrial_agents.models.rejections import rejection
+from memtrial_agents.models.rejections import is_about_the_content, rejection
 from memtrial_agents.protocol import Crash, Refused, Reply, ToolCall, Unavailable
+from memtrial_agents.threads import DaemonThreads
 from memtrial_memory import InputError, MemtrialError
 
 # Bedrock reserves quota for the most that a reply could take, so a limit is always sent.
@@ -23,7 +23,7 @@ _ANSWER_TOOL = "answer"
 # Models differ in what they take, and new ones keep arriving, so "auto" tries these in order rather than keep a list.
 _WAYS = ("schema", "tool", "none")
 _LACKS_THE_WAY = {
-    "schema": re.compile(r"output_?config|output.format|textFormat|json.schema|structured output", re.I),
+    "schema": re.compile(r"output_?config|output.format|textFormat|schema|structured output", re.I),
     "tool": re.compile(r"tool", re.I),
 }
 _SPENT_QUOTA = re.compile(r"per day|daily", re.I)
@@ -34,10 +34,11 @@ def bedrock_client(region: str | None, profile: str | None, connections: int, ti
     config = Config(
         max_pool_connections=connections, retries={"total_max_attempts": 1}, connect_timeout=10, read_timeout=timeout
     )
+    region = region or os.environ.get("AWS_REGION") or None
     try:
         return boto3.Session(profile_name=profile, region_name=region).client("bedrock-runtime", config=config)
     except exceptions.NoRegionError:
-        raise InputError('Bedrock needs a region. Write region = "us-east-1", or set AWS_DEFAULT_REGION.') from None
+        raise InputError('Bedrock needs a region. Write region = "us-east-1", or set AWS_REGION.') from None
     except (exceptions.BotoCoreError, ValueError) as error:
         raise InputError(f"Cannot set up Bedrock: {error}") from None
 
@@ -66,7 +67,7 @@ class BedrockModel:
     def __init__(self, config: BedrockModelConfig, concurrency: int, timeout: float) -> None:
         self._config = config
         self._client = bedrock_client(config.region, config.profile, concurrency, timeout)
-        self._threads = ThreadPoolExecutor(concurrency, "memtrial-bedrock")
+        self._threads = DaemonThreads()
         self._way = _WAYS[0] if config.structured == "auto" else config.structured
         self._has_answered = False
 
@@ -74,8 +75,7 @@ class BedrockModel:
         way = self._way if question.schema else "none"
         request = self._request(question, way)
         try:
-            loop = asyncio.get_running_loop()
-            response = await loop.run_in_executor(self._threads, lambda: self._client.converse(**request))
+            response = await self._threads.run(lambda: self._client.converse(**request))
         except (exceptions.BotoCoreError, exceptions.ClientError) as error:
             if not self._can_fall_back(way, str(error)):
                 raise bedrock_failure(error, self._has_answered) from None
@@ -83,22 +83,23 @@ class BedrockModel:
                 self._way = _WAYS[_WAYS.index(way) + 1]
             return await self.ask(question)
         self._has_answered = True
-        return self._reply(response, way)
+        return self._reply(response, forced=way == "tool" and not question.tools)
 
     async def close(self) -> None:
-        self._threads.shutdown(wait=False, cancel_futures=True)
+        self._threads.close()
         self._client.close()
 
     def _can_fall_back(self, way: str, error: str) -> bool:
         unsettled = self._config.structured == "auto" and way != "none" and (self._way != way or not self._has_answered)
-        return unsettled and "ValidationException" in error and bool(_LACKS_THE_WAY[way].search(error))
+        is_invalid = "ValidationException" in error and not is_about_the_content(error)
+        return unsettled and is_invalid and bool(_LACKS_THE_WAY[way].search(error))
 
     def _request(self, question: Question, way: str) -> dict[str, Any]:
         config = self._config
         sampling = {"temperature": config.temperature, "topP": config.top_p}
         request: dict[str, Any] = {
             "modelId": config.model,
-            "system": [{"text": question.system}],
+            "system": [{"text": question.system}] if question.system.strip() else [],
             "messages": [{"role": "user", "content": [{"text": question.user}]}],
             "inferenceConfig": {"maxTokens": config.max_tokens or _DEFAULT_MAX_TOKENS}
             | {name: value for name, value in sampling.items() if value is not None},
@@ -115,13 +116,13 @@ class BedrockModel:
             request["toolConfig"] = {"tools": [_tool_spec(answer)], "toolChoice": {"tool": {"name": _ANSWER_TOOL}}}
         return request
 
-    def _reply(self, response: Mapping[str, Any], way: str) -> Reply:
+    def _reply(self, response: Mapping[str, Any], forced: bool) -> Reply:
         blocks = response.get("output", {}).get("message", {}).get("content", [])
         calls = [
             ToolCall(block["toolUse"]["name"], block["toolUse"]["input"]) for block in blocks if "toolUse" in block
         ]
-        answers = [call for call in calls if way == "tool" and call.name == _ANSWER_TOOL]
-        texts = [json.dumps(call.arguments) for call in answers] or [
+        answers = [call for call in calls if forced and call.name == _ANSWER_TOOL]
+        texts = [json.dumps(call.arguments, ensure_ascii=False) for call in answers[:1]] or [
             block["text"] for block in blocks if "text" in block
         ]
         thoughts = (block.get("reasoningContent", {}).get("reasoningText", {}).get("text", "") for block in blocks)

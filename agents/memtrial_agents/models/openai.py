@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from memtrial_agents.config import OpenAIModelConfig
 from memtrial_agents.models import Question
-from memtrial_agents.models.rejections import rejection
+from memtrial_agents.models.rejections import is_about_the_content, rejection
 from memtrial_agents.protocol import Refused, Reply, ToolCall, Unavailable
 from memtrial_agents.secrets import resolve, resolve_all
 from memtrial_agents.web import Endpoint, is_loopback
@@ -47,14 +47,21 @@ class OpenAIModel:
             reply = self._reply(response.text)
             self._has_answered = True
             return reply
-        unsupported = {name for name in self._droppable & body.keys() if _OPTIONAL_FIELDS[name].search(response.text)}
-        if unsupported and not self._has_answered:  # settled before the first answer, so both arms are asked alike
-            self._dropped |= unsupported
+        if self._adapt(body, response.text):
             return await self.ask(question)
         raise rejection(response.summary, self._has_answered)
 
     async def close(self) -> None:
         await self._endpoint.close()
+
+    def _adapt(self, body: dict[str, Any], error: str) -> bool:
+        """Leave out what the server lacks, and say whether this request would now be sent differently."""
+        if not self._has_answered and not is_about_the_content(error):  # settled early, so both arms are asked alike
+            self._dropped |= {name for name in self._droppable & body.keys() if _OPTIONAL_FIELDS[name].search(error)}
+            if "max_completion_tokens" in error:
+                self._limit_field = "max_completion_tokens"
+        renamed = "max_tokens" in body and self._limit_field != "max_tokens"
+        return renamed or bool(self._dropped & body.keys())
 
     def _body(self, question: Question) -> dict[str, Any]:
         config = self._config
@@ -64,7 +71,7 @@ class OpenAIModel:
             "temperature": config.temperature,
             "top_p": config.top_p,
             self._limit_field: config.max_tokens,
-            "seed": question.seed,
+            "seed": None if question.seed is None else question.seed % 2**31,  # some servers take no more
         }
         if question.schema and config.structured != "none":
             schema = {"name": "answer", "strict": True, "schema": question.schema}
@@ -103,11 +110,7 @@ class OpenAIModel:
 
 
 def _tool_call(function: dict[str, Any]) -> ToolCall:
-    arguments = function.get("arguments") or {}
-    try:
-        return ToolCall(function["name"], json.loads(arguments) if isinstance(arguments, str) else arguments)
-    except ValueError:
-        return ToolCall(function["name"], {"unparsed": arguments})
+    return ToolCall.parse(function["name"], function.get("arguments"))
 
 
 def _api_key(config: OpenAIModelConfig, base: str) -> str | None:

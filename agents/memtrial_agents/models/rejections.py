@@ -11,8 +11,12 @@ _ABOUT_THE_CONTENT = re.compile(
 )
 
 
+def is_about_the_content(message: str) -> bool:
+    return bool(_ABOUT_THE_CONTENT.search(message))
+
+
 def rejection(message: str, has_answered: bool) -> Crash | Refused:
     """A memory can overflow the context or trip a filter, which is harm. A wrong setting fails from the first call."""
-    if has_answered or _ABOUT_THE_CONTENT.search(message):
+    if has_answered or is_about_the_content(message):
         return Crash(message)
-    return Refused(f"The model rejects the request. Check its name and settings. {message}")
+    return Refused(f'The model rejects the request. Check its name and settings, or try structured = "none". {message}')
