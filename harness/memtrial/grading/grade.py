@@ -1,0 +1,83 @@
+"""A reply's answer, and which of its fields are wrong."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from memtrial.grading.extract import Repeated, json_objects
+from memtrial.grading.fields import TOOL_CALLS, Field
+from memtrial.grading.values import NotAValueError, Value, matches, read_value, show_value
+from memtrial_agents.paths import follow
+from memtrial_memory.errors import excerpt
+
+Expected = Mapping[str, Sequence[Value]]
+"""The accepted values of each graded field."""
+
+
+@dataclass(frozen=True, slots=True)
+class Invalid:
+    """What a reply gave where a value should be."""
+
+    given: str
+    why: str
+
+
+Answer = Mapping[str, Value | Invalid]
+
+
+def read_answer(fields: Sequence[Field], reply: str, tool_calls: str = "") -> Answer | None:
+    """Each field's value, or None if the reply holds no answer at all."""
+    objects = json_objects(reply)
+    documents = [found for found in objects if any(follow(found, field.steps[0]) for field in fields)] or objects[:1]
+    calls = [{TOOL_CALLS: json.loads(tool_calls)}] if tool_calls else documents or [{}]
+    if not documents and not any(field.grades_tool_calls for field in fields):
+        return None
+    return {field.name: _read_field(field, calls if field.grades_tool_calls else documents) for field in fields}
+
+
+def wrong_fields(fields: Sequence[Field], expected: Expected, answer: Answer | None) -> int:
+    """A bit for each graded field that is wrong, in the order of `fields`. Zero is a pass."""
+    wrong = 0
+    for index, field in enumerate(fields):
+        if field.name in expected and (
+            answer is None or not _is_right(field, answer[field.name], expected[field.name])
+        ):
+            wrong |= 1 << index
+    return wrong
+
+
+def show_actual(actual: Value | Invalid) -> str:
+    return actual.given if isinstance(actual, Invalid) else show_value(actual)
+
+
+def _is_right(field: Field, actual: Value | Invalid, accepted: Sequence[Value]) -> bool:
+    return not isinstance(actual, Invalid) and any(matches(field, actual, value) for value in accepted)
+
+
+def _read_field(field: Field, documents: Sequence[Any]) -> Value | Invalid:
+    if not documents:
+        return Invalid("", "The reply holds no JSON object.")
+    given = [found for document in documents for found in _candidates(field, document)] or [None]
+    values: list[Value] = []
+    for raw in given:
+        try:
+            values.append(read_value(field, raw))
+        except NotAValueError as error:
+            return Invalid(excerpt(raw if isinstance(raw, str) else json.dumps(raw, default=repr)), str(error))
+    if not all(matches(field, value, values[0]) for value in values):
+        shown = dict.fromkeys(show_value(value) or "no value" for value in values)
+        return Invalid(excerpt(" or ".join(shown)), "The reply gives more than one answer.")
+    return values[0]
+
+
+def _candidates(field: Field, document: Any) -> list[Any]:
+    pending, found = follow(document, field.location), []
+    while pending:
+        raw = pending.pop()
+        if isinstance(raw, Repeated):
+            pending.extend(raw.values)
+        else:
+            found.append(raw)
+    found.reverse()
+    return [found] if field.type == "set" and "*" in field.steps else found

@@ -1,0 +1,77 @@
+"""A suite: a memtrial.toml with its cases, agents and answer keys, read and checked."""
+
+import os
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from memtrial.files.tables import Table, read_table
+from memtrial.location import SUITE_FILE
+from memtrial.suite.agents import Agent, read_agent
+from memtrial.suite.cases import Cases, read_cases
+from memtrial.suite.config import SuiteSettings
+from memtrial.suite.file import read_settings
+from memtrial.suite.keys import AnswerKey, key_columns, read_key
+from memtrial.suite.problems import Problems
+
+__all__ = ["Suite", "load_suite", "suite_file"]
+
+
+@dataclass(frozen=True)
+class Suite:
+    path: Path
+    settings: SuiteSettings
+    cases: Cases
+    agents: dict[str, Agent]
+    keys: dict[str, AnswerKey]
+    """By agent."""
+    warnings: tuple[str, ...]
+
+
+def suite_file(path: str | os.PathLike[str]) -> Path:
+    """A folder stands for the memtrial.toml in it."""
+    absolute = Path(path).absolute()
+    return absolute / SUITE_FILE if absolute.is_dir() else absolute
+
+
+def load_suite(path: str | os.PathLike[str]) -> Suite:
+    """Raises a SuiteError that lists everything that is wrong."""
+    file = suite_file(path)
+    settings = read_settings(file)
+    problems = Problems()
+    expect = [settings.columns.get(name, name) for name in (settings.id_column, "id", *settings.fields)]
+
+    @cache
+    def table_at(resolved: Path, sheet: str | None) -> Table:
+        return read_table(resolved, sheet=sheet, expect=expect)
+
+    cases_file = (file.parent / settings.cases).resolve()
+    key_tables: dict[str, Table] = {}
+    for name, agent in settings.agents.items():
+        key_file = (file.parent / agent.answer_key).resolve()
+        with problems.gathering():
+            key_tables[name] = table_at(key_file, agent.sheet or (settings.sheet if key_file == cases_file else None))
+    cases = None
+    with problems.gathering():
+        table = table_at(cases_file, settings.sheet)
+        shared = any(key_table == table for key_table in key_tables.values())
+        cases = read_cases(table, settings, key_columns(table, settings).values() if shared else (), problems)
+        if settings.date_column:
+            cases.column(settings.date_column, "date_column")
+
+    agents: dict[str, Agent] = {}
+    keys: dict[str, AnswerKey] = {}
+    for name, key_table in key_tables.items() if cases else ():
+        with problems.gathering():
+            assert cases is not None
+            keys[name] = read_key(key_table, settings, cases, problems)
+            agents[name] = read_agent(name, settings.agents[name], keys[name], cases, file.parent)
+    problems.raise_errors()
+    assert cases is not None
+    graded = {field.name for key in keys.values() for field in key.fields}
+    problems.warnings += (
+        f'The field "{name}" is in no answer key, so it is not graded.'
+        for name in settings.fields
+        if name not in graded
+    )
+    return Suite(file, settings, cases, agents, keys, tuple(dict.fromkeys(problems.warnings)))
