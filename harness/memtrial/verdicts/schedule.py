@@ -1,0 +1,183 @@
+"""Which runs a trial needs next. It makes no calls: the runner and the simulations feed it outcomes alike.
+
+The stages are screening, confirming the suspects on fresh pairs, and the whole-suite test. Given the same outcomes it
+asks for the same runs in whatever order they finish, which is what lets a trial resume by replaying the store.
+"""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from memtrial.verdicts.case import CaseState, Outcome, Rules, Subject
+from memtrial.verdicts.sign_flip import sign_flip_p
+from memtrial.verdicts.words import ARMS, Arm, Phase
+
+# The two shares of the 5% promise. Help has a budget of its own, the size of the first.
+CASE_BUDGET = 0.04
+SUITE_BUDGET = 0.01
+
+
+class Call(NamedTuple):
+    subject: int
+    """An index into the schedule's subjects."""
+    phase: Phase
+    number: int
+    arm: Arm
+
+
+class Schedule:
+    """Take calls from `ready`, and `record` each one's outcome, until none is `waiting`.
+
+    `stored` supplies the outcomes that need no call. With `eager`, suspects are confirmed during screening, against a
+    threshold that counts every unscreened case as a suspect too. That finds harm sooner, for a few more pairs.
+    """
+
+    def __init__(
+        self,
+        subjects: Sequence[Subject],
+        rules: Rules,
+        stored: Callable[[Call], Outcome | None] = lambda call: None,
+        eager: bool = False,
+    ) -> None:
+        self.rules = rules
+        self.cases = [CaseState(subject) for subject in subjects]
+        self.ready: dict[str, deque[Call]] = {subject.agent: deque() for subject in subjects}
+        self.waiting = 0
+        self.found_harm = False
+        self.alarms: list[str] = []
+        self.suite_p: dict[str, float] = {}
+        self._stored = stored
+        self._rechecked: set[str] = set()
+        self._confirming = False
+        self._suspects: list[int] = []
+        self._harm_suspects = self._help_suspects = 0
+        affected = [index for index, subject in enumerate(subjects) if subject.affected]
+        self._unscreened = len(affected)
+        for index in affected:
+            self._advance(index)
+        if eager:
+            self._start_confirming()
+        self._next_stage()
+
+    @property
+    def harm_threshold(self) -> float:
+        return max(self._harm_suspects + self._unscreened, 1) / CASE_BUDGET
+
+    @property
+    def help_threshold(self) -> float:
+        return max(self._help_suspects + self._unscreened, 1) / CASE_BUDGET
+
+    def record(self, call: Call, outcome: Outcome) -> None:
+        case = self.cases[call.subject]
+        case.record(call.phase, call.arm, outcome)
+        case.waiting -= 1
+        self.waiting -= 1
+        if not case.waiting:
+            self._advance(call.subject)
+            self._next_stage()
+
+    def is_harmed(self, case: CaseState) -> bool:
+        return case.harm is not None and (not self.rules.confirm or case.harm.is_confirmed(self.harm_threshold))
+
+    def is_helped(self, case: CaseState) -> bool:
+        return case.help is not None and (not self.rules.confirm or case.help.is_confirmed(self.help_threshold))
+
+    def _advance(self, index: int) -> None:
+        """Ask for a case's next runs, going on for as long as they are already stored."""
+        case = self.cases[index]
+        while not case.waiting and not case.missing and (step := self._next_step(index)):
+            self._ask(index, *step)
+
+    def _next_step(self, index: int) -> tuple[Phase, range] | None:
+        case = self.cases[index]
+        if Phase.RECHECK in case.runs:
+            left = case.screening_left(Phase.RECHECK, self.rules)
+            return (Phase.RECHECK, left) if left else None
+        if not case.screened:
+            if left := case.screening_left(Phase.SCREEN, self.rules):
+                return Phase.SCREEN, left
+            if case.control_crashes:
+                return None
+            self._finish_screening(index)
+        if not (case.harm or case.help):
+            return None
+        case.weigh_last_pair()
+        self.found_harm |= case.subject.reviewed and self.is_harmed(case)
+        if self._confirming and case.needs_pair(self.harm_threshold, self.help_threshold):
+            return Phase.CONFIRM, range(case.weighed, case.weighed + 1)
+        return None
+
+    def _finish_screening(self, index: int) -> None:
+        case = self.cases[index]
+        case.name_suspects(self.rules)
+        self._unscreened -= 1
+        self._harm_suspects += case.harm is not None
+        self._help_suspects += case.help is not None
+        if case.harm or case.help:
+            self._suspects.append(index)
+
+    def _ask(self, index: int, phase: Phase, numbers: range) -> None:
+        case = self.cases[index]
+        queue = self.ready[case.subject.agent]
+        for number in numbers:
+            # Neither arm always goes first, so a drift in the provider falls on both alike.
+            for arm in ARMS[:: -1 if (index + number) % 2 else 1]:
+                call = Call(index, phase, number, arm)
+                if outcome := self._stored(call):
+                    case.record(phase, arm, outcome)
+                    continue
+                case.waiting += 1
+                self.waiting += 1
+                if phase is Phase.CONFIRM or numbers.start:  # finish what is started before starting more
+                    queue.appendleft(call)
+                else:
+                    queue.append(call)
+
+    def _start_confirming(self) -> None:
+        self._confirming = self.rules.confirm
+        for index in self._suspects:
+            self._advance(index)
+
+    def _next_stage(self) -> None:
+        if not self.waiting and not self._confirming:
+            self._start_confirming()
+        if not self.waiting:
+            self._test_suites()
+
+    def _test_suites(self) -> None:
+        self.found_harm = any(case.subject.reviewed and self.is_harmed(case) for case in self.cases)
+        self.alarms = [agent for agent in self.ready if self._raises_alarm(agent)]
+
+    def _raises_alarm(self, agent: str) -> bool:
+        # Cases confirmed as helped are left out, or a few fixes would hide a thin harm to all the rest.
+        tested = [
+            index
+            for index, case in enumerate(self.cases)
+            if case.subject.agent == agent and case.screened and case.subject.reviewed
+            if not (self.rules.confirm and self.is_helped(case))
+        ]
+        if agent not in self._rechecked:
+            if not self._drops_too_much(agent, tested, Phase.SCREEN):
+                return False
+            screening = (self.cases[index].pairs(Phase.SCREEN).values() for index in tested)
+            reused = any(outcome.reused for pairs in screening for outcomes in pairs for outcome in outcomes)
+            if not reused or not self.rules.confirm:
+                return True
+            if self.found_harm:  # the gate fails already, and reused runs never convict
+                del self.suite_p[agent]
+                return False
+            self._recheck(agent, tested)
+        if any(self.cases[index].waiting for index in tested):
+            return False
+        return self._drops_too_much(agent, [index for index in tested if not self.cases[index].missing], Phase.RECHECK)
+
+    def _recheck(self, agent: str, tested: Sequence[int]) -> None:
+        self._rechecked.add(agent)
+        del self.suite_p[agent]
+        for index in tested:
+            self.cases[index].pairs(Phase.RECHECK)
+            self._advance(index)
+
+    def _drops_too_much(self, agent: str, tested: Sequence[int], phase: Phase) -> bool:
+        self.suite_p[agent] = sign_flip_p(self.cases[index].drop(phase) for index in tested)
+        return self.suite_p[agent] <= SUITE_BUDGET / len(self.ready)

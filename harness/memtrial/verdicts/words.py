@@ -1,0 +1,54 @@
+"""The names of arms, phases, verdicts, reasons and gates."""
+
+from enum import StrEnum
+
+
+class Arm(StrEnum):
+    CONTROL = "control"
+    TREATMENT = "treatment"
+
+
+class Phase(StrEnum):
+    SCREEN = "screen"
+    CONFIRM = "confirm"
+    RECHECK = "recheck"  # screening again, for a whole-suite alarm that rested on reused runs
+
+
+class Status(StrEnum):
+    """How a run ended. Only a missing run is neither right nor wrong."""
+
+    ANSWERED = "answered"
+    MALFORMED = "malformed"
+    CRASHED = "crashed"
+    MISSING = "missing"
+
+
+class Verdict(StrEnum):
+    HARMED = "harmed"
+    INCONCLUSIVE = "inconclusive"
+    HELPED = "helped"
+    NO_CHANGE = "no_change"
+
+
+class Reason(StrEnum):
+    CONFIRMED = "confirmed"
+    UNCONFIRMED = "unconfirmed"
+    STABLE = "stable"
+    FLAKY = "flaky"
+    UNAFFECTED = "unaffected"
+    STILL_WRONG = "still_wrong"
+    BASELINE_WRONG = "baseline_wrong"
+    NOISY = "noisy"
+    UNREVIEWED = "unreviewed"
+    ERRORS = "errors"
+    BUDGET = "budget"
+
+
+class Gate(StrEnum):
+    PASS = "pass"
+    FAIL = "fail"
+    UNDECIDED = "undecided"
+
+
+ARMS = (Arm.CONTROL, Arm.TREATMENT)
+UNFINISHED = (Reason.ERRORS, Reason.BUDGET)
