@@ -1,1 +1,35 @@
 """Test a change to agent memory before it ships."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from memtrial.api import estimate, load, run
+    from memtrial.trials.trial import Trial
+    from memtrial_agents import Reply, Request, ToolCall, Unavailable
+    from memtrial_memory import InputError, MemtrialError
+
+__all__ = [
+    "InputError",
+    "MemtrialError",
+    "Reply",
+    "Request",
+    "ToolCall",
+    "Trial",
+    "Unavailable",
+    "estimate",
+    "load",
+    "run",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # Each name is imported on first use, so that `memtrial --help` and an agent's own imports stay quick.
+    for home in ("memtrial_memory", "memtrial_agents", "memtrial.api") if name in __all__ else ():
+        if hasattr(module := import_module(home), name):
+            return getattr(module, name)
+    raise AttributeError(f"module 'memtrial' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -3,6 +3,7 @@
 import io
 import os
 import pkgutil
+import signal
 import sys
 import threading
 import traceback
@@ -42,6 +43,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")  # a narrow terminal encoding must not fail the gate
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cancelled CI job cleans up as after Ctrl-C
     code = _exit_code()
     if any(thread.name.startswith("memtrial-abandoned") for thread in threading.enumerate()):
         # An agent that never returned may hold threads which Python would wait for at exit.

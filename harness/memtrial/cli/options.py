@@ -24,3 +24,16 @@ def store_options(command: Command) -> Command:
     )
     namespace = click.option("--namespace", metavar="NAME", help='Default: MEMTRIAL_NAMESPACE, else "default".')
     return db(namespace(command))
+
+
+def call_options(command: Command) -> Command:
+    """Adds the options of `memtrial.trials.options.CallOptions`."""
+    concurrency = click.option(
+        "--concurrency", type=click.IntRange(1, 1000), metavar="N", help="Calls at a time. Default: 8 for each agent."
+    )
+    max_calls = click.option("--max-calls", type=click.IntRange(0), metavar="N", help="Stop after this many calls.")
+    max_cost = click.option(
+        "--max-cost", type=click.FloatRange(0), metavar="DOLLARS", help="Stop before spending more than this."
+    )
+    dask = click.option("--dask", metavar="ADDRESS", help="Make the calls on this Dask scheduler's workers.")
+    return concurrency(max_calls(max_cost(dask(command))))

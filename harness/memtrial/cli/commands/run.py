@@ -1,0 +1,54 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from memtrial.cli.options import GATE_EXIT_CODES, UNDECIDED, call_options, store_options, suite_argument
+from memtrial.cli.report_files import output_options, take_outputs, write_outputs
+
+
+@click.command()
+@suite_argument
+@click.option("--control", required=True, metavar="MEMORY", help="The memory as it is.")
+@click.option("--treatment", required=True, metavar="MEMORY", help="The memory with the edit.")
+@output_options
+@click.option("--quick", is_flag=True, help="Stop screening a case after two pairs that all agree.")
+@click.option("--confirm/--no-confirm", default=True, help="Without it, suspects are taken at their word.")
+@click.option("--fresh", is_flag=True, help="Start over: resume nothing and reuse nothing.")
+@click.option("--strict", is_flag=True, help="Leave the gate undecided if any case is noisy or unreviewed.")
+@click.option("--fail-fast", is_flag=True, help="Stop at the first confirmed harm.")
+@click.option("--dry-run", is_flag=True, help="Print the calls, cost and time that it would take, and make no call.")
+@click.option("--repetitions", type=click.IntRange(1, 100), metavar="N", help="Instead of the suite's.")
+@click.option("--agent", "agents", multiple=True, metavar="NAME", help="Only this agent. Can be repeated.")
+@click.option("--case", "cases", multiple=True, metavar="ID", help="Only this case. Can be repeated.")
+@click.option("--split", type=click.Choice(["dev", "holdout"]), help="Only the cases of this split.")
+@click.option("--run-unaffected", is_flag=True, help="Also run cases whose input is the same in both arms.")
+@call_options
+@store_options
+@click.pass_context
+def command(context: click.Context, /, suite: Path, dry_run: bool, **options: Any) -> None:
+    """Compare two memories, and say which cases the edit helped or harmed.
+
+    MEMORY is none, a file, a folder, git:REV:PATH, a ref, a version id, or now (the current beliefs).
+    The same command resumes an unfinished trial.
+
+    Exit codes: 0 the gate passed, 1 harm, 2 bad input, 3 undecided.
+    """
+    import memtrial
+    from memtrial.cli.output import say
+    from memtrial.cli.summary import print_estimate, print_trial
+    from memtrial.suite import suite_file
+
+    outputs = take_outputs(options)
+    if dry_run:
+        print_estimate(memtrial.estimate(suite, **options))
+        return
+    try:
+        trial = memtrial.run(suite, progress=True, **options)
+    except KeyboardInterrupt:
+        again = "The same command without --fresh" if options["fresh"] else "The same command"
+        say(f"\nInterrupted. Finished runs are stored. {again} resumes the trial.", err=True)
+        context.exit(UNDECIDED)
+    print_trial(trial)
+    write_outputs(trial, outputs, suite_file(suite).parent)
+    context.exit(GATE_EXIT_CODES[trial.gate])

@@ -1,0 +1,54 @@
+"""What the commands for cases and keys share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from memtrial.cli.output import say, warn
+
+if TYPE_CHECKING:
+    from memtrial.curation.output import Written
+    from memtrial.suite.config import SuiteSettings
+
+REVIEW_ADVICE = "It records what was said, right or wrong: check each row, then set its `reviewed` to yes."
+
+optional_suite = click.option(
+    "--suite",
+    type=click.Path(path_type=Path),
+    help="Its fields say how to read values. Default: memtrial.toml, if any.",
+)
+
+
+def optional_settings(suite: Path | None) -> "SuiteSettings | None":
+    from memtrial.suite import suite_file
+    from memtrial.suite.file import read_settings
+
+    file = suite_file(suite or ".")
+    return read_settings(file) if suite or file.exists() else None
+
+
+def pairs(separator: str) -> Callable[[click.Context, click.Parameter, tuple[str, ...]], dict[str, str]]:
+    """Reads a repeated NAME=VALUE option. The value is not quoted in the message, since it may be a secret."""
+
+    def parse(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+        split = [[part.strip() for part in text.split(separator, 1)] for text in given]
+        if not all(len(parts) == 2 and all(parts) for parts in split):
+            raise click.BadParameter(f"write it as {parameter.metavar}.")
+        return {parts[0]: parts[1] for parts in split}
+
+    return parse
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def tell(written: "Written", noun: str, next_step: str = "") -> None:
+    for warning in written.warnings:
+        warn(warning)
+    say(
+        f"Wrote {count(written.rows, noun)} to {written.name}. {next_step}".strip(),
+        err=written.name.startswith("/dev/"),
+    )

@@ -1,0 +1,107 @@
+"""A trial, or what one would take, in the terminal."""
+
+from memtrial.cli.output import print_table, say
+from memtrial.reports.numbers import dollars, duration, plural, whole
+from memtrial.reports.sentences import calls_summary, change_summary, what_changed
+from memtrial.reports.warnings import alerts, cautions
+from memtrial.trials.estimate import Estimate
+from memtrial.trials.trial import Trial
+from memtrial.verdicts.words import Gate, Verdict
+
+_COLOURS = {Gate.PASS: "green", Gate.FAIL: "red", Gate.UNDECIDED: "yellow"}
+_MOST_HARMED = 15
+_MOST_WARNINGS = 10
+
+
+def print_trial(trial: Trial) -> None:
+    say(trial.headline, colour=_COLOURS[trial.gate], bold=True)
+    for alert in alerts(trial):
+        say(f"WARNING: {alert}", colour="yellow", bold=True)
+    say()
+    print_table(
+        ["agent", *(verdict.replace("_", " ") for verdict in Verdict), "whole suite"],
+        [[agent, *counts.values(), _suite_test(trial, agent)] for agent, counts in trial.conclusion.counts.items()],
+    )
+    _print_harmed(trial)
+    _print_usage(trial)
+    say()
+    warnings = cautions(trial)
+    for warning in warnings[:_MOST_WARNINGS]:
+        say(f"Warning: {warning}", colour="yellow")
+    if len(warnings) > _MOST_WARNINGS:
+        say(f"The report has {plural(len(warnings) - _MOST_WARNINGS, 'more warning')}.", colour="yellow")
+    say(f"Trial {trial.id}. {change_summary(trial)} {calls_summary(trial)}")
+    if not trial.conclusion.finished:
+        say(f"To resume: {trial.head.invocation.command}")
+
+
+def print_estimate(estimate: Estimate) -> None:
+    say(
+        f"This would make {plural(estimate.calls, 'call')} in about {duration(estimate.seconds)}, at "
+        + ("an unknown cost." if estimate.cost is None else f"about {dollars(estimate.cost)}."),
+        bold=True,
+    )
+    say()
+    print_table(
+        ["agent", "cases", "unaffected", "runs stored", "calls", "cost", "time", "based on"],
+        [
+            [
+                agent.agent,
+                *map(whole, (agent.cases, agent.unaffected, agent.stored)),
+                whole(agent.calls) + (f" to {agent.most_calls:,}" if agent.most_calls > agent.calls else ""),
+                dollars(agent.cost),
+                duration(agent.seconds),
+                "its earlier runs" if agent.measured else "a guess of 2 s a call",
+            ]
+            for agent in estimate.agents
+        ],
+    )
+    say()
+    for warning in estimate.warnings:
+        say(f"Warning: {warning}", colour="yellow")
+    say("Each case that seems to have changed takes about 15 more calls to confirm, and at most 80. No call was made.")
+
+
+def _suite_test(trial: Trial, agent: str) -> str:
+    if agent not in trial.conclusion.suite_p:
+        return "not tested"
+    return f"worse (p = {trial.conclusion.suite_p[agent]:.1g})" if agent in trial.alarms else "no alarm"
+
+
+def _print_harmed(trial: Trial) -> None:
+    harmed = [case for case in trial.cases if case.verdict is Verdict.HARMED]
+    if not harmed:
+        return
+    say()
+    print_table(
+        ["harmed", "case", "right before", "after", "what changed"],
+        [
+            [
+                case.agent,
+                case.case,
+                *(f"{arm.passed}/{arm.runs}" for arm in (case.control, case.treatment)),
+                what_changed(case),
+            ]
+            for case in harmed[:_MOST_HARMED]
+        ],
+    )
+    if len(harmed) > _MOST_HARMED:
+        say(f"The report has the other {len(harmed) - _MOST_HARMED:,}.")
+
+
+def _print_usage(trial: Trial) -> None:
+    rows = [
+        [
+            agent,
+            arm,
+            f"{usage.passed:,}/{usage.runs:,}",
+            *(whole(usage.input_tokens), whole(usage.output_tokens), duration(usage.median_seconds)),
+            *(dollars(usage.cost), dollars(usage.cost_per_correct)),
+        ]
+        for agent, arms in trial.usage.items()
+        for arm, usage in arms.items()
+        if usage.input_tokens is not None or usage.output_tokens is not None or usage.cost is not None
+    ]
+    if rows:
+        say()
+        print_table(["agent", "arm", "right", "tokens in", "out", "median", "cost", "per correct"], rows)

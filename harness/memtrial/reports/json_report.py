@@ -1,0 +1,77 @@
+"""The JSON report, for scripts. Names are added to format 1, and never removed or changed."""
+
+import json
+from dataclasses import asdict
+from typing import Any
+
+from memtrial.trials.trial import CaseResult, Trial
+from memtrial_memory.clock import from_micros
+from memtrial_memory.version_diff import Change
+
+
+def render_json(trial: Trial) -> str:
+    # A line for each case keeps a large report small, and lets grep and diff work on it.
+    report = report_data(trial)
+    cases = ",\n".join(f"    {json.dumps(case, ensure_ascii=False)}" for case in report.pop("cases"))
+    return f'{json.dumps(report, indent=2, ensure_ascii=False)[:-2]},\n  "cases": [\n{cases}\n  ]\n}}\n'
+
+
+def report_data(trial: Trial) -> dict[str, Any]:
+    terms, undelivered = trial.plan.terms, set(map(id, trial.undelivered))
+    return {
+        "format": 1,
+        "trial": trial.id,
+        "suite": trial.plan.name,
+        "gate": trial.gate,
+        "headline": trial.headline,
+        "control": trial.control,
+        "treatment": trial.treatment,
+        "created": from_micros(trial.head.created_at).isoformat(timespec="seconds"),
+        "finished": trial.conclusion.finished,
+        "whole_suite": terms.all_agents and terms.all_cases,
+        "settings": {**asdict(terms.rules), "strict": terms.strict},
+        "command": trial.head.invocation.command,
+        "calls": trial.calls._asdict(),
+        "alarms": list(trial.alarms),
+        "warnings": list(trial.warnings),
+        "agents": {
+            agent: {
+                "verdicts": trial.conclusion.counts[agent],
+                "suite_p": trial.conclusion.suite_p.get(agent),
+                **{arm: asdict(usage) for arm, usage in arms.items()},
+            }
+            for agent, arms in trial.usage.items()
+        },
+        "changes": [_change(change, id(change) not in undelivered) for change in trial.changes],
+        "token_changes": [asdict(change) for change in trial.token_changes],
+        "cases": [_case(case) for case in trial.cases],
+    }
+
+
+def _change(change: Change, delivered: bool) -> dict[str, Any]:
+    return {
+        "kind": change.kind,
+        "key": change.entry.key,
+        "source": change.entry.source,
+        "before": change.before and change.before.text,
+        "after": change.after and change.after.text,
+        "delivered": delivered,
+    }
+
+
+def _case(case: CaseResult) -> dict[str, Any]:
+    return {
+        "agent": case.agent,
+        "case": case.case,
+        "verdict": case.verdict,
+        "reason": case.reason,
+        "fields": case.fields,
+        "control": {"passed": case.control.passed, "runs": case.control.runs},
+        "treatment": {"passed": case.treatment.passed, "runs": case.treatment.runs},
+        "crashed": {"control": case.control.crashed, "treatment": case.treatment.crashed},
+        "missing": {"control": case.control.missing, "treatment": case.treatment.missing},
+        "role": case.role,
+        "split": case.split,
+        "copied": case.copied,
+        "evidence": case.evidence,
+    }

@@ -1,0 +1,125 @@
+"""What every report says in words, so that they all say it alike."""
+
+from collections import Counter
+
+from memtrial.grading.grade import show_actual
+from memtrial.grading.values import show_value
+from memtrial.reports.numbers import listed, plural
+from memtrial.trials.runs import Grader, Origin
+from memtrial.trials.trial import CaseResult, Trial
+from memtrial.verdicts.power import chance_to_find, fewest_cases_for_alarm
+from memtrial.verdicts.words import Arm, Gate, Reason, Status, Verdict
+from memtrial_memory.clock import from_micros
+from memtrial_memory.errors import excerpt
+
+NO_VALUE = "no value"
+REASONS = {
+    Reason.CONFIRMED: "Seen in screening, then confirmed on fresh runs.",
+    Reason.UNCONFIRMED: "Seen in screening, and taken at its word.",
+    Reason.STABLE: "Right in every run, with either memory.",
+    Reason.FLAKY: "Sometimes wrong, with no sign that the memory is why.",
+    Reason.UNAFFECTED: "Both memories give this case the same input, so it was not run.",
+    Reason.STILL_WRONG: "The edit was meant to fix this case, and did not.",
+    Reason.BASELINE_WRONG: "Mostly wrong with either memory, so it guards nothing. Review its key.",
+    Reason.NOISY: "It may have changed, but was still unsettled after the last pair of runs.",
+    Reason.UNREVIEWED: "It changed, but against a draft key that nobody has reviewed.",
+    Reason.ERRORS: "Runs are missing, or the control mostly crashes. The same command tries again.",
+    Reason.BUDGET: "The trial stopped before this case was done. The same command resumes.",
+}
+
+
+def headline(trial: Trial) -> str:
+    if trial.gate is Gate.UNDECIDED:
+        return f"Do not ship yet: {trial.conclusion.why}."
+    counts = trial.conclusion.counts
+    harmed, helped = (
+        [f"{agent} on {plural(own[verdict], 'case')}" for agent, own in counts.items() if own[verdict]]
+        for verdict in (Verdict.HARMED, Verdict.HELPED)
+    )
+    if trial.gate is Gate.FAIL:
+        harmed += (f"{agent} across the suite" for agent in trial.alarms if not counts[agent][Verdict.HARMED])
+        despite = f", though it helps {listed(helped)}" if helped else ""
+        return f"Do not ship: this edit harms {listed(harmed)}{despite}."
+    terms = trial.plan.terms
+    lead = "Ship" if terms.all_agents and terms.all_cases else "Passed, on a part of the suite"
+    if trial.control == trial.treatment and not terms.run_unaffected:
+        return f"{lead}: the two memories are the same."
+    if not any(subject.affected for subject in trial.plan.subjects):
+        return f"{lead}: this edit changes no case's input, so nothing was run."
+    if helped:
+        return f"{lead}: this edit helps {listed(helped)}, and no harm was found."
+    return f"{lead}: no harm was found, and no help either."
+
+
+def change_summary(trial: Trial) -> str:
+    kinds = Counter(change.kind for change in trial.changes)
+    parts = [f"{kinds[kind]:,} {kind}" for kind in ("added", "edited", "removed") if kinds[kind]]
+    if parts:
+        return f"{plural(len(trial.changes), 'entry', 'entries')} changed: {listed(parts)}."
+    return "No entry changed." if trial.control == trial.treatment else "Only the order or layout of entries changed."
+
+
+def calls_summary(trial: Trial) -> str:
+    parts = [f"{plural(trial.calls.made, 'call')} made"]
+    runs = [run for case in trial.cases for run in case.runs]
+    origins = Counter(run.origin for run in runs)
+    if origins[Origin.REUSED]:
+        oldest = from_micros(min(run.called.started_at for run in runs if run.origin is Origin.REUSED))
+        parts.append(f"{origins[Origin.REUSED]:,} screening runs reused from trials since {oldest:%Y-%m-%d}")
+    if origins[Origin.REGRADED]:
+        parts.append(f"{origins[Origin.REGRADED]:,} stored replies graded again")
+    if (kept := origins[Origin.MADE] - trial.calls.made) > 0:
+        parts.append(f"{plural(kept, 'run')} already stored")
+    if skipped := sum(not subject.affected for subject in trial.plan.subjects):
+        parts.append(f"{plural(skipped, 'unaffected case')} skipped")
+    if trial.calls.errors:
+        parts.append(f"{plural(trial.calls.errors, 'run')} missing")
+    return f"{listed(parts)}."
+
+
+def blind_spots(trial: Trial) -> list[str]:
+    """What this trial was too small to detect."""
+    rules = trial.plan.terms.rules
+    cases = {case.case for case in trial.cases if case.runs}
+    if not cases:
+        return ["No case was run, so this trial says nothing about what the edit does to cases outside the suite."]
+    low, half, high = (
+        f"{min(round(chance_to_find(rate, rules, trial.conclusion.threshold) * 20) * 5, 95)}%"
+        for rate in (0.2, 0.5, 0.8)
+    )
+    return [
+        f"One case that falls from 99% right to 20% is found about {low} of the time. "
+        f"A fall to 50% is found about {half} of the time, and a fall to 80% about {high}.",
+        f"Harm spread thinly shows only if at least {fewest_cases_for_alarm(len(trial.plan.agents))} of an agent's "
+        "cases lose a run, and it takes more where cases are flaky.",
+        f"It ran {plural(len(cases), 'case')}. If they are a fair sample, a kind of case that makes up "
+        f"{1 - 0.05 ** (1 / len(cases)):.1%} of their like or less may have been missed altogether.",
+    ]
+
+
+def what_changed(case: CaseResult) -> str:
+    """For a case that is not simply right: what the key expects, and what the treatment mostly said instead."""
+    arm = Arm.CONTROL if case.verdict is Verdict.HELPED else Arm.TREATMENT
+    grader, fields = Grader(case.item.agent), case.item.agent.fields
+    said: Counter[str] = Counter()
+    for run in case.runs:
+        if run.call.arm is not arm or run.passed:
+            continue
+        if (answer := grader.answer(run.called)) is None:
+            label = {Status.CRASHED: "crashed", Status.MISSING: "no reply"}.get(run.status, "no JSON in the reply")
+            said[f"{label}: {excerpt(run.called.text, 140)}"] += 1
+            continue
+        wrong = [field.name for index, field in enumerate(fields) if run.wrong >> index & 1]
+        names = [name for name in wrong if name in case.fields] if case.fields else wrong
+        verb = "was" if arm is Arm.CONTROL else "got"
+        said[
+            "; ".join(
+                f"{name}: expected {expected(case, name)}, {verb} {show_actual(answer[name]) or NO_VALUE}"
+                for name in names
+            )
+        ] += 1
+    return next((text for text, _ in said.most_common() if text), "")
+
+
+def expected(case: CaseResult, field: str) -> str:
+    return " or ".join(show_value(value) or NO_VALUE for value in case.item.key.expected[field])

@@ -1,0 +1,128 @@
+"""What a reader should know before trusting the gate."""
+
+from collections.abc import Iterator, Sequence
+
+from memtrial.reports.numbers import dollars, listed, plural
+from memtrial.suite.agents import Agent
+from memtrial.trials.trial import CaseResult, Trial
+from memtrial.verdicts.words import ARMS, Arm, Reason, Status
+from memtrial_agents.config import HttpConfig, PythonConfig
+from memtrial_agents.template import placeholders
+from memtrial_memory.delivery import source_matches
+from memtrial_memory.errors import excerpt
+
+_TRUNCATION_SHOWS_AT = 400  # characters by which two blocks must differ for equal token counts to be suspicious
+_DOUBTS = {
+    Reason.NOISY: "too noisy to settle",
+    Reason.UNREVIEWED: "changed against a draft key that nobody has reviewed",
+    Reason.BASELINE_WRONG: "wrong with either memory (`memtrial key review` lists them)",
+}
+
+
+def alerts(trial: Trial) -> list[str]:
+    """What could make the gate meaningless. Reports show these beside the headline."""
+    found = [trial.conclusion.stopped] if trial.conclusion.stopped else []
+    if trial.plan.control.erased or trial.plan.treatment.erased:
+        return [*found, "Text was erased from this trial's memory, and the replies that had received it went too."]
+    for agent, cases in _by_agent(trial):
+        if sign := _sign_of_no_memory(trial, agent, cases):
+            found.append(f"{agent.name} {sign} An agent without its memory passes every trial.")
+    if not trial.plan.terms.rules.confirm:
+        found.append(
+            "With --no-confirm, suspects are taken at their word: the 5% promise on false alarms does not hold."
+        )
+    return found
+
+
+def cautions(trial: Trial) -> list[str]:
+    found: list[str] = list(trial.notes.get("warnings", ()))
+    for agent, cases in _by_agent(trial):
+        found += _failures(agent, cases)
+        for reason, words in _DOUBTS.items():
+            if ids := [case.case for case in cases if case.reason is reason]:
+                found.append(f"{agent.name}: {plural(len(ids), 'case')} {words}: {listed(ids)}.")
+        before, after = (trial.usage[agent.name][arm].cost_per_correct for arm in ARMS)
+        if before and after and after > before * (1 + (limit := trial.plan.terms.max_cost_rise)):
+            found.append(
+                f"{agent.name}: cost per correct answer rose {after / before - 1:.0%}, from {dollars(before)} to "
+                f"{dollars(after)}, past the limit of {limit:.0%} (max_cost_rise)."
+            )
+        if _is_opaque(agent) and _replies_alike(cases) and not _has_empty_arm(trial):
+            found.append(
+                f"{agent.name} gave the same replies with both memories. Either the edit is nothing to it, or it "
+                "never reads its memory: a trial with --control none will tell."
+            )
+    sources = {entry.source for version in (trial.plan.control, trial.plan.treatment) for entry in version.entries}
+    for pattern in dict.fromkeys(pattern for agent in trial.plan.agents.values() for pattern in agent.delivery.always):
+        if not any(source_matches(source, pattern) for source in sources):
+            found.append(f'always = "{pattern}" matches no file of either memory. It names files in a memory folder.')
+    if trial.undelivered and not (trial.plan.control.erased or trial.plan.treatment.erased):
+        found.append(
+            f"{plural(len(trial.undelivered), 'changed entry', 'changed entries')} reached no case, so went untested."
+        )
+    return found
+
+
+def _by_agent(trial: Trial) -> Iterator[tuple[Agent, list[CaseResult]]]:
+    for name, agent in trial.plan.agents.items():
+        yield agent, [case for case in trial.cases if case.agent == name]
+
+
+def _failures(agent: Agent, cases: Sequence[CaseResult]) -> Iterator[str]:
+    for status, words in ((Status.MISSING, "got no reply"), (Status.CRASHED, "crashed")):
+        if failed := [run for case in cases for run in case.runs if run.status is status]:
+            in_control = sum(run.call.arm is Arm.CONTROL for run in failed)
+            yield (
+                f"{agent.name}: {plural(len(failed), 'run')} {words} ({in_control:,} with the control, "
+                f"{len(failed) - in_control:,} with the treatment). The first: {excerpt(failed[0].called.text, 240)}"
+            )
+
+
+def _sign_of_no_memory(trial: Trial, agent: Agent, cases: Sequence[CaseResult]) -> str | None:
+    config, retrieves = agent.settings.config, agent.delivery.delivery == "agent"
+    ways = ("store",) if retrieves else ("memory", "entries")
+    if isinstance(config, HttpConfig) and config.body is not None and not placeholders(config.body).intersection(ways):
+        return f"never gets its memory: its body template has no {{{{{ways[0]}}}}}."
+    has_entries = trial.plan.control.entries or trial.plan.treatment.entries
+    if has_entries and not any(case.item.block(arm).ordinals for case in cases for arm in ARMS):
+        return "never gets its memory: no entry reached any case. Check query and scope in [memory]."
+    if {run.called.read_memory for case in cases for run in case.runs} - {None} == {False}:
+        return f"never read its memory: no run looked at {' or '.join(f'request.{way}' for way in ways)}."
+    if _is_opaque(agent) and _has_empty_arm(trial) and _replies_alike(cases):
+        return "may never read its memory: it gave the same replies with it and with none."
+    if agent.prompt and _tokens_ignore_the_memory(cases):
+        return "may not get all its memory: its prompts differ in length but not in tokens. Check the context size."
+    return None
+
+
+def _is_opaque(agent: Agent) -> bool:
+    """Whether memtrial cannot see if the agent looks at its memory."""
+    return agent.delivery.delivery == "agent" or not (agent.prompt or isinstance(agent.settings.config, PythonConfig))
+
+
+def _has_empty_arm(trial: Trial) -> bool:
+    return not (trial.plan.control.entries and trial.plan.treatment.entries)
+
+
+def _replies_alike(cases: Sequence[CaseResult]) -> bool:
+    replies = [
+        [
+            {
+                (run.called.text, run.called.tool_calls)
+                for run in case.runs
+                if run.call.arm is arm and run.called.status == "answered"
+            }
+            for arm in ARMS
+        ]
+        for case in cases
+    ]
+    compared = [control == treatment for control, treatment in replies if control and treatment]
+    return bool(compared) and all(compared)
+
+
+def _tokens_ignore_the_memory(cases: Sequence[CaseResult]) -> bool:
+    ran = [case for case in cases if case.control.runs and case.treatment.runs]
+    counts = ({run.called.tokens.input for run in case.runs} for case in ran)
+    if not all(len(seen) == 1 and None not in seen and 0 not in seen for seen in counts):
+        return False
+    return any(abs(len(case.item.control.text) - len(case.item.treatment.text)) > _TRUNCATION_SHOWS_AT for case in ran)

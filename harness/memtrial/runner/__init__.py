@@ -1,0 +1,1 @@
+"""Making calls: concurrency, rate limits, retries and budgets. It knows nothing of arms or verdicts."""

@@ -1,0 +1,55 @@
+"""Limits on the calls and the money that one invocation may spend."""
+
+import asyncio
+
+from memtrial.runner.records import Called, Stop
+
+
+class Budget:
+    def __init__(self, max_calls: int | None, max_cost: float | None) -> None:
+        self.made = 0
+        self.spent = 0.0
+        self._max_calls = max_calls
+        self._max_cost = max_cost
+        self._in_flight = 0
+        self._dearest: float | None = None
+        self._unpriced: str | None = None
+        self._settled = asyncio.Event()
+
+    async def reserve(self) -> Stop | None:
+        """Make room for one call, or say why there is none."""
+        while not self._fits_cost(self._in_flight + 1) and self._in_flight:
+            self._settled.clear()
+            await self._settled.wait()
+        if self._max_calls is not None and self.made + self._in_flight >= self._max_calls:
+            return Stop(f"The limit of {self._max_calls:,} calls was reached.")
+        if self._unpriced:
+            return Stop(f"--max-cost cannot be kept: {self._unpriced} gave a reply whose cost is unknown. {PRICE_HINT}")
+        if not self._fits_cost(1):
+            return Stop(f"The limit of ${self._max_cost:g} was reached.")
+        self._in_flight += 1
+        return None
+
+    def settle(self, agent: str, called: Called | None) -> None:
+        """`called` is None for a call that was never made."""
+        self._in_flight -= 1
+        self._settled.set()
+        if called is None:
+            return
+        self.made += 1
+        if called.cost is not None:
+            self.spent += called.cost
+            self._dearest = max(self._dearest or 0, called.cost)
+        elif called.status == "answered" and self._max_cost is not None:
+            self._unpriced = agent
+
+    def _fits_cost(self, calls: int) -> bool:
+        """Each call is taken to cost as much as the dearest so far. Until one has a cost, they go one at a time."""
+        if self._max_cost is None:
+            return True
+        if self._dearest is None:
+            return calls == 1 and self._max_cost > 0
+        return self.spent + calls * self._dearest <= self._max_cost * (1 + 1e-9)
+
+
+PRICE_HINT = "Have it report its tokens, and give it price = { input = ..., output = ... } in dollars a million."

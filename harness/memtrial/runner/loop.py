@@ -1,0 +1,39 @@
+"""Running a coroutine from ordinary code, also where an event loop is already running, as in a notebook."""
+
+import asyncio
+import threading
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def run_to_end(start: Callable[[], Awaitable[T]]) -> T:
+    """It runs on a loop and thread of its own. Ctrl-C cancels it, lets it clean up, and is then raised here."""
+    loop = asyncio.new_event_loop()
+
+    async def main() -> T:
+        return await start()
+
+    task = loop.create_task(main())
+    ended = threading.Event()
+
+    def drive() -> None:
+        try:
+            loop.run_until_complete(asyncio.wait([task]))
+            loop.run_until_complete(loop.shutdown_asyncgens())
+        finally:
+            loop.close()
+            ended.set()
+
+    threading.Thread(target=drive, name="memtrial-runner", daemon=True).start()
+    try:
+        while not ended.wait(0.2):  # in steps, since a signal that lands on another thread does not end the wait
+            pass
+    except KeyboardInterrupt:
+        with suppress(RuntimeError):  # it has just ended by itself
+            loop.call_soon_threadsafe(task.cancel)
+        ended.wait()
+        raise
+    return task.result()

@@ -1,0 +1,169 @@
+"""A suite's agents, ready to be called."""
+
+import asyncio
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from memtrial.runner.budget import PRICE_HINT, Budget
+from memtrial.runner.loop import run_to_end
+from memtrial.runner.prices import cost_of
+from memtrial.runner.records import Called, Stop
+from memtrial.runner.throttle import Throttle, backoff
+from memtrial.suite.agents import Agent
+from memtrial.trials.blocks import Block
+from memtrial.trials.options import CallOptions
+from memtrial_agents.attempt import Attempt, Tokens
+from memtrial_agents.caller import Caller, LocalCaller
+from memtrial_agents.config import CommandConfig, PythonConfig
+from memtrial_agents.protocol import Request
+from memtrial_agents.spec import AgentSpec
+from memtrial_memory import InputError
+from memtrial_memory.clock import now_micros
+from memtrial_memory.namespace import new_id
+
+DEFAULT_CONCURRENCY = 8
+_LONGEST_RETRY_AFTER = 300
+_THROTTLED_TRIES_PER_RETRY = 4
+_MOST_FRUITLESS_PAUSES = 8  # about a minute
+# Missing runs in a row that mean an outage, and not a few bad cases: before any reply, and after one.
+_OUTAGE_RUNS = {False: 20, True: 60}
+
+
+def concurrency_of(agent: Agent, options: CallOptions) -> int:
+    limits = (agent.settings.concurrency, options.concurrency)
+    return min(filter(None, limits), default=DEFAULT_CONCURRENCY)
+
+
+class _Lane:
+    def __init__(self, agent: Agent, folder: Path, options: CallOptions) -> None:
+        settings = agent.settings
+        self.concurrency = concurrency_of(agent, options)
+        # This also loads the price list, which would otherwise stall the first calls and add to their latency.
+        if agent.prompt and cost_of(settings, Tokens(1, 1)) is None and options.max_cost is not None:
+            raise InputError(f"--max-cost cannot be kept: the price of {agent.name}'s model is unknown. {PRICE_HINT}")
+        retrieves = agent.delivery.delivery == "agent"
+        spec = AgentSpec(
+            agent.name, settings.config, folder, agent.prompt, settings.timeout, self.concurrency, retrieves
+        )
+        self.caller: Caller
+        if options.dask:
+            from memtrial_agents.dask import DaskCaller
+
+            self.caller = DaskCaller(spec, options.dask)
+        else:
+            self.caller = LocalCaller(spec)
+        is_service = not isinstance(settings.config, PythonConfig | CommandConfig)
+        self.throttle = Throttle(self.concurrency, settings.requests_per_minute, cautious=is_service)
+        self.has_replied = False
+        self.missing_in_a_row = 0
+
+
+class AgentPool:
+    """Make it on the caller's thread, where users' modules expect to be imported. Use and close it on one loop."""
+
+    def __init__(self, agents: Iterable[Agent], folder: Path, options: CallOptions) -> None:
+        self.budget = Budget(options.max_calls, options.max_cost)
+        self.stopped: Stop | None = None
+        self._has_stopped = asyncio.Event()
+        self._slots = asyncio.Semaphore(options.concurrency or 1_000_000)
+        self._lanes: dict[str, _Lane] = {}
+        try:
+            for agent in agents:
+                self._lanes[agent.name] = _Lane(agent, folder, options)
+        except BaseException:
+            run_to_end(self.close)
+            raise
+
+    def concurrency(self, agent: str) -> int:
+        return self._lanes[agent].concurrency
+
+    def stop(self, stop: Stop) -> None:
+        """Start no further call. Those in flight are paid for, so they finish."""
+        self.stopped = self.stopped or stop
+        self._has_stopped.set()
+        for lane in self._lanes.values():
+            lane.throttle.release_all()
+
+    async def call(self, agent: Agent, case: Mapping[str, str], block: Block, seed: int) -> Called | None:
+        """One run, with its retries. None if the pool stopped before it began."""
+        if self.stopped:
+            return None
+        if over := await self.budget.reserve():
+            self.stopped = self.stopped or over  # without waking the others: calls that have their share go on
+            return None
+        called = None
+        try:
+            called = await self._with_retries(agent, case, block, seed)
+        finally:
+            self.budget.settle(agent.name, called)
+        if called:
+            self._watch_for_outage(agent, called)
+        return called
+
+    async def close(self) -> None:
+        for lane in reversed(self._lanes.values()):
+            await lane.caller.close()
+
+    async def _with_retries(self, agent: Agent, case: Mapping[str, str], block: Block, seed: int) -> Called | None:
+        lane, run_id = self._lanes[agent.name], new_id()
+        entries = block.entries if block.rendered else ()
+        called = None
+        faults = throttled = 0
+        while True:
+            entered = await lane.throttle.enter()
+            attempt = None
+            try:
+                async with self._slots:
+                    if self._has_stopped.is_set():
+                        return called
+                    started_at = now_micros()
+                    request = Request(dict(case), block.text, entries, seed, None, f"00-{run_id}-{run_id[:16]}-01")
+                    attempt = await lane.caller.attempt(request, block.version)
+                    self._stop_if_hopeless(agent, attempt)
+            finally:
+                lane.throttle.leave(entered, attempt)
+            called = _record(agent, attempt, run_id, seed, started_at, 1 + faults + throttled)
+            if attempt.status != "unavailable":
+                return called
+            # Being asked to slow down is no fault of this run, so it is allowed more tries.
+            throttled += attempt.throttled
+            faults += not attempt.throttled
+            if faults > agent.settings.retries or throttled > agent.settings.retries * _THROTTLED_TRIES_PER_RETRY:
+                return called
+            if not attempt.throttled:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._has_stopped.wait(), attempt.retry_after or backoff(faults - 1))
+
+    def _stop_if_hopeless(self, agent: Agent, attempt: Attempt) -> None:
+        if attempt.status == "refused":
+            self.stop(Stop(f"{agent.name} was refused. {attempt.text}", failed=True))
+        elif (attempt.retry_after or 0) > _LONGEST_RETRY_AFTER:
+            self.stop(Stop(f"{agent.name} was asked to wait {attempt.retry_after:,.0f} s. {attempt.text}", failed=True))
+        elif attempt.throttled and self._lanes[agent.name].throttle.fruitless_pauses >= _MOST_FRUITLESS_PAUSES:
+            self.stop(Stop(f"{agent.name} stays rate-limited, even one call at a time. {attempt.text}", failed=True))
+
+    def _watch_for_outage(self, agent: Agent, called: Called) -> None:
+        lane = self._lanes[agent.name]
+        lane.missing_in_a_row = lane.missing_in_a_row + 1 if called.status == "missing" else 0
+        lane.has_replied |= called.status != "missing"
+        if lane.missing_in_a_row > _OUTAGE_RUNS[lane.has_replied]:
+            self.stop(Stop(f"{agent.name} failed {lane.missing_in_a_row} runs in a row. {called.text}", failed=True))
+
+
+def _record(agent: Agent, attempt: Attempt, run_id: str, seed: int, started_at: int, attempts: int) -> Called:
+    return Called(
+        attempt.status if attempt.status in ("answered", "crashed") else "missing",
+        run_id,
+        seed,
+        started_at,
+        attempt.seconds,
+        attempts,
+        attempt.text,
+        attempt.tool_calls,
+        attempt.reasoning,
+        attempt.model,
+        cost_of(agent.settings, attempt.tokens, attempt.model) if attempt.cost is None else attempt.cost,
+        attempt.read_memory,
+        attempt.tokens,
+    )

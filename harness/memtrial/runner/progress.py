@@ -1,0 +1,45 @@
+"""Progress on standard error: a bar on a terminal, and now and then a line in a log."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+Report = Callable[[str, int, int | None], None]
+"""Takes what is being done, the runs made, and the runs known to be needed."""
+
+_LOG_SECONDS = 15
+
+
+@contextmanager
+def progress(show: bool) -> Iterator[Report]:
+    if not show:
+        yield lambda doing, done, total: None
+    elif sys.stderr.isatty():
+        with _bar() as report:
+            yield report
+    else:
+        yield _log_lines()
+
+
+@contextmanager
+def _bar() -> Iterator[Report]:
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+    columns = (TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
+        task = bar.add_task("Starting", total=None)
+        yield lambda doing, done, total: bar.update(task, description=doing, completed=done, total=total)
+
+
+def _log_lines() -> Report:
+    due = time.monotonic() + _LOG_SECONDS
+
+    def report(doing: str, done: int, total: int | None) -> None:
+        nonlocal due
+        if time.monotonic() >= due:
+            due = time.monotonic() + _LOG_SECONDS
+            print(f"{doing}: {done:,}{f' of {total:,}' if total else ''} runs", file=sys.stderr, flush=True)
+
+    return report

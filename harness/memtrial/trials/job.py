@@ -1,0 +1,88 @@
+"""The main job: a suite and two memories in, a stored trial out."""
+
+import os
+import time
+from dataclasses import replace
+
+from memtrial.files.text import display_name
+from memtrial.lint import lint
+from memtrial.runner.loop import run_to_end
+from memtrial.runner.pool import AgentPool
+from memtrial.runner.progress import progress
+from memtrial.runner.records import Stop
+from memtrial.sources import load_memory
+from memtrial.suite import Suite
+from memtrial.trials.conclusion import conclude
+from memtrial.trials.conduct import Conductor
+from memtrial.trials.earlier import Earlier
+from memtrial.trials.options import Options
+from memtrial.trials.plan import make_plan
+from memtrial.trials.store import Invocation, TrialStore
+from memtrial.trials.trial import Trial, assemble, read_trial
+from memtrial_memory import Memory, Version
+
+MemorySource = str | os.PathLike[str] | Version
+
+
+class Job:
+    """Making one reads and checks everything, and calls nothing."""
+
+    def __init__(
+        self, memory: Memory, suite: Suite, control: MemorySource, treatment: MemorySource, options: Options
+    ) -> None:
+        self.options = options
+        self.store = TrialStore(memory)
+        self._memory = memory
+        self._folder = suite.path.parent
+        old, new = load_memory(control, memory), load_memory(treatment, memory)
+        findings = lint(suite, old.version, new.version)
+        self.warnings = list(dict.fromkeys((*old.warnings, *new.warnings, *findings.warnings)))
+        self.plan = make_plan(suite, old.version, new.version, options, findings.copied)
+        self.earlier = Earlier(self.store, self.plan, suite.settings.reuse_days, options.fresh)
+        shown = display_name(suite.path)
+        self._invocation = Invocation(
+            str(suite.path),
+            old.label,
+            new.label,
+            options.command(shown, old.label, new.label),
+            options.command(shown, old.version.id[:12], new.version.id[:12]),
+            self.earlier.fresh,
+        )
+
+    def run(self) -> Trial:
+        store, earlier, trial_id = self.store, self.earlier, self.earlier.trial_id
+        if earlier.continued and earlier.continued.finished:
+            store.update(trial_id, self._invocation, earlier.continued.conclusion)
+            self._write_notes()
+            return read_trial(store, trial_id)
+
+        pool = AgentPool(self.plan.agents.values(), self._folder, self.options)
+        started = time.monotonic()
+        if earlier.continued:
+            store.update(trial_id, self._invocation, None)
+            store.runs.discard(trial_id, earlier.to_repeat)
+        else:
+            store.create(trial_id, self.plan, self._invocation)
+        self._write_notes()
+        try:
+            self._conduct(pool)
+        except KeyboardInterrupt:
+            self._conclude(pool, Stop("It was interrupted."), started)
+            raise
+        return self._conclude(pool, pool.stopped, started)
+
+    def _conduct(self, pool: AgentPool) -> None:
+        conductor = Conductor(self.plan, self.earlier, self.store.runs, pool, self.options.fail_fast)
+        with progress(self.options.progress) as report:
+            run_to_end(lambda: conductor.conduct(report))
+
+    def _write_notes(self) -> None:
+        self.store.set_note(self.earlier.trial_id, "warnings", self.warnings)
+
+    def _conclude(self, pool: AgentPool, stop: Stop | None, started: float) -> Trial:
+        store, trial_id = self.store, self.earlier.trial_id
+        runs = store.runs.of_trial(trial_id)
+        conclusion, findings = conclude(self.plan, runs, stop)
+        invocation = replace(self._invocation, made=pool.budget.made, seconds=time.monotonic() - started)
+        store.update(trial_id, invocation, conclusion, findings)
+        return assemble(store.head(trial_id), self.plan, runs, conclusion, findings, store.notes(trial_id))

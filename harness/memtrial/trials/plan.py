@@ -1,0 +1,129 @@
+"""All that a trial is, fixed before its first call."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+
+from memtrial.suite import Suite
+from memtrial.suite.agents import Agent
+from memtrial.suite.keys import KeyRow
+from memtrial.trials.blocks import Block, Deliverer
+from memtrial.trials.options import Options
+from memtrial.verdicts.case import Rules, Subject
+from memtrial.verdicts.words import Arm
+from memtrial_memory import InputError, Version
+from memtrial_memory.errors import not_one_of
+from memtrial_memory.hashing import content_hash
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Item:
+    """One agent and one case."""
+
+    agent: Agent
+    case: Mapping[str, str]
+    case_hash: str
+    key: KeyRow
+    control: Block
+    treatment: Block
+    copied: bool = False
+
+    @property
+    def case_id(self) -> str:
+        return self.case["id"]
+
+    def block(self, arm: Arm) -> Block:
+        return self.control if arm is Arm.CONTROL else self.treatment
+
+    def reuse_key(self, arm: Arm) -> str:
+        return content_hash(self.agent.fingerprint, self.case_hash, self.block(arm).id)
+
+
+@dataclass(frozen=True)
+class Terms:
+    """The settings that a trial freezes, beside its agents."""
+
+    rules: Rules
+    strict: bool = False
+    run_unaffected: bool = False
+    all_agents: bool = True
+    all_cases: bool = True
+    max_cost_rise: float = 0.25
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: str
+    terms: Terms
+    agents: Mapping[str, Agent]
+    control: Version
+    treatment: Version
+    items: Sequence[Item]
+
+    @cached_property
+    def subjects(self) -> list[Subject]:
+        return [
+            Subject(
+                item.agent.name,
+                len(item.agent.fields),
+                self.terms.run_unaffected or item.control.id != item.treatment.id,
+                item.key.role == "help",
+                item.key.reviewed,
+            )
+            for item in self.items
+        ]
+
+    @cached_property
+    def calls_hash(self) -> str:
+        """Two plans with the same hash ask their agents the same things, so replies to one serve the other."""
+        agents = [(name, agent.fingerprint, agent.settings.timeout) for name, agent in self.agents.items()]
+        blocks = sorted((item.agent.name, item.case_hash, item.control.id, item.treatment.id) for item in self.items)
+        rules = (asdict(self.terms.rules), self.terms.run_unaffected)
+        return content_hash(self.control.id, self.treatment.id, rules, sorted(agents), blocks)
+
+    @cached_property
+    def grading_hash(self) -> str:
+        fields = [[field.model_dump(exclude_defaults=True) for field in agent.fields] for agent in self.agents.values()]
+        keys = [(item.agent.name, item.case_hash, item.key.to_json()) for item in self.items]
+        return content_hash(self.name, asdict(self.terms), fields, keys)
+
+
+def make_plan(
+    suite: Suite, control: Version, treatment: Version, options: Options, copied: Collection[tuple[str, str]] = ()
+) -> Plan:
+    for arm, version in (("control", control), ("treatment", treatment)):
+        if version.erased:
+            raise InputError(f"The {arm}, {version.id[:12]}, has lost a text to erasure and cannot be trialled.")
+    names = _chosen("--agent", options.agents, suite.agents)
+    case_ids = _chosen("--case", options.cases, suite.cases.by_id)
+    hashes = {case_id: content_hash(list(suite.cases.by_id[case_id].items())) for case_id in case_ids}
+    items: list[Item] = []
+    all_cases = True
+    for name in names:
+        agent = suite.agents[name]
+        graded = {case_id: key for case_id, key in suite.keys[name].rows.items() if key.expected}
+        chosen = [
+            case_id for case_id in case_ids if case_id in graded and options.split in (None, graded[case_id].split)
+        ]
+        all_cases &= len(chosen) == len(graded)
+        old, new = Deliverer(agent, control), Deliverer(agent, treatment)
+        for case_id in chosen:
+            case, is_copied = suite.cases.by_id[case_id], (name, case_id) in copied
+            items.append(
+                Item(agent, case, hashes[case_id], graded[case_id], old.block(case), new.block(case), is_copied)
+            )
+    if not items:
+        cause = "Every field of every answer key is *" if all_cases else "No graded case fits --case and --split"
+        raise InputError(f"{cause}, so there is nothing to run.")
+    rules = Rules(options.repetitions or suite.settings.repetitions, options.quick, options.confirm)
+    all_agents = len(names) == len(suite.agents)
+    terms = Terms(rules, options.strict, options.run_unaffected, all_agents, all_cases, suite.settings.max_cost_rise)
+    return Plan(suite.settings.name, terms, {item.agent.name: item.agent for item in items}, control, treatment, items)
+
+
+def _chosen(flag: str, given: Sequence[str], known: Collection[str]) -> list[str]:
+    """In the suite's order. A value is a name, or several with commas between."""
+    wanted = {part.strip() for value in given for part in ([value] if value in known else value.split(","))}
+    for unknown in sorted(wanted.difference(known)):
+        raise InputError(f"{flag}: {not_one_of(unknown, known)}")
+    return [name for name in known if not wanted or name in wanted]
