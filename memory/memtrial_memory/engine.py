@@ -35,7 +35,7 @@ class Engine:
         self.namespace = namespace
         self.find_embedder = find_embedder or embedder_named
         self._search = Search(namespace)
-        self._embedder = None if embedder is None else self.resolve(embedder)
+        self._embedder = self._asked_for = None if embedder is None else self.resolve(embedder)
         if self._embedder and (space := namespace.database.read(lambda tx: read_space(tx, namespace.id))):
             space.require(self._embedder.name)
 
@@ -51,6 +51,10 @@ class Engine:
                     space.require(DEFAULT_EMBEDDER)
                 raise
         return self._embedder
+
+    def moved_to(self, namespace: Namespace) -> "Engine":
+        """The same settings for another namespace."""
+        return Engine(namespace, self._asked_for, self.find_embedder, self.actor)
 
     def resolve(self, embedder: Embedder | str) -> Embedder:
         return self.find_embedder(embedder) if isinstance(embedder, str) else embedder
@@ -118,6 +122,7 @@ class Engine:
         sql = f"""SELECT DISTINCT text_id, {body_sql("b", "text_id")} FROM beliefs b
                   WHERE namespace_id = ? AND status <> 'erased'"""
         vectors: dict[str, bytes] = {}
+        width = len(_embed(embedder, ["width"])[0])
 
         def swap(tx: Transaction) -> dict[str, str]:
             lock_head(tx, namespace.id)
@@ -125,8 +130,9 @@ class Engine:
             if missing := {id: text for id, text in texts.items() if id not in vectors}:
                 return missing
             indexer = Indexer(tx, namespace)
-            indexer.store_vectors(embedder.name, {id: vectors[id] for id in texts}, indexer.clear())
-            indexer.sync([id for (id,) in tx.rows("SELECT id FROM beliefs WHERE namespace_id = ?", namespace.id)])
+            indexer.start_again(embedder.name, width)
+            indexer.store_vectors(embedder.name, {id: vectors[id] for id in texts})
+            indexer.sync_all()
             return {}
 
         if index := namespace.database.vector_index:

@@ -54,7 +54,7 @@ class Version:
     def of(cls, entries: Iterable[Entry]) -> "Version":
         """Entries with an empty key get one from their source, headings, text and occurrence."""
         keyed = tuple(_with_keys(entries))
-        return cls(content_hash([(entry.key, entry.text, entry.context) for entry in keyed]), keyed)
+        return cls(version_id(keyed), keyed)
 
     @cached_property
     def text(self) -> str:
@@ -62,6 +62,10 @@ class Version:
         from memtrial_memory.blocks import render
 
         return "".join(render(self, range(len(self.entries))))
+
+
+def version_id(entries: Iterable[Entry]) -> str:
+    return content_hash([(entry.key, entry.text, entry.context) for entry in entries])
 
 
 def has_derived_key(entry: Entry) -> bool:

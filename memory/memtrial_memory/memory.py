@@ -2,10 +2,14 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
+from pathlib import Path
 from typing import Self
 
-from memtrial_memory.audit import listing
+from memtrial_memory.audit import explain, listing, transfer
+from memtrial_memory.audit.erase import Erasure, delete_namespace, erase
+from memtrial_memory.audit.reach import Selection
+from memtrial_memory.audit.verify import Verification, verify
 from memtrial_memory.beliefs import decisions, episodes, lifecycle, past, release
 from memtrial_memory.beliefs.cascade import downstream
 from memtrial_memory.beliefs.claims import DEFAULT_CONFIDENCE, Cited, Claim, Grounds, check_key, cited_ids
@@ -17,7 +21,10 @@ from memtrial_memory.embedders import Embedder
 from memtrial_memory.engine import Engine, FindEmbedder
 from memtrial_memory.entries import Version
 from memtrial_memory.errors import InputError
+from memtrial_memory.health import Health, health
+from memtrial_memory.learning import jobs
 from memtrial_memory.learning.judge import Judge
+from memtrial_memory.learning.observe import Observation
 from memtrial_memory.namespace import Namespace
 from memtrial_memory.recall.retention import Uses
 from memtrial_memory.recall.search import check_count
@@ -34,10 +41,13 @@ class Memory:
     """
 
     def __init__(self, engine: Engine, judge: Judge | None = None) -> None:
+        self.judge = judge
+        self._attach(engine)
+
+    def _attach(self, engine: Engine) -> None:
         self.engine = engine
         self.namespace = engine.namespace
         self.versions = Versions(self.namespace)
-        self.judge = judge
         self._uses = Uses(self.namespace)
         self._version_recall = VersionRecall(self.namespace)
 
@@ -168,6 +178,25 @@ class Memory:
     def complete_task(self, id: str, *, outcome: str = "") -> Belief:
         grounds = Grounds(outcome)
         return self._revise("complete", lambda change: episodes.complete_task(change, id, grounds))
+
+    # Learning from text
+
+    def observe(
+        self, text: str, *, source: str = "", scope: Mapping[str, str] | None = None, at: datetime | None = None
+    ) -> Observation:
+        """Keep a message or a document as an episode, and have the judge weigh it against the related beliefs.
+
+        With no judge, or a failing one, it is kept for `judge_pending`, and the result's `.pending` says why.
+        """
+        return jobs.observe(self.engine, self.judge, text, source, scope, at)
+
+    def judge_pending(self, limit: int | None = None) -> list[Observation]:
+        """Judge the evidence that `observe` had to leave pending, oldest first."""
+        return jobs.judge_pending(self.engine, self.judge, listing.checked_limit(limit))
+
+    def consolidate(self, older_than: timedelta = timedelta(days=1), limit: int | None = None) -> list[Observation]:
+        """Have the judge distil old episodes into beliefs that cite them. Each episode is read once, and is kept."""
+        return jobs.consolidate(self.engine, self.judge, older_than, listing.checked_limit(limit))
 
     # Decisions and actions
 
@@ -303,6 +332,46 @@ class Memory:
         """Newest first."""
         return self.engine.read(lambda reader: listing.actions(reader, decision, status, limit))
 
+    # Audit
+
+    def why(self, id: str) -> explain.Why:
+        """The beliefs behind a decision, action or belief, as they were then, and what taught each."""
+        return self.engine.read(lambda reader: explain.why(reader, id))
+
+    def log(self, limit: int = 50, *, before: int | None = None) -> list[explain.LoggedChange]:
+        """The latest changes, or those before a change's number, newest first."""
+        return self.engine.read(lambda r: explain.log(r, listing.checked_limit(limit), listing.checked_limit(before)))
+
+    def verify(self, anchor: str | None = None) -> Verification:
+        """Raise AlteredError unless the chain is whole, holds the `anchor` hash if given, and matches the tables."""
+        return self.namespace.database.read(lambda tx: verify(tx, self.namespace, anchor))
+
+    def erase(
+        self,
+        *ids: str,
+        key: str | None = None,
+        containing: str | None = None,
+        where: Mapping[str, str] | None = None,
+        dry_run: bool = False,
+    ) -> Erasure:
+        """Remove for good the words of whatever one of the arguments names, and of all that was derived from it."""
+        self._uses.flush()
+        return erase(self.engine, Selection(ids, key, containing, where), dry_run)
+
+    def erase_namespace(self) -> None:
+        """Delete every row of this namespace, trials included. After that this object can only be closed."""
+        self.namespace.database.write(lambda tx: delete_namespace(tx, self.namespace))
+        self.namespace.database.scrub()
+
+    def export_to(self, path: str | os.PathLike[str]) -> int:
+        """Write the whole namespace to a file, and return the number of rows."""
+        self._uses.flush()
+        return transfer.export(self.namespace, Path(path))
+
+    def import_from(self, path: str | os.PathLike[str]) -> None:
+        """Fill this namespace, which must be empty, from an export. It is verified before it is committed."""
+        self._attach(self.engine.moved_to(transfer.import_into(self.namespace, Path(path))))
+
     # Versions
 
     def snapshot(self) -> Version:
@@ -339,6 +408,10 @@ class Memory:
     def reembed(self, embedder: Embedder | str) -> int:
         """Move the namespace to an embedder and rebuild its search index. Returns how many texts were embedded."""
         return self.engine.reembed(self.engine.resolve(embedder))
+
+    def health(self) -> Health:
+        """The database, the embedder, and whether EXPLAIN shows that recall uses the vector index."""
+        return health(self.engine)
 
     def _revise(self, operation: str, work: Callable[[Change], str], *learning: str) -> Belief:
         def then_read(change: Change) -> Belief:

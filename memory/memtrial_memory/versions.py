@@ -2,8 +2,10 @@
 
 import json
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
 from memtrial_memory.changes import Change, Fields, commit
 from memtrial_memory.clock import from_micros, now_micros
@@ -88,7 +90,7 @@ class Versions:
         if not tx.execute(insert, namespace, version.id, storable(origin), len(version.entries), now_micros()):
             return
         require_storable("".join(entry.key for entry in version.entries))
-        contexts = [json.dumps(entry.context, ensure_ascii=False, sort_keys=True) for entry in version.entries]
+        contexts = [context_json(entry.context) for entry in version.entries]
         ids = store_texts(tx, namespace, [*contexts, *(entry.text for entry in version.entries)])
         tx.execute_many(
             "INSERT INTO version_entries VALUES (?, ?, ?, ?, ?, ?)",
@@ -108,7 +110,10 @@ class Versions:
             self._namespace_id,
             version_id,
         )
-        return Version(version_id, tuple(_entry(*row) for row in rows), erased=any(None in row for row in rows))
+        contexts = {body: json.loads(body or '{"erased": true}') for body in {row[2] for row in rows}}
+        erased = any("erased" in context for context in contexts.values())
+        entries = tuple(_entry(key, text, contexts[body]) for key, text, body in rows)
+        return Version(version_id, entries, erased=erased or any(text is None for _, text, _ in rows))
 
     def set_ref_in(self, change: Change, ref: str, version: str, expected: str | None, reason: str) -> None:
         if not _REF_NAME.fullmatch(ref) or ref in ("none", "now") or _ID_PREFIX.fullmatch(ref):
@@ -159,6 +164,11 @@ class Versions:
         raise NotFoundError(f'There is no version or ref "{excerpt(name)}".{hint}')
 
 
-def _entry(key: str, text: str | None, context: str | None) -> Entry:
-    fields = json.loads(context or "{}")
-    return Entry(key, TOMBSTONE if text is None else text, **{**fields, "headings": tuple(fields.get("headings", ()))})
+def context_json(context: Mapping[str, object]) -> str:
+    return json.dumps(context, ensure_ascii=False, sort_keys=True)
+
+
+def _entry(key: str, text: str | None, context: Mapping[str, Any]) -> Entry:
+    fields = {name: value for name, value in context.items() if name != "erased"}
+    fields |= {"headings": tuple(fields.get("headings", ())), "metadata": dict(fields.get("metadata", {}))}
+    return Entry(key, TOMBSTONE if text is None else text, **fields)

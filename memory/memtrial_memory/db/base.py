@@ -36,6 +36,10 @@ class Transaction(ABC):
         found = self.rows(sql, *params)
         return found[0] if found else None
 
+    @abstractmethod
+    def stream(self, sql: str, *params: object) -> Iterator[Row]:
+        """Rows one at a time, for a whole table."""
+
     def rows_in(self, sql: str, *params: object, among: Sequence[object]) -> Iterator[Row]:
         """Run a query whose last placeholder is `IN (...)`, for any number of values."""
         for statement, values in self._spread(sql, among):

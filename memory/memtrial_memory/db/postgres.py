@@ -46,6 +46,10 @@ class PostgresTransaction(Transaction):
     def rows(self, sql: str, *params: object) -> list[Row]:
         return self._connection.execute(_with_driver_placeholders(sql), params).fetchall()
 
+    def stream(self, sql: str, *params: object) -> Iterator[Row]:
+        # The driver holds the result compactly, and makes each row only when it is asked for.
+        return iter(self._connection.execute(_with_driver_placeholders(sql), params))
+
     def _spread(self, sql: str, among: Sequence[object]) -> Iterator[tuple[str, Sequence[object]]]:
         if "NOT IN (...)" in sql or "IN (...)" not in sql:
             yield from super()._spread(sql, among)

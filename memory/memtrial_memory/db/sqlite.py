@@ -26,6 +26,9 @@ class _SqliteTransaction(Transaction):
     def rows(self, sql: str, *params: object) -> list[Row]:
         return self._connection.execute(sql, params).fetchall()
 
+    def stream(self, sql: str, *params: object) -> Iterator[Row]:
+        return self._connection.execute(sql, params)
+
 
 class Sqlite(Database):
     product = "SQLite"

@@ -51,13 +51,10 @@ class Indexer:
         self._space = read_space(tx, namespace.id)
         self._totals: Counter[int] = Counter()
 
-    def store_vectors(self, embedder: str, by_text_id: Mapping[str, bytes], last_number: int = 0) -> None:
+    def store_vectors(self, embedder: str, by_text_id: Mapping[str, bytes]) -> None:
         tx, namespace = self._tx, self._namespace
         for width in {len(vector) for vector in by_text_id.values()}:
-            if self._space is None:
-                self._space = Space(embedder, width, int(has_vector_index(tx, namespace.database)), last_number)
-                tx.insert("spaces", ["namespace_id", *Space._fields], [(namespace.id, *self._space)])
-            self._space.require(embedder, width)
+            (self._space or self._open_space(embedder, width, 0)).require(embedder, width)
         rows = [(namespace.id, text_id, embedder, vector) for text_id, vector in by_text_id.items()]
         tx.insert("vectors", ["namespace_id", "text_id", "embedder", "components"], rows, "ON CONFLICT DO NOTHING")
 
@@ -79,8 +76,17 @@ class Indexer:
             self._add(coming[start : start + _BATCH])
         self._write_totals()
 
-    def clear(self) -> int:
-        """Forget the space and all that is in it. Returns the last number that was given out."""
+    def sync_all(self) -> None:
+        self.sync([id for (id,) in self._tx.rows("SELECT id FROM beliefs WHERE namespace_id = ?", self._namespace.id)])
+
+    def start_again(self, embedder: str, width: int) -> None:
+        """Numbers go on from where they were, so that no process takes its cached vectors for the new ones."""
+        last_number = self._space.last_number if self._space else 0
+        self.clear()
+        self._open_space(embedder, width, last_number)
+
+    def clear(self) -> None:
+        """Forget the space and all that is in it."""
         space, self._space = self._space, None
         for table in (
             *([TABLE] if space and space.in_database else []),
@@ -91,7 +97,11 @@ class Indexer:
             "spaces",
         ):
             self._tx.execute(f"DELETE FROM {table} WHERE namespace_id = ?", self._namespace.id)
-        return space.last_number if space else 0
+
+    def _open_space(self, embedder: str, width: int, last_number: int) -> Space:
+        self._space = Space(embedder, width, int(has_vector_index(self._tx, self._namespace.database)), last_number)
+        self._tx.insert("spaces", ["namespace_id", *Space._fields], [(self._namespace.id, *self._space)])
+        return self._space
 
     def _add(self, belief_ids: Sequence[str]) -> None:
         tx, namespace_id = self._tx, self._namespace.id

@@ -9,7 +9,7 @@ from memtrial_memory.blocks import render
 from memtrial_memory.db import Transaction
 from memtrial_memory.delivery import Selector
 from memtrial_memory.embedders import Embedder
-from memtrial_memory.entries import Entry
+from memtrial_memory.entries import TOMBSTONE, Entry
 from memtrial_memory.namespace import Namespace
 from memtrial_memory.records import Hit, Hits
 from memtrial_memory.texts import find_text_ids
@@ -33,6 +33,8 @@ class VersionRecall:
     ) -> Hits:
         selector = self._selector(name, always, embedder)
         version, scores = selector.version, selector.recall(query, k, scope)
+        if version.erased:
+            scores = {ordinal: score for ordinal, score in scores.items() if version.entries[ordinal].text != TOMBSTONE}
         entries = [version.entries[ordinal] for ordinal in scores]
         belief_ids = self._namespace.database.read(lambda tx: self._belief_ids(tx, entries))
         hits = Hits()

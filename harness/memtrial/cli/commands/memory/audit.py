@@ -1,0 +1,185 @@
+"""The record: explaining, checking, erasing and moving it."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from memtrial.cli.commands.memory.frame import (
+    Result,
+    limit_option,
+    line,
+    memory_command,
+    pairs_option,
+    short,
+    table,
+    when,
+)
+from memtrial.cli.output import say, warn
+
+if TYPE_CHECKING:
+    from memtrial_memory import Memory
+    from memtrial_memory.audit.erase import Erasure
+    from memtrial_memory.audit.explain import Reason
+    from memtrial_memory.records import Evidence
+
+
+@memory_command("why")
+@click.argument("id")
+def why(memory: "Memory", id: str) -> Result:
+    """Show the beliefs behind a decision, action or belief as they were then, and what taught each."""
+    from memtrial_memory.errors import excerpt
+
+    found = memory.why(id)
+
+    def show_reason(reason: "Reason") -> None:
+        if not reason.then:
+            say(f"  {reason.text} (from version {short(reason.id)})")
+            return
+        since = "" if reason.status_now == reason.then.status else f", now {reason.status_now}"
+        say(f"  {line(reason.then)} (confidence {reason.then.confidence:.2f}{since})")
+        _show_evidence(reason.evidence, "    ")
+        for episode in reason.episodes:
+            say(f"    from episode {short(episode.id)}: {excerpt(episode.text, 200)}")
+
+    def show() -> None:
+        say(line(found.subject))
+        _show_evidence(found.evidence, "  ")
+        for title, reasons in (("Because", found.because), ("Recalled", found.recalled)):
+            if reasons:
+                say(title, bold=True)
+            for reason in reasons:
+                show_reason(reason)
+        say("What happened (UTC)", bold=True)
+        for event in found.events:
+            cause = f", through belief {short(event.cause_id)}" if event.cause_id else ""
+            say(f"  {when(event.at)}  {event.event} by {event.actor}{cause}")
+
+    return Result(found, show)
+
+
+@memory_command("changes")
+@limit_option
+@click.option("--before", type=click.IntRange(1), metavar="NUMBER", help="Only changes before this one.")
+def changes(memory: "Memory", limit: int, before: int | None) -> Result:
+    """List the chain of changes, newest first."""
+    log = memory.log(limit, before=before)
+    rows = []
+    for change in log:
+        counts = Counter(
+            f"{event.table} {event.event}" for event in change.events if event.table not in ("links", "evidence")
+        )
+        summary = ", ".join(f"{what}: {count:,}" for what, count in counts.items())
+        rows.append((change.number, when(change.at), change.operation, change.actor, summary, short(change.hash)))
+    return Result(
+        log, lambda: table(["Change", "At (UTC)", "Operation", "By", "Rows", "Hash"], rows, "Nothing has changed.")
+    )
+
+
+@memory_command("verify")
+@click.option("--anchor", metavar="HASH", help="A head that an earlier verify printed. It must still be in the chain.")
+def verify(memory: "Memory", anchor: str | None) -> Result:
+    """Check the hash chain, and the tables against it. Exits 3 if they were altered."""
+    found = memory.verify(anchor)
+    return Result(found, lambda: say(f"The record is whole. Changes: {found.changes:,}. Head: {found.head or 'none'}"))
+
+
+@memory_command("erase")
+@click.argument("ids", metavar="[ID]...", nargs=-1)
+@click.option("--key", help="Every generation of this key.")
+@click.option("--containing", metavar="PHRASE", help="Every text that holds these words.")
+@pairs_option("--where", "Everything with this metadata, such as user_id=7.")
+@click.option("--whole-namespace", is_flag=True, help="Delete the namespace, with its trials and its chain.")
+@click.option("--dry-run", is_flag=True, help="Only say what would go.")
+@click.option("--yes", is_flag=True, help="Do not ask.")
+def erase(
+    memory: "Memory", ids: tuple[str, ...], whole_namespace: bool, dry_run: bool, yes: bool, **filters: Any
+) -> Result:
+    """Remove texts, and what was derived from them, for good."""
+    if whole_namespace:
+        if ids or dry_run or any(value is not None for value in filters.values()):
+            raise click.UsageError("--whole-namespace takes no ids, filters or --dry-run.")
+        _confirm(yes, f'This deletes everything in the namespace "{memory.namespace.name}".')
+        memory.erase_namespace()
+        return Result({"namespace": memory.namespace.name}, lambda: say("The namespace is erased."))
+    if dry_run or not yes:
+        planned = memory.erase(*ids, dry_run=True, **filters)
+        if dry_run:
+            return Result(planned, lambda: say(f"This would erase {_counts(planned)}."))
+        _confirm(yes, f"This erases {_counts(planned)}.")
+    done = memory.erase(*ids, **filters)
+    if done.remains_in:
+        warn(f"The phrase is also written in {', '.join(done.remains_in)}, which erasure does not change.")
+    if done and not done.scrubbed:
+        warn("Copies can remain in the database's log and free space until it reclaims them, and in backups.")
+    return Result(done, lambda: say(f"Erased {_counts(done)}." if done else "Nothing matched."))
+
+
+@memory_command("export")
+@click.argument("file", type=click.Path(path_type=Path))
+def export(memory: "Memory", file: Path) -> Result:
+    """Write the whole namespace to a file."""
+    rows = memory.export_to(file)
+    return Result({"rows": rows}, lambda: say(f"Wrote {rows:,} rows to {file}."))
+
+
+@memory_command("import")
+@click.argument("file", type=click.Path(path_type=Path))
+def import_(memory: "Memory", file: Path) -> Result:
+    """Fill an empty namespace from an export."""
+    memory.import_from(file)
+    name = memory.namespace.name
+    return Result({"namespace": name}, lambda: say(f'Imported and verified, as the namespace "{name}".'))
+
+
+@memory_command("reembed")
+@click.argument("embedder")
+def reembed(memory: "Memory", embedder: str) -> Result:
+    """Move the namespace to an embedder (hashed, minilm or titan) and rebuild its search index."""
+    texts = memory.reembed(embedder)
+    return Result(
+        {"embedder": embedder, "texts": texts}, lambda: say(f"The embedder is {embedder}. Texts embedded: {texts:,}.")
+    )
+
+
+def _show_evidence(evidence: Iterable["Evidence"], indent: str) -> None:
+    from memtrial_memory.errors import excerpt
+
+    for item in evidence:
+        if item.text or item.source:
+            say(
+                f"{indent}{item.stance}{f' by {item.source}' if item.source else ''}: {excerpt(item.text, 200)}".removesuffix(
+                    ": "
+                )
+            )
+
+
+def _counts(erasure: "Erasure") -> str:
+    named = {
+        "beliefs and episodes": len(erasure.beliefs),
+        "decisions": len(erasure.decisions),
+        "actions": len(erasure.actions),
+        "versions": len(erasure.versions),
+        "texts with the phrase": erasure.texts_with_phrase,
+    }
+    return (
+        "words from " + ", ".join(f"{name} ({count:,})" for name, count in named.items() if count)
+        if erasure
+        else "nothing"
+    )
+
+
+def _confirm(yes: bool, what: str) -> None:
+    from memtrial.cli.output import printable
+    from memtrial_memory import InputError
+
+    if not yes and not sys.stdin.isatty():
+        raise InputError(f"{what} That cannot be undone, so add --yes to go on.")
+    if not yes:
+        click.confirm(f"{printable(what)} That cannot be undone. Go on?", abort=True, err=True)
+
+
+commands = [why, changes, verify, erase, export, import_, reembed]

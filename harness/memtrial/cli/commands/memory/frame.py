@@ -1,0 +1,163 @@
+"""What the `memtrial memory` commands share: the store, --json, times and NAME=VALUE pairs."""
+
+import dataclasses
+import json
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import UTC, datetime, timedelta
+from functools import wraps
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import click
+
+from memtrial.cli.options import store_options
+from memtrial.cli.output import print_table, say
+
+if TYPE_CHECKING:
+    from memtrial_memory import Action, Belief, Decision, Embedder, Impact, Memory
+
+_AGO = re.compile(r"(\d{1,6})\s*([smhdw])(?:\s+ago)?")
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+class Result(NamedTuple):
+    data: object
+    """What --json prints."""
+    show: Callable[[], object]
+    exit_code: int = 0
+
+
+def memory_command(name: str) -> Callable[[Callable[..., Result]], click.Command]:
+    """Make a command of a function that takes the open `Memory` first."""
+
+    def decorate(function: Callable[..., Result]) -> click.Command:
+        @wraps(function)
+        def run(db: str | None, namespace: str | None, as_json: bool, **arguments: Any) -> None:
+            with open_engine(db, namespace) as memory:
+                result = function(memory, **arguments)
+            if as_json:
+                click.echo(json.dumps(result.data, default=_plain, indent=2))
+            else:
+                result.show()
+            if result.exit_code:
+                raise click.exceptions.Exit(result.exit_code)
+
+        command = click.command(name)(run)
+        click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")(command)
+        return store_options(command)
+
+    return decorate
+
+
+def open_engine(db: str | None, namespace: str | None) -> "Memory":
+    from memtrial.location import open_memory
+
+    memory = open_memory(db, namespace)
+    memory.engine.find_embedder = _find_embedder
+    return memory
+
+
+def _find_embedder(name: str) -> "Embedder":
+    from memtrial_agents.titan import embedder_named
+
+    return embedder_named(name)
+
+
+class _Moment(click.ParamType):  # type: ignore[type-arg, unused-ignore]
+    name = "time"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> datetime:
+        text = str(value).strip()
+        try:
+            if text == "now":
+                return datetime.now(UTC)
+            if ago := _AGO.fullmatch(text):
+                return datetime.now(UTC) - timedelta(**{_UNITS[ago[2]]: int(ago[1])})
+            moment = datetime.fromisoformat(text.removesuffix(" UTC"))
+        except (ValueError, OverflowError):
+            self.fail(
+                f'"{text}" is not a time. Write 2026-03-01, 2026-03-01T09:30+01:00, now, or 3d for three days ago.'
+            )
+        return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+MOMENT = _Moment()
+"""A time with no zone is in UTC, as are all that these commands print."""
+
+
+def pairs_option(name: str, help: str) -> Callable[[Callable[..., Result]], Callable[..., Result]]:
+    def parse(ctx: click.Context, param: click.Parameter, pairs: Sequence[str]) -> dict[str, str] | None:
+        if bad := next((pair for pair in pairs if "=" not in pair.lstrip("=")), None):
+            raise click.BadParameter(f'write NAME=VALUE, not "{bad}".')
+        return dict(pair.split("=", 1) for pair in pairs) or None
+
+    return click.option(name, metavar="NAME=VALUE", multiple=True, callback=parse, help=f"{help} Can be repeated.")
+
+
+evidence_option = click.option("--evidence", default="", help="What shows it.")
+source_option = click.option("--source", default="", help="Who or what says so.")
+limit_option = click.option("--limit", type=click.IntRange(0, 10**9), default=50, show_default=True)
+
+
+def short(id: str | None) -> str:
+    return (id or "")[:12]
+
+
+def when(moment: datetime | None) -> str:
+    return moment.replace(tzinfo=None).isoformat(" ", "seconds") if moment else ""
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[object]], nothing: str) -> None:
+    if listed := list(rows):
+        print_table(headers, listed)
+    else:
+        say(nothing)
+
+
+def line(record: "Belief | Decision | Action") -> str:
+    """Its id first, so that a script can cut it out."""
+    from memtrial_memory import Action, Belief
+
+    if isinstance(record, Action):
+        return f"{short(record.id)}  {record.status}  {record.name} {json.dumps(record.arguments, ensure_ascii=False)}"
+    if isinstance(record, Belief):
+        return f"{short(record.id)}  {state(record)}  {record.key or record.kind}: {record.text}"
+    return f"{short(record.id)}  {record.status}  {record.text}"
+
+
+def state(belief: "Belief") -> str:
+    return f"{belief.status}, quarantined" if belief.quarantined else belief.status
+
+
+def one(record: "Belief | Decision | Action") -> Result:
+    return Result(record, lambda: say(line(record)))
+
+
+def many(records: Sequence["Belief | Decision | Action"], nothing: str) -> Result:
+    return Result(records, lambda: say("\n".join(map(line, records)) or nothing))
+
+
+def show_groups(groups: Mapping[str, Sequence["Belief | Decision | Action"]]) -> None:
+    for title, records in groups.items():
+        if records:
+            say(f"{title} ({len(records):,})", bold=True)
+            say("\n".join(f"  {line(record)}" for record in records))
+
+
+def show_impact(impact: "Impact") -> None:
+    show_groups(
+        {
+            "Derived beliefs": impact.beliefs,
+            "Decisions": impact.decisions,
+            "Pending actions": impact.actions,
+            "Actions that are too late to block": impact.started,
+        }
+    )
+
+
+def _plain(value: object) -> object:
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    return (
+        value.isoformat() if isinstance(value, datetime) else dict(value) if isinstance(value, Mapping) else str(value)
+    )

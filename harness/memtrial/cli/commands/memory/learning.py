@@ -1,0 +1,174 @@
+"""Episodes, tasks, and learning from text."""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from memtrial.cli.commands.memory.frame import (
+    MOMENT,
+    Result,
+    limit_option,
+    many,
+    memory_command,
+    one,
+    pairs_option,
+    short,
+    show_groups,
+    source_option,
+)
+from memtrial.cli.options import UNDECIDED
+from memtrial.cli.output import say, warn
+
+if TYPE_CHECKING:
+    from memtrial_agents.config import ModelConfig
+    from memtrial_memory import Memory
+    from memtrial_memory.learning.observe import Observation
+
+_model_option = click.option(
+    "--model",
+    metavar="TYPE:NAME",
+    help="The judge: openai:NAME (at OPENAI_BASE_URL, if set) or bedrock:ID. Default: MEMTRIAL_JUDGE.",
+)
+_at_option = click.option("--at", type=MOMENT, help="When it happened. Default: now.")
+
+
+@memory_command("observe")
+@click.argument("text", required=False)
+@click.option(
+    "--file", type=click.Path(path_type=Path, allow_dash=True), help="A text document, or - for standard input."
+)
+@source_option
+@pairs_option("--scope", "Whose it is, such as user_id=7.")
+@_at_option
+@_model_option
+def observe(
+    memory: "Memory", text: str | None, file: Path | None, source: str, model: str | None, **arguments: Any
+) -> Result:
+    """Weigh a message or a document against the beliefs, and learn from it."""
+    from memtrial.files.text import decode, read_text
+
+    if (text is None) == (file is None):
+        raise click.UsageError("Give the evidence as TEXT or with --file, and not both.")
+    if file and str(file) == "-":
+        text = decode(sys.stdin.buffer.read(), "standard input")
+    elif file:
+        text, source = read_text(file), source or file.name
+    with _judging(memory, model):
+        observation = memory.observe(text or "", source=source, **arguments)
+    return _learned([observation], failed=bool(memory.judge and observation.pending))._replace(data=observation)
+
+
+@memory_command("judge")
+@_model_option
+@click.option("--limit", type=click.IntRange(0))
+def judge(memory: "Memory", model: str | None, limit: int | None) -> Result:
+    """Judge the evidence that was left pending."""
+    with _judging(memory, model, required=True):
+        observations = memory.judge_pending(limit)
+    return _learned(observations, failed=any(observation.pending for observation in observations))
+
+
+@memory_command("consolidate")
+@click.option("--before", type=MOMENT, default="1d", show_default=True, help="Only episodes older than this.")
+@_model_option
+@click.option("--limit", type=click.IntRange(0), help="The most episodes to read.")
+def consolidate(memory: "Memory", before: datetime, model: str | None, limit: int | None) -> Result:
+    """Distil old episodes into beliefs that cite them."""
+    with _judging(memory, model, required=True):
+        observations = memory.consolidate(datetime.now(UTC) - before, limit)
+    return _learned(observations, failed=any(observation.pending for observation in observations))
+
+
+@memory_command("add-episode")
+@click.argument("text")
+@source_option
+@pairs_option("--metadata", "Such as user_id=7.")
+@_at_option
+def add_episode(memory: "Memory", **arguments: Any) -> Result:
+    """Record something that happened."""
+    return one(memory.add_episode(**arguments))
+
+
+@memory_command("episodes")
+@click.option("--pending", is_flag=True, help="Only evidence that waits for a judge.")
+@limit_option
+def episodes(memory: "Memory", pending: bool, limit: int) -> Result:
+    """List episodes, newest first."""
+    return many(memory.episodes(limit, pending=pending), "There are no such episodes.")
+
+
+@memory_command("add-task")
+@click.argument("text")
+@source_option
+@pairs_option("--metadata", "Such as user_id=7.")
+def add_task(memory: "Memory", **arguments: Any) -> Result:
+    """Record something to do."""
+    return one(memory.add_task(**arguments))
+
+
+@memory_command("complete-task")
+@click.argument("id")
+@click.option("--outcome", default="")
+def complete_task(memory: "Memory", id: str, outcome: str) -> Result:
+    """Mark a task done."""
+    return one(memory.complete_task(id, outcome=outcome))
+
+
+@memory_command("tasks")
+@click.option("--done", is_flag=True, help="List the finished ones.")
+def tasks(memory: "Memory", done: bool) -> Result:
+    """List the open tasks."""
+    return many(memory.tasks(done=done), "There are no such tasks.")
+
+
+def judge_config(model: str | None) -> "ModelConfig | None":
+    """The model that --model or MEMTRIAL_JUDGE names, if either does."""
+    if not (model := model or os.environ.get("MEMTRIAL_JUDGE")):
+        return None
+    from memtrial_agents.config import MODEL_TYPES
+    from memtrial_memory import InputError
+
+    provider, _, name = model.partition(":")
+    if provider not in MODEL_TYPES or not name:
+        raise InputError(f'Write the judge as openai:NAME or bedrock:ID, not "{model}".')
+    return MODEL_TYPES[provider](model=name)
+
+
+@contextmanager
+def _judging(memory: "Memory", model: str | None, required: bool = False) -> Iterator[None]:
+    if config := judge_config(model):
+        from memtrial_agents.judge import ModelJudge
+
+        with ModelJudge(config) as memory.judge:
+            yield
+    elif required:
+        raise click.UsageError("This needs a judge. Give --model, or set MEMTRIAL_JUDGE.")
+    else:
+        yield
+
+
+def _learned(observations: Sequence["Observation"], failed: bool) -> Result:
+    for observation in observations:
+        if observation.pending:
+            warn(f"{observation.pending} Episode {short(observation.episodes[0].id)} is kept, and waits for a judge.")
+    judged = [observation for observation in observations if not observation.pending]
+    groups = {
+        name.capitalize(): [belief for observation in judged for belief in getattr(observation, name)]
+        for name in ("learned", "supported", "contradicted", "disputed")
+    }
+
+    def show() -> None:
+        show_groups(groups)
+        if not any(groups.values()):
+            say("No belief changed." if observations else "Nothing is waiting.")
+
+    return Result(observations, show, UNDECIDED if failed else 0)
+
+
+commands = [observe, judge, consolidate, add_episode, episodes, add_task, complete_task, tasks]

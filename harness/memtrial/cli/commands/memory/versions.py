@@ -1,0 +1,175 @@
+"""Versions and refs."""
+
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+import click
+
+from memtrial.cli.commands.memory.frame import MOMENT, Result, limit_option, memory_command, short, table, when
+from memtrial.cli.commands.memory.reading import diff_moments
+from memtrial.cli.output import printable, say, warn
+
+if TYPE_CHECKING:
+    from memtrial_memory import Memory, Version
+    from memtrial_memory.version_diff import Change
+
+_COLOURS = {"added": "green", "removed": "red"}
+_ref_option = click.option("--ref", metavar="NAME", help="Point this ref at it.")
+_reason_option = click.option("--reason", default="", help="For the ref's log.")
+
+
+@memory_command("add")
+@click.argument("source", metavar="MEMORY")
+@_ref_option
+@_reason_option
+def add(memory: "Memory", source: str, ref: str | None, reason: str) -> Result:
+    """Store a memory as a version, and print its id.
+
+    MEMORY is none, a file, a folder, git:REV:PATH, a ref, a version id or now.
+    """
+    return _store(memory, source, ref, reason)
+
+
+@memory_command("snapshot")
+@_ref_option
+@_reason_option
+def snapshot(memory: "Memory", ref: str | None, reason: str) -> Result:
+    """Store the current beliefs as a version, and print its id."""
+    return _store(memory, "now", ref, reason)
+
+
+@memory_command("set-ref")
+@click.argument("ref")
+@click.argument("source", metavar="MEMORY")
+@click.option("--expect", metavar="VERSION", help="Refuse if the ref is now at any other version.")
+@_reason_option
+def set_ref(memory: "Memory", ref: str, source: str, expect: str | None, reason: str) -> Result:
+    """Point a ref, other than live, at a memory."""
+    return _store(memory, source, ref, reason, expect and memory.versions.resolve(expect))
+
+
+@memory_command("refs")
+def refs(memory: "Memory") -> Result:
+    """List the refs."""
+    found = memory.versions.refs()
+    return Result(found, lambda: table(["Ref", "Version"], found.items(), "No ref is set."))
+
+
+@memory_command("show")
+@click.argument("source", metavar="MEMORY")
+@click.option("--entries", is_flag=True, help="List its entries with their keys.")
+def show(memory: "Memory", source: str, entries: bool) -> Result:
+    """Print a memory as an agent is given it."""
+    version = _load(memory, source)
+    rows = (
+        (entry.key, " > ".join(filter(None, (entry.source, *entry.headings))), entry.text) for entry in version.entries
+    )
+    if entries:
+        return Result(version, lambda: table(["Key", "Under", "Text"], rows, "It has no entries."))
+    return Result(version, lambda: click.echo(printable(version.text), nl=False))
+
+
+@memory_command("diff")
+@click.argument("sources", metavar="[OLD NEW]", nargs=-1)
+@click.option("--since", type=MOMENT, help="Compare the beliefs at this time with now, in place of two memories.")
+@click.option("--until", type=MOMENT, help="With --since: the second moment.")
+def diff(memory: "Memory", sources: tuple[str, ...], since: datetime | None, until: datetime | None) -> Result:
+    """Compare two memories, or the beliefs at two moments."""
+    from memtrial_memory.version_diff import diff_versions
+
+    if since and not sources:
+        return diff_moments(memory, since, until)
+    if len(sources) != 2 or since or until:
+        raise click.UsageError("Give two memories (`memtrial memory diff live now`) or a time (`--since 2d`).")
+    old, new = (_load(memory, source) for source in sources)
+    changes = diff_versions(old, new)
+
+    def show() -> None:
+        for change in changes:
+            _show_change(change)
+        kinds = [change.kind for change in changes]
+        counts = ", ".join(f"{kinds.count(kind):,} {kind}" for kind in ("added", "edited", "removed"))
+        say(
+            f"{counts}." if changes else "They are the same." if old == new else "Only order or layout differs.",
+            bold=True,
+        )
+
+    listed = [{"kind": change.kind, "before": change.before, "after": change.after} for change in changes]
+    return Result({"old": old.id, "new": new.id, "changes": listed}, show)
+
+
+@memory_command("log")
+@click.argument("ref", required=False)
+@limit_option
+def log(memory: "Memory", ref: str | None, limit: int) -> Result:
+    """List the stored versions, or one ref's moves, newest first."""
+    from memtrial_memory.errors import NotFoundError, did_you_mean, excerpt
+
+    named = memory.versions.refs()
+    if ref is None:
+        infos = memory.versions.list(limit)
+        rows = (
+            (
+                short(v.id),
+                ", ".join(name for name in named if named[name] == v.id),
+                when(v.created_at),
+                v.entry_count,
+                v.origin,
+            )
+            for v in infos
+        )
+        nothing = "No version is stored. `memtrial memory add` stores one."
+        return Result(infos, lambda: table(["Version", "Refs", "Stored (UTC)", "Entries", "From"], rows, nothing))
+    if ref not in named:
+        raise NotFoundError(f'The ref "{excerpt(ref)}" has never been set.{did_you_mean(ref, named)}')
+    moves = memory.versions.log(ref)[:limit]
+    lines = ((short(move.version_id), when(move.moved_at), move.actor, move.reason) for move in moves)
+    return Result(moves, lambda: table(["Version", "Moved (UTC)", "By", "Reason"], lines, ""))
+
+
+def _load(memory: "Memory", source: str) -> "Version":
+    from memtrial.sources import load_memory
+
+    loaded = load_memory(source, memory)
+    for warning in loaded.warnings:
+        warn(warning)
+    return loaded.version
+
+
+def _store(memory: "Memory", source: str, ref: str | None, reason: str, expected: str | None = None) -> Result:
+    from memtrial_memory import InputError
+    from memtrial_memory.versions import LIVE
+
+    if ref == LIVE:
+        raise InputError(
+            "live is protected. Run a trial of the memory, then `memtrial promote`; `memtrial rollback` moves it back."
+        )
+    version = _load(memory, source)
+    if ref is not None:
+        memory.versions.set_ref(ref, version.id, expected=expected, reason=reason)
+    return Result({"id": version.id, "entries": len(version.entries), "ref": ref}, lambda: say(version.id))
+
+
+def _show_change(change: "Change") -> None:
+    from memtrial_memory.entries import has_derived_key
+
+    entry, before, after = change.entry, change.before, change.after
+    place = " > ".join(filter(None, (entry.source, *entry.headings, "" if has_derived_key(entry) else entry.key)))
+    say(f"{change.kind.capitalize()}{f' in {place}' if place else ''}", bold=True)
+    if before and after and before.text == after.text:
+        say(f"  {entry.text}")
+        for part in ("source", "headings", "metadata"):
+            if before.context[part] != after.context[part]:
+                say(f"  {part}: {before.context[part]!r} → {after.context[part]!r}")
+        return
+    for sign, kind, side in (("-", "removed", before), ("+", "added", after)):
+        if side:
+            runs = (
+                click.style(printable(text).replace("\n", f"\n{sign} "), fg=_COLOURS.get(run))
+                for run, text in change.words()
+                if run in ("same", kind)
+            )
+            click.echo(f"{sign} {''.join(runs)}")
+
+
+commands = [add, show, diff, log, snapshot, refs, set_ref]

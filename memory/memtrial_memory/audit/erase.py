@@ -1,0 +1,217 @@
+"""Erasure: the one exception to immutability. Rows stay, so the chain is whole, and their words go."""
+
+import json
+from bisect import bisect_left
+from dataclasses import dataclass, replace
+
+from memtrial_memory.audit.reach import Phrase, Reach, Selection, find_reach
+from memtrial_memory.audit.tables import REBUILT, Table, namespaced_tables
+from memtrial_memory.beliefs.claims import SHARED_KEY
+from memtrial_memory.beliefs.reading import Reader
+from memtrial_memory.beliefs.spans import spans_by_id
+from memtrial_memory.beliefs.succession import withdraw
+from memtrial_memory.changes import Change, lock_head
+from memtrial_memory.db import Transaction
+from memtrial_memory.engine import Engine
+from memtrial_memory.entries import TOMBSTONE, is_derived_key, version_id
+from memtrial_memory.namespace import Namespace, new_id
+from memtrial_memory.recall.index import Indexer
+from memtrial_memory.records import ActionStatus, BeliefStatus, DecisionStatus
+from memtrial_memory.texts import find_text_ids, store_texts
+from memtrial_memory.versions import Versions, context_json
+
+_OWNERS = ("id", "belief_id", "episode_id", "decision_id", "action_id")
+_SEARCH_TABLES = (*REBUILT, "vectors")
+
+
+@dataclass(frozen=True)
+class Erasure:
+    """What was erased, or would be. It is false when nothing matched."""
+
+    beliefs: tuple[str, ...]
+    decisions: tuple[str, ...]
+    actions: tuple[str, ...]
+    versions: tuple[str, ...]
+    texts_with_phrase: int
+    remains_in: tuple[str, ...] = ()
+    """Each table.column that still holds the phrase, such as the name of a change's actor."""
+    scrubbed: bool = False
+    """Whether the words are known to have left the database's files too."""
+
+    def __bool__(self) -> bool:
+        return bool(self.beliefs or self.decisions or self.versions or self.texts_with_phrase)
+
+
+def erase(engine: Engine, selection: Selection, dry_run: bool) -> Erasure:
+    if dry_run:
+        return engine.read(lambda reader: _summary(find_reach(reader, selection)))
+
+    def work(change: Change) -> Erasure:
+        reach = find_reach(Reader.of(change), selection)
+        return replace(_summary(reach), remains_in=_Eraser(change, engine.namespace, reach).run())
+
+    return replace(engine.change("erase", work), scrubbed=engine.namespace.database.scrub())
+
+
+def delete_namespace(tx: Transaction, namespace: Namespace) -> None:
+    if not tx.row("SELECT 1 FROM namespaces WHERE id = ?", namespace.id):
+        return  # an earlier attempt committed
+    lock_head(tx, namespace.id)
+    Indexer(tx, namespace).clear()
+    for table in reversed(namespaced_tables(tx, namespace.database)):
+        tx.execute(f"DELETE FROM {table.name} WHERE namespace_id = ?", namespace.id)
+    tx.execute("DELETE FROM namespaces WHERE id = ?", namespace.id)
+
+
+def _summary(reach: Reach) -> Erasure:
+    versions = {entry.version_id for entry in (*reach.entries, *reach.surroundings)}
+    beliefs, decisions, actions, changed = (
+        tuple(sorted(ids)) for ids in (reach.beliefs, reach.decisions, reach.actions, versions)
+    )
+    return Erasure(beliefs, decisions, actions, changed, len(reach.texts))
+
+
+class _Eraser:
+    """A text is stored once and may serve unrelated rows. So the rows let go of it, and it goes when none is left."""
+
+    def __init__(self, change: Change, namespace: Namespace, reach: Reach) -> None:
+        self._change = change
+        self._tx = change.tx
+        self._namespace = namespace
+        self._reach = reach
+        self._tables = [
+            table for table in namespaced_tables(change.tx, namespace.database) if table.name not in _SEARCH_TABLES
+        ]
+        self._tombstone = new_id()
+        self._let_go: set[str] = set()
+
+    def run(self) -> tuple[str, ...]:
+        if _summary(self._reach):
+            self._tx.insert("texts", ["namespace_id", "id"], [(self._namespace.id, self._tombstone)])
+            hashed_keys = self._withdraw()
+            for table in self._tables:
+                self._detach(table)
+            versions = self._entries()
+            self._clear_texts(self._reach.texts | hashed_keys | self._unused())
+            for id in versions:
+                remains = version_id(Versions(self._namespace).get_in(self._tx, id).entries)
+                self._change.log("versions", [id], {"remains": remains}, "erased")
+        return self._plain_columns(self._reach.phrase) if self._reach.phrase else ()
+
+    def _withdraw(self) -> set[str]:
+        """Returns the texts of keys that are only a hash of the erased words."""
+        change, reach, namespace_id = self._change, self._reach, self._namespace.id
+        keys = {belief.key for belief in Reader.of(change).beliefs_by_id(list(reach.beliefs))}
+        for id in sorted(reach.beliefs):
+            withdraw(change, spans_by_id(self._tx, namespace_id, [id])[0], BeliefStatus.ERASED)
+        for table, ids, was, now in (
+            ("decisions", reach.decisions, DecisionStatus.VALID, DecisionStatus.INVALID),
+            ("actions", reach.actions, ActionStatus.PENDING, ActionStatus.BLOCKED),
+        ):
+            sql = f"SELECT id FROM {table} WHERE status = ? AND namespace_id = ? AND id IN (...)"
+            standing = [id for (id,) in self._tx.rows_in(sql, was, namespace_id, among=sorted(ids))]
+            change.update(table, standing, {"status": now}, "erased")
+        self._tx.execute_in(
+            "DELETE FROM uses WHERE namespace_id = ? AND belief_id IN (...)", namespace_id, among=list(reach.beliefs)
+        )
+        hashed = set(find_text_ids(self._tx, namespace_id, filter(is_derived_key, keys)).values())
+        in_use = "SELECT key_text_id FROM beliefs WHERE status <> 'erased' AND key_text_id IN (...)"
+        return hashed - {id for (id,) in self._tx.rows_in(in_use, among=list(hashed))}
+
+    def _detach(self, table: Table) -> None:
+        """Point the texts of every row that belongs to an erased belief, decision or action at the tombstone."""
+        doomed = self._reach.beliefs | self._reach.decisions | self._reach.actions
+        owners = [column for column in _OWNERS if column in table.columns]
+        for column in table.text_columns if owners else ():
+            if column == "key_text_id":
+                continue  # a key is a name, which its other generations share
+            filled = f"WHERE namespace_id = ? AND {column} IS NOT NULL"
+            sql = f"SELECT {column}, {', '.join(owners)} FROM {table.name} {filled}"
+            rows = [row for row in self._tx.stream(sql, self._namespace.id) if not doomed.isdisjoint(row[1:])]
+            self._let_go.update(row[0] for row in rows)
+            if table.logged:
+                self._change.update(table.name, [row[1] for row in rows], {column: self._tombstone}, "erased")
+                continue
+            for place, owner in enumerate(owners, 1):
+                sql = f"UPDATE {table.name} SET {column} = ? {filled} AND {owner} IN (...)"
+                self._tx.execute_in(
+                    sql, self._tombstone, self._namespace.id, among=list({row[place] for row in rows} & doomed)
+                )
+
+    def _entries(self) -> list[str]:
+        tx, namespace_id, phrase = self._tx, self._namespace.id, self._reach.phrase
+        update = """UPDATE version_entries SET entry_key = ?, text_id = ?, context_id = ?
+                    WHERE namespace_id = ? AND version_id = ? AND ordinal = ?"""
+        ordinals: dict[str, list[int]] = {}
+        for entry in self._reach.entries:
+            telling = (
+                is_derived_key(entry.key) or SHARED_KEY.fullmatch(entry.key) or (phrase and phrase.is_in(entry.key))
+            )
+            key = f"[erased {entry.ordinal}]" if telling else entry.key
+            tx.execute(update, key, self._tombstone, self._tombstone, namespace_id, entry.version_id, entry.ordinal)
+            self._let_go.update((entry.text_id, entry.context_id))
+        for entry in self._reach.surroundings if phrase else ():
+            ((body,),) = tx.rows(
+                "SELECT body FROM texts WHERE namespace_id = ? AND id = ?", namespace_id, entry.context_id
+            )
+            (context_id,) = store_texts(tx, namespace_id, [self._without_phrase(body)]).values()
+            tx.execute(update, entry.key, entry.text_id, context_id, namespace_id, entry.version_id, entry.ordinal)
+        for entry in (*self._reach.entries, *self._reach.surroundings):
+            ordinals.setdefault(entry.version_id, []).append(entry.ordinal)
+        for id, lost in ordinals.items():
+            self._delete_blocks(id, sorted(lost))
+        return sorted(ordinals)
+
+    def _without_phrase(self, body: str) -> str:
+        def cleared(text: str) -> str:
+            return TOMBSTONE if self._reach.phrase and self._reach.phrase.is_in(text) else text
+
+        context = json.loads(body)
+        context |= {name: cleared(context[name]) for name in ("source", "before", "after")}
+        return context_json(context | {"headings": list(map(cleared, context["headings"])), "erased": True})
+
+    def _delete_blocks(self, version: str, ordinals: list[int]) -> None:
+        """The replies of the runs that were given a block go with it."""
+        blocks = self._tx.rows(
+            "SELECT id, spans FROM blocks WHERE namespace_id = ? AND version_id = ?", self._namespace.id, version
+        )
+        covering = [
+            id
+            for id, spans in blocks
+            if any(bisect_left(ordinals, start) < bisect_left(ordinals, stop) for start, stop in json.loads(spans))
+        ]
+        sql = "DELETE FROM blocks WHERE namespace_id = ? AND version_id = ? AND id IN (...)"
+        self._tx.execute_in(sql, self._namespace.id, version, among=covering)
+
+    def _unused(self) -> set[str]:
+        unused = set(self._let_go)
+        columns = [(table.name, column) for table in self._tables for column in table.text_columns]
+        for table, column in (*columns, ("version_entries", "context_id"), ("multi_valued_keys", "id")):
+            held = self._tx.stream(f"SELECT DISTINCT {column} FROM {table} WHERE namespace_id = ?", self._namespace.id)
+            unused.difference_update(id for (id,) in held)
+        return unused
+
+    def _clear_texts(self, text_ids: set[str]) -> None:
+        ids = sorted(text_ids)
+        clear = "UPDATE texts SET digest = NULL, salt = NULL, body = NULL WHERE namespace_id = ? AND id IN (...)"
+        self._tx.execute_in(clear, self._namespace.id, among=ids)
+        self._tx.execute_in(
+            "DELETE FROM vectors WHERE namespace_id = ? AND text_id IN (...)", self._namespace.id, among=ids
+        )
+        self._change.log("texts", [self._tombstone, *ids], {}, "erased")
+
+    def _plain_columns(self, phrase: Phrase) -> tuple[str, ...]:
+        """Clear the phrase from the notes on versions and refs, and say where else it is written."""
+        remains = []
+        for table in self._tables:
+            for column, kind in table.columns.items() if table.name not in ("events", "texts", "heads") else ():
+                if kind != "text" or column.endswith(("id", "hash", "seals", "slot", "entry_key")):
+                    continue
+                sql = f"SELECT DISTINCT {column} FROM {table.name} WHERE namespace_id = ? AND {column} IS NOT NULL"
+                holders = [value for (value,) in self._tx.stream(sql, self._namespace.id) if phrase.is_in(value)]
+                if (table.name, column) in (("versions", "origin"), ("ref_moves", "reason")):
+                    blank = f"UPDATE {table.name} SET {column} = ? WHERE namespace_id = ? AND {column} IN (...)"
+                    self._tx.execute_in(blank, TOMBSTONE, self._namespace.id, among=holders)
+                elif holders:
+                    remains.append(f"{table.name}.{column}")
+        return tuple(remains)

@@ -1,0 +1,179 @@
+"""Finding all that an erasure must take: what was asked for, and what was derived from it."""
+
+import json
+import unicodedata
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from memtrial_memory.beliefs.claims import SHARED_KEY, metadata_json
+from memtrial_memory.beliefs.reading import Reader
+from memtrial_memory.entries import Entry
+from memtrial_memory.errors import InputError
+from memtrial_memory.texts import body_sql, checked, find_text_id, find_text_ids, from_json
+
+_CONTEXT_NAMES = Entry("", "").context.keys()
+
+
+class Phrase:
+    """Matches whatever the case, spacing or Unicode form, and inside JSON."""
+
+    def __init__(self, words: str) -> None:
+        self._spellings = {_folded(words), _folded(json.dumps(words.strip(), ensure_ascii=False)[1:-1])}
+
+    def is_in(self, text: str) -> bool:
+        folded = _folded(text)
+        if "\\" in folded:  # JSON writes a line break as two characters
+            folded += " " + _folded(text.replace("\\n", " ").replace("\\t", " ").replace("\\r", " "))
+        return any(spelling in folded for spelling in self._spellings)
+
+    def is_in_stored(self, body: str) -> bool:
+        """As `is_in`, without the names that memtrial itself gives to the parts of an entry's context."""
+        if not self.is_in(body):
+            return False
+        if body.startswith('{"after": '):
+            try:
+                context = json.loads(body)
+            except ValueError:
+                return True
+            if context.keys() - {"erased"} == _CONTEXT_NAMES:
+                return any(self.is_in(json.dumps(context[name], ensure_ascii=False)) for name in _CONTEXT_NAMES)
+        return True
+
+
+@dataclass(frozen=True)
+class Selection:
+    """What to erase: anything that one of these names."""
+
+    ids: tuple[str, ...] = ()
+    key: str | None = None
+    containing: str | None = None
+    where: Mapping[str, str] | None = None
+
+    def __post_init__(self) -> None:
+        for given, what in ((self.key, "key to erase"), (self.containing, "phrase to erase")):
+            if given is not None:
+                checked(given, what)
+        if not (self.ids or self.key or self.containing or metadata_json(self.where, "filter")):
+            raise InputError(
+                "Say what to erase: an id, a key, a phrase or some metadata. An empty filter erases nothing; "
+                "to erase everything, use `memtrial memory erase --whole-namespace` or `Memory.erase_namespace`."
+            )
+
+    def has(self, metadata: Mapping[str, str]) -> bool:
+        return bool(self.where) and all(metadata.get(name) == value for name, value in (self.where or {}).items())
+
+
+class StoredEntry(NamedTuple):
+    version_id: str
+    ordinal: int
+    key: str
+    text_id: str
+    context_id: str
+
+
+@dataclass
+class Reach:
+    phrase: Phrase | None
+    texts: set[str] = field(default_factory=set)
+    """Those that hold the phrase."""
+    beliefs: set[str] = field(default_factory=set)
+    decisions: set[str] = field(default_factory=set)
+    actions: set[str] = field(default_factory=set)
+    entries: list[StoredEntry] = field(default_factory=list)
+    surroundings: list[StoredEntry] = field(default_factory=list)
+    """Entries that stay, but have the phrase in a heading, a path or the text around them."""
+
+
+def find_reach(reader: Reader, selection: Selection) -> Reach:
+    reach = Reach(Phrase(selection.containing) if selection.containing else None)
+    if reach.phrase:
+        bodies = reader.tx.stream(
+            "SELECT id, body FROM texts WHERE namespace_id = ? AND body IS NOT NULL", reader.namespace_id
+        )
+        reach.texts = {id for id, body in bodies if reach.phrase.is_in_stored(body)}
+    named = {reader.find(id, "beliefs", "decisions", "actions")[1] for id in selection.ids}
+    pairs = _find_beliefs(reader, selection, named, reach)
+    _find_entries(reader, selection, pairs, reach)
+    _find_decisions(reader, named, reach)
+    return reach
+
+
+def _find_beliefs(reader: Reader, selection: Selection, named: set[str], reach: Reach) -> set[tuple[str, str]]:
+    """Returns the key's and the text's id of each, by which their copies in versions are known."""
+    key_id = selection.key and find_text_id(reader.tx, reader.namespace_id, selection.key)
+    tags = body_sql("b", "metadata_text_id") if selection.where else "NULL"
+    sql = f"""SELECT id, key_text_id, text_id, metadata_text_id, {tags}
+              FROM beliefs b WHERE namespace_id = ? AND status <> 'erased'"""
+    pair_of: dict[str, tuple[str, str]] = {}
+    sayers: dict[tuple[str, str], list[str]] = {}
+    found = set()
+    for id, key, text, metadata_id, metadata in reader.tx.stream(sql, reader.namespace_id):
+        pair_of[id] = (key or id, text)
+        sayers.setdefault(pair_of[id], []).append(id)
+        asked = id in named or (key_id and key == key_id) or selection.has(from_json(metadata) or {})
+        if asked or not reach.texts.isdisjoint((key, text, metadata_id)):
+            found.add(id)
+    while found:  # with each go the other generations that say the same, and what was derived from it
+        found = {twin for id in found for twin in sayers[pair_of[id]]} - reach.beliefs
+        reach.beliefs |= found
+        found = {child for child in _children(reader, found) if child in pair_of} - reach.beliefs
+    return {pair_of[id] for id in reach.beliefs}
+
+
+def _find_entries(reader: Reader, selection: Selection, pairs: set[tuple[str, str]], reach: Reach) -> None:
+    tx, namespace_id = reader.tx, reader.namespace_id
+    sql = "SELECT version_id, ordinal, entry_key, text_id, context_id FROM version_entries WHERE namespace_id = ?"
+    entries = [StoredEntry(*row) for row in tx.rows(sql, namespace_id)]
+    doomed_texts = {text for _, text in pairs}
+    key_ids = find_text_ids(tx, namespace_id, {_key(entry) for entry in entries if entry.text_id in doomed_texts})
+    suspect = {entry.context_id for entry in entries if selection.where or entry.context_id in reach.texts}
+    owned = set()
+    for id, body in tx.rows_in(
+        "SELECT id, body FROM texts WHERE namespace_id = ? AND id IN (...)", namespace_id, among=list(suspect)
+    ):
+        metadata = (from_json(body) or {}).get("metadata", {})
+        if selection.has(metadata) or (reach.phrase and reach.phrase.is_in(json.dumps(metadata, ensure_ascii=False))):
+            owned.add(id)  # without its metadata it would reach everyone, so the entry goes too
+    for entry in entries:
+        asked = _key(entry) == selection.key or (reach.phrase and reach.phrase.is_in(entry.key))
+        if (
+            asked
+            or entry.text_id in reach.texts
+            or entry.context_id in owned
+            or (key_ids.get(_key(entry)), entry.text_id) in pairs
+        ):
+            reach.entries.append(entry)
+        elif entry.context_id in reach.texts:
+            reach.surroundings.append(entry)
+
+
+def _find_decisions(reader: Reader, named: set[str], reach: Reach) -> None:
+    shown = (f"{entry.version_id}:{entry.ordinal}" for entry in (*reach.entries, *reach.surroundings))
+    tainted = named | _children(reader, [*reach.beliefs, *shown])
+    actions = reader.tx.rows(
+        "SELECT id, decision_id, arguments_text_id FROM actions WHERE namespace_id = ?", reader.namespace_id
+    )
+    tainted |= {decision for id, decision, arguments in actions if id in named or arguments in reach.texts}
+    sql = "SELECT id, text_id, inputs_text_id, output_text_id FROM decisions WHERE namespace_id = ?"
+    rows = reader.tx.stream(sql, reader.namespace_id)
+    reach.decisions = {id for id, *texts in rows if id in tainted or not reach.texts.isdisjoint(texts)}
+    reach.actions = {id for id, decision, _ in actions if decision in reach.decisions}
+
+
+def _children(reader: Reader, parents: Iterable[str]) -> set[str]:
+    sql = "SELECT namespace_id, child_id FROM links WHERE parent_id IN (...)"  # namespaces can share a version's id
+    return {
+        child
+        for namespace_id, child in reader.tx.rows_in(sql, among=list(parents))
+        if namespace_id == reader.namespace_id
+    }
+
+
+def _key(entry: StoredEntry) -> str:
+    shared = SHARED_KEY.fullmatch(entry.key)
+    return shared[1] if shared else entry.key
+
+
+def _folded(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())

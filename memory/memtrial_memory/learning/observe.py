@@ -1,0 +1,179 @@
+"""From episodes to beliefs: ask the judge outside any transaction, then commit if what it saw still stands."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from functools import partial
+from typing import get_args
+
+from memtrial_memory.beliefs import lifecycle
+from memtrial_memory.beliefs.claims import Claim, Grounds
+from memtrial_memory.beliefs.reading import Reader
+from memtrial_memory.changes import Change
+from memtrial_memory.engine import Engine
+from memtrial_memory.errors import InputError, ModelError, excerpt
+from memtrial_memory.learning.judge import Assessment, Finding, Judge
+from memtrial_memory.learning.passages import passages
+from memtrial_memory.records import CURRENT, Belief, Stance
+
+_RELATED = 8
+_ROUNDS = 4
+
+
+@dataclass(frozen=True)
+class Observation:
+    """What was learned from some episodes."""
+
+    episodes: tuple[Belief, ...]
+    pending: str = ""
+    """Why the evidence has not been judged yet, or nothing if it has."""
+    learned: list[Belief] = field(default_factory=list)
+    supported: list[Belief] = field(default_factory=list)
+    contradicted: list[Belief] = field(default_factory=list)
+    """Revised, or superseded by one of `learned`."""
+    disputed: list[Belief] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Reading:
+    passage: str
+    shown: Sequence[Belief]
+    assessment: Assessment
+
+
+class _StaleError(Exception):
+    """The judge must read these passages again, and be shown these beliefs too."""
+
+    def __init__(self, missed: Mapping[str, Sequence[Belief]]) -> None:
+        self.missed = missed
+
+
+class Learner:
+    """Learns from episodes that share their metadata, which limits what the judge sees and marks what is learned."""
+
+    def __init__(self, engine: Engine, judge: Judge, episodes: Sequence[Belief], awaiting: str) -> None:
+        self._engine = engine
+        self._judge = judge
+        self._episodes = tuple(episodes)
+        self._awaiting = awaiting
+        self._scope = episodes[0].metadata
+        self._when: datetime = max(episode.valid_from for episode in episodes)
+        sources = {episode.source for episode in episodes}
+        self._source = sources.pop() if len(sources) == 1 else ""
+
+    def learn(self, text: str, operation: str) -> Observation:
+        readings: dict[str, _Reading] = {}
+        unread: Mapping[str, Sequence[Belief]] = dict.fromkeys(passages(text), ())
+        for _ in range(_ROUNDS):
+            try:
+                readings |= {passage: self._read(passage, missed) for passage, missed in unread.items()}
+                claimed = [claim.text for reading in readings.values() for claim in reading.assessment.claims]
+                return self._engine.change(
+                    operation, partial(self._commit, readings=list(readings.values())), learning=claimed
+                )
+            except _StaleError as stale:
+                unread = stale.missed
+            except ModelError as error:
+                return Observation(self._episodes, str(error))
+        return Observation(self._episodes, "The related beliefs kept changing while the judge read them.")
+
+    def _read(self, passage: str, missed: Sequence[Belief]) -> _Reading:
+        query = self._engine.query(passage)
+        hits = self._engine.read(lambda reader: self._engine.recall(reader.tx, query, _RELATED, scope=self._scope))
+        shown = list({belief.id: belief for belief in (*missed, *(hit.belief for hit in hits if hit.belief))}.values())
+        try:
+            assessment = self._judge.assess(passage, shown)
+            if unknown := set(assessment.findings.values()) - set(get_args(Finding)):
+                raise ValueError(f"it found {sorted(map(str, unknown))}, which is not one of {get_args(Finding)}")
+            claims = [replace(claim, valid_from=claim.valid_from or self._when) for claim in assessment.claims]
+        except Exception as error:  # a judge is the caller's code, and its failure must not lose the evidence
+            raise ModelError(f"The judge failed: {excerpt(str(error) or type(error).__name__, 400)}") from error
+        return _Reading(passage, shown, Assessment(assessment.findings, claims))
+
+    def _commit(self, change: Change, readings: Sequence[_Reading]) -> Observation:
+        reader, ids = Reader.of(change), [episode.id for episode in self._episodes]
+        waiting = "SELECT id FROM beliefs WHERE awaiting = ? AND quarantined = 0 AND namespace_id = ? AND id IN (...)"
+        if len(list(change.tx.rows_in(waiting, self._awaiting, change.namespace_id, among=ids))) < len(ids):
+            return Observation(self._episodes)  # another process judged it, or it was withdrawn
+        keyed = [[self._own_key(reader, claim) for claim in reading.assessment.claims] for reading in readings]
+        stale = {
+            reading.passage: missed
+            for reading, claims in zip(readings, keyed, strict=True)
+            if (missed := _missed(reader, reading, claims)) is not None
+        }
+        if stale:
+            raise _StaleError(stale)
+        outcomes: dict[str, str] = {}
+        for reading, claims in zip(readings, keyed, strict=True):
+            try:
+                self._apply(change, reading, claims, outcomes)
+            except InputError as error:
+                raise ModelError(f"The judge's answer cannot be used: {error}") from error
+        change.update("beliefs", ids, {"awaiting": None}, "judged")
+        observation = Observation(self._episodes)
+        for belief in reader.beliefs_by_id(list(outcomes)):
+            getattr(observation, outcomes[belief.id]).append(belief)
+        return observation
+
+    def _own_key(self, reader: Reader, claim: Claim) -> Claim:
+        """A key that another scope holds, such as another user's "home.city", gets this scope's values added."""
+        claim = replace(claim, metadata={**(claim.metadata or {}), **self._scope} or None)
+        for holder in _holders(reader, claim.key):
+            if any(holder.metadata.get(name, value) != value for name, value in self._scope.items()):
+                return replace(claim, key="@".join([claim.key, *(value for _, value in sorted(self._scope.items()))]))
+        return claim
+
+    def _apply(self, change: Change, reading: _Reading, claims: Sequence[Claim], outcomes: dict[str, str]) -> None:
+        reader, findings = Reader.of(change), reading.assessment.findings
+        quoted = reading.passage if len(self._episodes) == 1 else ""
+        grounds = Grounds(quoted, self._source, self._episodes[-1].id)
+        rivalled = {claim.key for claim in claims}
+        for shown in reading.shown:
+            belief, finding = reader.belief(shown.id), findings.get(shown.id)  # an earlier step may have felled it
+            if belief.status not in CURRENT:
+                continue
+            if finding == "supported" and belief.id not in outcomes:
+                outcomes[lifecycle.support(change, belief.id, grounds)] = "supported"
+            elif finding == "contradicted" and belief.valid_from <= self._when:  # old evidence unseats nothing newer
+                if belief.status == "disputed" or (belief.key in rivalled and not belief.multi_valued):
+                    grounds.record(change, belief.id, Stance.CONTRADICTED)  # a person, or the new value, settles it
+                else:
+                    lifecycle.contradict(change, belief.id, grounds)
+                outcomes[belief.id] = "contradicted"
+        for claim in claims:
+            rivals = [holder for holder in _holders(reader, claim.key) if not holder.multi_valued]
+            if any(findings.get(rival.id) == "supported" for rival in rivals):
+                continue  # the same thing in other words
+            dispute = any(self._conflicts(rival, claim, findings.get(rival.id)) for rival in rivals)
+            id = lifecycle.believe(change, claim, grounds, [episode.id for episode in self._episodes], dispute=dispute)
+            belief = reader.belief(id)
+            if belief.status == "disputed":
+                outcomes |= dict.fromkeys([*(rival.id for rival in rivals), id], "disputed")
+            else:
+                outcomes.setdefault(id, "supported" if id in {rival.id for rival in rivals} else "learned")
+
+    def _conflicts(self, rival: Belief, claim: Claim, finding: str | None) -> bool:
+        """A source may correct itself. Two sources that differ, or a judge at odds with itself, need a person."""
+        other_source = bool(rival.source and self._source and rival.source != self._source)
+        same_period = rival.valid_from <= (claim.valid_from or self._when)
+        return rival.text != claim.text and same_period and (other_source or finding == "untouched")
+
+
+def _holders(reader: Reader, key: str) -> list[Belief]:
+    return reader.of_key(key, "AND status IN ('active', 'disputed')")
+
+
+def _missed(reader: Reader, reading: _Reading, claims: Sequence[Claim]) -> list[Belief] | None:
+    """None if the reading stands. Else the beliefs that its claims would replace, which the judge must be shown."""
+    now = reader.beliefs_by_id([belief.id for belief in reading.shown])
+    changed = any(
+        (a.status, a.quarantined) != (b.status, b.quarantined) for a, b in zip(reading.shown, now, strict=True)
+    )
+    rivals = [
+        holder
+        for claim in claims
+        for holder in _holders(reader, claim.key)
+        if not (holder.multi_valued or holder.quarantined or holder.text == claim.text)
+    ]
+    unseen = {rival.id for rival in rivals} - {belief.id for belief in reading.shown}
+    return rivals if changed or unseen else None
