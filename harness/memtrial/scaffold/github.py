@@ -1,0 +1,74 @@
+"""The GitHub Actions workflow."""
+
+import json
+import os
+import re
+import sys
+from pathlib import Path
+
+from memtrial.files.text import display_name
+from memtrial.location import SUITE_FILE
+from memtrial.scaffold.source import Source
+from memtrial.suite.config import SuiteSettings
+from memtrial_agents.config import OpenAIConfig
+from memtrial_memory import InputError
+from memtrial_memory.errors import excerpt
+
+_TEMPLATE = Path(__file__).with_name("workflow.yml")
+_USUAL_MEMORIES = ("memory.md", "CLAUDE.md", "AGENTS.md")
+
+
+def repository_root(folder: Path) -> Path:
+    """The folder itself, if it is in no repository yet."""
+    folder = folder.resolve()
+    return next((above for above in (folder, *folder.parents) if (above / ".git").exists()), folder)
+
+
+def usual_memory(folder: Path) -> Path:
+    found = [folder / name for name in _USUAL_MEMORIES if (folder / name).exists()]
+    if len(found) != 1:
+        raise InputError("Say which file or folder the workflow should gate, as in --memory CLAUDE.md.")
+    return found[0]
+
+
+def secrets_needed(settings: SuiteSettings) -> list[str]:
+    """The environment variables that the suite names. GitHub sets its own, and allows no secret of such a name."""
+    names = set(re.findall(r'[" ]env:([A-Za-z_]\w*)"', settings.model_dump_json(), re.ASCII))
+    configs = [agent.config for agent in settings.agents.values()]
+    if any(isinstance(config, OpenAIConfig) and not (config.api_key or config.base_url) for config in configs):
+        names.add("OPENAI_API_KEY")
+    return sorted(name for name in names if name == "GITHUB_TOKEN" or not name.startswith("GITHUB_"))
+
+
+def workflow_file(
+    root: Path, folder: Path, memory: Path, source: Source | None, secrets: list[str]
+) -> dict[Path, bytes]:
+    """Named after the suite's folder, so that a repository can gate several."""
+    place = _within(root, folder)
+    name = "-".join(["memtrial", *re.findall(r"[A-Za-z0-9_]+", place.as_posix())])
+    variables = "".join(f"          {secret}: ${{{{ secrets.{secret} }}}}\n" for secret in secrets)
+    values = {
+        "name": name,
+        "suite": _quoted((place / SUITE_FILE).as_posix()),
+        "memory": _quoted(_within(root, memory).as_posix()),
+        "python": f"{sys.version_info.major}.{sys.version_info.minor}",
+        "source": _quoted(source.requirement) if source else "${{ vars.MEMTRIAL_INSTALL }}",
+        "secrets": variables and f"        env:\n{variables}",
+    }
+    text = re.sub(r"%\{(\w+)\}", lambda slot: values[slot[1]], _TEMPLATE.read_text(encoding="utf-8"))
+    return {root / ".github" / "workflows" / f"{name}.yml": text.encode()}
+
+
+def _within(root: Path, path: Path) -> Path:
+    # A link such as CLAUDE.md -> AGENTS.md keeps its own name, since a pull request may point it elsewhere.
+    absolute = Path(os.path.normpath(path.absolute()))
+    for candidate in (absolute.parent.resolve() / absolute.name, path.resolve()):
+        if candidate.is_relative_to(root):
+            return candidate.relative_to(root)
+    raise InputError(f"{display_name(path)} is outside {root}, where the workflow would not find it.")
+
+
+def _quoted(text: str) -> str:
+    if "${{" in text or not text.isprintable():
+        raise InputError(f'"{excerpt(text)}" cannot stand in a workflow. Use a name without ${{{{ or line breaks.')
+    return json.dumps(text, ensure_ascii=False)

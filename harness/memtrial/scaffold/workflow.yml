@@ -1,0 +1,70 @@
+# Compares the agents' memory on the base branch with the pull request's, and fails if the edit does harm.
+name: %{name}
+
+# Not pull_request_target: the job runs the branch's code, so a fork must not be given secrets.
+# No paths filter: a required check has to report on every pull request, and an unchanged memory costs no calls.
+on: pull_request
+
+permissions:
+  contents: read
+
+concurrency:
+  group: %{name}-${{ github.event.pull_request.number }}
+  cancel-in-progress: true
+
+jobs:
+  trial:
+    runs-on: ubuntu-latest
+    env:
+      SUITE: %{suite}
+      MEMORY: %{memory}
+    steps:
+      # HEAD is the pull request merged into its base, so HEAD^1 is the base branch, whatever its name.
+      - uses: actions/checkout@v6
+        with:
+          fetch-depth: 2
+          persist-credentials: false
+
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "%{python}"
+
+      # Install here whatever else your agents need.
+      - name: Install memtrial
+        env:
+          SOURCE: %{source}
+        run: python -m pip install "${SOURCE:?Set the repository variable MEMTRIAL_INSTALL to the address of memtrial}"
+
+      # With the store, a later push reuses runs, and a job that is run again resumes.
+      - name: Restore the store
+        uses: actions/cache/restore@v5
+        with:
+          path: ${{ runner.temp }}/memtrial-store
+          key: %{name}.store-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: %{name}.store-
+
+      - name: Run the trial
+        timeout-minutes: 60
+%{secrets}        run: |
+          mkdir -p "$RUNNER_TEMP/memtrial-store"
+          reports="$RUNNER_TEMP/memtrial-reports"
+          treatment="./$MEMORY"
+          [ -e "$treatment" ] || treatment=none # the pull request deletes it
+          exec memtrial run "./$SUITE" --control "git:HEAD^1:$MEMORY" --treatment "$treatment" \
+            --db "$RUNNER_TEMP/memtrial-store/memtrial.db" --markdown "$GITHUB_STEP_SUMMARY" \
+            --html "$reports/report.html" --json "$reports/report.json" --junit "$reports/junit.xml"
+
+      - name: Keep the store
+        if: always()
+        uses: actions/cache/save@v5
+        with:
+          path: ${{ runner.temp }}/memtrial-store
+          key: %{name}.store-${{ github.run_id }}-${{ github.run_attempt }}
+
+      - name: Keep the report
+        if: always()
+        uses: actions/upload-artifact@v6
+        with:
+          name: %{name}-report-${{ github.run_attempt }}
+          path: ${{ runner.temp }}/memtrial-reports
+          if-no-files-found: ignore
