@@ -8,8 +8,6 @@ from urllib.parse import parse_qsl, urlsplit
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from memtrial_agents.secrets import SECRET_NAME, is_reference
-from memtrial_agents.template import REQUEST_NAMES, placeholders
-from memtrial_memory.errors import not_one_of
 
 
 class Settings(BaseModel):
@@ -52,13 +50,6 @@ def _json_table(table: dict[str, Any]) -> dict[str, Any]:
     except (TypeError, ValueError):
         raise ValueError("JSON has no dates, nan or inf: put such a value in quotes") from None
     return table
-
-
-def _template(body: dict[str, Any]) -> dict[str, Any]:
-    for name in sorted(placeholders(body)):
-        if name not in REQUEST_NAMES and not name.startswith("case."):
-            raise ValueError(f"{not_one_of(name, REQUEST_NAMES)} A case's column is written {{{{case.COLUMN}}}}")
-    return body
 
 
 JsonTable = Annotated[dict[str, Any], AfterValidator(_json_table)]
@@ -134,7 +125,7 @@ class HttpConfig(Hooked):
     type: Literal["http"] = "http"
     url: WebAddress
     headers: ValuesOrReferences = {}
-    body: Annotated[JsonTable, AfterValidator(_template)] | None = None
+    body: JsonTable | None = None
     """A template whose strings may hold {{memory}}, {{case.COLUMN}} and the request's other names."""
     answer_path: str | None = None
 

@@ -9,7 +9,6 @@ from memtrial_agents.protocol import Refused
 from memtrial_agents.secrets import is_reference, resolve
 from memtrial_memory.errors import not_one_of
 
-REQUEST_NAMES = ("case", "memory", "entries", "seed", "store", "traceparent")
 _PLACEHOLDER = re.compile(r"\{\{\s*([^{}]+?)\s*\}\}")
 
 
