@@ -2,8 +2,13 @@
 
 from dataclasses import dataclass
 
+from memtrial.checks.copied import copied_values
+from memtrial.checks.dated_entries import date_warnings
+from memtrial.checks.leaks import answer_column_warnings, holdout_warnings
+from memtrial.reports.numbers import listed
 from memtrial.suite import Suite
 from memtrial_memory import Version
+from memtrial_memory.errors import excerpt
 
 
 @dataclass(frozen=True)
@@ -14,4 +19,16 @@ class Findings:
 
 
 def lint(suite: Suite, control: Version, treatment: Version) -> Findings:
-    return Findings(suite.warnings)
+    warnings = [*suite.warnings, *answer_column_warnings(suite), *holdout_warnings(suite)]
+    copied: set[tuple[str, str]] = set()
+    for agent in suite.keys:
+        if values := dict(copied_values(suite, agent, control, treatment)):
+            copied.update((agent, case_id) for case_id in values)
+            cases = listed([f"{case_id} ({excerpt(value, 40)})" for case_id, value in values.items()])
+            warnings.append(
+                f"Agent {agent}: these cases grade themselves, since their expected value appears only in the "
+                f"treatment memory: {cases}. A `helped` there is marked as copied: it shows only that the agent can "
+                "repeat the value."
+            )
+    warnings += date_warnings(suite, control, treatment)
+    return Findings(tuple(dict.fromkeys(warnings)), frozenset(copied))

@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING
 import click
 
 from memtrial.cli.output import say, warn
+from memtrial.reports.numbers import plural
 
 if TYPE_CHECKING:
     from memtrial.curation.output import Written
+    from memtrial.sources import LoadedMemory
     from memtrial.suite.config import SuiteSettings
 
 REVIEW_ADVICE = "It records what was said, right or wrong: check each row, then set its `reviewed` to yes."
@@ -29,6 +31,22 @@ def optional_settings(suite: Path | None) -> "SuiteSettings | None":
     return read_settings(file) if suite or file.exists() else None
 
 
+def memory_loader(suite: Path, db: str | None, namespace: str | None) -> Callable[[str], "LoadedMemory"]:
+    """Opens the store only for a memory that is kept there."""
+
+    def load(spec: str) -> "LoadedMemory":
+        from memtrial.location import open_memory
+        from memtrial.sources import load_memory, needs_store, read_memory
+        from memtrial.suite import suite_file
+
+        if not needs_store(spec):
+            return read_memory(spec)
+        with open_memory(db, namespace, suite_file(suite).parent) as memory:
+            return load_memory(spec, memory)
+
+    return load
+
+
 def pairs(separator: str) -> Callable[[click.Context, click.Parameter, tuple[str, ...]], dict[str, str]]:
     """Reads a repeated NAME=VALUE option. The value is not quoted in the message, since it may be a secret."""
 
@@ -41,14 +59,10 @@ def pairs(separator: str) -> Callable[[click.Context, click.Parameter, tuple[str
     return parse
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def tell(written: "Written", noun: str, next_step: str = "") -> None:
     for warning in written.warnings:
         warn(warning)
     say(
-        f"Wrote {count(written.rows, noun)} to {written.name}. {next_step}".strip(),
+        f"Wrote {plural(written.rows, noun)} to {written.name}. {next_step}".strip(),
         err=written.name.startswith("/dev/"),
     )

@@ -11,7 +11,7 @@ _CURRENCY = re.compile(
 )
 _MARKED = {
     mark: re.compile(
-        rf"([-+]?)([1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+|[1-9]\d?(?:,\d\d)+{group}\d{{3}}|\d*)"  # the second is India's
+        rf"([-+]?)([1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+|[1-9]\d?(?:,\d\d)+{group}\d{{3}}|\d*)"  # or India's lakhs
         rf"(?:[{mark}](\d*))?(e[-+]?\d{{1,2}})?",
         re.IGNORECASE | re.ASCII,
     )

@@ -3,9 +3,10 @@
 import json
 import re
 from datetime import date, datetime
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal
 from typing import Any
 
+from memtrial.files import dates, numbers
 from memtrial.grading.fields import Field, fold
 from memtrial_memory.errors import excerpt, not_one_of
 
@@ -13,10 +14,6 @@ Value = str | tuple[str, ...] | None
 """One spelling for each value: a number's digits, "true", an ISO date, a set's sorted members. None is no value."""
 
 _BOOLEANS = {"true": "true", "yes": "true", "1": "true", "false": "false", "no": "false", "0": "false"}
-_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d{1,2})?", re.I)
-_GROUPED_NUMBER = re.compile(r"[-+]?\d{1,3}(?:(?:,\d{3})+\.\d+|(?:,\d{3}){2,})")
-_CURRENCY = re.compile(r"[$€£¥]")
-_WORDED_DATES = ("%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y", "%Y/%m/%d")
 _LONGEST_VALUE = 10_000
 
 
@@ -89,15 +86,11 @@ def _set(field: Field, raw: Any) -> Value:
 
 
 def _number(text: str) -> str:
-    digits = _CURRENCY.sub("", text, count=1).strip()
-    if _GROUPED_NUMBER.fullmatch(digits):
-        digits = digits.replace(",", "")
-    try:
-        if _NUMBER.fullmatch(digits):
-            plain = format(Decimal(digits), "f")
-            return plain.rstrip("0").rstrip(".") if "." in plain else plain
-    except InvalidOperation:
-        pass
+    found = numbers.readings(text)
+    if "." in found and "," not in text:
+        return found["."]
+    if len(set(found.values())) == 1:
+        return next(iter(found.values()))
     raise NotAValueError(f'"{excerpt(text)}" is not a number that can be read one way only. Write it as 1234.5.')
 
 
@@ -108,16 +101,16 @@ def _boolean(text: str) -> str:
 
 
 def _date(text: str, written_as: str | None) -> str:
-    try:
-        return datetime.fromisoformat(text).date().isoformat()
-    except ValueError:
-        pass
-    attempts = [(text, written_as)] if written_as else []
-    for spelling, layout in (*attempts, *((text.replace(",", ""), worded) for worded in _WORDED_DATES)):
+    found = dates.readings(text)
+    if len(found) == 2 and len(set(found.values())) == 1:  # it has no order of day and month to get wrong
+        return found["day first"].isoformat()
+    if written_as:
         try:
-            return date(*datetime.strptime(spelling, layout).timetuple()[:3]).isoformat()  # noqa: DTZ007
+            return date(*datetime.strptime(text, written_as).timetuple()[:3]).isoformat()  # noqa: DTZ007
         except ValueError:
-            continue
+            raise NotAValueError(f'"{excerpt(text)}" is not a date in the field\'s format, {written_as}.') from None
+    if len(found) == 1:
+        return next(iter(found.values())).isoformat()
     raise NotAValueError(
         f'"{excerpt(text)}" is not a date that can be read one way only. Write it as 2026-03-31, '
         'or give the field a format such as "%d/%m/%Y".'

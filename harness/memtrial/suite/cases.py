@@ -1,10 +1,15 @@
 """The cases: what agents are shown."""
 
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from datetime import date
 
-from memtrial.files.tables import Row, Table
+from memtrial.files.cells import wording
+from memtrial.files.dates import column_order, read_date_cell
+from memtrial.files.tables import Table
+from memtrial.files.text import unix_newlines
 from memtrial.suite.config import SuiteSettings
+from memtrial.suite.ids import rows_by_id
 from memtrial.suite.problems import Problems
 from memtrial_memory import InputError
 from memtrial_memory.errors import excerpt, not_one_of
@@ -19,13 +24,21 @@ class Cases:
     columns: tuple[str, ...]
     """Those that agents see, the id first."""
     by_id: dict[str, dict[str, str]]
+    date_column: str | None = None
+    dates: dict[str, date] = field(default_factory=dict)
+    other_names: dict[str, str] = field(default_factory=dict)
+    """For a column of the file, the name that agents see."""
 
     def column(self, name: str, setting: str) -> str:
         """The visible column that a setting names."""
-        folded = Table(self.table.name, self.columns, [])
-        if not (found := folded.find(name)):
+        found = Table(self.table.name, self.columns, []).find(name) or self.other_names.get(self.table.find(name) or "")
+        if not found:
             raise InputError(f"{setting}: {self.table.name} has no such column. {not_one_of(name, self.columns)}")
         return found
+
+    def wording_of(self, case_id: str) -> tuple[str, ...]:
+        """What a case says, column by column, apart from its id and its date."""
+        return tuple(wording(self.by_id[case_id][column]) for column in self.columns[1:] if column != self.date_column)
 
 
 def read_cases(table: Table, settings: SuiteSettings, hidden: Collection[str], problems: Problems) -> Cases:
@@ -37,15 +50,20 @@ def read_cases(table: Table, settings: SuiteSettings, hidden: Collection[str], p
         raise InputError(
             f"{table.name} is over the limit of {MOST_CASES:,} cases. `memtrial cases sample` draws fewer."
         )
-    names = {table.find(theirs): ours for ours, theirs in settings.columns.items()}
-    visible = {column: names.get(column, column) for column in table.columns if column not in (id_column, *hidden)}
+    visible = _visible_columns(table, settings, {id_column, *hidden})
     if not visible:
         raise InputError(f"{table.name} has no column for the agents to read. Add one beside the id.")
     by_id = {
-        case_id: {"id": case_id} | {name: row.cells[column] for column, name in visible.items() if name != "id"}
+        # A checkout on Windows must give the same cases, and so reuse the same runs.
+        case_id: {"id": case_id} | {name: unix_newlines(row.cells[column]) for column, name in visible.items()}
         for case_id, row in rows_by_id(table, id_column, problems)
     }
-    return Cases(table, id_column, tuple(dict.fromkeys(("id", *visible.values()))), by_id)
+    if blank := [case_id for case_id, case in by_id.items() if not any(case[name] for name in visible.values())]:
+        problems.warnings.append(f"{table.name}: these cases have nothing but an id: {excerpt(', '.join(blank[:20]))}.")
+    written = settings.date_column and table.find(settings.columns.get(settings.date_column, settings.date_column))
+    date_column = visible.get(written or "")
+    dates = _read_dates(by_id, date_column, table.name, problems) if date_column else {}
+    return Cases(table, id_column, ("id", *visible.values()), by_id, date_column, dates, visible)
 
 
 def find_id_column(table: Table, settings: SuiteSettings) -> str:
@@ -58,17 +76,41 @@ def find_id_column(table: Table, settings: SuiteSettings) -> str:
     return found
 
 
-def rows_by_id(table: Table, id_column: str, problems: Problems) -> Iterator[tuple[str, Row]]:
-    seen: dict[str, int] = {}
-    for row in table.rows:
-        case_id = row.cells[id_column]
-        if not case_id:
-            problems.errors.append(f"{table.where(row, id_column)}: the id is empty. Give the row one, or delete it.")
-        elif case_id in seen:
-            problems.errors.append(
-                f'{table.where(row, id_column)}: "{excerpt(case_id)}" is also the id in {table.row_word} '
-                f"{seen[case_id]}. Give each case an id of its own."
+def plain_name(column: str) -> str:
+    """`Ticket Text` becomes ticket_text, so that an agent does not depend on how a header was typed. orderId stays."""
+    return column if column[:1].islower() and len(column.split()) == 1 else "_".join(column.lower().split())
+
+
+def _visible_columns(table: Table, settings: SuiteSettings, hidden: Collection[str]) -> dict[str, str]:
+    """Each column that agents see, and the name under which they do."""
+    chosen = {table.find(theirs): ours for ours, theirs in settings.columns.items()}
+    names = {column: chosen.get(column) or plain_name(column) for column in table.columns if column not in hidden}
+    first_named: dict[str, str] = {}
+    for column, name in names.items():
+        if first_named.setdefault(name, column) != column:
+            raise InputError(
+                f'{table.name}: agents would see both "{first_named[name]}" and "{column}" as {name}. Rename one.'
             )
-        else:
-            seen[case_id] = row.number
-            yield case_id, row
+    return {column: name for column, name in names.items() if name != "id"}
+
+
+def _read_dates(by_id: dict[str, dict[str, str]], column: str, file: str, problems: Problems) -> dict[str, date]:
+    """Also respells each date as 2026-03-31 for the agents, unless it has a time."""
+    cells = {case[column] for case in by_id.values()} - {""}
+    order = column_order(cells)
+    days = {cell: read_date_cell(cell, order) for cell in cells}
+    dates = {}
+    unread = []
+    for case_id, case in by_id.items():
+        if day := days.get(case[column]):
+            dates[case_id] = day
+            case[column] = case[column] if ":" in case[column] else day.isoformat()
+        elif case[column]:
+            unread.append(case_id)
+    if unread:
+        problems.warnings.append(
+            f'{file}, column {column}: "{excerpt(by_id[unread[0]][column], 40)}" (case {unread[0]}) is not a date that '
+            f"can be read one way only, so date clauses are not checked on {len(unread):,} of the cases. "
+            "Write dates as 2026-03-31."
+        )
+    return dates

@@ -60,9 +60,7 @@ class KeyColumn:
         field = self._field
         if field.type == "number":
             return self._number(text)
-        if field.type == "date":
-            with suppress(NotAValueError):
-                return read_value(field, text)
+        if field.type == "date" and not field.format:
             day = dates.read_date_cell(text, self._order)
             return read_value(field, day.isoformat() if day else text)
         if _is_free_text(field) and _is_prose(text):

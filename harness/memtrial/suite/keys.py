@@ -2,19 +2,28 @@
 
 import json
 from dataclasses import dataclass
+from difflib import get_close_matches
 
+from memtrial.files.cells import fold
 from memtrial.files.tables import Row, Table
-from memtrial.grading.fields import Field, fold
-from memtrial.grading.values import NotAValueError, Value, read_value
-from memtrial.suite.cases import Cases, find_id_column, rows_by_id
+from memtrial.grading.fields import Field
+from memtrial.grading.values import NotAValueError, Value
+from memtrial.suite.cases import Cases, find_id_column
 from memtrial.suite.config import SuiteSettings
+from memtrial.suite.ids import rows_by_id
+from memtrial.suite.key_cells import KeyColumn
 from memtrial.suite.problems import Problems
 from memtrial_memory import InputError
 from memtrial_memory.errors import did_you_mean, excerpt, not_one_of
 
 # The first value of each is what an empty cell means.
 _CHOICES = {"role": ("guard", "help"), "split": ("dev", "holdout"), "reviewed": ("yes", "no")}
-KEY_COLUMNS = (*_CHOICES, "note")
+_SPELLINGS = {
+    "heldout": "holdout",
+    **dict.fromkeys(("true", "y", "x", "1"), "yes"),
+    **dict.fromkeys(("false", "n", "0"), "no"),
+}
+KEY_COLUMNS = (*_CHOICES, "note", "unstable")
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,12 +68,12 @@ def read_key(table: Table, settings: SuiteSettings, cases: Cases, problems: Prob
     if not fields:
         raise InputError(f"{table.name} has no column for any field. Add one of {', '.join(settings.fields)}.")
     id_column = find_id_column(table, settings)
-    if table is not cases.table:
-        _check_other_columns(table, settings, {id_column, *columns.values()}, problems)
+    _check_other_columns(table, settings, {id_column, *columns.values()}, table is cases.table, problems)
+    readers = {field.name: KeyColumn(field, table, columns[field.name]) for field in fields}
     # A field may be called "role" or "note", and is then a field and nothing else.
     about_the_row = {name: column for name, column in columns.items() if name not in settings.fields}
     rows: dict[str, KeyRow] = {}
-    for case_id, row in rows_by_id(table, id_column, problems):
+    for case_id, row in rows_by_id(table, id_column, problems, cases.by_id):
         if case_id not in cases.by_id:
             problems.errors.append(
                 f'{table.where(row, id_column)}: {cases.table.name} has no case "{excerpt(case_id)}". '
@@ -73,7 +82,7 @@ def read_key(table: Table, settings: SuiteSettings, cases: Cases, problems: Prob
         expected = {}
         for field in fields:
             try:
-                if accepted := _accepted(field, row.cells[columns[field.name]]):
+                if accepted := readers[field.name].accepted(row.cells[columns[field.name]]):
                     expected[field.name] = accepted
             except NotAValueError as error:
                 problems.errors.append(f"{table.where(row, columns[field.name])}: {error}")
@@ -89,28 +98,28 @@ def read_key(table: Table, settings: SuiteSettings, cases: Cases, problems: Prob
     return AnswerKey(table, fields, rows)
 
 
-def _accepted(field: Field, cell: str) -> tuple[Value, ...]:
-    """Nothing if the field is not graded."""
-    if cell == "*":
-        return ()
-    alternatives = [cell] if fold(cell) in field.vocabulary else cell.split("|")
-    if not field.optional and not all(map(str.strip, alternatives)):
-        raise NotAValueError(
-            "the value is empty. Fill it in, write * to leave it ungraded, or make the field optional = true."
-        )
-    return tuple(read_value(field, alternative) for alternative in alternatives)
-
-
 def _choice(table: Table, row: Row, name: str, column: str | None, problems: Problems) -> str:
     choices = _CHOICES[name]
-    value = (fold(row.cells[column]) if column else "") or choices[0]
+    written = row.cells[column] if column else ""
+    value = fold(written.removesuffix(".")) or choices[0]
+    value = _SPELLINGS.get(value, value)
     if value not in choices:
-        problems.errors.append(f"{table.where(row, column)}: {not_one_of(value, choices)}")
+        problems.errors.append(f"{table.where(row, column)}: {not_one_of(written, choices)}")
     return value
 
 
-def _check_other_columns(table: Table, settings: SuiteSettings, used: set[str], problems: Problems) -> None:
-    absent = [name for name in (*settings.fields, *KEY_COLUMNS) if name not in key_columns(table, settings)]
-    for column in table.columns:
-        if column not in used and (hint := did_you_mean(column, absent)):
-            problems.warnings.append(f'{table.name}: the column "{excerpt(column)}" is not read.{hint}')
+def _check_other_columns(
+    table: Table, settings: SuiteSettings, used: set[str], holds_cases: bool, problems: Problems
+) -> None:
+    """A misspelt column leaves its field ungraded and, in a file that also holds the cases, shows agents the answer."""
+    present = key_columns(table, settings)
+    absent = [name for name in (*settings.fields, *KEY_COLUMNS) if name not in present]
+    for column in (column for column in table.columns if column not in used):
+        name = excerpt(column)
+        if not holds_cases and (hint := did_you_mean(column, absent)):
+            problems.warnings.append(f'{table.name}: the column "{name}" is not read.{hint}')
+        elif holds_cases and (close := get_close_matches(fold(name), absent, n=1, cutoff=0.85)):
+            problems.warnings.append(
+                f'{table.name}: the column "{name}" is not part of the key, so agents see it. '
+                f'Did you mean "{close[0]}"?'
+            )

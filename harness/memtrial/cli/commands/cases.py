@@ -1,0 +1,109 @@
+"""`memtrial cases`."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import click
+
+from memtrial.cli.curating import REVIEW_ADVICE, optional_settings, optional_suite, pairs, tell
+from memtrial.cli.options import OUTPUT_FILE, store_options
+
+_INPUT_FILE = click.Path(path_type=Path)
+
+
+@click.group("cases")
+def command() -> None:
+    """Get cases from a ticket API, a log or recorded decisions. No file is ever overwritten."""
+
+
+@command.command()
+@click.argument("url")
+@click.option("--out", type=click.Path(path_type=Path), default="datasets", help="A new file, or a folder (datasets).")
+@click.option("--token-url", metavar="URL", help="Where OAuth client credentials are exchanged for a token.")
+@click.option("--client-id", metavar="ID", help="As it is, or as env:NAME or ssm:/path.")
+@click.option("--client-secret", metavar="SECRET", help="As env:NAME or ssm:/path.")
+@click.option("--scope", help="The OAuth scope to ask for.")
+@click.option("--audience", help="The OAuth audience, if the server wants one.")
+@click.option("--header", "headers", multiple=True, metavar="NAME:VALUE", callback=pairs(":"), help="Repeatable.")
+@click.option("--id", "id_path", metavar="PATH", default="id", show_default=True, help="Where a ticket has its id.")
+@click.option(
+    "--column", "columns", multiple=True, metavar="NAME=PATH", callback=pairs("="), help="Repeatable. Default: all."
+)
+@click.option("--limit", type=click.IntRange(1), help="Stop after this many tickets.")
+@click.option("--items", metavar="PATH", help="Where a page lists its tickets.")
+@click.option("--next", metavar="PATH", help="Where a page has the next one's address or cursor.")
+@click.option("--cursor-param", metavar="NAME", help="The query parameter that takes the cursor.")
+@click.option("--page-param", metavar="NAME", help="Count pages in this query parameter, until one is empty.")
+@click.option("--offset-param", metavar="NAME", help="Count tickets in this query parameter, until a page is empty.")
+def pull(url: str, out: Path, **options: Any) -> None:
+    """Pull tickets from a paged JSON API into a new file."""
+    from memtrial.curation.paging import Paging
+    from memtrial.curation.pull import Pull, pull_cases
+    from memtrial.curation.ticket_api import ClientCredentials
+
+    oauth = [options.pop(name) for name in ("token_url", "client_id", "client_secret", "scope", "audience")]
+    if any(oauth) and not all(oauth[:3]):
+        raise click.UsageError("OAuth needs all of --token-url, --client-id and --client-secret.")
+    ways = [options.pop(name) for name in ("items", "next", "cursor_param", "page_param", "offset_param")]
+    if sum(map(bool, (ways[1] or ways[2], *ways[3:]))) > 1:
+        raise click.UsageError("Page in one way: --next and --cursor-param, or --page-param, or --offset-param.")
+    credentials = ClientCredentials(*oauth) if any(oauth) else None
+    tell(pull_cases(Pull(url, credentials, paging=Paging(*ways), **options), out), "ticket")
+
+
+@command.command()
+@click.argument("log", type=_INPUT_FILE)
+@click.option("--out", type=OUTPUT_FILE, default="cases.csv", show_default=True, help="A new file.")
+@click.option("--size", "-n", type=click.IntRange(1), default=100, show_default=True)
+@click.option("--seed", type=int, default=0, show_default=True)
+@click.option("--column", "columns", multiple=True, metavar="NAME", help="Keep only these. Repeatable.")
+@click.option("--drop", multiple=True, metavar="NAME", help="Leave out a column, such as the answer. Repeatable.")
+@click.option("--unique-by", multiple=True, metavar="NAME", help="Rows that agree in these columns are duplicates.")
+@click.option("--by", metavar="NAME", help="Take from each of this column's values in turn.")
+@click.option("--exclude", multiple=True, type=_INPUT_FILE, help="Cases that you already have. Repeatable.")
+@click.option("--id-column", metavar="NAME", help="Default: id, else an id is made from each row's content.")
+@click.option("--sheet", metavar="NAME")
+def sample(
+    log: Path, out: Path, size: int, exclude: tuple[Path, ...], id_column: str | None, sheet: str | None, **options: Any
+) -> None:
+    """Draw cases from a log, without duplicates."""
+    from memtrial.curation.log import Log
+    from memtrial.curation.sample import sample_cases
+
+    written = sample_cases(Log.read(log, id_column, sheet), out, size, exclude=list(map(Log.read, exclude)), **options)
+    tell(written, "case", "`memtrial key draft` can start their answer key.")
+
+
+@command.command("from-audit")
+@click.option("--out", type=OUTPUT_FILE, default="audit-cases.csv", show_default=True, help="A new file of cases.")
+@click.option("--key", type=OUTPUT_FILE, default="audit-key.csv", show_default=True, help="A new file for the key.")
+@click.option("--agent", metavar="NAME", help="Only the decisions recorded under this name.")
+@click.option("--status", type=click.Choice(["valid", "invalid"]), help="Default: both.")
+@click.option("--since", type=click.DateTime(), metavar="DATE", help="Such as 2026-03-31, in local time.")
+@click.option("--limit", type=click.IntRange(1), default=1000, show_default=True, help="The latest so many decisions.")
+@optional_suite
+@store_options
+def from_audit(
+    out: Path,
+    key: Path,
+    since: datetime | None,
+    suite: Path | None,
+    db: str | None,
+    namespace: str | None,
+    **filters: Any,
+) -> None:
+    """Turn recorded production decisions into cases, with a draft key for a person to check."""
+    from memtrial.curation.audit import cases_from_audit
+    from memtrial.location import open_memory
+    from memtrial.suite import suite_file
+
+    settings = optional_settings(suite)
+    with open_memory(db, namespace, suite and suite_file(suite).parent) as memory:
+        decisions = memory.decisions(since=since and since.astimezone(), **filters)
+    if len(agents := sorted({decision.agent for decision in decisions})) > 1:
+        names = ", ".join(f'"{agent}"' for agent in agents)
+        raise click.UsageError(f"A key is for one agent. Choose with --agent: {names}.")
+    cases, draft = cases_from_audit(decisions, list(settings.fields.values()) if settings else [], out, key)
+    tell(cases, "case")
+    tell(draft, "row", REVIEW_ADVICE)

@@ -1,0 +1,146 @@
+"""`memtrial key`."""
+
+import json
+from dataclasses import asdict
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import click
+
+from memtrial.cli.curating import REVIEW_ADVICE, memory_loader, optional_settings, optional_suite, pairs, tell
+from memtrial.cli.options import OUTPUT_FILE, call_options, store_options, suite_argument, trial_argument
+from memtrial.cli.output import print_table, say, warn
+from memtrial.reports.numbers import listed, plural
+
+_MOST_SHOWN = 100
+_json_option = click.option("--json", "json_file", type=OUTPUT_FILE, help="Write it all to this file.")
+_csv_option = click.option("--csv", "csv_file", type=OUTPUT_FILE, help="Write the list for a spreadsheet.")
+
+
+@click.group("key")
+def command() -> None:
+    """Draft, review and compare answer keys."""
+
+
+@command.command()
+@suite_argument
+@click.option("--control", metavar="MEMORY", help="Draft from the agent's usual answer with this memory.")
+@click.option("--log", type=click.Path(path_type=Path), help="Draft from this log instead, matching rows by id.")
+@click.option("--agent", metavar="NAME", help="Needed when the suite has several.")
+@click.option("--out", type=OUTPUT_FILE, help="A new file. Default: the agent's answer_key.")
+@click.option("--field", "fields", multiple=True, metavar="NAME", help="Only this field. Repeatable.")
+@click.option("--missing", is_flag=True, help="Only the cases that the agent's key has no row for.")
+@click.option(
+    "--column",
+    "columns",
+    multiple=True,
+    metavar="FIELD=COLUMN",
+    callback=pairs("="),
+    help="The log's column for a field, if it has another name. Repeatable.",
+)
+@click.option("--reply-column", metavar="NAME", help="The log's column of whole JSON replies.")
+@click.option("--id-column", metavar="NAME", help="Of the log. Default: as in the cases.")
+@click.option("--sheet", metavar="NAME", help="Of the log.")
+@click.option("--repetitions", type=click.IntRange(1, 100), metavar="N", help="Instead of the suite's.")
+@call_options
+@store_options
+def draft(suite: Path, control: str | None, log: Path | None, **options: Any) -> None:
+    """Start an answer key, with every row marked unreviewed and the unstable ones flagged."""
+    from memtrial.curation.draft import Draft, draft_from_log
+    from memtrial.curation.log import Log
+
+    columns, reply_column = options.pop("columns"), options.pop("reply_column")
+    id_column, sheet, repetitions = options.pop("id_column"), options.pop("sheet"), options.pop("repetitions")
+    if bool(control) == bool(log or columns or reply_column):
+        raise click.UsageError("Draft from either --control MEMORY or --log FILE.")
+    load = memory_loader(suite, options.pop("db"), options.pop("namespace"))
+    planned = Draft.plan(suite, *(options.pop(name) for name in ("agent", "fields", "out", "missing")))
+    if control:
+        from memtrial.curation.usual_answers import draft_from_control
+        from memtrial.trials.options import CallOptions
+
+        written = draft_from_control(planned, load(control), repetitions, CallOptions.of({**options, "progress": True}))
+    else:
+        cases = planned.suite.cases
+        source = Log.read(log, id_column, sheet, cases.id_column) if log else Log(cases.table, cases.id_column)
+        written = draft_from_log(planned, source, columns, reply_column)
+    tell(written, "row", REVIEW_ADVICE)
+
+
+@command.command()
+@trial_argument
+@click.option("--agent", metavar="NAME", help="Only this agent's key.")
+@click.option("--all", "everything", is_flag=True, help="Every case that the control mostly fails, `help` cases too.")
+@_json_option
+@_csv_option
+@store_options
+def review(
+    trial: str | None, agent: str | None, everything: bool, json_file: Path | None, csv_file: Path | None, **store: Any
+) -> None:
+    """List the cases whose baseline is wrong, beside what the agent said. The default is the latest trial."""
+    import memtrial
+    from memtrial.curation.review import review_key
+    from memtrial.files.writing import write_atomic, write_csv
+    from memtrial_memory.errors import excerpt
+
+    stored = memtrial.load(trial, **store)
+    doubts = review_key(stored, agent, everything)
+    rows = [
+        asdict(doubt)
+        | {
+            "said": ", ".join(f"{value} {times}/{doubt.runs}" for value, times in doubt.said.items()),
+            "text": " · ".join(text for name, text in doubt.columns.items() if name != "id" and text),
+        }
+        for doubt in doubts
+    ]
+    if json_file:
+        document = {"format": 1, "trial": stored.id, "doubts": list(map(asdict, doubts))}
+        write_atomic(json_file, json.dumps(document, indent=2) + "\n")
+    if csv_file:
+        write_csv(csv_file, ["agent", "case", "field", "expected", "said", "role", "note", "text"], rows)
+    cases = [list(fields) for _, fields in groupby(rows, key=lambda row: (row["agent"], row["case"]))]
+    for fields in cases[:_MOST_SHOWN]:
+        first = fields[0]
+        say(f"{first['agent']} {first['case']}: {excerpt(first['text'], 300)}", bold=True)
+        for row in fields:
+            say(f"  {row['field']}: the key expects {row['expected']}; the agent said {row['said']}")
+        say(f"  note: {excerpt(first['note'], 300)}\n" if first["note"] else "")
+    more = f" These are the first {_MOST_SHOWN}; --csv writes them all." if len(cases) > _MOST_SHOWN else ""
+    advice = " Correct the key, accept both values as a|b, or set `role` to help." if cases else ""
+    say(f"The baseline is wrong in {plural(len(cases), 'case')} of trial {stored.id}.{more}{advice}")
+    if unrun := sum(not case.control.runs for case in stored.cases if agent in (None, case.agent)):
+        say(f"{plural(unrun, 'case')} had no control run to judge by. `memtrial run --run-unaffected` runs every case.")
+
+
+@command.command()
+@click.argument("a", type=click.Path(path_type=Path))
+@click.argument("b", type=click.Path(path_type=Path))
+@optional_suite
+@_json_option
+@_csv_option
+def compare(a: Path, b: Path, suite: Path | None, json_file: Path | None, csv_file: Path | None) -> None:
+    """Show two labellers' agreement, as Cohen's kappa for each field, and their disagreements."""
+    from memtrial.curation.agreement import compare_keys
+    from memtrial.files.writing import write_atomic, write_csv
+
+    found = compare_keys(a, b, optional_settings(suite))
+    rows = [(row.case, row.field, row.a, row.b) for row in found.disagreements]
+    if json_file:
+        write_atomic(json_file, json.dumps({"format": 1, **asdict(found)}, indent=2) + "\n")
+    if csv_file:
+        write_csv(csv_file, ["case", "field", "a", "b"], rows)
+    alone = ((a, found.only_in_a), (b, found.only_in_b))
+    for warning in (*found.warnings, *(f"Only {path} has the cases {listed(ids)}." for path, ids in alone if ids)):
+        warn(warning)
+    print_table(
+        ["Field", "Cases", "Agreed", "Cohen's kappa"],
+        [
+            (field.field, field.cases, field.agreed, "undefined" if field.kappa is None else f"{field.kappa:.3f}")
+            for field in found.fields
+        ],
+    )
+    more = f" These are the first {_MOST_SHOWN}; --csv writes them all." if len(rows) > _MOST_SHOWN else ""
+    say(f"\n{plural(len(rows), 'disagreement')}.{more}")
+    if rows:
+        print_table(["Case", "Field", str(a), str(b)], rows[:_MOST_SHOWN])

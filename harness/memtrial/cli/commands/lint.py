@@ -1,0 +1,57 @@
+"""`memtrial lint`."""
+
+import json
+from pathlib import Path
+
+import click
+
+from memtrial.cli.curating import memory_loader
+from memtrial.cli.options import BAD_INPUT, OUTPUT_FILE, store_options, suite_argument
+from memtrial.cli.output import say
+from memtrial.reports.numbers import plural
+
+_MOST_SHOWN = 200
+
+
+@click.command("lint")
+@suite_argument
+@click.option("--control", metavar="MEMORY", default="none", show_default=True, help="The memory as it is now.")
+@click.option(
+    "--treatment", metavar="MEMORY", default="none", help="The changed memory, to check it against the cases."
+)
+@click.option("--strict", is_flag=True, help="Exit 2 on warnings too.")
+@click.option("--json", "json_file", type=OUTPUT_FILE, help="Write every finding to this file.")
+@store_options
+def command(
+    suite: Path,
+    control: str,
+    treatment: str,
+    strict: bool,
+    json_file: Path | None,
+    db: str | None,
+    namespace: str | None,
+) -> None:
+    """Check a suite, its cases, its keys and two memories, without calling an agent. Exits 2 on errors."""
+    from memtrial.curation.checkup import check_up
+    from memtrial.files.writing import write_atomic
+
+    found = check_up(suite, control, treatment, memory_loader(suite, db, namespace))
+    if json_file:
+        copied = [{"agent": agent, "case": case} for agent, case in sorted(found.copied)]
+        document = {"format": 1, "errors": found.errors, "warnings": found.warnings, "copied": copied}
+        write_atomic(json_file, json.dumps(document, indent=2) + "\n")
+    for label, colour, lines in (("Error", "red", found.errors), ("Warning", "yellow", found.warnings)):
+        for line in lines[:_MOST_SHOWN]:
+            say(f"{label}: {line}", colour=colour)
+        if len(lines) > _MOST_SHOWN:
+            say(f"And {len(lines) - _MOST_SHOWN:,} more. --json writes them all.")
+    if found.suite and not found.errors:
+        cases = found.suite.cases
+        say(f"{plural(len(cases.by_id), 'case')}. Agents see the columns {', '.join(cases.columns)}.")
+        for name, key in found.suite.keys.items():
+            drafts = sum(not row.reviewed for row in key.rows.values())
+            unreviewed = f" ({plural(drafts, 'row')} not reviewed yet)" if drafts else ""
+            say(f"{name} is graded on {', '.join(field.name for field in key.fields)}{unreviewed}.")
+    say(f"{plural(len(found.errors), 'error')}, {plural(len(found.warnings), 'warning')}.", bold=True)
+    if found.errors or (strict and found.warnings):
+        raise click.exceptions.Exit(BAD_INPUT)

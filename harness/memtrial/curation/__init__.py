@@ -1,0 +1,1 @@
+"""Getting from logs and tickets to cases and a reviewed answer key."""
