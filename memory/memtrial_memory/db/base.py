@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, ClassVar, TypeVar
 
+from memtrial_memory.clock import now_micros
 from memtrial_memory.db.vector_index import VectorIndex
 from memtrial_memory.errors import StoreError
 
@@ -39,6 +40,10 @@ class Transaction(ABC):
     @abstractmethod
     def stream(self, sql: str, *params: object) -> Iterator[Row]:
         """Rows one at a time, for a whole table."""
+
+    def now(self) -> int:
+        """The time on the database's machine, on which all its clients agree."""
+        return now_micros()
 
     def rows_in(self, sql: str, *params: object, among: Sequence[object]) -> Iterator[Row]:
         """Run a query whose last placeholder is `IN (...)`, for any number of values."""

@@ -10,6 +10,7 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg.crdb import CrdbConnection
 from psycopg_pool import ConnectionPool, PoolClosed
 
+from memtrial_memory.clock import to_micros
 from memtrial_memory.db.base import Database, Row, Transaction
 from memtrial_memory.db.pgvector import Pgvector
 from memtrial_memory.db.vector_index import VectorIndex
@@ -49,6 +50,9 @@ class PostgresTransaction(Transaction):
     def stream(self, sql: str, *params: object) -> Iterator[Row]:
         # The driver holds the result compactly, and makes each row only when it is asked for.
         return iter(self._connection.execute(_with_driver_placeholders(sql), params))
+
+    def now(self) -> int:
+        return to_micros(self.rows("SELECT clock_timestamp()")[0][0])  # now() stands still while a lock is awaited
 
     def _spread(self, sql: str, among: Sequence[object]) -> Iterator[tuple[str, Sequence[object]]]:
         if "NOT IN (...)" in sql or "IN (...)" not in sql:
