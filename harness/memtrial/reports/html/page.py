@@ -1,13 +1,90 @@
-"""The report's templates, filled in."""
+"""The report's page. All but the list of cases is plain HTML, which needs no script."""
 
-from pathlib import Path
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from urllib.parse import quote, urlencode
 
-from jinja2 import Environment, FileSystemLoader
+from markupsafe import Markup
 
-from memtrial.reports.sentences import what_changed
-from memtrial.trials.trial import Trial
+from memtrial.reports import sentences
+from memtrial.reports.html.cases import VERDICTS, in_order, list_data, loss, title_columns
+from memtrial.reports.html.diff import shown_changes
+from memtrial.reports.html.runs import run_data
+from memtrial.reports.html.shell import inline_assets, script_json, templates
+from memtrial.reports.html.shifts import Shifts, where
+from memtrial.reports.warnings import alerts, cautions
+from memtrial.tracing.links import trial_links
+from memtrial.trials.trial import CaseResult, Trial
+from memtrial.verdicts.words import Verdict
+from memtrial_memory.clock import from_micros
+
+_ASSETS = (
+    *("report.css", "cases.css"),
+    *("dom.js", "data.js", "state.js", "marks.js", "run.js", "case.js", "breakdown.js", "list.js", "main.js"),
+)
+_GATES = {"pass": "Passed", "fail": "Failed", "undecided": "Undecided"}
+
+
+@dataclass(frozen=True)
+class _AgentCounts:
+    name: str
+    verdicts: Mapping[str, int]
+    held_out: Counter[str]
+    copied: int
+    lost: int
+    """Cases that were right less often with the treatment."""
+    p: float | None
+    alarm: bool
+    comparison: str | None
 
 
 def render_html(trial: Trial) -> str:
-    templates = Environment(loader=FileSystemLoader(Path(__file__).parent / "templates"), autoescape=True)
-    return templates.get_template("report.html").render(trial=trial, what_changed=what_changed)
+    cases, shifts = in_order(trial.cases), Shifts(trial)
+    phoenix = trial_links(trial)
+    trace_prefix, comparisons = (phoenix.trace_prefix, phoenix.comparisons) if phoenix else (None, {})
+    agents = [_counts(trial, agent, comparisons.get(agent)) for agent in trial.plan.agents]
+    erased = trial.plan.control.erased or trial.plan.treatment.erased
+    page = templates().get_template("report.html")
+    return page.render(
+        assets=inline_assets(*_ASSETS),
+        trial=trial,
+        gate=_GATES[trial.gate],
+        created=from_micros(trial.head.created_at),
+        erased=erased,
+        alerts=alerts(trial),
+        cautions=cautions(trial),
+        agents=agents,
+        verdicts=VERDICTS,
+        changes=shown_changes(trial, shifts),
+        worse=_worse(cases, trial.alarms),
+        title_columns=title_columns(trial),
+        sentences=sentences,
+        link=_link,
+        where=where,
+        list_data=Markup(script_json({**list_data(trial, cases, shifts), "tracePrefix": trace_prefix})),
+        run_data=map(Markup, run_data(trial, cases)),
+    )
+
+
+def _counts(trial: Trial, agent: str, comparison: str | None) -> _AgentCounts:
+    cases = [case for case in trial.cases if case.agent == agent]
+    return _AgentCounts(
+        agent,
+        trial.conclusion.counts[agent],
+        Counter(case.verdict.value for case in cases if case.split == "holdout"),
+        sum(case.copied for case in cases),
+        sum(loss(case) > 0 for case in cases),
+        trial.conclusion.suite_p.get(agent),
+        agent in trial.alarms,
+        comparison,
+    )
+
+
+def _worse(cases: Sequence[CaseResult], alarms: Sequence[str]) -> list[CaseResult]:
+    """The cases behind a failed gate."""
+    return [case for case in cases if case.verdict is Verdict.HARMED or (case.agent in alarms and loss(case) > 0)]
+
+
+def _link(**state: object) -> str:
+    return "#" + urlencode({name: value for name, value in state.items() if value != ""}, quote_via=quote)

@@ -1,0 +1,151 @@
+"""The cases in the order that a reviewer needs them, and the data from which the page's script lists them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from memtrial.reports.html.pool import Pool
+from memtrial.reports.html.shifts import Shifts
+from memtrial.reports.sentences import NO_VALUE, REASONS, expected, what_changed
+from memtrial.trials.runs import Origin, Run
+from memtrial.trials.trial import CaseResult, Trial
+from memtrial.verdicts.words import Arm, Phase, Reason, Status, Verdict
+
+VERDICTS = {verdict.value: verdict.replace("_", " ").capitalize() for verdict in Verdict}
+
+_VERDICT_ORDER = {verdict: place for place, verdict in enumerate(Verdict)}
+_TITLE_SAMPLE = 200
+
+
+class _Row(NamedTuple):
+    """One agent and case. The script reads these by name."""
+
+    agent: str
+    case: int
+    key: int
+    verdict: Verdict
+    reason: Reason
+    fields: Sequence[str]
+    control: Sequence[int]
+    treatment: Sequence[int]
+    lost: bool
+    copied: bool
+    evidence: float | None
+    said: int
+    shift: int | None
+    marks: Sequence[int]
+
+
+class _Key(NamedTuple):
+    expected: tuple[str | None, ...]
+    """For each of the agent's fields. None is ungraded."""
+    role: str
+    split: str
+    reviewed: bool
+    note: str
+
+
+class _Mark(NamedTuple):
+    """What a run has in common with many others."""
+
+    arm: Arm
+    phase: Phase
+    number: int
+    outcome: str
+    origin: Origin
+    wrong: Sequence[int]
+
+
+def in_order(cases: Sequence[CaseResult]) -> list[CaseResult]:
+    """Harmed first. Within a verdict, the largest change first and those that never ran last."""
+
+    def rank(case: CaseResult) -> tuple[int, bool, bool, float]:
+        fall = -loss(case) if case.verdict is Verdict.HELPED else loss(case)
+        return _VERDICT_ORDER[case.verdict], not case.runs, case.reason is Reason.STABLE, -fall
+
+    return sorted(cases, key=rank)
+
+
+def loss(case: CaseResult) -> float:
+    """The fall in the share of runs that were right."""
+    control, treatment = case.control, case.treatment
+    return control.passed / control.runs - treatment.passed / treatment.runs if control.runs and treatment.runs else 0
+
+
+def title_columns(trial: Trial) -> list[str]:
+    """The columns that say what a case is about: prose that differs from case to case. Failing that, all."""
+    sample = list({item.case_id: item.case for item in trial.plan.items[:_TITLE_SAMPLE]}.values())
+    columns = [column for column in sample[0] if column != "id"]
+    return [column for column in columns if _is_prose([case[column] for case in sample])] or columns
+
+
+def list_data(trial: Trial, cases: Sequence[CaseResult], shifts: Shifts) -> dict[str, Any]:
+    bodies, keys, sayings = Pool[tuple[str, ...]](), Pool[_Key](), Pool[str]()
+    kinds = Pool[tuple[Arm, Phase, int, Status, Origin, int]]()
+    rows = [
+        _Row(
+            case.agent,
+            bodies[tuple(case.item.case.values())],
+            keys[_key(case)],
+            case.verdict,
+            case.reason,
+            case.fields,
+            case.control[:2],
+            case.treatment[:2],
+            loss(case) > 0,
+            case.copied,
+            case.evidence if case.evidence is None else min(round(case.evidence, 2), 1e15),
+            sayings["" if all(run.passed for run in case.runs) else what_changed(case)],
+            shifts.place(case),
+            [kinds[_kind(run)] for run in case.runs],
+        )
+        for case in cases
+    ]
+    return {
+        "words": {"verdicts": VERDICTS, "reasons": REASONS, "noValue": NO_VALUE},
+        "agents": [_agent(name, trial) for name in trial.plan.agents],
+        "columns": list(cases[0].item.case),
+        "titleColumns": title_columns(trial),
+        "threshold": trial.conclusion.threshold,
+        "spent": trial.notes.get("holdout", {}).get("spent", []),
+        "rows": _table(_Row._fields, rows),
+        "keys": _table(_Key._fields, list(keys)),
+        "marks": _table(_Mark._fields, [_mark(*kind) for kind in kinds]),
+        "cases": list(bodies),
+        "sayings": list(sayings),
+        **shifts.data(),
+    }
+
+
+def _table(names: Sequence[str], rows: Sequence[object]) -> Mapping[str, object]:
+    return {"names": names, "rows": rows}
+
+
+def _agent(name: str, trial: Trial) -> Mapping[str, object]:
+    agent = trial.plan.agents[name]
+    return {
+        "name": name,
+        "fields": [field.name for field in agent.fields],
+        "prompt": agent.prompt and {"before": agent.prompt.before, "after": agent.prompt.after},
+        "tools": [tool.name for tool in agent.prompt.tools] if agent.prompt else [],
+        "retrieves": agent.delivery.delivery == "agent",
+    }
+
+
+def _key(case: CaseResult) -> _Key:
+    key = case.item.key
+    values = (expected(case, field.name) if field.name in key.expected else None for field in case.item.agent.fields)
+    return _Key(tuple(values), key.role, key.split, key.reviewed, key.note)
+
+
+def _kind(run: Run) -> tuple[Arm, Phase, int, Status, Origin, int]:
+    return run.call.arm, run.call.phase, run.call.number, run.status, run.origin, run.wrong
+
+
+def _mark(arm: Arm, phase: Phase, number: int, status: Status, origin: Origin, wrong: int) -> _Mark:
+    outcome = status.value if status is not Status.ANSWERED else "wrong" if wrong else "right"
+    return _Mark(arm, phase, number, outcome, origin, [bit for bit in range(wrong.bit_length()) if wrong >> bit & 1])
+
+
+def _is_prose(texts: Sequence[str]) -> bool:
+    wordy = sum(text.count(" ") > 1 or not text.isascii() for text in texts)
+    return 2 * len(set(texts)) > len(texts) and 3 * wordy > len(texts)

@@ -1,0 +1,96 @@
+"""The memory's diff as the page shows it: word by word, with the sentences that blame found marked."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from memtrial.reports.html.shifts import Shifts, where
+from memtrial.trials.trial import Trial
+from memtrial_memory import Entry
+from memtrial_memory.version_diff import Change
+
+_MOST_CHANGES = 1000
+_TAGS = {"same": "span", "added": "ins", "removed": "del"}
+
+Blamed = Mapping[str, Any]
+"""One of a cause's changes, from the blame note."""
+
+
+class Words(NamedTuple):
+    tag: str
+    text: str
+    blamed: bool
+
+
+@dataclass(frozen=True)
+class ShownChange:
+    place: int
+    """In `trial.changes`."""
+    kind: str
+    where: str
+    words: Sequence[Words]
+    besides: str
+    """What changed other than the text."""
+    blamed: bool
+    cases: int
+    harmed: int
+
+
+def shown_changes(trial: Trial, shifts: Shifts) -> list[ShownChange]:
+    """In the memory's order. Of too many, those that were blamed are kept."""
+    causes = trial.notes.get("blame", {}).get("causes", ())
+    by_entry: dict[tuple[str, str], list[Blamed]] = {}
+    for blamed in (blamed for cause in causes for blamed in cause["changes"]):
+        by_entry.setdefault((blamed["source"], blamed["entry"]), []).append(blamed)
+    blame = [
+        [blamed for entry in _sides(change) for blamed in by_entry.get((entry.source, entry.text), ())]
+        for change in trial.changes
+    ]
+    places = sorted(sorted(range(len(blame)), key=lambda place: not blame[place])[:_MOST_CHANGES])
+    reach = shifts.reach(places)
+    return [_show(place, trial.changes[place], blame[place], reach[place]) for place in places]
+
+
+def _show(place: int, change: Change, blame: Sequence[Blamed], reach: tuple[int, int]) -> ShownChange:
+    words = list(_words(change, blame))
+    return ShownChange(place, change.kind, where(change.entry), words, _besides(change), bool(blame), *reach)
+
+
+def _sides(change: Change) -> list[Entry]:
+    return [entry for entry in (change.before, change.after) if entry]
+
+
+def _words(change: Change, blame: Sequence[Blamed]) -> Iterator[Words]:
+    """The diff's runs, cut again where a blamed sentence starts or ends."""
+    old = _find(change.before, [each["text"] if each["kind"] == "removed" else each["before"] for each in blame])
+    new = _find(change.after, [each["text"] for each in blame if each["kind"] != "removed"])
+    old_at = new_at = 0
+    for kind, text in change.words():
+        spans = [(start - old_at, stop - old_at) for start, stop in old if kind != "added"]
+        spans += [(start - new_at, stop - new_at) for start, stop in new if kind != "removed"]
+        cuts = {0, len(text), *(edge for span in spans for edge in span if 0 < edge < len(text))}
+        for start, stop in pairwise(sorted(cuts)):
+            yield Words(_TAGS[kind], text[start:stop], any(first <= start < last for first, last in spans))
+        old_at += len(text) * (kind != "added")
+        new_at += len(text) * (kind != "removed")
+
+
+def _find(entry: Entry | None, sentences: Sequence[str | None]) -> list[tuple[int, int]]:
+    """Where each stands in the entry, however its lines are wrapped."""
+    patterns = (r"\s+".join(map(re.escape, sentence.split())) for sentence in sentences if sentence)
+    return [found.span() for pattern in patterns if entry and (found := re.search(pattern, entry.text))]
+
+
+def _besides(change: Change) -> str:
+    before, after = change.before, change.after
+    if not (before and after):
+        return ""
+    said = [f"Moved from {where(before) or 'the top'}."] if where(before) != where(after) else []
+    said += (
+        f"{name}: {before.metadata.get(name, 'not set')} → {after.metadata.get(name, 'not set')}."
+        for name in {**before.metadata, **after.metadata}
+        if before.metadata.get(name) != after.metadata.get(name)
+    )
+    return " ".join(said)

@@ -1,0 +1,64 @@
+"""The data from which the page's script shows a run. It is the bulk of a report, and is parsed only when needed."""
+
+from collections.abc import Iterator, Sequence
+
+from memtrial.grading.grade import Answer, Invalid, show_actual
+from memtrial.reports.html.pool import Pool
+from memtrial.reports.html.shell import script_json
+from memtrial.reports.numbers import dollars, duration
+from memtrial.runner.records import Called
+from memtrial.trials.blocks import Block, to_spans
+from memtrial.trials.runs import Grader
+from memtrial.trials.trial import CaseResult, Trial
+
+
+def run_data(trial: Trial, cases: Sequence[CaseResult]) -> Iterator[str]:
+    """JSON, in parts. The first line holds what runs share, and each later line the runs of one of `cases`."""
+    pools = _Pools(trial)
+    lines = [script_json(pools.case(case)) for case in cases]
+    yield script_json(pools.shared())
+    yield from lines
+
+
+class _Pools:
+    def __init__(self, trial: Trial) -> None:
+        self._graders = {name: Grader(agent) for name, agent in trial.plan.agents.items()}
+        self._blocks = Pool[Block]()
+        self._texts = Pool[str]()
+        self._answers = Pool[tuple[tuple[str, str], ...] | None]()
+        self._answer_of: dict[tuple[str, str, str, str], int] = {}
+        self._facts = Pool[tuple[object, ...]]()
+
+    def case(self, case: CaseResult) -> object:
+        blocks = [self._blocks[block] for block in (case.item.control, case.item.treatment) if case.runs]
+        return blocks, [self._run(case.agent, run.called) for run in case.runs]
+
+    def shared(self) -> object:
+        # Neighbouring pieces get neighbouring numbers, so a long block comes to a few spans.
+        pieces = Pool[str]()
+        blocks = [to_spans([pieces[piece] for piece in block.pieces]) for block in self._blocks]
+        pools = {"pieces": pieces, "texts": self._texts, "answers": self._answers, "facts": self._facts}
+        return {"blocks": blocks, **{name: list(pool) for name, pool in pools.items()}}
+
+    def _run(self, agent: str, called: Called) -> tuple[object, ...]:
+        reply = (agent, called.status, called.text, called.tool_calls)
+        if reply not in self._answer_of:
+            self._answer_of[reply] = self._answers[_shown(self._graders[agent].answer(called))]
+        facts = (duration(called.seconds), dollars(called.cost), called.attempts, called.model, called.read_memory)
+        return (
+            self._texts[called.text],
+            self._texts[called.tool_calls],
+            self._texts[called.reasoning],
+            self._answer_of[reply],
+            self._facts[*facts, called.tokens],
+            called.started_at // 1_000_000,
+            str(called.seed),  # a script's numbers are too short for some
+            called.id,
+        )
+
+
+def _shown(answer: Answer | None) -> tuple[tuple[str, str], ...] | None:
+    """Each field's value, and why it is no value at all if so."""
+    if answer is None:
+        return None
+    return tuple((show_actual(value), value.why if isinstance(value, Invalid) else "") for value in answer.values())

@@ -1,0 +1,70 @@
+"""What every page shares: the templates, and styles and scripts inlined under a policy that allows nothing else."""
+
+import base64
+import hashlib
+import json
+import re
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup, escape
+
+from memtrial.reports.numbers import dollars, duration, plural, whole
+
+TEMPLATES = Path(__file__).parent / "templates"
+STATIC = Path(__file__).parent / "static"
+
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
+
+@dataclass(frozen=True)
+class Assets:
+    """What base.html needs."""
+
+    style: Markup
+    script: Markup
+    policy: str
+
+
+@cache
+def inline_assets(*names: str) -> Assets:
+    """These files of static/, after the base's own. The scripts become one module, so they share their names."""
+    paths = [STATIC / name for name in ("base.css", "theme.js", *names)]
+    style, script = (
+        "\n".join(path.read_text(encoding="utf-8") for path in paths if path.suffix == suffix)
+        for suffix in (".css", ".js")
+    )
+    policy = (
+        f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; img-src data:; "
+        "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
+    )
+    return Assets(Markup(style), Markup(script), policy)
+
+
+@cache
+def templates() -> Environment:
+    environment = Environment(
+        loader=FileSystemLoader(TEMPLATES),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        optimized=False,  # each template is compiled to be used once
+    )
+    environment.filters.update(dollars=dollars, duration=duration, plural=plural, whole=whole, with_code=_with_code)
+    return environment
+
+
+def script_json(data: object) -> str:
+    """JSON that cannot end the script element that holds it, or start a comment in it."""
+    return _encode(data).replace("<", "\\u003c")
+
+
+def _with_code(sentence: str) -> Markup:
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", escape(sentence)))
+
+
+def _hash(source: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"

@@ -1,0 +1,105 @@
+// An open case: its text, expected against actual, what changed in its prompt, and its runs.
+
+const FEW_ENTRIES = 6;
+const MOST_ENTRIES = 500;
+
+function caseDetail(row) {
+  const runs = runsOf(row);
+  const columns = data.columns.map((name, index) => name !== "id" && [name, row.case[index]]);
+  const open = runs.find((run) => runName(run) === state.run);
+  return el(
+    "div.case",
+    caseLead(row),
+    el(
+      "div.pair",
+      el("div", heading("Case"), facts([...columns, row.key.note && ["Note in the key", row.key.note]])),
+      el("div.fields", heading("Expected and actual"), fieldTable(row, runs)),
+    ),
+    shiftList(row),
+    runs.length > 0 &&
+      el("div", heading("Runs", "Open one for its prompt and reply."), runTable(runs), open && runDetail(row, open)),
+  );
+}
+
+function caseLead(row) {
+  const evidence = row.evidence !== null && whole(row.evidence < 10 ? row.evidence : Math.round(row.evidence));
+  const needed = row.verdict === "harmed" ? `, where ${whole(Math.round(data.threshold))} confirms harm` : "";
+  const notes = [
+    row.copied && ["Copied.", "The expected value stands only in the treatment memory, so this case may grade itself."],
+    row.spent && ["Spent.", "This held-out case has been used to explain a harm, so it is no longer a fair test."],
+  ];
+  const reason = el("p", data.words.reasons[row.reason], evidence && quiet(` The evidence (e-value) is ${evidence}${needed}.`));
+  const link = el("a", { href: fragment({ agent: row.agent, case: row.id }) }, "Link to this case");
+  const callout = ([title, text]) => el("p.callout.inconclusive", el("strong", title), ` ${text}`);
+  return el("div", el("div.lead", reason, link), notes.filter(Boolean).map(callout));
+}
+
+function fieldTable(row, runs) {
+  const arms = runs.length ? ARMS : [];
+  const said = (arm, field) => {
+    const values = runs.filter((run) => run.arm === arm).map((run) => valueOf(row, run, field));
+    const alike = [...groupBy(values, ({ text, grade }) => `${grade} ${text}`).values()];
+    return el("td", alike.sort((a, b) => b.length - a.length).map((same) => valueLine(same[0], same.length)));
+  };
+  const line = (name, field) => {
+    const changed = row.fields.includes(name);
+    const title = el("th", name, changed && [" ", el("span.tag", "changed")]);
+    return el(changed ? "tr.changed" : "tr", title, expectedCell(row, field), arms.map((arm) => said(arm, field)));
+  };
+  return table("grid", ["Field", "Expected", ...arms.map(capital)], agents.get(row.agent).fields.map(line));
+}
+
+function shiftList(row) {
+  const shift = shiftOf(row);
+  const title = `What entered and left ${agents.get(row.agent).retrieves ? "the agent's store" : "the prompt"}`;
+  const nothing = (why) => el("div.shift", heading(title), el("p.quiet", why));
+  if (!shift) return nothing("Its memory held text that has since been erased.");
+
+  const of = (kind, label, arm, spans) => spread(spans).map((ordinal) => [kind, label, ...data.entries[arm][ordinal]]);
+  const entries = [
+    ...of("added", "Entered", "treatment", shift.entered),
+    ...of("edited", "Edited", "treatment", shift.edited),
+    ...of("removed", "Left", "control", shift.left),
+  ];
+  if (!entries.length) {
+    return nothing(`Both arms got the same entries${row.reason === "unaffected" ? "" : ", though their order or layout may differ"}.`);
+  }
+  const lines = entries.slice(0, MOST_ENTRIES).map((entry) => entryLine(...entry));
+  const rest = lines.splice(FEW_ENTRIES);
+  const list = el(
+    "div.card.rows",
+    lines,
+    rest.length > 0 && el("details.rows", el("summary", `${whole(rest.length)} more`), rest),
+    entries.length > MOST_ENTRIES && el("p.quiet", `That is the first ${MOST_ENTRIES} of ${whole(entries.length)}.`),
+  );
+  return el("div.shift", heading(title), list);
+}
+
+function entryLine(kind, label, text, where, change) {
+  const diff = change !== null && find(`#change-${change}`);
+  // An edited entry that only one arm got is shown as that arm got it.
+  const words = diff && diff.querySelector(`.kind.${kind}`) && diff.querySelector(".words").cloneNode(true);
+  const why = change === null && `Itself unchanged, but ${kind === "added" ? "now" : "no longer"} among those recalled`;
+  const about = el("p.about", where && el("bdi", where), why && el("span", why));
+  return el("div.change", el(`span.kind.${kind}`, label), el("div", words || el("p.text", { dir: "auto" }, text), about));
+}
+
+function runTable(runs) {
+  const phases = Object.keys(PHASES).filter((phase) => runs.some((run) => run.phase === phase));
+  const link = (run) => {
+    const [name, words] = [runName(run), markWords(run)];
+    const open = name === state.run;
+    const href = linkWith({ run: open ? null : name });
+    return el(`a.${markClasses(run)}`, { href, id: name, title: words, "aria-label": words, "aria-current": current(open) });
+  };
+  const group = (arm, phase) => {
+    const own = runs.filter((run) => run.arm === arm && run.phase === phase);
+    const count = (test) => own.filter(test).length;
+    const reused = count((run) => run.origin === "reused");
+    const right = `${count((run) => run.outcome === "right")} of ${count((run) => run.outcome !== "missing")} right`;
+    const words = [right, ...troubles(own), reused && `${reused} reused`].filter(Boolean).join(", ");
+    return el("td", el("div.marks", own.map(link)), quiet(own.length ? words : "Not run"));
+  };
+  const lines = ARMS.map((arm) => el("tr", el("th", capital(arm)), phases.map((phase) => group(arm, phase))));
+  return table("grid.runs", ["Arm", ...phases.map((phase) => capital(PHASES[phase]))], lines);
+}

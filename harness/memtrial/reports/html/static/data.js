@@ -1,0 +1,63 @@
+// The trial, as cases.py, shifts.py and runs.py pack it.
+
+const ARMS = ["control", "treatment"];
+const data = JSON.parse(find("#list-data").textContent);
+const agents = new Map(data.agents.map((agent) => [agent.name, agent]));
+const rows = readRows();
+
+function records({ names, rows }) {
+  return rows.map((values) => {
+    const record = {};
+    names.forEach((name, index) => (record[name] = values[index]));
+    return record;
+  });
+}
+
+// A row is one agent and one case.
+function readRows() {
+  const [keys, marks, spent] = [records(data.keys), records(data.marks), new Set(data.spent)];
+  const idColumn = data.columns.indexOf("id");
+  return records(data.rows).map((row, place) =>
+    Object.assign(row, {
+      place,
+      id: data.cases[row.case][idColumn],
+      spent: spent.has(data.cases[row.case][idColumn]),
+      case: data.cases[row.case],
+      key: keys[row.key],
+      said: data.sayings[row.said],
+      marks: row.marks.map((mark) => marks[mark]),
+    }),
+  );
+}
+
+const cell = (row, column) => row.case[data.columns.indexOf(column)];
+const spread = (spans) => spans.flatMap(([start, stop]) => Array.from({ length: stop - start }, (_, at) => start + at));
+
+function shiftOf(row) {
+  if (row.shift === null) return null;
+  const [entered, edited, left, changes] = data.shifts[row.shift];
+  return { entered, edited, left, changes };
+}
+
+let runLines, runPools;
+
+// Runs are most of the file, so none is parsed until its case is opened.
+function runsOf(row) {
+  runLines ??= find("#run-data").textContent.split("\n");
+  runPools ??= JSON.parse(runLines[0]);
+  const { texts, answers, facts, blocks, pieces } = runPools;
+  const [ownBlocks, runs] = JSON.parse(runLines[row.place + 1]);
+  return runs.map(([reply, toolCalls, reasoning, answer, fact, started, seed, id], index) => {
+    const mark = row.marks[index];
+    const [duration, cost, attempts, model, readMemory, tokens] = facts[fact];
+    return {
+      ...mark,
+      ...{ started, seed, id, duration, cost, attempts, model, readMemory, tokens },
+      reply: texts[reply],
+      toolCalls: texts[toolCalls],
+      reasoning: texts[reasoning],
+      answer: answers[answer],
+      memory: () => spread(blocks[ownBlocks[ARMS.indexOf(mark.arm)]]).map((piece) => pieces[piece]).join(""),
+    };
+  });
+}

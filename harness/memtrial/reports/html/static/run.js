@@ -1,0 +1,109 @@
+// An open run: its reply, grade, timing, tokens and prompt.
+
+const OUTCOME_NOTES = {
+  malformed: "The reply holds no JSON answer, which counts as wrong.",
+  crashed: "The agent failed or ran out of time, which counts as wrong.",
+  missing: "No reply came, even after retries. This run counts as neither right nor wrong.",
+};
+const ORIGINS = {
+  made: "Made for this trial",
+  reused: "Reused from an earlier trial, for screening only",
+  regraded: "Stored, and graded again with a corrected key",
+};
+
+function runDetail(row, run) {
+  const tone = { right: "pass", missing: "undecided" }[run.outcome] ?? "fail";
+  const failed = run.outcome === "crashed" || run.outcome === "missing";
+  const header = el(
+    "header",
+    el(`span.badge.${tone}`, capital(OUTCOMES[run.outcome])),
+    heading(runTitle(run), OUTCOME_NOTES[run.outcome]),
+    data.tracePrefix && el("a.trace", { href: data.tracePrefix + run.id, target: "_blank" }, "Trace in Phoenix"),
+    el("a.button", { href: linkWith({ run: null }) }, "Close"),
+  );
+  const reply = el(
+    "div",
+    (run.reply || !run.toolCalls) && passage(failed ? "Error" : "Reply", run.reply),
+    run.toolCalls && passage("Tool calls", toolCallLines(run.toolCalls)),
+    run.reasoning && passage("Reasoning", run.reasoning),
+    run.answer && [heading("Grade"), gradeTable(row, run)],
+  );
+  const about = el("div", heading("Timing and tokens"), runFacts(run));
+  return el("div.run.card", header, el("div.pair", about, reply), el("div.prompt", promptOf(row, run)));
+}
+
+function passage(title, text, aside) {
+  return [heading(title, aside), el("pre", { tabindex: 0 }, text || quiet("Empty."))];
+}
+
+function toolCallLines(json) {
+  // Long numbers keep their digits where the browser allows it.
+  const exact = (_, value, context) => (typeof value === "number" && JSON.rawJSON ? JSON.rawJSON(context.source) : value);
+  try {
+    return JSON.parse(json, exact).map((call) => `${call.name}(${JSON.stringify(call.arguments, null, 2)})`).join("\n");
+  } catch {
+    return json; // such as one with NaN in it
+  }
+}
+
+function gradeTable(row, run) {
+  const line = (name, field) => {
+    const why = run.answer[field][1];
+    const actual = el("td", valueLine(valueOf(row, run, field)), why && el("div.quiet", why));
+    return el("tr", el("th", name), expectedCell(row, field), actual);
+  };
+  return table("grid", ["Field", "Expected", "Actual"], agents.get(row.agent).fields.map(line));
+}
+
+// What a run gave for a field, and how that was graded.
+function valueOf(row, run, field) {
+  if (!run.answer) return { text: OUTCOMES[run.outcome], grade: run.outcome };
+  const grade = row.key.expected[field] === null ? "ungraded" : run.wrong.includes(field) ? "wrong" : "right";
+  return { text: run.answer[field][0] || data.words.noValue, grade };
+}
+
+function valueLine({ text, grade }, count) {
+  return el(`div.value.${grade}`, el("bdi", text), count && quiet(`×${count}`));
+}
+
+function expectedCell(row, field) {
+  const expected = row.key.expected[field];
+  return el("td", expected === null ? quiet("not graded") : el("bdi", expected));
+}
+
+function runFacts(run) {
+  const [input, output, reasoning, cached, cacheWrite] = run.tokens;
+  const tokens = (total, parts) =>
+    [whole(total), ...parts.filter(([count]) => count).map(([count, kind]) => `${whole(count)} ${kind}`)].join(" · ");
+  return facts([
+    ["Took", run.duration + (run.attempts > 1 ? `, on attempt ${run.attempts}` : "")],
+    ["Started", new Date(run.started * 1000).toISOString().replace("T", " ").replace(".000Z", " UTC")],
+    ["Tokens in", tokens(input, [[cached, "cached"], [cacheWrite, "written to cache"]])],
+    ["Tokens out", tokens(output, [[reasoning, "reasoning"]])],
+    ["Cost", run.cost],
+    run.model && ["Model", run.model],
+    run.readMemory === false && ["Memory", "The agent did not look at it"],
+    ["Origin", ORIGINS[run.origin]],
+    ["Seed", el("code", run.seed)],
+    ["Run", el("code", run.id)],
+  ]);
+}
+
+// Rebuilt as memtrial_agents/prompt.py builds it.
+function promptOf(row, run) {
+  const { prompt, tools, retrieves } = agents.get(row.agent);
+  const message = data.columns.map((column, index) => `${column}: ${row.case[index]}`).join("\n");
+  if (prompt) {
+    const memory = run.memory();
+    const system = [prompt.before, el("mark", memory), prompt.after];
+    return [
+      passage("System message", system, memory ? "The memory is highlighted." : "It holds no memory."),
+      passage("User message", message),
+      tools.length > 0 && passage("Tools offered", tools.join(", ")),
+    ];
+  }
+  const memory = retrieves
+    ? [heading("Memory given"), el("p.quiet", `The agent retrieved for itself, from a store that held the ${run.arm}.`)]
+    : passage("Memory given", run.memory());
+  return [memory, passage("Case given", message)];
+}

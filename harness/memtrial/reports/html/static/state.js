@@ -1,0 +1,68 @@
+// The view's state, which lives in the URL's fragment, and the rows that it selects.
+
+const FILTERS = ["agent", "verdict", "split", "only", "change", "q", "value"];
+const STATE = [...FILTERS, "by", "page", "case", "of", "run"];
+const NO_FILTERS = Object.fromEntries(FILTERS.map((name) => [name, null]));
+const CLOSED = { case: null, of: null, run: null };
+
+const hasRun = (test) => (row) => row.marks.some(test);
+const KINDS = new Map([
+  ["lost", ["Lost runs", (row) => row.lost]],
+  ["ran", ["Were run", (row) => row.marks.length > 0]],
+  ["help", ["Meant to be fixed", (row) => row.key.role === "help"]],
+  ["copied", ["Helped, but copied", (row) => row.copied]],
+  ["spent", ["Spent", (row) => row.spent]],
+  ["crashed", ["With a crash", hasRun((mark) => mark.outcome === "crashed")]],
+  ["malformed", ["With a malformed reply", hasRun((mark) => mark.outcome === "malformed")]],
+  ["missing", ["With a missing run", hasRun((mark) => mark.outcome === "missing")]],
+  ["reused", ["With a reused run", hasRun((mark) => mark.origin === "reused")]],
+]);
+
+const GROUPINGS = new Map([
+  ...data.columns.filter((name) => name !== "id").map((name) => [`case.${name}`, [name, (row) => cell(row, name)]]),
+  ["role", ["the key's role", (row) => row.key.role]],
+  ["split", ["the key's split", (row) => row.key.split]],
+  ["reason", ["the verdict's reason", (row) => row.reason]],
+]);
+
+let state;
+
+function readState(link) {
+  const given = new URLSearchParams(link.slice(1));
+  return Object.fromEntries(STATE.map((name) => [name, given.get(name)]));
+}
+
+function fragment(values) {
+  return `#${new URLSearchParams(STATE.filter((name) => values[name] != null).map((name) => [name, values[name]]))}`;
+}
+
+const linkWith = (changes) => fragment({ ...state, ...changes });
+const filterLink = (changes) => linkWith({ ...CLOSED, page: null, ...changes });
+
+// `of` names the open case's agent without hiding the other agents' rows, as `agent` would.
+const opening = (row) => ({ case: row.id, of: state.agent || agents.size === 1 ? null : row.agent, run: null, page: null });
+const isOpen = (row) => row.id === state.case && row.agent === (state.of ?? row.agent);
+
+const searchable = (text) => text.normalize("NFKD").replace(/\p{Diacritic}/gu, "").toLowerCase();
+
+function searchText(row) {
+  const { expected, note } = row.key;
+  return (row.searchText ??= searchable([...row.case, row.agent, row.reason, row.said, note, ...expected].join("\n")));
+}
+
+// The rows that pass every filter but those named.
+function selectRows(...ignored) {
+  const words = searchable(state.q ?? "").split(/\s+/);
+  const change = Number(state.change);
+  const tests = {
+    agent: (row) => row.agent === state.agent,
+    verdict: (row) => row.verdict === state.verdict,
+    split: (row) => row.key.split === state.split,
+    only: KINDS.get(state.only)?.[1],
+    change: (row) => shiftOf(row)?.changes.some(([start, stop]) => start <= change && change < stop),
+    q: (row) => words.every((word) => searchText(row).includes(word)),
+    value: GROUPINGS.has(state.by) && ((row) => GROUPINGS.get(state.by)[1](row) === state.value),
+  };
+  const active = FILTERS.filter((name) => state[name] !== null && tests[name] && !ignored.includes(name));
+  return rows.filter((row) => active.every((name) => tests[name](row)));
+}
