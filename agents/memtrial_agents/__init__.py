@@ -1,5 +1,5 @@
 """What talks to an agent or a model."""
 
-from memtrial_agents.protocol import Reply, Request, ToolCall, Unavailable
+from memtrial_agents.protocol import Refused, Reply, Request, ToolCall, Unavailable
 
-__all__ = ["Reply", "Request", "ToolCall", "Unavailable"]
+__all__ = ["Refused", "Reply", "Request", "ToolCall", "Unavailable"]

@@ -8,7 +8,7 @@ from support.agents import TRACEPARENT, attempt, attempts, eventually, is_runnin
 
 IMPORTS = """import asyncio, copy, dataclasses, enum, json, pathlib, subprocess, sys, threading, time, types
 import pydantic
-from memtrial_agents import Reply, ToolCall, Unavailable
+from memtrial_agents import Refused, Reply, ToolCall, Unavailable
 HERE = pathlib.Path(__file__).parent
 """
 both_kinds = pytest.mark.parametrize("kind", ["def", "async def"])
@@ -67,6 +67,7 @@ def test_each_way_to_write_a_tool_call(tmp_path, call):
         ("next(iter(()))", "crashed", "StopIteration"),
         ("return 'é' * 600_000", "crashed", "over the limit"),
         ("raise Unavailable('busy')", "unavailable", "busy"),
+        ("raise Refused('wrong key')", "refused", "wrong key"),
         ("raise ExceptionGroup('', [ValueError(), Unavailable('busy')])", "unavailable", "busy"),
     ],
 )

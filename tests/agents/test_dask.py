@@ -1,0 +1,205 @@
+"""A real cluster on loopback, whose workers are processes of their own."""
+
+import asyncio
+import os
+import pickle
+import shutil
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import partial
+
+import pytest
+
+from memtrial_agents import Request, dask
+from memtrial_agents.config import CommandConfig, HttpConfig, PythonConfig
+from memtrial_agents.dask import DaskCaller
+from memtrial_agents.dask_worker import Call
+from memtrial_memory import Entry, InputError, Version
+from memtrial_memory.blocks import render
+from support import free_port
+from support.agents import VERSION, attempts, eventually, opened, request, spec, write
+from support.model_server import JsonServer
+
+distributed = pytest.importorskip("distributed")
+
+PYTHON = PythonConfig(target="agent.py:decide")
+WORKER = """
+import asyncio, sys
+from distributed import Worker
+
+sys.modules.update(dict.fromkeys(sys.argv[2:]))  # as if these were not installed
+
+async def main():
+    async with Worker(sys.argv[1], host="127.0.0.1", nthreads=1, dashboard_address="127.0.0.1:0") as worker:
+        await worker.finished()
+
+asyncio.run(main())
+"""
+RECORDING_AGENT = """
+    import os, pathlib, time
+
+    def note(event):
+        with pathlib.Path(__file__).with_name("events").open("a") as file:
+            print(event, os.getpid(), file=file)
+
+    note("loaded")
+
+    def setup(version):
+        note("setup")
+        return version.text
+
+    def teardown(store):
+        note("teardown")
+
+    def decide(request):
+        note("called")
+        if len(pathlib.Path(__file__).with_name("events").read_text().splitlines()) > 12 and "DOOMED" in os.environ:
+            note("stuck")
+            time.sleep(300)
+        return {"team": "billing" if "billing" in request.store and "refund" in request.case["text"] else "technical"}
+"""
+
+
+class Cluster:
+    def __init__(self, local):
+        self._local = local
+        self.address = local.scheduler_address
+        self.caller = partial(DaskCaller, address=self.address)
+
+    @contextmanager
+    def worker(self, folder, without=(), **environment):
+        known = len(self._local.scheduler.workers)
+        command = [sys.executable, "-c", WORKER, self.address, *without]
+        environment = {**os.environ, "DASK_TEMPORARY_DIRECTORY": str(folder), **environment}
+        with subprocess.Popen(command, cwd=folder, env=environment) as process:
+            try:
+                assert eventually(lambda: len(self._local.scheduler.workers) > known, seconds=60)
+                yield process
+            finally:
+                process.kill()
+                eventually(lambda: len(self._local.scheduler.workers) <= known)
+
+
+@contextmanager
+def scheduler():
+    settings = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": "127.0.0.1:0", "protocol": "tcp"}
+    with distributed.LocalCluster(n_workers=0, scheduler_kwargs={"dashboard": False}, **settings) as local:
+        yield Cluster(local)
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with scheduler() as cluster, cluster.worker(tmp_path_factory.mktemp("worker"), ONLY_THERE="worker-key-42"):
+        yield cluster
+
+
+def events(folder, kind):
+    lines = (folder / "events").read_text().splitlines() if (folder / "events").exists() else []
+    return [int(line.split()[1]) for line in lines if line.startswith(kind)]
+
+
+def test_a_trial_outlives_a_worker_that_is_killed_during_a_run(desk, cluster, tmp_path):
+    desk.describe('type = "python"\ntarget = "agent.py:decide"', {"agent.py": RECORDING_AGENT}, delivery="agent")
+    with cluster.worker(tmp_path, DOOMED="1") as doomed, ThreadPoolExecutor() as background:
+        trial = background.submit(desk.expect_harm, "--dask", cluster.address)
+        eventually(lambda: events(desk.folder, "stuck") or trial.done(), seconds=90)
+        os.kill(doomed.pid, signal.SIGKILL)
+        result = trial.result().result
+    assert events(desk.folder, "stuck") == [doomed.pid]
+    assert result["calls"]["errors"] == 0
+    assert result["cases"][1]["treatment"] == {"passed": 5, "runs": 5}
+    (survivor,) = set(events(desk.folder, "called")) - {doomed.pid}
+    assert sorted(events(desk.folder, "loaded")) == sorted([survivor, doomed.pid])
+    assert events(desk.folder, "setup").count(survivor) == 2
+    assert events(desk.folder, "teardown") == [survivor] * 2
+
+
+def test_time_in_the_queue_is_not_the_agents(cluster, tmp_path):
+    write(tmp_path, {"agent.py": "import time\ndef decide(r): time.sleep(float(r.case['text']))"})
+    runs = attempts(spec(PYTHON, tmp_path, timeout=1), "30", *["0.2"] * 7, together=True, make=cluster.caller)
+    assert [done.status for done in runs] == ["crashed", *["answered"] * 7]
+
+
+def test_a_secret_is_resolved_and_blanked_on_the_worker(cluster, tmp_path):
+    with JsonServer(lambda body: body.headers["X-Key"]) as server:
+        config = HttpConfig(url=server.url, headers={"X-Key": "env:ONLY_THERE"})
+        (done,) = attempts(spec(config, tmp_path / "nowhere"), "a", make=cluster.caller)
+    assert (server.requests[0].headers["X-Key"], done.text) == ("worker-key-42", "[secret]")
+    with pytest.raises(InputError, match=r"Dask worker.*NOWHERE is not set"):
+        cluster.caller(spec(HttpConfig(url="env:NOWHERE"), tmp_path))
+
+
+def test_a_version_travels_once(cluster, tmp_path, monkeypatch):
+    write(tmp_path, {"agent.py": "def decide(r): return r.memory"})
+    sent, run = [], distributed.Client.run
+    monkeypatch.setattr(distributed.Client, "run", lambda *given, **how: sent.extend(given) or run(*given, **how))
+    runs = attempts(spec(PYTHON, tmp_path), *"abcdefgh", together=True, make=cluster.caller)
+    assert {done.text for done in runs} == {VERSION.text}
+    assert sent.count(VERSION) == 1
+
+
+@pytest.mark.parametrize("ordinals", [range(500), [3, 400], []])
+def test_a_call_carries_no_memory_and_is_rebuilt_exactly(ordinals):
+    version = Version.of(Entry("", f"Note {number}. " * 40, headings=("Notes",)) for number in range(500))
+    given = Request({"id": "T1"}, "".join(render(version, ordinals)), tuple(version.entries[n] for n in ordinals))
+    sent = pickle.dumps(Call.of("token", given, version))
+    assert b"Note" not in sent
+    assert pickle.loads(sent).whole(version) == given
+    unusual = Request({"id": "T1"}, "Rendered in some other way.", given.entries)
+    assert Call.of("token", unusual, version).whole(version) == unusual
+
+
+def test_workers_that_are_unfit_are_found_before_any_call(cluster, tmp_path):
+    here, there = tmp_path / "here", tmp_path / "there"
+    write(here, {"agent.py": "import wording\ndef decide(r): return wording.WORD", "wording.py": "WORD = 'new'"})
+    write(here, {"agent.sh": "echo new"})
+    with cluster.worker(tmp_path, MEMTRIAL_WORKER_FOLDER=str(there)):
+        with pytest.raises(InputError, match="needs the suite's files"):
+            cluster.caller(spec(PYTHON, here))
+        shutil.copytree(here, there, ignore=shutil.ignore_patterns("__pycache__"))
+        assert {done.text for done in attempts(spec(PYTHON, here), *"abcd", together=True, make=cluster.caller)} == {
+            "new"
+        }
+        write(there, {"wording.py": "WORD = 'stale'", "agent.sh": "echo stale"})
+        with pytest.raises(InputError, match=r"wording\.py on the Dask worker .* differs"):
+            cluster.caller(spec(PYTHON, here))
+        with pytest.raises(InputError, match=r"agent\.sh on the Dask worker .* differs"):
+            cluster.caller(spec(CommandConfig(command=["sh", "agent.sh"]), here))
+    with cluster.worker(tmp_path, without=["memtrial_agents"]), pytest.raises(InputError, match="has no memtrial"):
+        cluster.caller(spec(PYTHON, here))
+
+
+def test_a_worker_that_joins_later_is_used_and_losing_the_last_one_stops_the_trial(tmp_path, monkeypatch):
+    write(
+        tmp_path,
+        {"agent.py": "import os\ndef decide(r): return os._exit(1) if r.case['text'] == 'die' else os.getpid()"},
+    )
+
+    async def trial(cluster, workers):
+        first = workers.enter_context(cluster.worker(tmp_path))
+        async with opened(spec(PYTHON, tmp_path), cluster.caller) as caller:
+            second = workers.enter_context(cluster.worker(tmp_path))
+            first.kill()
+            assert (await caller.attempt(request(), VERSION)).text == str(second.pid)
+            monkeypatch.setattr(dask, "_WORKER_WAIT_SECONDS", 1)
+            return await caller.attempt(request("die"), VERSION)
+
+    with scheduler() as cluster:
+        with ExitStack() as workers:
+            last = asyncio.run(trial(cluster, workers))
+        assert (last.status, "no worker left" in last.text) == ("refused", True)
+        with pytest.raises(InputError, match="has no worker"):
+            cluster.caller(spec(PYTHON, tmp_path))
+
+
+def test_an_unreachable_scheduler_and_a_missing_extra_are_bad_input(monkeypatch):
+    monkeypatch.setattr(dask, "_CONNECT_SECONDS", 0.3)
+    for address in (f"127.0.0.1:{free_port()}", "http://127.0.0.1:1", "tcp://127.0.0.1:port", ""):
+        with pytest.raises(InputError, match="scheduler"):
+            DaskCaller(spec(PYTHON), address)
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    with pytest.raises(InputError, match=r"memtrial\[dask\]"):
+        DaskCaller(spec(PYTHON), "tcp://127.0.0.1:1")
