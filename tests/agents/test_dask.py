@@ -66,21 +66,23 @@ RECORDING_AGENT = """
 class Cluster:
     def __init__(self, local):
         self._local = local
+        self.close = local.close
         self.address = local.scheduler_address
         self.caller = partial(DaskCaller, address=self.address)
 
     @contextmanager
     def worker(self, folder, without=(), **environment):
-        known = len(self._local.scheduler.workers)
+        workers = self._local.scheduler.workers
+        known = len(workers)
         command = [sys.executable, "-c", WORKER, self.address, *without]
         environment = {**os.environ, "DASK_TEMPORARY_DIRECTORY": str(folder), **environment}
         with subprocess.Popen(command, cwd=folder, env=environment) as process:
             try:
-                assert eventually(lambda: len(self._local.scheduler.workers) > known, seconds=60)
+                assert eventually(lambda: len(workers) > known, seconds=60)
                 yield process
             finally:
                 process.kill()
-                eventually(lambda: len(self._local.scheduler.workers) <= known)
+                eventually(lambda: len(workers) <= known)
 
 
 @contextmanager
@@ -193,6 +195,43 @@ def test_a_worker_that_joins_later_is_used_and_losing_the_last_one_stops_the_tri
         assert (last.status, "no worker left" in last.text) == ("refused", True)
         with pytest.raises(InputError, match="has no worker"):
             cluster.caller(spec(PYTHON, tmp_path))
+
+
+def test_a_scheduler_that_goes_away_during_a_run_is_no_wrong_answer(tmp_path, monkeypatch):
+    write(tmp_path, {"agent.py": "import pathlib, time\ndef decide(r): pathlib.Path('began').touch(); time.sleep(300)"})
+
+    async def trial(cluster):
+        async with opened(spec(PYTHON, tmp_path), cluster.caller) as caller:
+            call = asyncio.create_task(caller.attempt(request(), VERSION))
+            await asyncio.to_thread(eventually, (tmp_path / "began").exists)
+            monkeypatch.setattr(dask, "_WORKER_WAIT_SECONDS", 1)
+            await asyncio.to_thread(cluster.close)
+            return await call, await caller.attempt(request(), VERSION)
+
+    monkeypatch.setattr(dask, "_CONNECT_SECONDS", 2)
+    with scheduler() as cluster, cluster.worker(tmp_path):
+        assert {done.status for done in asyncio.run(trial(cluster))} <= {"unavailable", "refused"}
+
+
+def test_an_agent_that_is_left_idle_is_closed_and_can_be_loaded_again(cluster, tmp_path):
+    write(tmp_path, {"agent.py": RECORDING_AGENT})
+
+    def shorten_idle_time(seconds):
+        from memtrial_agents import dask_worker
+
+        dask_worker._IDLE_SECONDS = seconds
+
+    async def trial(client):
+        async with opened(spec(PYTHON, tmp_path, retrieves_for_itself=True), cluster.caller) as caller:
+            await caller.attempt(request(), VERSION)
+            assert await asyncio.to_thread(eventually, lambda: events(tmp_path, "teardown"))
+            client.run(shorten_idle_time, 900)
+            return await caller.attempt(request(), VERSION)
+
+    with distributed.Client(cluster.address, set_as_default=False) as client:
+        client.run(shorten_idle_time, 1)
+        assert asyncio.run(trial(client)).status == "answered"
+    assert len(events(tmp_path, "loaded")) >= 2
 
 
 def test_an_unreachable_scheduler_and_a_missing_extra_are_bad_input(monkeypatch):
