@@ -21,6 +21,8 @@ _FORMATS = {
     "junit": ("junit", "JUnit XML, with a test for each agent and case."),
     "csv": ("csv_report", "A row for each agent and case, safe to open in a spreadsheet."),
 }
+_WITH_LINKS = ("html", "markdown")
+_STREAMS = ("/dev/std", "/dev/fd/")
 
 
 def output_options(command: Command) -> Command:
@@ -43,9 +45,38 @@ def write_outputs(trial: "Trial", outputs: Mapping[str, Path], folder: Path) -> 
     """`folder` is where the HTML report goes if no file at all is asked for."""
     from memtrial.cli.output import say
     from memtrial.files.text import display_name
+
+    for name, path in _or_default(outputs, trial, folder).items():
+        _write(trial, name, path)
+        say(f"{'Report' if name == 'html' else 'Wrote'}: {display_name(path)}")
+
+
+def redraw_outputs(trial: "Trial", outputs: Mapping[str, Path], folder: Path) -> None:
+    """After `write_outputs`, once the trial has gained links. A stream has had its copy, and gets no second one."""
+    for name, path in _or_default(outputs, trial, folder).items():
+        if name in _WITH_LINKS and path.is_file() and not path.as_posix().startswith(_STREAMS):
+            _write(trial, name, path)
+
+
+def _or_default(outputs: Mapping[str, Path], trial: "Trial", folder: Path) -> Mapping[str, Path]:
+    return outputs or {"html": folder / "reports" / f"{trial.id}.html"}
+
+
+def _write(trial: "Trial", name: str, path: Path) -> None:
     from memtrial.files.writing import write_atomic
 
-    for name, path in (outputs or {"html": folder / "reports" / f"{trial.id}.html"}).items():
-        render = getattr(import_module(f"memtrial.reports.{_FORMATS[name][0]}"), f"render_{name}")
-        write_atomic(path, render(trial))
-        say(f"{'Report' if name == 'html' else 'Wrote'}: {display_name(path)}")
+    text = getattr(import_module(f"memtrial.reports.{_FORMATS[name][0]}"), f"render_{name}")(trial)
+    summary = os.environ.get("GITHUB_STEP_SUMMARY")
+    if name == "markdown" and summary and path.is_file() and path.resolve() == Path(summary).resolve():
+        _add_to_summary(path, trial.id, text)
+    else:
+        write_atomic(path, text)
+
+
+def _add_to_summary(path: Path, trial_id: str, text: str) -> None:
+    """Keeps what others wrote, and replaces an earlier summary of this trial. The runner owns the file, so it stays."""
+    start, end = (f"\n\n[//]: # (memtrial {trial_id} {edge})\n\n".encode() for edge in ("start", "end"))
+    old = path.read_bytes()
+    before, _, rest = old.partition(start)
+    _, closed, after = rest.partition(end)
+    path.write_bytes((before if closed else old) + start + text.rstrip().encode(errors="replace") + end + after)

@@ -1,0 +1,19 @@
+"""A row for each agent and case, safe to open in a spreadsheet."""
+
+import csv
+import io
+
+from memtrial.files.cells import as_text, defuse
+from memtrial.reports.rows import case_rows
+from memtrial.trials.trial import Trial
+
+
+def render_csv(trial: Trial) -> str:
+    rows, text = case_rows(trial), io.StringIO()
+    columns = list(dict.fromkeys(column for row in rows for column in row))
+    # Unquoted, "a;=1+1" would start a cell with a formula wherever the separator is a semicolon.
+    writer = csv.writer(text, quoting=csv.QUOTE_ALL, lineterminator="\n")
+    for values in (columns, *([row.get(column) for column in columns] for row in rows)):
+        writer.writerow(defuse(as_text(value)) for value in values)
+    # Without the mark, Excel reads UTF-8 in the system's code page.
+    return text.getvalue() if text.getvalue().isascii() else "\ufeff" + text.getvalue()

@@ -1,0 +1,63 @@
+"""JUnit XML: a suite for each agent and a test for each case. It is red exactly when the gate does not pass."""
+
+import re
+from collections.abc import Iterable
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from memtrial.reports.outcomes import Outcome, alarm_message, case_outcome
+from memtrial.trials.trial import CaseResult, Trial
+from memtrial.verdicts.words import Gate
+from memtrial_memory.clock import from_micros
+
+# XML 1.0 has no way to write these, even escaped.
+_FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+def render_junit(trial: Trial) -> str:
+    root = Element("testsuites", name=trial.plan.name)
+    suites = {agent: _suite(root, trial, agent) for agent in trial.plan.agents}
+    for case in trial.cases:
+        _case_test(suites[case.agent], case)
+    for agent in trial.alarms:
+        _test(suites[agent], "(whole suite)", Outcome("failure", alarm_message(trial, agent)), "alarm")
+    if trial.gate is Gate.UNDECIDED:
+        _test(_suite(root, trial, "(trial)"), "(gate)", Outcome("error", trial.headline), "undecided")
+    if trial.warnings:
+        SubElement(root[0], "system-err").text = "\n".join(f"Warning: {warning}" for warning in trial.warnings)
+    for element in (root, *root):
+        _count(element, element.iter("testcase"))
+    indent(root)
+    return _FORBIDDEN.sub("\ufffd", f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, "unicode")}\n')
+
+
+def _suite(root: Element, trial: Trial, name: str) -> Element:
+    began = f"{from_micros(trial.head.created_at):%Y-%m-%dT%H:%M:%S}"
+    suite = SubElement(root, "testsuite", name=f"{trial.plan.name}.{name}", timestamp=began)
+    properties = SubElement(suite, "properties")
+    facts = {"trial": trial.id, "gate": trial.gate.value, "control": trial.control, "treatment": trial.treatment}
+    for fact, value in facts.items():
+        SubElement(properties, "property", name=fact, value=value)
+    return suite
+
+
+def _case_test(suite: Element, case: CaseResult) -> None:
+    seconds = sum(run.called.seconds for run in case.runs)
+    _test(suite, case.case, case_outcome(case), case.verdict.value, seconds)
+
+
+def _test(suite: Element, name: str, outcome: Outcome, kind: str, seconds: float = 0) -> None:
+    test = SubElement(suite, "testcase", classname=suite.attrib["name"], name=name, time=f"{seconds:.3f}")
+    if outcome.status == "passed":
+        SubElement(test, "system-out").text = outcome.message
+    elif outcome.status == "skipped":
+        SubElement(test, "skipped", message=outcome.message)
+    else:
+        SubElement(test, outcome.status, message=outcome.message, type=kind).text = outcome.message
+
+
+def _count(element: Element, testcases: Iterable[Element]) -> None:
+    tests = list(testcases)
+    element.set("tests", str(len(tests)))
+    for total, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
+        element.set(total, str(sum(test[0].tag == tag for test in tests)))
+    element.set("time", f"{sum(float(test.attrib['time']) for test in tests):.3f}")

@@ -1,0 +1,136 @@
+"""A short summary, for a pull request comment or a job's page."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import accumulate
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+from memtrial.reports.markdown_text import code, prose, table
+from memtrial.reports.numbers import listed, plural
+from memtrial.reports.outcomes import alarm_message
+from memtrial.reports.sentences import calls_summary, change_summary, what_changed
+from memtrial.reports.warnings import alerts, cautions
+from memtrial.tracing.links import trial_links
+from memtrial.trials.trial import CaseResult, Trial
+from memtrial.verdicts.words import Gate, Verdict
+from memtrial_memory.version_diff import Change
+
+T = TypeVar("T")
+
+_MARKS = {Gate.PASS: "✅", Gate.FAIL: "❌", Gate.UNDECIDED: "⚠️"}
+_MOST_ROWS = 10
+_MOST_POINTS = 5
+_MOST_BYTES = 55_000  # with the last lines, under the 65,536 of a GitHub comment
+
+
+def render_markdown(trial: Trial) -> str:
+    blocks = list(filter(None, _blocks(trial)))
+    sizes = accumulate(len(block.encode()) + 2 for block in blocks)
+    kept = [block for block, size in zip(blocks, sizes, strict=True) if size <= _MOST_BYTES]
+    cut = ["The report has the rest."] if len(kept) < len(blocks) else []
+    return "\n\n".join([*kept, *cut, *_last_lines(trial)]) + "\n"
+
+
+def _blocks(trial: Trial) -> Iterator[str]:
+    yield f"### {_MARKS[trial.gate]} {prose(trial.headline)}"
+    yield _points("", alerts(trial), lambda alert: f"**Warning:** {prose(alert)}", _MOST_ROWS)
+    yield _verdicts(trial)
+    yield _points("", trial.alarms, lambda agent: prose(alarm_message(trial, agent)))
+    yield _harmed([case for case in trial.cases if case.verdict is Verdict.HARMED])
+    blame = trial.notes.get("blame") or {}
+    yield _points("Cause", blame.get("causes", ()), _cause)
+    yield _points("Unexplained", blame.get("unexplained", ()), lambda left: f"{_whose(left)}: {prose(left['why'])}")
+    yield _impact(trial.notes.get("impact") or {})
+    if helped := [case for case in trial.cases if case.verdict is Verdict.HELPED]:
+        names = [f"{code(case.agent)} on {code(case.case)}{' (may be copied)' * case.copied}" for case in helped]
+        yield f"**Helped:** {listed(names)}."
+    yield _points("The edit", trial.changes, _entry_change)
+    yield _points("Warnings", cautions(trial), prose)
+
+
+def _points(title: str, things: Sequence[T], show: Callable[[T], str], most: int = _MOST_POINTS) -> str:
+    lines = [f"- {show(thing)}" for thing in things[:most]]
+    if len(things) > most:
+        lines.append(f"- and {len(things) - most:,} more")
+    return "\n".join([f"**{title}**\n", *lines] if title and lines else lines)
+
+
+def _verdicts(trial: Trial) -> str:
+    counts = trial.conclusion.counts
+    worst_first = sorted(counts, key=lambda agent: (-counts[agent][Verdict.HARMED], agent not in trial.alarms))
+    rows = [
+        [code(agent), *(f"{counts[agent][verdict]:,}" for verdict in Verdict)] for agent in worst_first[:_MOST_ROWS]
+    ]
+    headers = ["Agent", *(verdict.replace("_", " ").capitalize() for verdict in Verdict)]
+    return table(headers, rows) + _the_rest(len(counts), "more agent")
+
+
+def _harmed(cases: Sequence[CaseResult]) -> str:
+    rows = [
+        [
+            f"{code(case.agent)} on {code(case.case)}",
+            code(" · ".join(text[:400] for column, text in case.item.case.items() if column != "id" and text), 90),
+            *(f"{arm.passed}/{arm.runs}" for arm in (case.control, case.treatment)),
+            code(what_changed(case), 200),
+        ]
+        for case in cases[:_MOST_ROWS]
+    ]
+    headers = ["Harmed", "Case", "Right before", "After", "What changed"]
+    return table(headers, rows) + _the_rest(len(cases), "more harmed case") if cases else ""
+
+
+def _the_rest(count: int, noun: str) -> str:
+    return f"\n\nThe report has {plural(count - _MOST_ROWS, noun)}." if count > _MOST_ROWS else ""
+
+
+def _whose(found: Mapping[str, Any]) -> str:
+    return f"{code(found['agent'])} on {listed([code(case) for case in found['cases']])}"
+
+
+def _cause(cause: Mapping[str, Any]) -> str:
+    changes = cause["changes"]
+    together = f"these {len(changes)} changes, only together" if len(changes) > 1 else "this change"
+    lines = [
+        _change(change["kind"], change["text"], change.get("before"), change.get("source"))
+        for change in changes[:_MOST_POINTS]
+    ]
+    if len(changes) > _MOST_POINTS:
+        lines.append(f"and {len(changes) - _MOST_POINTS:,} more")
+    if displaced := cause.get("displaced"):
+        lines.append(f"That pushes out of recall: {listed([code(text, 160) for text in displaced], 2)}")
+    return "\n  - ".join([f"{_whose(cause)} is harmed by {together}:", *lines])
+
+
+def _entry_change(change: Change) -> str:
+    return _change(change.kind, change.entry.text, change.before and change.before.text, change.entry.source)
+
+
+def _change(kind: str, text: str, before: str | None, source: str | None) -> str:
+    where = f" in {code(source)}" if source else ""
+    was = f" (was {code(before, 300)})" if kind == "edited" and before else ""
+    return f"{prose(kind.capitalize())}{where}: {code(text, 300)}{was}"
+
+
+def _impact(impact: Mapping[str, Any]) -> str:
+    parts = [
+        f"{plural(len(found), noun)} ({listed([code(each[shown]) for each in found], 3)})"
+        for noun, shown in (("decision", "text"), ("action", "kind"))
+        if (found := impact.get(f"{noun}s"))
+    ]
+    if impact.get("more"):
+        parts.append(f"{impact['more']:,} more")
+    return f"**Resting on what this edit changes:** {listed(parts)}." if parts else ""
+
+
+def _last_lines(trial: Trial) -> Iterator[str]:
+    invocation = trial.head.invocation
+    if links := trial_links(trial):
+        pairs = list(links.comparisons.items())[:_MOST_POINTS]
+        shown = [f"[{code(agent)}]({quote(url, safe=':/?&=%[]')})" for agent, url in pairs]
+        yield f"Compare in Phoenix: {', '.join(shown)}."
+    if not trial.conclusion.finished:
+        yield f"To resume: {code(invocation.command, 400)}"
+    yield (
+        f"memtrial {code(trial.id)} of {code(trial.plan.name)}, from {code(invocation.control_label)} to "
+        f"{code(invocation.treatment_label)}. {change_summary(trial)} {calls_summary(trial)}"
+    )
