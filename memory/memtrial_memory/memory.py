@@ -109,8 +109,7 @@ class Memory:
         wanted, grounds = list(claims), Grounds(evidence, source)
 
         def work(change: Change) -> list[Belief]:
-            change.store(*(text for claim in wanted for text in (claim.key, claim.text)))
-            return Reader.of(change).beliefs_by_id([lifecycle.believe(change, claim, grounds) for claim in wanted])
+            return Reader.of(change).beliefs_by_id(lifecycle.believe_all(change, wanted, grounds))
 
         return self.engine.change("believe", work, learning=[claim.text for claim in wanted])
 

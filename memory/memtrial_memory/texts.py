@@ -21,19 +21,20 @@ def store_texts(tx: Transaction, namespace_id: str, bodies: Iterable[str]) -> di
 
 def store_salted(tx: Transaction, namespace_id: str, bodies: Iterable[str]) -> dict[str, tuple[str, str]]:
     """Each body's id and salt, storing those that are new."""
-    by_digest = {content_hash(body): body for body in set(bodies)}
-    find = "SELECT digest, id, salt FROM texts WHERE namespace_id = ? AND digest IN (...)"
-    ids = {digest: (id, salt) for digest, id, salt in tx.rows_in(find, namespace_id, among=list(by_digest))}
+    by_digest = {text_digest(namespace_id, body): body for body in set(bodies)}
+    found = _find(tx, by_digest)
     # Sorted, so that two writers lock their common rows in the same order.
-    if missing := sorted(by_digest.keys() - ids.keys()):
-        for digest in missing:
-            require_storable(by_digest[digest])
-        tx.execute_many(
-            "INSERT INTO texts (namespace_id, id, digest, salt, body) VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
-            [(namespace_id, new_id(), digest, secrets.token_hex(16), by_digest[digest]) for digest in missing],
-        )
-        ids.update((digest, (id, salt)) for digest, id, salt in tx.rows_in(find, namespace_id, among=missing))
-    return {body: ids[digest] for digest, body in by_digest.items()}
+    new = {digest: (new_id(), secrets.token_hex(16)) for digest in sorted(by_digest.keys() - found.keys())}
+    for digest in new:
+        require_storable(by_digest[digest])
+    rows = [(namespace_id, id, digest, salt, by_digest[digest]) for digest, (id, salt) in new.items()]
+    added = tx.insert("texts", ["namespace_id", "id", "digest", "salt", "body"], rows, "ON CONFLICT DO NOTHING")
+    found |= new if added == len(new) else _find(tx, new)
+    return {body: found[digest] for digest, body in by_digest.items()}
+
+
+def text_digest(namespace_id: str, body: str) -> str:
+    return content_hash(namespace_id, body)
 
 
 def find_text_id(tx: Transaction, namespace_id: str, body: str) -> str | None:
@@ -42,9 +43,13 @@ def find_text_id(tx: Transaction, namespace_id: str, body: str) -> str | None:
 
 def find_text_ids(tx: Transaction, namespace_id: str, bodies: Iterable[str]) -> dict[str, str]:
     """The ids of those that are stored."""
-    by_digest = {content_hash(body): body for body in bodies}
-    find = "SELECT digest, id FROM texts WHERE namespace_id = ? AND digest IN (...)"
-    return {by_digest[digest]: id for digest, id in tx.rows_in(find, namespace_id, among=list(by_digest))}
+    by_digest = {text_digest(namespace_id, body): body for body in bodies}
+    return {by_digest[digest]: id for digest, (id, _) in _find(tx, by_digest).items()}
+
+
+def _find(tx: Transaction, digests: Iterable[str]) -> dict[str, tuple[str, str]]:
+    rows = tx.rows_in("SELECT digest, id, salt FROM texts WHERE digest IN (...)", among=list(digests))
+    return {digest: (id, salt) for digest, id, salt in rows}
 
 
 def body_sql(alias: str, column: str) -> str:

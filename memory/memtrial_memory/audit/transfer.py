@@ -9,7 +9,7 @@ import json
 import os
 import tempfile
 from base64 import b64decode, b64encode
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,8 @@ from memtrial_memory.namespace import Namespace
 from memtrial_memory.recall.index import Indexer, has_vector_index
 
 _FORMAT = 1
-_BINARY = ("blob", "bytea")
+# What JSON lacks, and what one database gives as a number and another takes only as a truth value.
+_READERS: dict[str, Callable[[Any], object]] = {"blob": b64decode, "bytea": b64decode, "boolean": bool}
 _BATCH = 1000
 
 
@@ -154,15 +155,15 @@ def _batches(path: Path, tables: dict[str, Table]) -> Iterator[tuple[Table, list
     table: Table | None = None
     columns: list[str] = []
     rows: list[list[Any]] = []
-    binary: list[int] = []
+    readers: dict[int, Callable[[Any], object]] = {}
     items: Iterator[Any] = chain(_read(path), [{}])
     for item in items:
         if table and rows and (isinstance(item, dict) or len(rows) == _BATCH):
             yield table, columns, rows
             rows = []
         if isinstance(item, list):
-            for place in binary:
-                item[place] = item[place] and b64decode(item[place])
+            for place, read in readers.items():
+                item[place] = None if item[place] is None else read(item[place])
             rows.append(item)
         elif "table" in item:
             # Names go into SQL, so only the schema's own are taken.
@@ -172,4 +173,5 @@ def _batches(path: Path, tables: dict[str, Table]) -> Iterator[tuple[Table, list
                     f'{path} has a table or column that this memtrial lacks, in "{excerpt(str(item["table"]))}". '
                     "Upgrade memtrial to import it."
                 )
-            binary = [place for place, column in enumerate(columns) if table.columns[column] in _BINARY]
+            kinds = (table.columns[column] for column in columns)
+            readers = {place: _READERS[kind] for place, kind in enumerate(kinds) if kind in _READERS}

@@ -11,8 +11,8 @@ from memtrial_memory.changes import CHANGE_COLUMNS, EVENT_COLUMNS, chain_hash, r
 from memtrial_memory.db import Row, Transaction
 from memtrial_memory.entries import version_id
 from memtrial_memory.errors import AlteredError
-from memtrial_memory.hashing import content_hash
 from memtrial_memory.namespace import Namespace
+from memtrial_memory.texts import text_digest
 from memtrial_memory.versions import Versions
 
 _MOST_SHOWN = 10
@@ -113,7 +113,7 @@ class _Check:
                 problems.append(f"text {id} was {'cleared' if body is None else 'filled in'} outside the log")
             elif body is not None:
                 sealed = seal(salt, body)
-                if digest != content_hash(body) or self._seals.get(id, sealed) != sealed:
+                if digest != text_digest(self._namespace.id, body) or self._seals.get(id, sealed) != sealed:
                     problems.append(f"text {id} was edited")
         return problems + [f"text {id} was removed" for id in sorted(unseen)]
 

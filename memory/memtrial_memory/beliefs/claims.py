@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
-from memtrial_memory.changes import Change
+from memtrial_memory.changes import Change, Fields
 from memtrial_memory.clock import FOREVER, to_micros
 from memtrial_memory.errors import InputError, excerpt
 from memtrial_memory.records import Belief, Hit, Stance
@@ -32,8 +32,11 @@ class Grounds:
         checked(self.source, "source", required=False, longest=LONGEST_KEY)
 
     def record(self, change: Change, belief_id: str, stance: Stance) -> None:
+        change.insert("evidence", self.row(change, belief_id, stance), event=stance)
+
+    def row(self, change: Change, belief_id: str, stance: Stance) -> Fields:
         change.store(self.text, self.source)
-        row = {
+        return {
             "belief_id": belief_id,
             "stance": stance,
             "text_id": change.text_id(self.text),
@@ -41,7 +44,6 @@ class Grounds:
             "episode_id": self.episode_id,
             "recorded_at": change.now,
         }
-        change.insert("evidence", row, event=stance, cause=belief_id)
 
 
 @dataclass(frozen=True)

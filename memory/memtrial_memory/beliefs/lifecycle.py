@@ -7,7 +7,7 @@ from memtrial_memory.beliefs.decisions import link, require_active
 from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.beliefs.spans import Span, answering, spans_by_id, spans_reaching, turning_points
 from memtrial_memory.beliefs.succession import (
-    add_generation,
+    generation_row,
     latest_generation,
     reach_under,
     set_status,
@@ -54,17 +54,39 @@ def believe(
     if claim.metadata is None and not holders and latest_id and not slot:
         (latest,) = spans_by_id(change.tx, change.namespace_id, [latest_id])
         metadata_id = None if latest.status == BeliefStatus.ERASED else latest.metadata_text_id
-    confidence = float(claim.confidence)
-    new = Span(new_id(), key_id, slot, text_id, metadata_id, "", confidence, start, stop, stop, generation + 1, 0)
+    new = _first_span(change, claim)._replace(slot=slot, metadata_text_id=metadata_id, generation=generation + 1)
     new = _take_place(change, new, spans, holders, dispute)
     if new.status in CURRENT and holders:
         latest_id = holders[-1].id
         # A value may be worked out from the one that it replaces, but not from what has just fallen with that.
         require_active(change, [parent for parent in parents if parent not in {holder.id for holder in holders}])
-    add_generation(change, new, change.text_id(grounds.source), follows or latest_id, "learned")
+    row = generation_row(change, new, change.text_id(grounds.source), follows or latest_id)
+    change.insert("beliefs", row, event="learned")
     grounds.record(change, new.id, Stance.TAUGHT)
     link(change, new.id, parents, "because")
     return new.id
+
+
+def believe_all(change: Change, claims: Sequence[Claim], grounds: Grounds) -> list[str]:
+    """As `believe` for each in turn. A key's first belief has no rival, so those are written together."""
+    change.store(*(text for claim in claims for text in (claim.key, claim.text, metadata_json(claim.metadata))))
+    key_ids = [change.text_id(claim.key) for claim in claims]
+    used = "SELECT key_text_id FROM beliefs WHERE generation = 1 AND key_text_id IN (...)"
+    declared = "SELECT id FROM multi_valued_keys WHERE namespace_id = ?"
+    taken = {id for (id,) in (*change.tx.rows_in(used, among=key_ids), *change.tx.rows(declared, change.namespace_id))}
+    firsts: dict[int, Span] = {}
+    for place, (claim, key_id) in enumerate(zip(claims, key_ids, strict=True)):
+        if key_id not in taken:
+            taken.add(key_id)
+            firsts[place] = _take_place(change, _first_span(change, claim), (), (), dispute=False)
+    rows = (generation_row(change, span, change.text_id(grounds.source), None) for span in firsts.values())
+    change.insert("beliefs", *rows, event="learned")
+    change.insert(
+        "evidence", *(grounds.row(change, span.id, Stance.TAUGHT) for span in firsts.values()), event="taught"
+    )
+    return [
+        firsts[place].id if place in firsts else believe(change, claim, grounds) for place, claim in enumerate(claims)
+    ]
 
 
 def reinforce(change: Change, span: Span, grounds: Grounds, confidence: float = DEFAULT_CONFIDENCE) -> None:
@@ -138,6 +160,13 @@ def declare_multi_valued(change: Change, key: str) -> None:
 def is_multi_valued(change: Change, key_text_id: str) -> bool:
     sql = "SELECT 1 FROM multi_valued_keys WHERE namespace_id = ? AND id = ?"
     return change.tx.row(sql, change.namespace_id, key_text_id) is not None
+
+
+def _first_span(change: Change, claim: Claim) -> Span:
+    """The claim as its key's first generation, with no status yet."""
+    key_id, text_id = str(change.text_id(claim.key)), str(change.text_id(claim.text))
+    metadata_id, (start, stop) = change.text_id(metadata_json(claim.metadata)), claim.span(change.now)
+    return Span(new_id(), key_id, "", text_id, metadata_id, "", float(claim.confidence), start, stop, stop, 1, 0)
 
 
 def _winner_throughout(spans: Sequence[Span], alike: set[str], start: int, stop: int) -> Span | None:

@@ -53,13 +53,12 @@ def seq_at(reader: Reader, moment: int) -> int:
 
 def beliefs_at(reader: Reader, valid_at: int, seq: int = FOREVER, key: str | None = None) -> Beliefs:
     # A row that has not changed since `seq` can be judged as it stands. The others are replayed first.
-    sql = f"""SELECT changed_seq, {SPAN_COLUMNS} FROM beliefs WHERE namespace_id = ? AND kind = 'belief'
-              AND seq <= ? AND valid_from <= ? AND valid_to > ? AND (answers_until > ? OR changed_seq > ?)"""
-    params: list[object] = [reader.namespace_id, seq, valid_at, valid_at, valid_at, seq]
-    if key is not None:
-        sql += " AND key_text_id = ?"
-        params.append(find_text_id(reader.tx, reader.namespace_id, key) or "")
-    rows = reader.tx.rows(sql, *params)
+    column = "namespace_id" if key is None else "key_text_id"
+    owner = reader.namespace_id if key is None else find_text_id(reader.tx, reader.namespace_id, key) or ""
+    sql = f"""SELECT changed_seq, {SPAN_COLUMNS} FROM beliefs WHERE {column} = ?
+              AND kind = 'belief' AND seq <= ? AND valid_from <= ? AND valid_to > ?
+              AND (answers_until > ? OR changed_seq > ?)"""
+    rows = reader.tx.rows(sql, owner, seq, valid_at, valid_at, valid_at, seq)
     spans = [Span(*row[1:]) for row in rows if row[0] <= seq]
     spans += rewound(reader, [Span(*row[1:]) for row in rows if row[0] > seq], seq)
     slots: dict[tuple[str, str], list[Span]] = {}

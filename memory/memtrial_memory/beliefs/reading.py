@@ -21,14 +21,14 @@ from memtrial_memory.texts import body_sql, find_text_id, from_json
 
 _BELIEFS = f"""SELECT id, kind, {body_sql("r", "key_text_id")}, {body_sql("r", "text_id")}, status, confidence,
     {body_sql("r", "source_text_id")}, {body_sql("r", "metadata_text_id")}, valid_from, valid_to, recorded_at,
-    generation, previous_id, slot, quarantined FROM beliefs r WHERE namespace_id = ?"""
+    generation, previous_id, slot, quarantined FROM beliefs r"""
 _DECISIONS = f"""SELECT id, {body_sql("r", "text_id")}, status, {body_sql("r", "agent_text_id")},
     {body_sql("r", "inputs_text_id")}, {body_sql("r", "output_text_id")}, recorded_at
-    FROM decisions r WHERE namespace_id = ?"""
+    FROM decisions r"""
 _ACTIONS = f"""SELECT id, decision_id, name, {body_sql("r", "arguments_text_id")}, status, recorded_at
-    FROM actions r WHERE namespace_id = ?"""
+    FROM actions r"""
 _EVIDENCE = f"""SELECT belief_id, stance, {body_sql("r", "text_id")}, {body_sql("r", "source_text_id")}, episode_id,
-    recorded_at FROM evidence r WHERE namespace_id = ?"""
+    recorded_at FROM evidence r"""
 _SHORTEST_PREFIX = 6
 
 
@@ -44,13 +44,22 @@ class Reader:
         return cls(change.tx, change.namespace_id)
 
     def beliefs(self, clause: str, *params: object) -> list[Belief]:
-        return [_belief(*row) for row in self.tx.rows(f"{_BELIEFS} {clause}", self.namespace_id, *params)]
+        return [
+            _belief(*row)
+            for row in self.tx.rows(f"{_BELIEFS} WHERE namespace_id = ? {clause}", self.namespace_id, *params)
+        ]
 
     def decisions(self, clause: str, *params: object) -> list[Decision]:
-        return [_decision(*row) for row in self.tx.rows(f"{_DECISIONS} {clause}", self.namespace_id, *params)]
+        return [
+            _decision(*row)
+            for row in self.tx.rows(f"{_DECISIONS} WHERE namespace_id = ? {clause}", self.namespace_id, *params)
+        ]
 
     def actions(self, clause: str, *params: object) -> list[Action]:
-        return [_action(*row) for row in self.tx.rows(f"{_ACTIONS} {clause}", self.namespace_id, *params)]
+        return [
+            _action(*row)
+            for row in self.tx.rows(f"{_ACTIONS} WHERE namespace_id = ? {clause}", self.namespace_id, *params)
+        ]
 
     def beliefs_by_id(self, ids: Sequence[str]) -> list[Belief]:
         """In the order given, without those that do not exist."""
@@ -89,13 +98,15 @@ class Reader:
     def of_key(self, key: str, clause: str = "") -> list[Belief]:
         """A key's beliefs, in the order in which they were written."""
         key_id = find_text_id(self.tx, self.namespace_id, key)
-        return self.beliefs(f"AND key_text_id = ? {clause} ORDER BY generation", key_id) if key_id else []
+        rows = self.tx.rows(f"{_BELIEFS} WHERE key_text_id = ? {clause} ORDER BY generation", key_id) if key_id else []
+        return [_belief(*row) for row in rows]
 
     def evidence(self, belief_id: str, up_to_seq: int = FOREVER) -> list[Evidence]:
-        sql = f"{_EVIDENCE} AND belief_id = ? AND seq <= ? ORDER BY seq, stance DESC, id"
+        """For an id that is known to be this namespace's."""
+        sql = f"{_EVIDENCE} WHERE belief_id = ? AND seq <= ? ORDER BY seq, stance DESC, id"
         return [
             Evidence(belief, Stance(stance), text or "", source or "", episode, from_micros(at))
-            for belief, stance, text, source, episode, at in self.tx.rows(sql, self.namespace_id, belief_id, up_to_seq)
+            for belief, stance, text, source, episode, at in self.tx.rows(sql, belief_id, up_to_seq)
         ]
 
     def last_erasure(self) -> int:
@@ -104,7 +115,10 @@ class Reader:
         return int(self.tx.rows(sql, self.namespace_id)[0][0] or 0)
 
     def _by_id(self, select: str, ids: Sequence[str]) -> Iterable[Row]:
-        rows = {row[0]: row for row in self.tx.rows_in(f"{select} AND id IN (...)", self.namespace_id, among=ids)}
+        rows = {
+            row[0]: row
+            for row in self.tx.rows_in(f"{select} WHERE namespace_id = ? AND id IN (...)", self.namespace_id, among=ids)
+        }
         return (rows[id] for id in ids if id in rows)
 
 

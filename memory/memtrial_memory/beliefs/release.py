@@ -124,17 +124,17 @@ def _apply(change: Change, steps: _Steps, grounds: Grounds) -> list[str]:
             f"{f' (as do {more} more keys)' if more else ''}. Nothing was changed. "
             "Retract that belief, or run a trial of a version that takes it into account."
         )
-    change.store(*(text for entry in steps.believe for text in (belief_key(entry)[0], entry.text)))
     for belief_id in steps.retract:
         lifecycle.retract(change, belief_id, grounds)
-    believed = []
+    claims: list[Claim] = []
+    sides: list[Claim] = []
     for entry in steps.believe:
         key, sharing = belief_key(entry)
         if sharing == MULTI_VALUED:
             lifecycle.declare_multi_valued(change, key)
-        claim = Claim(key, entry.text, metadata=entry.metadata)
-        believed.append(lifecycle.believe(change, claim, grounds, dispute=sharing == DISPUTED))
-    return believed
+        (sides if sharing == DISPUTED else claims).append(Claim(key, entry.text, metadata=entry.metadata))
+    believed = lifecycle.believe_all(change, claims, grounds)
+    return believed + [lifecycle.believe(change, side, grounds, dispute=True) for side in sides]
 
 
 def _plan_key(steps: _Steps, before: _Values, after: _Values, held: list[Belief]) -> None:

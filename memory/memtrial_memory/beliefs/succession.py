@@ -10,9 +10,8 @@ from memtrial_memory.namespace import new_id
 from memtrial_memory.records import CURRENT, BeliefStatus, Kind
 
 
-def add_generation(change: Change, span: Span, source_text_id: str | None, previous_id: str | None, event: str) -> None:
-
-    row = {
+def generation_row(change: Change, span: Span, source_text_id: str | None, previous_id: str | None) -> Fields:
+    return {
         **span._asdict(),
         "kind": Kind.BELIEF,
         "source_text_id": source_text_id,
@@ -22,7 +21,6 @@ def add_generation(change: Change, span: Span, source_text_id: str | None, previ
         "due_at": _due_at(change, span, span.status),
         "awaiting": None,
     }
-    change.insert("beliefs", row, event=event)
 
 
 def latest_generation(change: Change, key_text_id: str) -> tuple[int, str | None]:
@@ -107,7 +105,8 @@ def _resume(change: Change, old: Span, start: int) -> None:
     new = old._replace(id=new_id(), status=BeliefStatus.ACTIVE, valid_from=start, generation=generation)
     change.update("beliefs", [old.id], {"answers_until": start}, "superseded", new.id)
     source = "SELECT source_text_id FROM beliefs WHERE namespace_id = ? AND id = ?"
-    add_generation(change, new, change.tx.rows(source, change.namespace_id, old.id)[0][0], old.id, "resumed")
+    ((source_text_id,),) = change.tx.rows(source, change.namespace_id, old.id)
+    change.insert("beliefs", generation_row(change, new, source_text_id, old.id), event="resumed")
     # It rests on what the old one did, and falls at once if any of that has fallen meanwhile.
     parents = """SELECT parent_id, ordinal, (SELECT status FROM beliefs b WHERE b.namespace_id = l.namespace_id
                  AND b.id = l.parent_id) FROM links l WHERE child_id = ?"""
@@ -119,13 +118,12 @@ def _resume(change: Change, old: Span, start: int) -> None:
 
 
 def _fall(change: Change, belief_id: str) -> None:
-    fallen = spans_by_id(change.tx, change.namespace_id, cascade(change, belief_id))
     # Only a slot with other beliefs still in it needs tidying, and most have none.
-    others = "SELECT key_text_id, slot FROM beliefs WHERE answers_until > ? AND key_text_id IN (...)"
-    shared = set(change.tx.rows_in(others, change.now, among=[span.key_text_id for span in fallen]))
-    for span in fallen:
-        if (span.key_text_id, span.slot) in shared:
-            _vacate(change, span.key_text_id, span.slot, span.valid_from)
+    shared = """SELECT key_text_id, slot, valid_from FROM beliefs b WHERE (SELECT 1 FROM beliefs o
+                WHERE o.key_text_id = b.key_text_id AND o.slot = b.slot AND o.answers_until > ? LIMIT 1) = 1
+                AND namespace_id = ? AND id IN (...)"""
+    for slot in list(change.tx.rows_in(shared, change.now, change.namespace_id, among=cascade(change, belief_id))):
+        _vacate(change, *slot)
 
 
 def _vacate(change: Change, key_text_id: str, slot: str, since: int) -> None:

@@ -16,6 +16,7 @@ Row = tuple[Any, ...]
 
 _LIST_CHUNK = 500
 _INSERT_CHUNK = 40
+_INSERT_CHARACTERS = 1_000_000
 
 
 class Transaction(ABC):
@@ -54,18 +55,28 @@ class Transaction(ABC):
         """As `rows_in`, for a statement that changes rows."""
         return sum(self.execute(statement, *params, *values) for statement, values in self._spread(sql, among))
 
-    def insert(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[object]], ending: str = "") -> None:
-        """Add rows in the fastest way that the database has. `ending` can be an ON CONFLICT clause."""
-        marks = f"({','.join('?' * len(columns))})"
-        for start in range(0, len(rows), _INSERT_CHUNK):
-            chunk = rows[start : start + _INSERT_CHUNK]
+    def insert(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[object]], ending: str = "") -> int:
+        """Add rows in the fastest way that the database has, and count them. `ending` can be an ON CONFLICT clause."""
+        marks, added = f"({','.join('?' * len(columns))})", 0
+        for chunk in _chunks(rows):
             sql = f"INSERT INTO {table} ({', '.join(columns)}) VALUES {','.join([marks] * len(chunk))} {ending}"
-            self.execute(sql, *(value for row in chunk for value in row))
+            added += self.execute(sql, *(value for row in chunk for value in row))
+        return added
 
     def _spread(self, sql: str, among: Sequence[object]) -> Iterator[tuple[str, Sequence[object]]]:
         for start in range(0, len(among), _LIST_CHUNK):
             chunk = among[start : start + _LIST_CHUNK]
             yield sql.replace("(...)", f"({','.join('?' * len(chunk))})"), chunk
+
+
+def _chunks(rows: Sequence[Sequence[object]]) -> Iterator[Sequence[Sequence[object]]]:
+    """Few enough for one statement, and few enough of their characters for CockroachDB's limit on its size."""
+    start = size = 0
+    for index, row in enumerate(rows):
+        size += sum(len(value) for value in row if type(value) is str)
+        if index + 1 == len(rows) or index + 1 - start == _INSERT_CHUNK or size > _INSERT_CHARACTERS:
+            yield rows[start : index + 1]
+            start, size = index + 1, 0
 
 
 class Database(ABC):

@@ -18,7 +18,9 @@ from memtrial_memory.errors import InputError, StoreError
 
 _POOL_SIZE = 10
 _ARRAY_CHUNK = 5000
-_WORTH_COPYING = 8
+_WORTH_COPYING = 20
+# Every query has its index. A scan planned while a table was small would be kept as it grew, until the next ANALYZE.
+_BY_INDEX = "SET LOCAL enable_seqscan = off; SET LOCAL jit = off"
 _CONNECT_SECONDS = 10
 _SCHEMA_LOCK = int.from_bytes(b"memtrial", "big")
 # Lost connection, serialization failure or deadlock or ambiguous commit, too many connections, server restarting.
@@ -54,22 +56,28 @@ class PostgresTransaction(Transaction):
     def now(self) -> int:
         return to_micros(self.rows("SELECT clock_timestamp()")[0][0])  # now() stands still while a lock is awaited
 
-    def _spread(self, sql: str, among: Sequence[object]) -> Iterator[tuple[str, Sequence[object]]]:
-        if "NOT IN (...)" in sql or "IN (...)" not in sql:
-            yield from super()._spread(sql, among)
-            return
-        for start in range(0, len(among), _ARRAY_CHUNK):
-            yield sql.replace("IN (...)", "= ANY(?)"), [list(among[start : start + _ARRAY_CHUNK])]
-
 
 class _BulkTransaction(PostgresTransaction):
-    def insert(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[object]], ending: str = "") -> None:
+    """PostgreSQL's own fast ways with many rows."""
+
+    def insert(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[object]], ending: str = "") -> int:
         if ending or len(rows) < _WORTH_COPYING:
-            super().insert(table, columns, rows, ending)
-            return
+            return super().insert(table, columns, rows, ending)
         with self._connection.cursor().copy(f"COPY {table} ({', '.join(columns)}) FROM STDIN") as copy:
             for row in rows:
                 copy.write_row(row)
+        return len(rows)
+
+    def _spread(self, sql: str, among: Sequence[object]) -> Iterator[tuple[str, Sequence[object]]]:
+        if len(among) == 1 or "NOT IN (...)" in sql or "IN (...)" not in sql:
+            yield from super()._spread(sql, among)
+            return
+        for start in range(0, len(among), _ARRAY_CHUNK):
+            # Written here, since the driver takes ten times as long to write a list.
+            items = (
+                str(item).replace("\\", "\\\\").replace('"', '\\"') for item in among[start : start + _ARRAY_CHUNK]
+            )
+            yield sql.replace("IN (...)", "= ANY(?)"), ['{"' + '","'.join(items) + '"}']
 
 
 class Postgres(Database):
@@ -82,8 +90,8 @@ class Postgres(Database):
     driver_error = psycopg.Error
     vector_index: ClassVar[VectorIndex | None] = Pgvector()
     _transaction_type: ClassVar[type[PostgresTransaction]] = _BulkTransaction
-    _begin_read = "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY"
-    _begin_write = "BEGIN ISOLATION LEVEL READ COMMITTED"
+    _begin_read = f"BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; {_BY_INDEX}"
+    _begin_write = f"BEGIN ISOLATION LEVEL READ COMMITTED; {_BY_INDEX}"
 
     def __init__(self, url: str) -> None:
         settings = _settings(url)

@@ -26,6 +26,10 @@ class _SqliteTransaction(Transaction):
     def rows(self, sql: str, *params: object) -> list[Row]:
         return self._connection.execute(sql, params).fetchall()
 
+    def insert(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[object]], ending: str = "") -> int:
+        sql = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({','.join('?' * len(columns))}) {ending}"
+        return self.execute_many(sql, rows) if rows else 0
+
     def stream(self, sql: str, *params: object) -> Iterator[Row]:
         return self._connection.execute(sql, params)
 
@@ -107,5 +111,6 @@ class Sqlite(Database):
         except IndexError:
             connection = sqlite3.connect(self._path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
             connection.execute("PRAGMA foreign_keys = ON")
+            connection.execute("PRAGMA cache_size = -32000")  # KiB at most: a large change then spills less
             connection.execute("PRAGMA secure_delete = ON")  # erased text must leave the file's bytes
             return connection

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 from memtrial_memory.db import Database, Transaction
@@ -150,9 +151,12 @@ class Indexer:
     def _write_totals(self) -> None:
         tx, namespace_id = self._tx, self._namespace.id
         add = "ON CONFLICT (term, namespace_id) DO UPDATE SET total = terms.total + excluded.total"
-        rows = [(term, namespace_id, step) for term, step in self._totals.items() if step]
+        rows = [(term, namespace_id, step) for term, step in self._totals.items() if step > 0]
         tx.insert("terms", ["term", "namespace_id", "total"], rows, add)
-        lowered = [term for term, step in self._totals.items() if step < 0]
+        lowered = sorted((term for term, step in self._totals.items() if step < 0), key=self._totals.__getitem__)
+        for step, terms in groupby(lowered, key=self._totals.__getitem__):
+            lower = "UPDATE terms SET total = total + ? WHERE namespace_id = ? AND term IN (...)"
+            tx.execute_in(lower, step, namespace_id, among=list(terms))
         tx.execute_in(
             "DELETE FROM terms WHERE total = 0 AND namespace_id = ? AND term IN (...)", namespace_id, among=lowered
         )

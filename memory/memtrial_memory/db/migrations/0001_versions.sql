@@ -10,11 +10,11 @@ CREATE TABLE IF NOT EXISTS namespaces (
 CREATE TABLE IF NOT EXISTS texts (
     namespace_id TEXT NOT NULL REFERENCES namespaces (id),
     id TEXT NOT NULL,
-    digest TEXT,
+    digest TEXT,  -- of the namespace and the body
     salt TEXT,
     body TEXT,
     PRIMARY KEY (namespace_id, id),
-    UNIQUE (namespace_id, digest),
+    UNIQUE (digest),
     CHECK ((body IS NULL) = (digest IS NULL) AND (body IS NULL) = (salt IS NULL))
 );
 

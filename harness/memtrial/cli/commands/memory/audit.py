@@ -150,11 +150,8 @@ def _show_evidence(evidence: Iterable["Evidence"], indent: str) -> None:
 
     for item in evidence:
         if item.text or item.source:
-            say(
-                f"{indent}{item.stance}{f' by {item.source}' if item.source else ''}: {excerpt(item.text, 200)}".removesuffix(
-                    ": "
-                )
-            )
+            by, words = item.source and f" by {item.source}", item.text and f": {excerpt(item.text, 200)}"
+            say(f"{indent}{item.stance}{by}{words}")
 
 
 def _counts(erasure: "Erasure") -> str:
