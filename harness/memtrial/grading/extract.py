@@ -36,7 +36,7 @@ def json_objects(text: str) -> list[dict[str, Any]]:
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for key, value in pairs:
-        found[key] = value if found.get(key, value) == value else Repeated(found[key], value)
+        found[key] = Repeated(found[key], value) if key in found and found[key] != value else value
     return found
 
 

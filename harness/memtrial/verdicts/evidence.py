@@ -9,6 +9,7 @@ the wealth ever reaches w is at most 1 / w.
 import math
 from functools import lru_cache
 
+Guess = tuple[float, float]
 _GUESSES = [(c, t) for c in (0.99, 0.9, 0.75, 0.6, 0.4) for t in (0.01, 0.1, 0.25, 0.4, 0.6) if c - t >= 0.29]
 
 
@@ -16,28 +17,32 @@ def _bernoulli(passed: bool, rate: float) -> float:
     return rate if passed else 1 - rate
 
 
-_FACTORS = [
-    [
-        _bernoulli(x, c) * _bernoulli(y, t) / (_bernoulli(x, (c + t) / 2) * _bernoulli(y, (c + t) / 2))
-        for x in (False, True)
-        for y in (False, True)
-    ]
-    for c, t in _GUESSES
-]
+@lru_cache(maxsize=1024)
+def _factors(guess: Guess) -> list[float]:
+    c, t = guess
+    m = (c + t) / 2
+    pairs = ((False, False), (False, True), (True, False), (True, True))
+    return [_bernoulli(x, c) * _bernoulli(y, t) / (_bernoulli(x, m) * _bernoulli(y, m)) for x, y in pairs]
 
 
 @lru_cache(maxsize=100_000)
-def _wealth(counts: tuple[int, ...]) -> float:
-    return sum(math.prod(map(pow, factors, counts)) for factors in _FACTORS) / len(_FACTORS)
+def wealth(counts: tuple[int, ...], likeliest: Guess | None = None) -> float:
+    """`counts` are of the pairs fail-fail, fail-pass, pass-fail and pass-pass. `likeliest` gets half of the stake."""
+    spread = sum(math.prod(map(pow, _factors(guess), counts)) for guess in _GUESSES) / len(_GUESSES)
+    return (spread + math.prod(map(pow, _factors(likeliest), counts))) / 2 if likeliest else spread
 
 
 class Evidence:
-    """The wealth after each pair. It is `given_up` for good once it falls to the floor."""
+    """The wealth after each pair. It is `given_up` for good once it falls to the floor.
 
-    __slots__ = ("_counts", "_floor", "given_up", "peak")
+    `likeliest` must come from runs other than those that are added.
+    """
 
-    def __init__(self, floor: float) -> None:
+    __slots__ = ("_counts", "_floor", "_likeliest", "given_up", "peak")
+
+    def __init__(self, floor: float, likeliest: Guess | None = None) -> None:
         self._floor = floor
+        self._likeliest = likeliest
         self._counts = [0, 0, 0, 0]
         self.peak = 1.0
         self.given_up = False
@@ -46,6 +51,6 @@ class Evidence:
         if self.given_up:
             return
         self._counts[2 * first_passed + second_passed] += 1
-        wealth = _wealth(tuple(self._counts))
-        self.peak = max(self.peak, wealth)
-        self.given_up = wealth <= self._floor
+        now = wealth(tuple(self._counts), self._likeliest)
+        self.peak = max(self.peak, now)
+        self.given_up = now <= self._floor

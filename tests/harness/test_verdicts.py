@@ -1,0 +1,174 @@
+import itertools
+import math
+import random
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from memtrial.runner.seeds import seed_for
+from memtrial.verdicts.case import Outcome, Rules, Subject
+from memtrial.verdicts.decide import decide_case, decide_gate
+from memtrial.verdicts.evidence import Evidence, wealth
+from memtrial.verdicts.schedule import Schedule
+from memtrial.verdicts.sign_flip import sign_flip_p
+from memtrial.verdicts.words import Phase, Status
+
+PASS, FAIL, CRASH, MISSING = Outcome(0), Outcome(1), Outcome(1, Status.CRASHED), Outcome(0, Status.MISSING)
+GUARD = Subject("a")
+
+
+class Played:
+    """A schedule run to its end, with `outcome(call)` as the agent."""
+
+    def __init__(self, subjects, outcome, strict=False, order=None, eager=False, **rules):
+        self.schedule = schedule = Schedule(subjects, Rules(**rules), eager=eager)
+        self.calls = []
+        while queues := [queue for queue in schedule.ready.values() if queue]:
+            if order:
+                queues[0].rotate(order.randrange(20))
+            self.calls.append(queues[0].popleft())
+            schedule.record(self.calls[-1], outcome(self.calls[-1]))
+        self.findings = [decide_case(schedule, case) for case in schedule.cases]
+        self.verdicts = [finding[:2] for finding in self.findings]
+        self.gate, self.why = decide_gate(schedule, self.findings, strict=strict)
+
+
+def arms(control, treatment):
+    return lambda call: control if call.arm == "control" else treatment
+
+
+@pytest.mark.parametrize(
+    ("subject", "outcome", "verdict", "gate"),
+    [
+        (GUARD, arms(PASS, FAIL), ("harmed", "confirmed"), "fail"),
+        (GUARD, arms(PASS, CRASH), ("harmed", "confirmed"), "fail"),
+        (GUARD, arms(FAIL, PASS), ("helped", "confirmed"), "pass"),
+        (GUARD, arms(PASS, PASS), ("no_change", "stable"), "pass"),
+        (GUARD, lambda call: FAIL if call.number == 0 else PASS, ("no_change", "flaky"), "pass"),
+        (Subject("a", affected=False), None, ("no_change", "unaffected"), "pass"),
+        (Subject("a", is_help=True), arms(FAIL, FAIL), ("no_change", "still_wrong"), "pass"),
+        (GUARD, arms(FAIL, FAIL), ("inconclusive", "baseline_wrong"), "undecided"),
+        (Subject("a", reviewed=False), arms(PASS, FAIL), ("inconclusive", "unreviewed"), "pass"),
+        (GUARD, arms(PASS, MISSING), ("inconclusive", "errors"), "undecided"),
+        (GUARD, arms(CRASH, PASS), ("inconclusive", "errors"), "undecided"),
+        (
+            Subject("a", is_help=True),
+            arms(*[Outcome(1, Status.MALFORMED)] * 2),
+            ("no_change", "still_wrong"),
+            "undecided",
+        ),
+    ],
+)
+def test_the_table_of_verdicts(subject, outcome, verdict, gate):
+    played = Played([subject], outcome)
+    assert (played.verdicts, played.gate) == ([verdict], gate)
+
+
+def test_screening_alone_never_convicts():
+    played = Played([GUARD], lambda call: FAIL if (call.arm, call.phase) == ("treatment", "screen") else PASS)
+    assert played.verdicts == [("no_change", "flaky")]
+    assert Played([GUARD], arms(PASS, FAIL), confirm=False).verdicts == [("harmed", "unconfirmed")]
+
+
+def test_a_suspect_that_never_settles_is_noisy_and_only_strict_minds():
+    def borderline(call):
+        fails = call.number < 2 if call.phase == "screen" else call.number % 8 == 0
+        return FAIL if call.arm == "treatment" and fails else PASS
+
+    def played(strict):
+        return Played([GUARD] * 6, borderline, strict=strict)
+
+    assert set(played(False).verdicts) == {("inconclusive", "noisy")}
+    assert len(played(False).calls) == 6 * (10 + 80)
+    assert (played(False).gate, played(True).gate) == ("pass", "undecided")
+
+
+def test_a_case_that_fails_one_field_can_be_harmed_on_another():
+    played = Played([Subject("a", 3)], arms(Outcome(0b001), Outcome(0b101)))
+    assert played.findings[0][:3] == ("harmed", "confirmed", 0b100)
+
+
+def test_help_on_one_field_does_not_offset_harm_on_another():
+    assert Played([Subject("a", 2)], arms(Outcome(0b01), Outcome(0b10))).verdicts == [("harmed", "confirmed")]
+
+
+def test_thin_harm_raises_an_alarm_that_fixed_cases_cannot_hide():
+    def outcome(call):
+        if call.subject < 5:
+            return PASS if call.arm == "treatment" else FAIL
+        return FAIL if call.arm == "treatment" and call.number == 0 else PASS
+
+    played = Played([GUARD] * 20, outcome)
+    assert (played.gate, played.schedule.alarms) == ("fail", ["a"])
+    assert "harmed" not in {verdict for verdict, _ in played.verdicts}
+
+
+@pytest.mark.parametrize(("still_worse", "gate"), [(True, "fail"), (False, "pass")])
+def test_an_alarm_on_reused_runs_is_rechecked_in_both_arms(still_worse, gate):
+    def outcome(call):
+        worse = call.arm == "treatment" and call.number == 0 and (still_worse or call.phase == "screen")
+        return Outcome(int(worse), reused=(call.arm, call.phase) == ("control", "screen"))
+
+    played = Played([GUARD] * 10, outcome)
+    assert sum(call.phase is Phase.RECHECK for call in played.calls) == 100
+    assert played.gate == gate
+
+
+def test_quick_stops_after_two_pairs_that_all_agree():
+    played = Played([GUARD] * 2, lambda call: FAIL if call[:3] == (1, "screen", 0) else PASS, quick=True)
+    assert [sum(call.subject == subject for call in played.calls) for subject in (0, 1)] == [4, 10]
+
+
+def test_arms_are_interleaved_and_take_turns_to_go_first():
+    played = Played([GUARD], arms(PASS, PASS), repetitions=4)
+    assert "".join(call.arm[0] for call in played.calls) == "cttccttc"
+
+
+@given(st.integers(0, 10_000), st.booleans())
+def test_verdicts_do_not_depend_on_the_order_in_which_runs_finish(seed, quick):
+    def outcome(call):
+        rate = random.Random(f"{seed}{call.subject}{call.arm}").choice([0.1, 0.6, 1, 1])
+        return PASS if random.Random(f"{seed}{call}").random() < rate else FAIL
+
+    subjects = [Subject(agent) for agent in "aabb"]
+    in_order, shuffled = (Played(subjects, outcome, quick=quick, order=order) for order in (None, random.Random(seed)))
+    assert (sorted(in_order.calls), in_order.findings) == (sorted(shuffled.calls), shuffled.findings)
+    assert Played(subjects, outcome, quick=quick, eager=True).verdicts == in_order.verdicts
+
+
+@pytest.mark.parametrize(("first", "second"), [(0.5, 0.5), (0.9, 0.9), (0.05, 0.05), (0.3, 0.7)])
+@pytest.mark.parametrize("likeliest", [None, (0.9, 0.3)])
+def test_wealth_cannot_be_expected_to_grow_when_the_second_arm_is_no_worse(first, second, likeliest):
+    chances = [a * b for a in (1 - first, first) for b in (1 - second, second)]
+    mean = sum(
+        math.prod(chances[pair] for pair in pairs) * wealth(tuple(map(pairs.count, range(4))), likeliest)
+        for pairs in itertools.product(range(4), repeat=5)
+    )
+    assert mean <= 1 + 1e-9
+
+
+def test_evidence_once_given_up_stays_so():
+    evidence = Evidence(0.1)
+    for pair in [(False, True)] * 3 + [(True, False)] * 30:
+        evidence.add(*pair)
+    assert (evidence.given_up, evidence.peak) == (True, 1)
+
+
+@given(st.lists(st.integers(-5, 5), max_size=9).filter(lambda drops: sum(drops) > 0))
+def test_the_sign_flip_test_is_exact(drops):
+    totals = [
+        sum(map(math.prod, zip(signs, drops, strict=True))) for signs in itertools.product((1, -1), repeat=len(drops))
+    ]
+    assert sign_flip_p(drops) == pytest.approx(sum(total >= sum(drops) for total in totals) / len(totals))
+
+
+def test_the_sign_flip_test_holds_for_many_cases():
+    assert sign_flip_p([1] * 5100 + [-1] * 4900) == pytest.approx(0.0233, abs=0.0005)
+
+
+def test_seeds_never_repeat_and_their_low_bit_does_not_tell_the_arm():
+    seeds = [seed_for("0123456789ab", index) for index in range(100_000)]
+    assert len(set(seeds)) == len(seeds)
+    assert sum(seed % 2 for seed in seeds[::2]) == pytest.approx(25_000, abs=500)
+    assert sum((a ^ b) % 2 for a, b in zip(seeds[::2], seeds[1::2], strict=True)) == pytest.approx(25_000, abs=500)
