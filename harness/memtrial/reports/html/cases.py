@@ -127,6 +127,7 @@ def _agent(name: str, trial: Trial) -> Mapping[str, object]:
         "fields": [field.name for field in agent.fields],
         "prompt": agent.prompt and {"before": agent.prompt.before, "after": agent.prompt.after},
         "tools": [tool.name for tool in agent.prompt.tools] if agent.prompt else [],
+        "alarm": name in trial.alarms,
         "retrieves": agent.delivery.delivery == "agent",
     }
 

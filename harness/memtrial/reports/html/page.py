@@ -57,6 +57,7 @@ def render_html(trial: Trial) -> str:
         agents=agents,
         verdicts=VERDICTS,
         changes=shown_changes(trial, shifts),
+        case_count=len({case.case for case in cases}),
         worse=_worse(cases, trial.alarms),
         title_columns=title_columns(trial),
         sentences=sentences,

@@ -37,8 +37,13 @@ class _Pools:
         # Neighbouring pieces get neighbouring numbers, so a long block comes to a few spans.
         pieces = Pool[str]()
         blocks = [to_spans([pieces[piece] for piece in block.pieces]) for block in self._blocks]
-        pools = {"pieces": pieces, "texts": self._texts, "answers": self._answers, "facts": self._facts}
-        return {"blocks": blocks, **{name: list(pool) for name, pool in pools.items()}}
+        return {
+            "blocks": blocks,
+            "pieces": list(pieces),
+            "texts": list(self._texts),
+            "answers": list(self._answers),
+            "facts": list(self._facts),
+        }
 
     def _run(self, agent: str, called: Called) -> tuple[object, ...]:
         reply = (agent, called.status, called.text, called.tool_calls)

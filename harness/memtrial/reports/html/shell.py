@@ -63,7 +63,7 @@ def script_json(data: object) -> str:
 
 
 def _with_code(sentence: str) -> Markup:
-    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", escape(sentence)))
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(sentence))))
 
 
 def _hash(source: str) -> str:

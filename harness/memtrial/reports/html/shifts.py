@@ -19,7 +19,8 @@ class _Shift:
     """Ordinals in the treatment, as are `edited`."""
     edited: Sequence[int]
     left: Sequence[int]
-    """Ordinals in the control."""
+    """Ordinals in the control, as are `replaced`: the edited entries as they were."""
+    replaced: Sequence[int]
     changes: Sequence[int]
     """Those of the trial's changes that either block holds."""
     cases: set[str] = field(default_factory=set)
@@ -67,11 +68,11 @@ class Shifts:
 
     def data(self) -> dict[str, Any]:
         shifts = self._shifts.values()
-        old = {ordinal for shift in shifts for ordinal in shift.left}
+        old = {ordinal for shift in shifts for ordinal in (*shift.left, *shift.replaced)}
         new = {ordinal for shift in shifts for ordinal in (*shift.entered, *shift.edited)}
         return {
             "shifts": [
-                [to_spans(part) for part in (shift.entered, shift.edited, shift.left, shift.changes)]
+                [to_spans(part) for part in (shift.entered, shift.edited, shift.left, shift.replaced, shift.changes)]
                 for shift in shifts
             ],
             "entries": {
@@ -83,13 +84,15 @@ class Shifts:
     def _compare(self, control: Block, treatment: Block) -> _Shift:
         new = set(treatment.ordinals)
         stayed = new.intersection(map(self._successors.__getitem__, control.ordinals))
-        changes = {self._old_changes[ordinal] for ordinal in self._old_changes.keys() & control.ordinals}
+        changed = self._old_changes.keys() & control.ordinals
+        changes = {self._old_changes[ordinal] for ordinal in changed}
         changes |= {self._new_changes[ordinal] for ordinal in self._new_changes.keys() & new}
         return _Shift(
             len(self._shifts),
             entered=sorted(new - stayed),
             edited=sorted(self._new_changes.keys() & stayed),
             left=[ordinal for ordinal in control.ordinals if self._successors[ordinal] not in new],
+            replaced=sorted(ordinal for ordinal in changed if self._successors[ordinal] in new),
             changes=sorted(changes),
         )
 

@@ -17,7 +17,7 @@ function caseDetail(row) {
     ),
     shiftList(row),
     runs.length > 0 &&
-      el("div", heading("Runs", "Open one for its prompt and reply."), runTable(runs), open && runDetail(row, open)),
+      el("div", heading("Runs", "Open one for its prompt and reply."), runTable(row, runs), open && runDetail(row, open)),
   );
 }
 
@@ -26,6 +26,7 @@ function caseLead(row) {
   const needed = row.verdict === "harmed" ? `, where ${whole(Math.round(data.threshold))} confirms harm` : "";
   const notes = [
     row.copied && ["Copied.", "The expected value stands only in the treatment memory, so this case may grade itself."],
+    behindAlarm(row) && ["Lost runs.", "Alone that proves nothing, but together such cases failed the whole-suite test."],
     row.spent && ["Spent.", "This held-out case has been used to explain a harm, so it is no longer a fair test."],
   ];
   const reason = el("p", data.words.reasons[row.reason], evidence && quiet(` The evidence (e-value) is ${evidence}${needed}.`));
@@ -38,6 +39,7 @@ function fieldTable(row, runs) {
   const arms = runs.length ? ARMS : [];
   const said = (arm, field) => {
     const values = runs.filter((run) => run.arm === arm).map((run) => valueOf(row, run, field));
+    if (!values.length) return el("td.quiet", whyNoRuns(row));
     const alike = [...groupBy(values, ({ text, grade }) => `${grade} ${text}`).values()];
     return el("td", alike.sort((a, b) => b.length - a.length).map((same) => valueLine(same[0], same.length)));
   };
@@ -84,7 +86,7 @@ function entryLine(kind, label, text, where, change) {
   return el("div.change", el(`span.kind.${kind}`, label), el("div", words || el("p.text", { dir: "auto" }, text), about));
 }
 
-function runTable(runs) {
+function runTable(row, runs) {
   const phases = Object.keys(PHASES).filter((phase) => runs.some((run) => run.phase === phase));
   const link = (run) => {
     const [name, words] = [runName(run), markWords(run)];
@@ -98,7 +100,7 @@ function runTable(runs) {
     const reused = count((run) => run.origin === "reused");
     const right = `${count((run) => run.outcome === "right")} of ${count((run) => run.outcome !== "missing")} right`;
     const words = [right, ...troubles(own), reused && `${reused} reused`].filter(Boolean).join(", ");
-    return el("td", el("div.marks", own.map(link)), quiet(own.length ? words : "Not run"));
+    return el("td", el("div.marks", own.map(link)), quiet(own.length ? words : whyNoRuns(row)));
   };
   const lines = ARMS.map((arm) => el("tr", el("th", capital(arm)), phases.map((phase) => group(arm, phase))));
   return table("grid.runs", ["Arm", ...phases.map((phase) => capital(PHASES[phase]))], lines);

@@ -33,10 +33,12 @@ function readRows() {
 const cell = (row, column) => row.case[data.columns.indexOf(column)];
 const spread = (spans) => spans.flatMap(([start, stop]) => Array.from({ length: stop - start }, (_, at) => start + at));
 
+const behindAlarm = (row) => row.lost && row.verdict !== "harmed" && agents.get(row.agent).alarm;
+
 function shiftOf(row) {
   if (row.shift === null) return null;
-  const [entered, edited, left, changes] = data.shifts[row.shift];
-  return { entered, edited, left, changes };
+  const [entered, edited, left, replaced, changes] = data.shifts[row.shift];
+  return { entered, edited, left, replaced, changes };
 }
 
 let runLines, runPools;

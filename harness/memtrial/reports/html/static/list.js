@@ -45,6 +45,7 @@ function drawList(pageSize = PAGE_SIZE) {
     shown.map((row) => el("li", rowLink(row, row === open), row === open && caseDetail(row))),
     !shown.length && el("li.empty", "No case fits these filters."),
   );
+  scrollPromptToDifference();
 
   const [range, buttons] = find("#pager").children;
   const first = page * pageSize;
@@ -88,13 +89,14 @@ function filterTags() {
 function rowLink(row, open) {
   const [title, ...rest] = data.titleColumns.map((column) => cell(row, column).slice(0, 200)).filter(Boolean);
   const tags = [
+    behindAlarm(row) && el("span.tag.harmed", "lost runs"),
     row.copied && el("span.tag.inconclusive", "copied"),
     row.key.split === "holdout" && el("span.tag", row.spent ? "held out, spent" : "held out"),
     row.key.role === "help" && el("span.tag", "to fix"),
     !row.key.reviewed && el("span.tag", "draft key"),
     troubles(row.marks).map((words) => el("span.tag.harmed", words)),
   ];
-  const settled = row.verdict === "harmed" || row.verdict === "helped";
+  const changed = row.verdict === "harmed" || row.verdict === "helped" || behindAlarm(row);
   return el(
     "a.row",
     { href: linkWith(open ? onPage(listed.page) : opening(row)), id: `row-${row.place}`, "aria-expanded": open },
@@ -103,7 +105,7 @@ function rowLink(row, open) {
     el(
       "div",
       el("div.line", { dir: "auto" }, title, rest.length > 0 && quiet(` — ${rest.join(" · ")}`)),
-      el("div.small.said", tags, el("bdi", (settled && row.said) || data.words.reasons[row.reason])),
+      el("div.small.said", tags, el("bdi", (changed && row.said) || data.words.reasons[row.reason])),
     ),
     tallies(row),
   );

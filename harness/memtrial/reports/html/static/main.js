@@ -27,8 +27,15 @@ const rowElement = (row) => document.getElementById(`row-${row?.place}`);
 // Bring into view what a link points at.
 function arrive() {
   const target = find(".runs [aria-current]") ?? rowElement(listed.open);
-  (target?.closest(".runs") ?? target ?? find("#cases")).scrollIntoView();
-  (target ?? find(".tab[aria-current]"))?.focus({ preventScroll: true });
+  if (!target) return showSection(find("#cases"));
+  (target.closest(".runs") ?? target).scrollIntoView();
+  target.focus({ preventScroll: true });
+}
+
+function showSection(section) {
+  section.tabIndex = -1;
+  section.focus({ preventScroll: true });
+  section.scrollIntoView();
 }
 
 function onClick(event) {
@@ -36,7 +43,7 @@ function onClick(event) {
   if (button?.matches(".copy")) return copy(button);
   if (button?.dataset.page) {
     go(linkWith(onPage(Number(button.dataset.page))));
-    find("#cases").scrollIntoView();
+    find("#tabs").scrollIntoView();
     return find(".row").focus({ preventScroll: true });
   }
 
@@ -45,11 +52,7 @@ function onClick(event) {
   event.preventDefault();
   const href = link.getAttribute("href");
   const section = document.getElementById(href.slice(1));
-  if (section) {
-    section.tabIndex = -1;
-    section.focus({ preventScroll: true });
-    return section.scrollIntoView();
-  }
+  if (section) return showSection(section);
 
   const run = event.target.dataset.run;
   const inList = link.closest("#browser") && !link.closest(".lead");

@@ -8,10 +8,13 @@ const runTitle = (mark) => `${capital(mark.arm)}, ${PHASES[mark.phase]} run ${ma
 const markWords = (mark) => `${runTitle(mark)}: ${OUTCOMES[mark.outcome]}${mark.origin === "reused" ? ", reused" : ""}`;
 const markClasses = (mark) => `mark.${mark.outcome}.${mark.phase}.${mark.origin}`;
 
+const whyNoRuns = (row) => (row.shift === null && row.reason !== "unaffected" ? "Erased" : "Not run");
+
 function tallies(row) {
-  if (!row.marks.length) return el("div.small", row.shift === null ? "Its runs were erased" : "Not run");
+  if (!row.marks.length) return el("div.small", whyNoRuns(row));
   const line = (arm) => {
     const marks = row.marks.filter((mark) => mark.arm === arm);
+    if (!marks.length) return [el("span", arm), el("span"), el("span", whyNoRuns(row))];
     const drawn = marks.map((mark) => el(`span.${markClasses(mark)}`, { title: markWords(mark), "data-run": runName(mark) }));
     return [el("span", arm), el("b", row[arm].join("/")), el("span.marks", { "aria-hidden": true }, drawn)];
   };

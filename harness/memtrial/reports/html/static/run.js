@@ -63,7 +63,7 @@ function valueOf(row, run, field) {
 }
 
 function valueLine({ text, grade }, count) {
-  return el(`div.value.${grade}`, el("bdi", text), count && quiet(`×${count}`));
+  return el(`div.value.${grade}`, el("bdi", text), count && [" ", quiet(`×${count}`)]);
 }
 
 function expectedCell(row, field) {
@@ -93,17 +93,48 @@ function runFacts(run) {
 function promptOf(row, run) {
   const { prompt, tools, retrieves } = agents.get(row.agent);
   const message = data.columns.map((column, index) => `${column}: ${row.case[index]}`).join("\n");
+  const block = withDifferencesMarked(row, run);
+  const aside = block.length > 1 && "Entries that differ between the arms are highlighted.";
   if (prompt) {
-    const memory = run.memory();
-    const system = [prompt.before, el("mark", memory), prompt.after];
     return [
-      passage("System message", system, memory ? "The memory is highlighted." : "It holds no memory."),
+      passage("System message", [prompt.before, block, prompt.after], aside),
       passage("User message", message),
       tools.length > 0 && passage("Tools offered", tools.join(", ")),
     ];
   }
   const memory = retrieves
     ? [heading("Memory given"), el("p.quiet", `The agent retrieved for itself, from a store that held the ${run.arm}.`)]
-    : passage("Memory given", run.memory());
+    : passage("Memory given", block.some(Boolean) && block, aside);
   return [memory, passage("Case given", message)];
+}
+
+function withDifferencesMarked(row, run) {
+  const [block, shift] = [run.memory(), shiftOf(row)];
+  if (!shift) return [block];
+  const spans = run.arm === "control" ? [...shift.left, ...shift.replaced] : [...shift.entered, ...shift.edited];
+  const parts = [];
+  let at = 0;
+  for (const ordinal of spread(spans).sort((a, b) => a - b)) {
+    const [text] = data.entries[run.arm][ordinal];
+    const start = findEntry(block, text, at);
+    if (start < 0) continue;
+    parts.push(block.slice(at, start), el("mark", text));
+    at = start + text.length;
+  }
+  return [...parts, block.slice(at)];
+}
+
+// An entry fills its lines, but for a list's marker. The same words inside a longer entry are not it.
+function findEntry(block, text, from) {
+  for (let at = block.indexOf(text, from); text && at >= 0; at = block.indexOf(text, at + 1)) {
+    const lead = block.slice(block.lastIndexOf("\n", at) + 1, at);
+    if (/^([^\p{L}]|\(disputed\))*$/u.test(lead) && !block.charAt(at + text.length).trim()) return at;
+  }
+  return -1;
+}
+
+// A long memory opens where the arms differ.
+function scrollPromptToDifference() {
+  const mark = find(".run mark");
+  if (mark) mark.parentElement.scrollTop = mark.offsetTop - mark.parentElement.clientHeight / 3;
 }

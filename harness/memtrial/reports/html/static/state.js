@@ -18,11 +18,13 @@ const KINDS = new Map([
   ["reused", ["With a reused run", hasRun((mark) => mark.origin === "reused")]],
 ]);
 
+const expectedOf = (field) => (row) => row.key.expected[agents.get(row.agent).fields.indexOf(field)] ?? "(not graded)";
 const GROUPINGS = new Map([
   ...data.columns.filter((name) => name !== "id").map((name) => [`case.${name}`, [name, (row) => cell(row, name)]]),
-  ["role", ["the key's role", (row) => row.key.role]],
-  ["split", ["the key's split", (row) => row.key.split]],
-  ["reason", ["the verdict's reason", (row) => row.reason]],
+  ...data.agents.flatMap((agent) => agent.fields).map((name) => [`expected.${name}`, [`expected ${name}`, expectedOf(name)]]),
+  ["role", ["role", (row) => row.key.role]],
+  ["split", ["split", (row) => row.key.split]],
+  ["reason", ["reason", (row) => row.reason]],
 ]);
 
 let state;
