@@ -13,7 +13,7 @@ def render_csv(trial: Trial) -> str:
     columns = list(dict.fromkeys(column for row in rows for column in row))
     # Unquoted, "a;=1+1" would start a cell with a formula wherever the separator is a semicolon.
     writer = csv.writer(text, quoting=csv.QUOTE_ALL, lineterminator="\n")
-    for values in (columns, *([row.get(column) for column in columns] for row in rows)):
-        writer.writerow(defuse(as_text(value)) for value in values)
+    writer.writerow(map(defuse, columns))
+    writer.writerows([defuse(as_text(row.get(column))) for column in columns] for row in rows)
     # Without the mark, Excel reads UTF-8 in the system's code page.
     return text.getvalue() if text.getvalue().isascii() else "\ufeff" + text.getvalue()

@@ -102,7 +102,8 @@ def _cause(cause: Mapping[str, Any]) -> str:
 
 
 def _entry_change(change: Change) -> str:
-    return _change(change.kind, change.entry.text, change.before and change.before.text, change.entry.source)
+    before = change.before.text if change.before else None
+    return _change(change.kind, change.entry.text, before, change.entry.source)
 
 
 def _change(kind: str, text: str, before: str | None, source: str | None) -> str:

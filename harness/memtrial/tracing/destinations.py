@@ -28,7 +28,7 @@ def configured(suite: Path, phoenix_url: str | None = None, collector_url: str |
     if phoenix_url is None and collector_url is None:
         return Destinations(phoenix or _phoenix_of_environment(), collector or _collector_of_environment())
     if phoenix_url is not None and not (phoenix and phoenix.url == phoenix_url):
-        phoenix = PhoenixSettings.model_construct(url=phoenix_url, project=phoenix and phoenix.project)
+        phoenix = PhoenixSettings.model_construct(url=phoenix_url, project=phoenix.project if phoenix else None)
     if collector_url is not None and not (collector and collector.url == collector_url):
         collector = CollectorSettings.model_construct(url=collector_url)
     return Destinations(None if phoenix_url is None else phoenix, None if collector_url is None else collector)
