@@ -118,10 +118,9 @@ class DaskCaller:
         """Many calls can find the same thing missing at once. They share one delivery."""
 
         def send() -> None:
+            self._load([missing.worker])  # every time, so that a worker with other files never gets a version to run
             if missing.loading:
                 self._client.run(dask_worker.keep, self._token, version, workers=[missing.worker])
-            else:
-                self._load([missing.worker])
 
         key = (missing.worker, missing.loading, version.id if missing.loading else "")
         if key not in self._supplies:

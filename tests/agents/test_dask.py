@@ -197,6 +197,20 @@ def test_a_worker_that_joins_later_is_used_and_losing_the_last_one_stops_the_tri
             cluster.caller(spec(PYTHON, tmp_path))
 
 
+def test_a_worker_that_joins_later_with_other_files_never_answers(cluster, tmp_path):
+    write(tmp_path, {"agent.py": "def decide(r): return 'new'", "old/agent.py": "def decide(r): return 'stale'"})
+
+    async def trial():
+        async with opened(spec(PYTHON, tmp_path), cluster.caller) as caller:
+            with cluster.worker(tmp_path, MEMTRIAL_WORKER_FOLDER=str(tmp_path / "old")):
+                rounds = [await asyncio.gather(*(caller.attempt(request(), VERSION) for _ in range(8))) for _ in "abc"]
+        return [done for runs in rounds for done in runs]
+
+    runs = asyncio.run(trial())
+    assert "refused" in {done.status for done in runs}
+    assert {done.text for done in runs if done.status != "refused"} <= {"new"}
+
+
 def test_a_scheduler_that_goes_away_during_a_run_is_no_wrong_answer(tmp_path, monkeypatch):
     write(tmp_path, {"agent.py": "import pathlib, time\ndef decide(r): pathlib.Path('began').touch(); time.sleep(300)"})
 
