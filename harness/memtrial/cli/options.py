@@ -37,3 +37,10 @@ def call_options(command: Command) -> Command:
     )
     dask = click.option("--dask", metavar="ADDRESS", help="Make the calls on this Dask scheduler's workers.")
     return concurrency(max_calls(max_cost(dask(command))))
+
+
+def review_options(command: Command) -> Command:
+    """Adds `reason` and `actor`."""
+    reason = click.option("--reason", default="", metavar="TEXT", help="Why, for the log.")
+    actor = click.option("--by", "actor", metavar="NAME", help="Who. Default: MEMTRIAL_USER, else your login name.")
+    return reason(actor(command))

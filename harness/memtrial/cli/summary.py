@@ -1,5 +1,7 @@
 """A trial, or what one would take, in the terminal."""
 
+from collections import Counter
+
 from memtrial.cli.output import print_table, say
 from memtrial.reports.numbers import dollars, duration, plural, whole
 from memtrial.reports.sentences import calls_summary, change_summary, what_changed
@@ -13,15 +15,12 @@ _MOST_HARMED = 15
 _MOST_WARNINGS = 10
 
 
-def print_trial(trial: Trial) -> None:
+def print_trial(trial: Trial, by_split: bool = False) -> None:
     say(trial.headline, colour=_COLOURS[trial.gate], bold=True)
     for alert in alerts(trial):
         say(f"WARNING: {alert}", colour="yellow", bold=True)
     say()
-    print_table(
-        ["agent", *(verdict.replace("_", " ") for verdict in Verdict), "whole suite"],
-        [[agent, *counts.values(), _suite_test(trial, agent)] for agent, counts in trial.conclusion.counts.items()],
-    )
+    _print_counts(trial, by_split)
     _print_harmed(trial)
     _print_usage(trial)
     say()
@@ -60,6 +59,25 @@ def print_estimate(estimate: Estimate) -> None:
     for warning in estimate.warnings:
         say(f"Warning: {warning}", colour="yellow")
     say("Each case that seems to have changed takes about 15 more calls to confirm, and at most 80. No call was made.")
+
+
+def _print_counts(trial: Trial, by_split: bool) -> None:
+    verdicts = [verdict.replace("_", " ") for verdict in Verdict]
+    holdout = trial.notes.get("holdout")
+    if not (by_split and holdout):
+        rows = [[agent, *own.values(), _suite_test(trial, agent)] for agent, own in trial.conclusion.counts.items()]
+        print_table(["agent", *verdicts, "whole suite"], rows)
+        return
+    names, spent = {"dev": "dev", "holdout": "held out"}, set(holdout["spent"])
+    counts: dict[tuple[str, str], Counter[Verdict]] = {}
+    for case in trial.cases:
+        counts.setdefault(("spent" if case.case in spent else names[case.split], case.agent), Counter())[
+            case.verdict
+        ] += 1
+    print_table(
+        ["cases", "agent", *verdicts], [[*row, *map(counts[row].__getitem__, Verdict)] for row in sorted(counts)]
+    )
+    say(f"The held-out cases have now been used by {plural(holdout['uses'], 'trial')}.")
 
 
 def _suite_test(trial: Trial, agent: str) -> str:

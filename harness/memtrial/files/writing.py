@@ -16,9 +16,9 @@ _NEEDS_QUOTES = re.compile(r'[",;|\t\r\n]|^[\s#]|^sep=', re.IGNORECASE)
 _STREAMS = {"/dev/stdout": 1, "/dev/fd/1": 1, "/dev/stderr": 2, "/dev/fd/2": 2}
 
 
-def write_atomic(path: Path, text: str, *, overwrite: bool = True) -> None:
+def write_atomic(path: Path, text: str | bytes, *, overwrite: bool = True) -> None:
     """Write UTF-8, so that a reader finds the old file or the new one and never a part. Makes the folders."""
-    data = text.encode(errors="replace")
+    data = text.encode(errors="replace") if isinstance(text, str) else text
     try:
         if descriptor := _STREAMS.get(path.as_posix()):
             # Opening it again would truncate the file that the shell redirected it to.

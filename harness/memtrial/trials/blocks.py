@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from memtrial.suite.agents import Agent
+from memtrial.trials.embedding import remembering
 from memtrial_memory import Entry, Version
 from memtrial_memory.blocks import render
 from memtrial_memory.delivery import Selector
@@ -44,7 +45,8 @@ class Deliverer:
     def __init__(self, agent: Agent, version: Version) -> None:
         self._agent = agent
         self._version = version
-        self._selector = Selector(version, agent.delivery.always)
+        embedder = agent.delivery.embedder
+        self._selector = Selector(version, agent.delivery.always, remembering(embedder) if embedder else None)
         self._blocks: dict[Sequence[int], Block] = {}
 
     def block(self, case: Mapping[str, str]) -> Block:

@@ -3,6 +3,7 @@
 import os
 import time
 from dataclasses import replace
+from pathlib import Path
 
 from memtrial.files.text import display_name
 from memtrial.lint import lint
@@ -15,6 +16,8 @@ from memtrial.suite import Suite
 from memtrial.trials.conclusion import conclude
 from memtrial.trials.conduct import Conductor
 from memtrial.trials.earlier import Earlier
+from memtrial.trials.holdout import Holdout
+from memtrial.trials.impact import impact_note
 from memtrial.trials.options import Options
 from memtrial.trials.plan import make_plan
 from memtrial.trials.store import Invocation, TrialStore
@@ -25,10 +28,16 @@ MemorySource = str | os.PathLike[str] | Version
 
 
 class Job:
-    """Making one reads and checks everything, and calls nothing."""
+    """Making one reads and checks everything, and calls nothing. `labels` are what reports call the two memories."""
 
     def __init__(
-        self, memory: Memory, suite: Suite, control: MemorySource, treatment: MemorySource, options: Options
+        self,
+        memory: Memory,
+        suite: Suite,
+        control: MemorySource,
+        treatment: MemorySource,
+        options: Options,
+        labels: tuple[str, str] | None = None,
     ) -> None:
         self.options = options
         self.store = TrialStore(memory)
@@ -42,11 +51,11 @@ class Job:
         shown = display_name(suite.path)
         self._invocation = Invocation(
             str(suite.path),
-            old.label,
-            new.label,
+            *(labels or (old.label, new.label)),
             options.command(shown, old.label, new.label),
             options.command(shown, old.version.id[:12], new.version.id[:12]),
             self.earlier.fresh,
+            str(Path.cwd()),
         )
 
     def run(self) -> Trial:
@@ -77,12 +86,17 @@ class Job:
             run_to_end(lambda: conductor.conduct(report))
 
     def _write_notes(self) -> None:
-        self.store.set_note(self.earlier.trial_id, "warnings", self.warnings)
+        store, trial_id = self.store, self.earlier.trial_id
+        store.set_note(trial_id, "warnings", self.warnings)
+        store.set_note(trial_id, "impact", impact_note(self._memory, self.plan.control, self.plan.treatment))
+        Holdout(self._memory.namespace, self.plan.name).note_on(store, trial_id, self.plan)
 
     def _conclude(self, pool: AgentPool, stop: Stop | None, started: float) -> Trial:
         store, trial_id = self.store, self.earlier.trial_id
         runs = store.runs.of_trial(trial_id)
         conclusion, findings = conclude(self.plan, runs, stop)
-        invocation = replace(self._invocation, made=pool.budget.made, seconds=time.monotonic() - started)
+        invocation = replace(
+            self._invocation, made=pool.budget.made, cost=pool.budget.spent, seconds=time.monotonic() - started
+        )
         store.update(trial_id, invocation, conclusion, findings)
         return assemble(store.head(trial_id), self.plan, runs, conclusion, findings, store.notes(trial_id))

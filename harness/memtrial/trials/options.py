@@ -21,6 +21,12 @@ class CallOptions(Settings):
     dask: str | None = None
     progress: bool = False
 
+    def less(self, calls: int, cost: float) -> Self:
+        """What is left of the budget for the next step of one command."""
+        max_calls = None if self.max_calls is None else max(self.max_calls - calls, 0)
+        max_cost = None if self.max_cost is None else max(self.max_cost - cost, 0)
+        return self.model_copy(update={"max_calls": max_calls, "max_cost": max_cost})
+
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> Self:
         try:

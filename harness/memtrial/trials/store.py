@@ -11,7 +11,8 @@ from memtrial.suite.keys import KeyRow
 from memtrial.trials.blocks import Block, from_spans, to_spans
 from memtrial.trials.conclusion import Conclusion
 from memtrial.trials.frozen import freeze, thaw
-from memtrial.trials.plan import Item, Plan
+from memtrial.trials.impact import with_words
+from memtrial.trials.plan import Item, Plan, Terms
 from memtrial.trials.run_store import RunStore
 from memtrial.verdicts.decide import Finding
 from memtrial.verdicts.words import Gate, Reason, Verdict
@@ -38,7 +39,11 @@ class Invocation:
     """The same with version ids, which holds after the files have changed."""
     fresh: bool = False
     """Whether the trial began with --fresh, so that it reuses nothing when resumed either."""
+    working_folder: str = "."
+    """Where the labels' paths start from."""
     made: int = 0
+    cost: float = 0.0
+    """US dollars, for the calls made whose cost is known."""
     seconds: float = 0.0
 
 
@@ -65,7 +70,7 @@ class TrialHead:
 class TrialStore:
     def __init__(self, memory: Memory) -> None:
         self.runs = RunStore(memory.namespace)
-        self._versions = memory.versions
+        self._memory = memory
         self._database = memory.namespace.database
         self._namespace_id = memory.namespace.id
 
@@ -150,6 +155,9 @@ class TrialStore:
     def plan(self, head: TrialHead) -> Plan:
         return self._database.read(lambda tx: self._read_plan(tx, head))
 
+    def terms(self, trial_id: str) -> Terms:
+        return thaw(self._database.read(lambda tx: self._frozen(tx, trial_id)))[0]
+
     def findings(self, trial_id: str) -> list[Finding]:
         rows = self._of_cases("verdict, reason, changed_fields, evidence", trial_id)
         return [
@@ -163,7 +171,8 @@ class TrialStore:
     def notes(self, trial_id: str) -> dict[str, Any]:
         sql = "SELECT kind, body FROM trial_notes WHERE namespace_id = ? AND trial_id = ?"
         rows = self._database.read(lambda tx: tx.rows(sql, self._namespace_id, trial_id))
-        return {kind: json.loads(body) for kind, body in rows}
+        notes = {kind: note for kind, body in rows if (note := json.loads(body)) is not None}
+        return notes | ({"impact": with_words(self._memory, notes["impact"])} if "impact" in notes else {})
 
     def set_note(self, trial_id: str, kind: str, body: object) -> None:
         sql = """INSERT INTO trial_notes SELECT namespace_id, id, ?, control_id, treatment_id, ?, ? FROM trials
@@ -179,10 +188,16 @@ class TrialStore:
         rows = self._database.read(lambda tx: tx.rows(f"{_HEAD} {condition}", self._namespace_id, *params))
         return [_head(row) for row in rows]
 
+    def _frozen(self, tx: Transaction, trial_id: str) -> str:
+        sql = "SELECT frozen FROM trials WHERE namespace_id = ? AND id = ?"
+        return str(tx.rows(sql, self._namespace_id, trial_id)[0][0])
+
     def _read_plan(self, tx: Transaction, head: TrialHead) -> Plan:
         key = (self._namespace_id, head.id)
-        terms, agents = thaw(tx.rows("SELECT frozen FROM trials WHERE namespace_id = ? AND id = ?", *key)[0][0])
-        control, treatment = (self._versions.get_in(tx, version) for version in (head.control_id, head.treatment_id))
+        terms, agents = thaw(self._frozen(tx, head.id))
+        control, treatment = (
+            self._memory.versions.get_in(tx, version) for version in (head.control_id, head.treatment_id)
+        )
         rows = tx.rows(
             """SELECT t.agent, t.case_hash, c.body, t.answer_key, t.copied, t.control_block, t.treatment_block
                FROM trial_cases t JOIN cases c ON c.namespace_id = t.namespace_id AND c.id = t.case_hash

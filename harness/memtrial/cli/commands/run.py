@@ -1,10 +1,14 @@
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from memtrial.cli.options import GATE_EXIT_CODES, UNDECIDED, call_options, store_options, suite_argument
-from memtrial.cli.report_files import output_options, take_outputs, write_outputs
+from memtrial.cli.report_files import output_options, redraw_outputs, take_outputs, write_outputs
+
+if TYPE_CHECKING:
+    from memtrial import Trial
 
 
 @click.command()
@@ -23,10 +27,14 @@ from memtrial.cli.report_files import output_options, take_outputs, write_output
 @click.option("--case", "cases", multiple=True, metavar="ID", help="Only this case. Can be repeated.")
 @click.option("--split", type=click.Choice(["dev", "holdout"]), help="Only the cases of this split.")
 @click.option("--run-unaffected", is_flag=True, help="Also run cases whose input is the same in both arms.")
+@click.option("--blame", is_flag=True, help="If there is harm, also find its cause, and put that in the reports.")
+@click.option(
+    "--publish/--no-publish", default=True, help="Send the trial to Phoenix or a collector, if one is set up."
+)
 @call_options
 @store_options
 @click.pass_context
-def command(context: click.Context, /, suite: Path, dry_run: bool, **options: Any) -> None:
+def command(context: click.Context, /, suite: Path, dry_run: bool, blame: bool, publish: bool, **options: Any) -> None:
     """Compare two memories, and say which cases the edit helped or harmed.
 
     MEMORY is none, a file, a folder, git:REV:PATH, a ref, a version id, or now (the current beliefs).
@@ -38,6 +46,7 @@ def command(context: click.Context, /, suite: Path, dry_run: bool, **options: An
     from memtrial.cli.output import say
     from memtrial.cli.summary import print_estimate, print_trial
     from memtrial.suite import suite_file
+    from memtrial.tracing import publish_if_configured
 
     outputs = take_outputs(options)
     if dry_run:
@@ -50,5 +59,35 @@ def command(context: click.Context, /, suite: Path, dry_run: bool, **options: An
         say(f"\nInterrupted. Finished runs are stored. {again} resumes the trial.", err=True)
         context.exit(UNDECIDED)
     print_trial(trial)
+    store = {name: options[name] for name in ("db", "namespace")}
+    if blame and trial.gate == "fail":
+        trial = _with_blame(trial, store, options)
     write_outputs(trial, outputs, suite_file(suite).parent)
+    if publish and (linked := publish_if_configured(trial, **store)):
+        redraw_outputs(linked, outputs, suite_file(suite).parent)
     context.exit(GATE_EXIT_CODES[trial.gate])
+
+
+def _with_blame(trial: "Trial", store: dict[str, Any], options: dict[str, Any]) -> "Trial":
+    """Whatever becomes of the search, the verdict stands and is reported."""
+    import memtrial
+    from memtrial.causes.findings import Blame
+    from memtrial.cli.mending import print_blame
+    from memtrial.cli.output import say, warn
+    from memtrial.trials.options import CallOptions
+
+    say()
+    blame = Blame.from_data(trial.notes["blame"]) if "blame" in trial.notes else None
+    if trial.calls.made or not (blame and blame.complete):
+        calling = CallOptions(
+            progress=True, **{name: options[name] for name in options.keys() & CallOptions.model_fields}
+        )
+        left = calling.less(trial.calls.made, trial.head.invocation.cost)
+        try:
+            blame = memtrial.blame(trial, **store, **left.model_dump())
+        except (memtrial.MemtrialError, KeyboardInterrupt) as error:
+            warn(f"Blame did not finish. {error}")
+            return trial
+    assert blame is not None
+    print_blame(blame)
+    return replace(trial, notes={**trial.notes, "blame": blame.to_data()})

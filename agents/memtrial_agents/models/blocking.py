@@ -1,0 +1,56 @@
+"""A model for ordinary code: each question waits for its answer, with a deadline and a few retries."""
+
+import asyncio
+import threading
+from typing import Self
+
+from memtrial_agents.config import ModelConfig
+from memtrial_agents.models import Question, open_model
+from memtrial_agents.protocol import Reply, Unavailable
+from memtrial_agents.secrets import redactor
+from memtrial_memory import MemtrialError, ModelError
+from memtrial_memory.errors import excerpt
+
+_ATTEMPTS = 3
+_LONGEST_WAIT = 30
+
+
+class BlockingModel:
+    """It can be shared by threads, and used from inside an event loop."""
+
+    def __init__(self, config: ModelConfig, timeout: float = 120) -> None:
+        self._model = open_model(config, timeout=timeout)
+        self._timeout = timeout
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, name="memtrial-model", daemon=True)
+        self._thread.start()
+
+    def ask(self, question: Question) -> Reply:
+        """Raises ModelError, with any secret blanked, if there is no answer."""
+        try:
+            return asyncio.run_coroutine_threadsafe(self._with_retries(question), self._loop).result()
+        except TimeoutError:
+            raise ModelError(f"The model gave no answer within {self._timeout:g} s.") from None
+        except MemtrialError as error:
+            raise ModelError(excerpt(redactor()(str(error)), 500)) from None
+
+    def close(self) -> None:
+        if not self._loop.is_closed():
+            asyncio.run_coroutine_threadsafe(self._model.close(), self._loop).result()
+            self._loop.call_soon_threadsafe(self._loop.stop)
+            self._thread.join()
+            self._loop.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    async def _with_retries(self, question: Question) -> Reply:
+        for attempt in range(_ATTEMPTS - 1):
+            try:
+                return await asyncio.wait_for(self._model.ask(question), self._timeout)
+            except Unavailable as error:
+                await asyncio.sleep(min(error.retry_after or 0.5 * 2**attempt, _LONGEST_WAIT))
+        return await asyncio.wait_for(self._model.ask(question), self._timeout)

@@ -1,0 +1,160 @@
+"""The difference between two versions as its smallest parts, and the version that any subset of them makes."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from difflib import SequenceMatcher
+from typing import Literal
+
+from memtrial.causes import layout
+from memtrial.causes.sentences import Sentence, join_sentences, split_sentences
+from memtrial_memory import Entry, Version
+from memtrial_memory.entries import has_derived_key
+from memtrial_memory.version_diff import Change, diff_versions
+
+_ALIKE = 0.5
+_MOST_PAIRINGS = 400
+
+Aligned = tuple[Sentence | None, Sentence | None]
+
+
+@dataclass(frozen=True)
+class Edit:
+    """One sentence added, removed or edited, or a whole entry where it cannot be divided."""
+
+    change: int | None
+    """An index into the diff. None stands for the order of the entries."""
+    before: str | None
+    after: str | None
+
+    @property
+    def kind(self) -> Literal["added", "removed", "edited"]:
+        return "added" if self.before is None else "removed" if self.after is None else "edited"
+
+
+class Edits:
+    """With none of `all` applied the memory is the control, and with every one it is the treatment."""
+
+    def __init__(self, control: Version, treatment: Version) -> None:
+        self.control, self.treatment = control, treatment
+        self.changes = diff_versions(control, treatment)
+        self.all: list[Edit] = []
+        self.of_change: list[range] = []
+        self._sentences: list[list[tuple[Aligned, int | None]]] = []
+        for number, change in enumerate(self.changes):
+            self._divide(number, change)
+        edited = {change.old: change.new for change in self.changes}
+        new_ordinals = {entry.key: ordinal for ordinal, entry in enumerate(treatment.entries)}
+        successors = ((old, edited.get(old, new_ordinals.get(entry.key))) for old, entry in enumerate(control.entries))
+        self._successors = {old: new for old, new in successors if new is not None}
+        moved = {change.old for change in self.changes if _is_moved(change)}
+        order = [new for old, new in self._successors.items() if old not in moved]
+        self._reordering = len(self.all) if order != sorted(order) or not self.all else None
+        if self._reordering is not None:
+            self.all.append(Edit(None, "The order and layout of the entries.", "The order and layout of the entries."))
+        self.everything = frozenset(range(len(self.all)))
+        self.groups = [*self.of_change, *([] if self._reordering is None else [[self._reordering]])]
+        """The edits by entry."""
+
+    def version(self, applied: Collection[int], rewritten: Mapping[int, str] | None = None) -> Version:
+        """`rewritten` gives some applied edits other words."""
+        rewritten = rewritten or {}
+        if not applied or (len(applied) == len(self.all) and not rewritten):
+            return self.treatment if applied else self.control
+        from_treatment = self._reordering is None or self._reordering in applied
+        base, other = (self.treatment, self.control) if from_treatment else (self.control, self.treatment)
+        entries = list(base.entries)
+        steps = sorted(self._steps(applied, rewritten, from_treatment), key=lambda step: step[:3], reverse=True)
+        for index, is_own, _, entry in steps:  # from the end, so that the indexes before it still hold
+            if entry is None:
+                layout.drop(entries, index, other.text)
+            elif is_own:
+                entries[index] = replace(entry, before=entries[index].before, after=entries[index].after)
+            else:
+                layout.insert(entries, index, entry)
+        return Version.of(replace(entry, key="") if has_derived_key(entry) else entry for entry in entries)
+
+    def _divide(self, number: int, change: Change) -> None:
+        start = len(self.all)
+        old, new = (split_sentences(entry.text) if entry else [] for entry in (change.before, change.after))
+        whole = (
+            change.before and change.after and (_is_moved(change) or change.before.metadata != change.after.metadata)
+        )
+        aligned: list[tuple[Aligned, int | None]] = []
+        for before, after in () if whole else _align(old, new):
+            differs = (before and before.text) != (after and after.text)
+            aligned.append(((before, after), len(self.all) if differs else None))
+            if differs:
+                self.all.append(Edit(number, before.text if before else None, after.text if after else None))
+        if len(self.all) == start:
+            aligned = []
+            self.all.append(Edit(number, *(entry.text if entry else None for entry in (change.before, change.after))))
+        self._sentences.append(aligned)
+        self.of_change.append(range(start, len(self.all)))
+
+    def _steps(
+        self, applied: Collection[int], rewritten: Mapping[int, str], from_treatment: bool
+    ) -> Iterator[tuple[int, bool, int, Entry | None]]:
+        """Where in the base, whether that entry is this change's own, an order among equals, and what goes there."""
+        counterparts = self._successors if from_treatment else {new: old for old, new in self._successors.items()}
+        moved = {change.old if from_treatment else change.new for change in self.changes if _is_moved(change)}
+        for number, change in enumerate(self.changes):
+            own, ordinal, foreign = (
+                (change.after, change.new, change.old) if from_treatment else (change.before, change.old, change.new)
+            )
+            wanted = self._entry(number, applied, rewritten)
+            if wanted is own:
+                continue
+            in_place = own is not None and wanted is not None and _place(own) == _place(wanted)
+            if ordinal is not None:
+                yield ordinal, True, 0, wanted if in_place else None
+            if wanted is not None and not in_place and foreign is not None:
+                anchors = (was for was in range(foreign - 1, -1, -1) if was in counterparts and was not in moved)
+                anchor = next(anchors, None)
+                yield 0 if anchor is None else counterparts[anchor] + 1, False, foreign, wanted
+
+    def _entry(self, number: int, applied: Collection[int], rewritten: Mapping[int, str]) -> Entry | None:
+        change, own = self.changes[number], self.of_change[number]
+        chosen = [edit for edit in own if edit in applied]
+        if not chosen or (len(chosen) == len(own) and not any(edit in rewritten for edit in own)):
+            return change.after if chosen else change.before
+        sentences = []
+        for (before, after), edit in self._sentences[number]:
+            wanted = after if edit is None or edit in applied else before
+            gap = (wanted or before or after or Sentence("", "")).gap
+            text = rewritten[edit] if edit is not None and edit in rewritten else wanted.text if wanted else ""
+            sentences.append(Sentence(text, gap))
+        text = join_sentences(sentences) if sentences else rewritten[own[0]]
+        return replace(change.entry, text=text) if text else None
+
+
+def _place(entry: Entry) -> tuple[str, tuple[str, ...]]:
+    return entry.source, entry.headings
+
+
+def _is_moved(change: Change) -> bool:
+    return change.before is not None and change.after is not None and _place(change.before) != _place(change.after)
+
+
+def _align(old: Sequence[Sentence], new: Sequence[Sentence]) -> Iterator[Aligned]:
+    was, now = ([" ".join(sentence.text.split()) for sentence in side] for side in (old, new))
+    for tag, old_start, old_stop, new_start, new_stop in SequenceMatcher(None, was, now, autojunk=False).get_opcodes():
+        before, after = old[old_start:old_stop], new[new_start:new_stop]
+        if tag == "equal":
+            yield from ((sentence, sentence) for sentence in after)
+        else:
+            yield from _pair_up(before, after)
+
+
+def _pair_up(old: Sequence[Sentence], new: Sequence[Sentence]) -> Iterator[Aligned]:
+    """Split around the two most alike. Sentences that have no likeness are removed and added."""
+    if len(old) == len(new):
+        yield from zip(old, new, strict=True)
+        return
+    pairs = [(i, j) for i in range(len(old)) for j in range(len(new))] if len(old) * len(new) <= _MOST_PAIRINGS else []
+    scored = ((SequenceMatcher(None, old[i].text.split(), new[j].text.split()).ratio(), i, j) for i, j in pairs)
+    likeness, i, j = max(scored, default=(0.0, 0, 0))
+    if likeness < _ALIKE:
+        yield from ((sentence, None) for sentence in old)
+        yield from ((None, sentence) for sentence in new)
+    else:
+        yield from (*_pair_up(old[:i], new[:j]), (old[i], new[j]), *_pair_up(old[i + 1 :], new[j + 1 :]))

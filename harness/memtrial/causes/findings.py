@@ -1,0 +1,74 @@
+"""What blame found, as it is returned, stored with its trial and written as JSON."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+HELD_OUT = "Not blamed, because it is held out. `memtrial blame --holdout` explains it, and spends those cases."
+
+
+@dataclass(frozen=True)
+class BlamedChange:
+    kind: Literal["added", "removed", "edited"]
+    text: str
+    """The sentence as it is now, or as it last was."""
+    before: str | None
+    entry: str
+    source: str
+
+
+@dataclass(frozen=True)
+class Cause:
+    """It harms these cases by itself, and needs all of its changes to do so."""
+
+    agent: str
+    cases: Sequence[str]
+    changes: Sequence[BlamedChange]
+    displaced: Sequence[str]
+    """Entries that it pushes out of the top k."""
+    edits: Sequence[int] = field(repr=False)
+    """Where its changes are in the difference between the versions, for `propose`."""
+
+
+@dataclass(frozen=True)
+class Unexplained:
+    agent: str
+    cases: Sequence[str]
+    why: str
+
+
+@dataclass(frozen=True)
+class Blame:
+    trial: str
+    calls_made: int
+    cost: float
+    """US dollars, for the calls whose cost is known."""
+    causes: Sequence[Cause]
+    unexplained: Sequence[Unexplained]
+
+    @property
+    def complete(self) -> bool:
+        """Whether every harm that it was allowed to search has a cause."""
+        return all(harm.why == HELD_OUT for harm in self.unexplained)
+
+    def to_data(self) -> dict[str, Any]:
+        return {
+            "format": 1,
+            "trial": self.trial,
+            "calls": {"made": self.calls_made, "known_cost": self.cost},
+            "causes": [asdict(cause) for cause in self.causes],
+            "unexplained": [asdict(harm) for harm in self.unexplained],
+        }
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_data(), indent=2, ensure_ascii=False) + "\n"
+
+    @classmethod
+    def from_data(cls, data: Mapping[str, Any]) -> "Blame":
+        causes = [
+            Cause(**{**cause, "changes": [BlamedChange(**change) for change in cause["changes"]]})
+            for cause in data["causes"]
+        ]
+        unexplained = [Unexplained(**harm) for harm in data["unexplained"]]
+        return cls(data["trial"], data["calls"]["made"], data["calls"]["known_cost"], causes, unexplained)

@@ -1,0 +1,40 @@
+"""What blame and propose may know of a trial. Held-out cases stop here."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from memtrial.causes.symptom import Rates
+from memtrial.trials.plan import Item
+from memtrial.trials.trial import CaseResult, Trial
+from memtrial.verdicts.case import WHOLE_ANSWER
+from memtrial.verdicts.words import Arm, Status, Verdict
+
+
+@dataclass(frozen=True, eq=False)
+class Effect:
+    """A case that the edit harmed or helped, with the one field that every later run of it is graded on."""
+
+    item: Item
+    mask: int
+    rates: Rates
+    """For a helped case, `harmed` is the control's rate."""
+
+
+def effects(trial: Trial, verdict: Verdict, spent: Collection[str] = ()) -> list[Effect]:
+    """Of the dev cases, and of the held-out ones that are already `spent`."""
+    return [
+        _effect(case) for case in trial.cases if case.verdict is verdict and (case.split == "dev" or case.case in spent)
+    ]
+
+
+def _effect(case: CaseResult) -> Effect:
+    better, worse = (Arm.CONTROL, Arm.TREATMENT) if case.verdict is Verdict.HARMED else (Arm.TREATMENT, Arm.CONTROL)
+
+    def counts(arm: Arm, mask: int) -> tuple[int, int]:
+        runs = [run for run in case.runs if run.call.arm is arm and run.status is not Status.MISSING]
+        return sum(bool(run.wrong & mask) for run in runs), len(runs)
+
+    masks = [1 << index for index, field in enumerate(case.item.agent.fields) if field.name in case.fields]
+    rates = {mask: Rates.of(*counts(better, mask), *counts(worse, mask)) for mask in masks or [WHOLE_ANSWER]}
+    clearest = max(rates, key=lambda mask: rates[mask].harmed - rates[mask].without)
+    return Effect(case.item, clearest, rates[clearest])

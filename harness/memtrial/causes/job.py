@@ -1,0 +1,119 @@
+"""Blaming a stored trial."""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from pathlib import Path
+
+from memtrial.causes.bench import Bench
+from memtrial.causes.edits import Edits
+from memtrial.causes.findings import HELD_OUT, Blame, BlamedChange, Cause, Unexplained
+from memtrial.causes.harms import Effect, effects
+from memtrial.causes.search import Explanations, explain
+from memtrial.causes.symptom import Subset, Symptom
+from memtrial.trials.blocks import Block
+from memtrial.trials.holdout import Holdout
+from memtrial.trials.options import CallOptions
+from memtrial.trials.store import TrialStore
+from memtrial.trials.trial import Trial
+from memtrial.verdicts.words import Verdict
+from memtrial_memory import InputError, Memory
+
+_TOO_THIN = "The harm is spread too thinly over the suite for any one case to search with. Try more repetitions."
+
+
+def blame_trial(memory: Memory, trial: Trial, options: CallOptions, holdout: bool = False) -> Blame:
+    if trial.plan.control.erased or trial.plan.treatment.erased:
+        raise InputError(f"Trial {trial.id} has lost a text to erasure, so its versions cannot be run again.")
+    ledger = Holdout(memory.namespace, trial.plan.name)
+    held_out = {case.case for case in trial.cases if case.verdict is Verdict.HARMED and case.split == "holdout"}
+    harms = effects(trial, Verdict.HARMED, ledger.spent() | (held_out if holdout else set()))
+    bench = Bench((harm.item.agent for harm in harms), Path(trial.head.invocation.suite_path), options)
+    if holdout:  # before the first call, so that an interrupted look counts too
+        ledger.spend(held_out)
+    causes, unexplained = _Search(Edits(trial.plan.control, trial.plan.treatment), bench).run(harms)
+    blame = Blame(trial.id, bench.calls, bench.cost, causes, [*unexplained, *_not_searched(trial, harms)])
+    store = TrialStore(memory)
+    store.set_note(trial.id, "blame", blame.to_data())
+    ledger.note_on(store, trial.id, trial.plan)
+    return blame
+
+
+def describe(edits: Edits, cause: Subset) -> list[BlamedChange]:
+    """A cause's edits in words. Those that make up the whole of an entry's change are told as one."""
+    described = []
+    for number in sorted(cause):
+        edit = edits.all[number]
+        if edit.change is None:
+            described.append(BlamedChange("edited", edit.after or "", None, "", ""))
+            continue
+        change, own = edits.changes[edit.change], edits.of_change[edit.change]
+        entry = change.entry
+        if len(own) == 1 or not cause.issuperset(own):
+            before = edit.before if edit.kind == "edited" else None
+            described.append(BlamedChange(edit.kind, edit.after or edit.before or "", before, entry.text, entry.source))
+        elif number == own[0]:
+            before = change.before.text if change.before and change.after else None
+            described.append(BlamedChange(change.kind, entry.text, before, entry.text, entry.source))
+    return described
+
+
+class _Search:
+    def __init__(self, edits: Edits, bench: Bench) -> None:
+        self._edits, self._bench = edits, bench
+        self._version = lru_cache(maxsize=64)(edits.version)
+
+    def run(self, harms: Sequence[Effect]) -> tuple[list[Cause], list[Unexplained]]:
+        symptoms: dict[str, dict[Symptom, Effect]] = {}
+        for harm in harms:
+            symptoms.setdefault(harm.item.agent.name, {})[self._symptom(harm)] = harm
+
+        async def search() -> list[Explanations]:
+            return await asyncio.gather(*(explain(list(own), self._edits.groups) for own in symptoms.values()))
+
+        causes, unexplained = [], []
+        for (agent, own), found in zip(symptoms.items(), self._bench.work("Blaming", search), strict=True):
+            for cause, explained in found.causes.items():
+                cases = [harm for symptom, harm in own.items() if symptom in explained]
+                ids = [harm.item.case_id for harm in cases]
+                causes.append(
+                    Cause(agent, ids, describe(self._edits, cause), self._displaced(cause, cases), sorted(cause))
+                )
+            for why in dict.fromkeys(found.unexplained.values()):
+                ids = [harm.item.case_id for symptom, harm in own.items() if found.unexplained.get(symptom) == why]
+                unexplained.append(Unexplained(agent, ids, why))
+        return sorted(causes, key=lambda cause: -len(cause.cases)), unexplained
+
+    def _symptom(self, harm: Effect) -> Symptom:
+        @lru_cache(maxsize=16)
+        def block(subset: Subset) -> Block:
+            return self._bench.block(harm, self._version(subset))
+
+        old, new = set(harm.item.control.ordinals), set(harm.item.treatment.ordinals)
+        changes = zip(self._edits.changes, self._edits.of_change, strict=True)
+        unseen = {edit for change, own in changes if change.old not in old and change.new not in new for edit in own}
+        return Symptom(
+            harm.rates,
+            lambda subset: self._bench.is_wrong(harm, block(subset)),
+            lambda subset: block(subset).id,
+            self._edits.everything - unseen,
+        )
+
+    def _displaced(self, cause: Subset, harms: Sequence[Effect]) -> list[str]:
+        version = self._version(cause)
+        still_there = {entry.key for entry in version.entries}
+        texts: dict[str, None] = {}
+        for harm in harms:
+            delivered = {entry.key for entry in self._bench.block(harm, version).entries}
+            texts |= {entry.text: None for entry in harm.item.control.entries if entry.key in still_there - delivered}
+        return list(texts)
+
+
+def _not_searched(trial: Trial, harms: Sequence[Effect]) -> Iterator[Unexplained]:
+    searched = {harm.item for harm in harms}
+    for agent in trial.plan.agents:
+        harmed = [case for case in trial.cases if case.agent == agent and case.verdict is Verdict.HARMED]
+        if ids := [case.case for case in harmed if case.item not in searched]:
+            yield Unexplained(agent, ids, HELD_OUT)
+        if agent in trial.alarms and not harmed:
+            yield Unexplained(agent, [], _TOO_THIN)

@@ -1,0 +1,29 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from memtrial.cli.options import OUTPUT_FILE, PASSED, UNDECIDED, call_options, store_options, trial_argument
+
+
+@click.command()
+@trial_argument
+@click.option("--json", "json_file", type=OUTPUT_FILE, metavar="FILE", help="The causes, for scripts.")
+@click.option("--holdout", is_flag=True, help="Also explain harm in held-out cases, which then count as spent.")
+@call_options
+@store_options
+@click.pass_context
+def command(context: click.Context, /, trial: str | None, json_file: Path | None, **options: Any) -> None:
+    """Find the sentence that did a trial's harm. The default is the latest trial.
+
+    Exits 3 if it searched a harm and could not tell its cause.
+    """
+    import memtrial
+    from memtrial.cli.mending import print_blame
+    from memtrial.files.writing import write_atomic
+
+    blame = memtrial.blame(trial, progress=True, **options)
+    print_blame(blame)
+    if json_file:
+        write_atomic(json_file, blame.to_json())
+    context.exit(PASSED if blame.complete else UNDECIDED)

@@ -1,0 +1,28 @@
+import itertools
+from importlib import import_module
+from pathlib import Path
+
+import click
+
+_STORIES = ("support", "refund")
+
+
+@click.command()
+@click.argument("story", type=click.Choice(_STORIES), default=_STORIES[0])
+@click.option(
+    "--folder",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="A new or empty folder to work in. Default: one under ./memtrial-demo.",
+)
+def command(story: str, folder: Path | None) -> None:
+    """See memtrial at work, with no key, account or server.
+
+    support (the default): a harmful edit is caught, blamed and mended. refund: a worker dies mid-refund.
+    """
+    if folder is None:  # never one that exists, since its files may have been edited since
+        names = itertools.chain([story], (f"{story}-{number}" for number in itertools.count(2)))
+        folder = next(path for name in names if not (path := Path("memtrial-demo", name)).exists())
+    elif folder.exists() and any(folder.iterdir()):
+        raise click.BadParameter(f"{folder} is not empty. Name a new folder.", param_hint="--folder")
+    folder.mkdir(parents=True, exist_ok=True)
+    import_module(f"memtrial.demos.{story}").tell(folder.absolute())

@@ -1,0 +1,33 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from memtrial.cli.options import GATE_EXIT_CODES, OUTPUT_FILE, call_options, store_options, trial_argument
+from memtrial.cli.report_files import output_options, take_outputs, write_outputs
+
+
+@click.command()
+@trial_argument
+@click.option("--patch", type=OUTPUT_FILE, metavar="FILE", help="Default: reports/TRIAL.patch beside the suite.")
+@output_options
+@call_options
+@store_options
+@click.pass_context
+def command(context: click.Context, /, trial: str | None, patch: Path | None, **options: Any) -> None:
+    """Propose an edit that removes a trial's harm and keeps its help. The default is the latest trial.
+
+    The edit gets a trial of its own against the original control, and the exit code is that trial's. Nothing ships.
+    """
+    import memtrial
+    from memtrial.cli.mending import next_step, print_proposal, write_patch
+    from memtrial.cli.output import say
+
+    outputs = take_outputs(options)
+    proposal = memtrial.propose(trial, progress=True, **options)
+    print_proposal(proposal)
+    folder = Path(proposal.trial.head.invocation.suite_path).parent
+    write_outputs(proposal.trial, outputs, folder)
+    write_patch(proposal, patch or folder / "reports" / f"{proposal.trial.id}.patch")
+    say(next_step(proposal))
+    context.exit(GATE_EXIT_CODES[proposal.trial.gate])

@@ -1,0 +1,17 @@
+from typing import Any
+
+import click
+
+from memtrial.cli.options import review_options, store_options
+
+
+@click.command()
+@click.argument("version", required=False)
+@review_options
+@store_options
+def command(version: str | None, **options: Any) -> None:
+    """Return `live` to a version that it held before, by default the last. No decision becomes valid again."""
+    import memtrial
+    from memtrial.cli.mending import print_release
+
+    print_release(memtrial.rollback(version, **options))

@@ -1,0 +1,98 @@
+"""Causes, proposals and releases in the terminal."""
+
+import shlex
+from collections.abc import Iterable
+from pathlib import Path
+
+import click
+
+from memtrial.causes.findings import Blame
+from memtrial.cli.output import print_table, printable, say
+from memtrial.cli.summary import print_trial
+from memtrial.files.text import display_name
+from memtrial.files.writing import write_atomic
+from memtrial.proposals.job import Proposal
+from memtrial.reports.numbers import listed, plural
+from memtrial.verdicts.words import Gate
+from memtrial_memory.beliefs.release import Release
+from memtrial_memory.errors import excerpt
+from memtrial_memory.version_diff import Change
+
+
+def print_blame(blame: Blame) -> None:
+    for cause in blame.causes:
+        subject = "This change harms" if len(cause.changes) == 1 else "Together, and only together, these changes harm"
+        say(f"{subject} {cause.agent} on {listed(cause.cases, 8)}:", bold=True)
+        for change in cause.changes:
+            say(f"  {change.kind}{f' in {change.source}' if change.source else ''}: {change.text}", colour="red")
+            if change.before is not None:
+                say(f"  it was: {change.before}")
+            if change.entry not in (change.text, ""):
+                say(f"  in the entry: {excerpt(change.entry, 300)}")
+        for text in cause.displaced:
+            say(f"  it pushes out of the top k: {excerpt(text, 300)}")
+        say()
+    for harm in blame.unexplained:
+        say(f"{harm.agent}{f' on {listed(harm.cases, 8)}' if harm.cases else ''}: {harm.why}", colour="yellow")
+    if blame.causes or blame.unexplained:
+        say(f"Blame made {plural(blame.calls_made, 'call')}.")
+    else:
+        say(f"Trial {blame.trial} found no harm, so there is nothing to blame.")
+
+
+def print_proposal(proposal: Proposal) -> None:
+    say(f"Proposed: {proposal.name}, which makes version {proposal.version[:12]}.", bold=True)
+    _print_changes(proposal.changes)
+    say()
+    print_table(
+        ["candidate, on dev cases", "harms left", "help kept"],
+        [
+            [
+                each.name,
+                each.harms_left,
+                "not tried" if each.helps_kept is None else f"{each.helps_kept} of {proposal.helps_tried}",
+            ]
+            for each in proposal.scores
+        ],
+    )
+    say()
+    say("Against the original control, on the whole suite:", bold=True)
+    print_trial(proposal.trial, by_split=True)
+    for warning in proposal.warnings:
+        say(f"Warning: {warning}", colour="yellow")
+
+
+def write_patch(proposal: Proposal, path: Path) -> None:
+    if proposal.patch:
+        write_atomic(path, proposal.patch)
+        say(f"To edit the memory's files: git apply {shlex.quote(display_name(path))}")
+
+
+def next_step(proposal: Proposal) -> str:
+    trial = proposal.trial
+    if trial.gate is Gate.PASS:
+        return f'Nothing has shipped. To ship it: memtrial promote {trial.id} --reason "..."'
+    if trial.gate is Gate.FAIL:
+        return f"Harm remains. To search again from here: memtrial propose {trial.id}"
+    return "The proposal's trial is undecided, so it cannot be promoted yet."
+
+
+def print_release(release: Release) -> None:
+    was = f", and was {release.previous_id[:12]}" if release.previous_id else ""
+    say(f"{release.ref} is now {release.version_id[:12]}{was}.", bold=True)
+    impact = release.impact
+    say(
+        f"{plural(len(release.believed), 'entry', 'entries')} believed, {len(release.retracted):,} retracted. "
+        f"{plural(len(impact.decisions), 'decision')} invalidated, {plural(len(impact.actions), 'action')} blocked."
+    )
+    if impact.started:
+        say(f"{plural(len(impact.started), 'action')} had already started: see `memtrial actions`.", colour="yellow")
+
+
+def _print_changes(changes: Iterable[Change]) -> None:
+    marks = {"same": ("{}", None), "removed": ("[-{}-]", "red"), "added": ("{{+{}+}}", "green")}
+    for change in changes:
+        words = (
+            click.style(marks[kind][0].format(printable(text)), fg=marks[kind][1]) for kind, text in change.words()
+        )
+        click.echo("  " + "".join(words))
