@@ -1,0 +1,70 @@
+"""`memtrial worker`."""
+
+import click
+
+from memtrial.cli.options import store_options
+
+_SECONDS = click.FloatRange(0, 86_400, min_open=True)
+
+
+@click.command()
+@click.argument("handlers", default="handlers.py")
+@click.option("--once", is_flag=True, help="Do what is due, and exit.")
+@click.option("--max-seconds", type=_SECONDS, metavar="S", help="With --once: begin no action after this long.")
+@click.option("--concurrency", type=click.IntRange(1, 256), default=1, metavar="N", help="Actions at a time (1).")
+@click.option("--lease", type=_SECONDS, default=30, metavar="S", help="Silence before others take over (30).")
+@click.option("--timeout", type=_SECONDS, default=60, metavar="S", help="For each call of a handler (60).")
+@click.option("--poll", type=_SECONDS, default=1, metavar="S", help="Between looks when idle (1).")
+@click.option("--stuck-after", type=_SECONDS, default=300, metavar="S", help="When the metrics call one stuck (300).")
+@click.option("--name", help="Who the log names. Default: the host and the process id.")
+@store_options
+def command(
+    handlers: str,
+    once: bool,
+    max_seconds: float | None,
+    concurrency: int,
+    lease: float,
+    timeout: float,
+    poll: float,
+    stuck_after: float,
+    name: str | None,
+    db: str | None,
+    namespace: str | None,
+) -> None:
+    """Carry out planned actions, and recover those that a crash interrupted.
+
+    HANDLERS is a Python file or module (handlers.py) whose function handlers(memory) returns a handler for each name
+    of action. Write FILE:FUNCTION for another function. Ctrl-C or SIGTERM lets the actions in hand finish.
+    """
+    from contextlib import closing
+    from datetime import timedelta
+    from pathlib import Path
+
+    from memtrial.cli.commands.memory.frame import open_engine
+    from memtrial.cli.executions import print_step
+    from memtrial.cli.output import say
+    from memtrial.cli.working import exporting, load_handlers, stop_on_signals
+    from memtrial_agents.secrets import redactor
+    from memtrial_agents.user_code import UserCode
+    from memtrial_memory.effects import Actions, Worker
+
+    if max_seconds and not once:
+        raise click.UsageError("--max-seconds needs --once.")
+    with closing(UserCode(Path.cwd())) as code, open_engine(db, namespace) as memory, exporting():
+        worker = Worker(
+            memory,
+            load_handlers(code, handlers, memory),
+            name=name,
+            concurrency=concurrency,
+            lease=lease,
+            timeout=timeout,
+            stuck_after=timedelta(seconds=stuck_after),
+            redact=lambda text: redactor()(text),  # anew each time: a handler can resolve a secret at any point
+            on_step=print_step,
+        )
+        stop_on_signals(worker)
+        ends = worker.sweep(max_seconds) if once else worker.run(poll)
+        waiting = sum(counts.approval + counts.reconciliation for counts in Actions(memory).counts().values())
+    say(", ".join(f"{count:,} {kind}" for kind, count in ends.items()) + "." if ends else "Nothing was due.")
+    if waiting:
+        say(f"Waiting for a person: {waiting:,}. See `memtrial actions list --waiting`.")

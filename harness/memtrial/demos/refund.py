@@ -1,0 +1,135 @@
+"""A worker is killed just after a refund goes through, and the customer is still refunded once."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from memtrial.cli.executions import print_steps
+from memtrial.cli.output import say
+from memtrial.demos.provider import Provider
+from memtrial_memory import Action, Belief, Memory, MemtrialError
+from memtrial_memory.effects import Actions, Policy
+
+_LEASE = 1.0
+_AUDIENCE = 40_000
+_HANDLERS = """from memtrial_agents.http_handler import HttpHandler
+
+
+def handlers(memory):
+    return {{
+        "refund": HttpHandler("{url}/refunds", amounts={{"cents": "cents"}}),
+        "mailing": HttpHandler("{url}/mailings", amounts={{"recipients": "to"}}),
+    }}
+"""
+
+
+def tell(folder: Path) -> None:
+    with Provider() as provider, Memory.open(folder / "store.db", actor="agent") as memory:
+        (folder / "handlers.py").write_text(_HANDLERS.format(url=provider.url), encoding="utf-8")
+        story = _Story(folder.absolute(), provider, memory)
+        refund = story.plan()
+        story.crash(refund)
+        story.recover(refund)
+        story.repeat()
+        story.mailing()
+        say(f"\nThe log of all this is whole: {memory.verify().changes} changes, chained by hashes.")
+
+
+class _Story:
+    def __init__(self, folder: Path, provider: Provider, memory: Memory) -> None:
+        self._folder = folder
+        self._provider = provider
+        self._memory = memory
+        self._actions = Actions(memory)
+        self._workers = 0
+
+    def plan(self) -> Action:
+        _heading("1. An agent decides on a refund", first=True)
+        self._actions.set_policy("refund", Policy(limits={"cents": 50_000}, once_per=["order"]))
+        self._actions.set_policy("mailing", Policy(limits={"recipients": 5_000}))
+        refund = self._plan_refund()
+        say("Order 1042 was charged twice, so it plans a refund of $300. Policy allows $500, once for each order.")
+        say("The provider is a stand-in on this machine, with a ledger of its own.")
+        return refund
+
+    def crash(self, refund: Action) -> None:
+        _heading("2. The worker dies at the worst moment")
+        with self._start_worker() as worker:
+
+            def kill(request: object) -> None:
+                worker.kill()
+                worker.wait()
+
+            self._provider.after_acting = kill
+            _, errors = worker.communicate()
+        self._provider.after_acting = lambda request: None
+        execution = self._actions.get(refund.id)
+        if not self._provider.ledger or not execution.receipt:
+            raise MemtrialError(f"The demo's worker ended before it reached the provider. {errors}")
+        say(f"The provider paid, and the worker (process {worker.pid}) was killed before it heard the answer.")
+        say(f"The store says {execution.action.status}, and has a receipt with the exact request and its key.")
+        self._ledger()
+
+    def recover(self, refund: Action) -> None:
+        _heading("3. Another worker recovers it")
+        time.sleep(_LEASE)
+        self._sweep()
+        execution = self._actions.get(refund.id)
+        print_steps(execution.steps)
+        keys = {request.key for request in self._provider.received}
+        say(f"Requests that the provider got: {len(self._provider.received)}. Keys among them: {len(keys)}.")
+        say(f"The action is {execution.action.status}, with the first result: {execution.result['id']}.")
+        self._ledger()
+
+    def repeat(self) -> None:
+        _heading("4. The agent restarts, and plans the same refund again")
+        self._stopped(self._plan_refund())
+
+    def mailing(self) -> None:
+        _heading(f"5. A mailing to {_AUDIENCE:,} people")
+        belief = self._memory.believe("billing.bug", "A billing bug charged some orders twice.", evidence="order 1042")
+        to = [f"c{number}@example.com" for number in range(_AUDIENCE)]
+        say("It costs next to nothing, so no limit in money would stop it. Its limit is in recipients.")
+        self._stopped(self._plan(belief, "Apologise to every customer.", "mailing", {"subject": "Sorry", "to": to}))
+
+    def _plan_refund(self) -> Action:
+        belief = self._memory.believe("order.1042", "Order 1042 was charged twice.", evidence="card statement")
+        return self._plan(belief, "Refund the second charge.", "refund", {"order": "1042", "cents": 30_000})
+
+    def _plan(self, belief: Belief, decision: str, name: str, arguments: object) -> Action:
+        return self._memory.plan(self._memory.decide(decision, because=[belief]).id, name, arguments)
+
+    def _stopped(self, action: Action) -> None:
+        self._sweep()
+        execution = self._actions.get(action.id)
+        say(f"It waits for {execution.waiting_for}: {execution.steps[-1].summary}", colour="yellow")
+        self._ledger()
+
+    def _ledger(self) -> None:
+        refunds = [entry.body["cents"] for entry in self._provider.ledger if entry.path == "/refunds"]
+        mailings = len(self._provider.ledger) - len(refunds)
+        say(
+            f"The provider's ledger: refunds {len(refunds)} (${sum(refunds) / 100:,.2f}), mailings {mailings}.",
+            colour="green",
+        )
+
+    def _sweep(self) -> None:
+        with self._start_worker() as worker:
+            _, errors = worker.communicate()
+        if worker.returncode:
+            raise MemtrialError(f"The demo's worker failed. {errors}")
+
+    def _start_worker(self) -> "subprocess.Popen[str]":
+        self._workers += 1
+        command = [sys.executable, "-m", "memtrial", "worker", "--once", "--lease", str(_LEASE)]
+        command += ["--db", "store.db", "--namespace", "default", "--name", f"worker-{self._workers}"]
+        environment = {**os.environ, "OTEL_SDK_DISABLED": "true"}  # a made-up refund must not set off real alerts
+        return subprocess.Popen(
+            command, cwd=self._folder, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+        )
+
+
+def _heading(text: str, first: bool = False) -> None:
+    say(text if first else f"\n{text}", bold=True)

@@ -1,0 +1,199 @@
+"""What people do with actions: set policies, see what waits, approve, reject and reconcile."""
+
+from collections.abc import Callable, Mapping
+from datetime import timedelta
+
+from memtrial_memory.audit.listing import checked_limit
+from memtrial_memory.beliefs import lifecycle
+from memtrial_memory.beliefs.claims import Claim, Grounds
+from memtrial_memory.beliefs.reading import Reader
+from memtrial_memory.changes import Change
+from memtrial_memory.effects import policies
+from memtrial_memory.effects.journal import Journal
+from memtrial_memory.effects.policies import Policy, PolicyVersion
+from memtrial_memory.effects.reading import HAS_RECEIPT, WAITING, read_counts, read_execution, read_executions
+from memtrial_memory.effects.records import Counts, Execution, ExecutionState, StepKind
+from memtrial_memory.effects.recovery import ARGUMENT, as_text, warning_filter
+from memtrial_memory.errors import ConflictError, InputError, not_one_of
+from memtrial_memory.memory import Memory
+from memtrial_memory.namespace import new_id
+from memtrial_memory.records import ActionStatus, Belief
+from memtrial_memory.texts import checked
+
+STUCK_AFTER = timedelta(minutes=5)
+OUTCOMES = {
+    "done": ActionStatus.DONE,
+    "not_done": ActionStatus.CANCELLED,
+    "resend": ActionStatus.IN_FLIGHT,
+    "recover": ActionStatus.IN_FLIGHT,
+}
+_WAITING_FOR = {None: "", "approval": f"AND NOT {HAS_RECEIPT}", "reconciliation": f"AND {HAS_RECEIPT}"}
+
+
+class Actions:
+    """Each method is one transaction.
+
+    `actor` is who the log names. `seen` is how many steps the action had when the person looked: if it has moved on
+    since, the method raises ConflictError.
+    """
+
+    def __init__(self, memory: Memory) -> None:
+        self._memory = memory
+
+    def set_policy(self, name: str, policy: Policy, *, actor: str | None = None) -> PolicyVersion:
+        """Govern the actions of this name that no policy has judged yet."""
+        _check_name(name)
+        if not isinstance(policy, Policy):
+            raise InputError('A policy is a Policy, such as Policy(limits={"cents": 50000}).')
+        return self._memory.engine.change(
+            "policy", lambda change: policies.add_version(change, name, policy), actor=actor
+        )
+
+    def policy(self, name: str) -> PolicyVersion:
+        """The latest version."""
+        _check_name(name)
+        return self._memory.engine.read(lambda reader: policies.current_policy(reader, name))
+
+    def policies(self) -> list[PolicyVersion]:
+        """Every version of every policy."""
+        return self._memory.engine.read(lambda reader: policies.read_policies(reader, "ORDER BY name, version"))
+
+    def get(self, id: str) -> Execution:
+        return self._memory.engine.read(lambda reader: read_execution(reader, reader.find(id, "actions")[1]))
+
+    def latest(self, *, status: str | None = None, name: str | None = None, limit: int | None = 50) -> list[Execution]:
+        """Newest first."""
+        if status is not None and status not in list(ActionStatus):
+            raise InputError(f"The status {not_one_of(status, ActionStatus)}")
+        given = {column: checked(value, column) for column, value in (("status", status), ("name", name)) if value}
+        clause = "".join(f"AND {column} = ? " for column in given)
+        return self._find(f"{clause} ORDER BY seq DESC", limit, *given.values())
+
+    def waiting(self, waiting_for: str | None = None, *, limit: int | None = None) -> list[Execution]:
+        """Those that wait for "approval" or "reconciliation", or for either, oldest first."""
+        if waiting_for not in _WAITING_FOR:
+            raise InputError(f"What an action waits for: {not_one_of(str(waiting_for), filter(None, _WAITING_FOR))}")
+        return self._find(f"AND {WAITING} {_WAITING_FOR[waiting_for]} ORDER BY seq", limit)
+
+    def counts(self, stuck_after: timedelta = STUCK_AFTER) -> dict[str, Counts]:
+        """The unfinished actions, by name."""
+        return self._memory.engine.read(lambda reader: read_counts(reader, stuck_after))
+
+    def approve(self, id: str, *, note: str = "", actor: str | None = None, seen: int | None = None) -> Execution:
+        """Let a worker send the request that was held. One that has changed by then is held again."""
+
+        def work(journal: Journal) -> None:
+            _require(journal.execution, "approval")
+            if not journal.execution.decision_stands:
+                raise _fallen(journal.execution, "Reject it")
+            journal.add(StepKind.APPROVED, ActionStatus.PENDING, note=note)
+
+        return self._act("approve", id, work, note, actor, seen)
+
+    def reject(self, id: str, *, note: str = "", actor: str | None = None, seen: int | None = None) -> Execution:
+        """Cancel an action that has no receipt, and so has sent nothing."""
+
+        def work(journal: Journal) -> None:
+            if journal.execution.action.status != ActionStatus.PENDING:
+                _require(journal.execution, "approval")
+            journal.add(StepKind.REJECTED, ActionStatus.CANCELLED, note=note)
+
+        return self._act("reject", id, work, note, actor, seen)
+
+    def reconcile(
+        self,
+        id: str,
+        outcome: str,
+        *,
+        note: str = "",
+        warning: str = "",
+        actor: str | None = None,
+        seen: int | None = None,
+    ) -> Execution:
+        """Say what the provider's own records show: "done", "not_done", or "resend" (not done, and still wanted).
+
+        "recover" says nothing of them. It hands the action back to recovery, with all of its checks.
+
+        A `warning` is remembered, as by `warn`, for later crashes of this kind of action in the same state.
+        """
+        if outcome not in OUTCOMES:
+            raise InputError(f"The outcome {not_one_of(str(outcome), OUTCOMES)}")
+        checked(warning, "warning", required=False)
+
+        def work(journal: Journal) -> None:
+            execution = journal.execution
+            _require(execution, "reconciliation")
+            if outcome == "resend" and journal.erased:
+                raise ConflictError("Its request has been erased, so it cannot be resent. Reconcile it as it stands.")
+            if outcome == "resend" and not execution.decision_stands:
+                raise _fallen(execution, "Reconcile it as done or not done")
+            journal.add(StepKind.RECONCILED, OUTCOMES[outcome], note=note, data=outcome)
+            if warning:
+                claim = _warning(execution.action.name, execution.state, warning, {})
+                lifecycle.believe(journal.change, claim, Grounds(source=f"action {execution.action.id}"))
+
+        return self._act("reconcile", id, work, note, actor, seen, warning)
+
+    def warn(self, name: str, state: str, text: str, *, arguments: Mapping[str, object] | None = None) -> Belief:
+        """Remember that such actions need a person after a crash in this state, or only those with these arguments.
+
+        It is an ordinary belief: quarantine or retract it, and it stops counting.
+        """
+        _check_name(name)
+        if state not in list(ExecutionState):
+            raise InputError(f"The execution state {not_one_of(str(state), ExecutionState)}")
+        claim = _warning(name, ExecutionState(state), text, arguments or {})
+        return self._memory.believe_all([claim])[0]
+
+    def _find(self, clause: str, limit: int | None, *params: object) -> list[Execution]:
+        most = checked_limit(limit)
+        return self._memory.engine.read(
+            lambda reader: read_executions(reader, reader.actions(f"{clause} LIMIT ?", *params, most))
+        )
+
+    def _act(
+        self,
+        operation: str,
+        id: str,
+        work: Callable[[Journal], None],
+        note: str,
+        actor: str | None,
+        seen: int | None,
+        warning: str = "",
+    ) -> Execution:
+        checked(note, "note", required=False)
+
+        def then_read(change: Change) -> Execution:
+            reader = Reader.of(change)
+            journal = Journal(change, reader.find(id, "actions")[1])
+            action_id = journal.execution.action.id
+            if seen not in (None, len(journal.execution.steps)):
+                raise ConflictError(f"The action {action_id[:12]} has moved on since you saw it. Look at it again.")
+            work(journal)
+            return read_execution(reader, action_id)
+
+        return self._memory.engine.change(operation, then_read, actor=actor, learning=[warning] if warning else [])
+
+
+def _warning(name: str, state: ExecutionState, text: str, arguments: Mapping[str, object]) -> Claim:
+    only = {ARGUMENT + argument: as_text(value) for argument, value in arguments.items()}
+    return Claim(
+        f"recovery.{name}.{state}.{new_id()[:8]}", text, metadata={**warning_filter(state), "action": name, **only}
+    )
+
+
+def _check_name(name: str) -> None:
+    checked(name, "action's name", longest=100)
+
+
+def _require(execution: Execution, waiting_for: str) -> None:
+    if execution.waiting_for != waiting_for:
+        now = f"waits for {execution.waiting_for}" if execution.waiting_for else f"is {execution.action.status}"
+        raise ConflictError(f"The action {execution.action.id[:12]} does not wait for {waiting_for}: it {now}.")
+
+
+def _fallen(execution: Execution, advice: str) -> ConflictError:
+    return ConflictError(
+        f"The decision behind the action {execution.action.id[:12]} has fallen. {advice}, and decide again on the "
+        "current beliefs."
+    )
