@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 _ARMS = {"control": "The memory as it is", "treatment": "The memory with the edit"}
-_COLLECTED = pytest.StashKey[bool]()
+COLLECTED = pytest.StashKey[bool]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -27,11 +27,10 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
         return None
     from memtrial.pytest_suite import SuiteFile
 
-    config.stash[_COLLECTED] = True
     return SuiteFile.from_parent(parent, path=file_path)
 
 
 def pytest_collection_modifyitems(config: pytest.Config) -> None:
     # With `testpaths`, the suite is easily left out, and the run would pass with no trial.
-    if any(config.getoption(f"memtrial_{arm}") for arm in _ARMS) and _COLLECTED not in config.stash:
+    if any(config.getoption(f"memtrial_{arm}") for arm in _ARMS) and COLLECTED not in config.stash:
         raise pytest.UsageError("No memtrial suite was collected. Name its file, as in `pytest memtrial.toml`.")

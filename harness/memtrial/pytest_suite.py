@@ -12,6 +12,7 @@ import pytest
 
 from memtrial import api
 from memtrial.cli.output import printable
+from memtrial.pytest_plugin import COLLECTED
 from memtrial.reports.outcomes import Outcome, alarm_message, case_outcome
 from memtrial.reports.warnings import alerts
 from memtrial.suite import load_suite
@@ -26,6 +27,7 @@ _WAIT_SECONDS = 24 * 3600
 
 class SuiteFile(pytest.File):
     def collect(self) -> Iterator[pytest.Item]:
+        self.config.stash[COLLECTED] = True
         try:
             self._control, self._treatment = (_memory(self.config, arm) for arm in ARMS)
             self._options = _options(self.config)

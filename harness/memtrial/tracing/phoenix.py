@@ -1,5 +1,7 @@
 """Publishing a trial to Phoenix: its traces, then for each agent a dataset and two experiments."""
 
+from json import JSONDecodeError
+
 import httpx
 from phoenix.client.exceptions import PhoenixException
 from phoenix.client.resources.datasets import DatasetUploadError
@@ -35,7 +37,7 @@ def publish_to_phoenix(
         except httpx.HTTPStatusError as error:
             why = f"HTTP {error.response.status_code} for {error.request.url.path}"
             raise PublishError(f"Phoenix at {connection.address} answered {why}.") from None
-        except (httpx.HTTPError, PhoenixException, DatasetUploadError) as error:
+        except (httpx.HTTPError, PhoenixException, DatasetUploadError, JSONDecodeError) as error:
             why = excerpt(redactor()(str(error)), 300)
             raise PublishError(f"Phoenix at {connection.address} cannot take the trial: {why}") from None
     return Sent(connection.address, traces, sum(each.runs_sent for each in publishers.values())), comparisons
