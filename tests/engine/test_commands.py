@@ -1,0 +1,109 @@
+import json
+import sqlite3
+from pathlib import Path
+
+import pytest
+
+from memtrial.cli import _exit_code
+from memtrial.cli.commands.memory import command as group
+from support.model_server import ModelServer
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, code=0):
+        monkeypatch.setattr("sys.argv", ["memtrial", *([] if arguments[0] == "doctor" else ["memory"]), *arguments])
+        exit_code, printed = _exit_code(), capsys.readouterr()
+        assert exit_code == code and "Traceback" not in printed.err, printed
+        run.used.add(arguments[0])
+        return json.loads(printed.out) if "--json" in arguments else printed.out + printed.err
+
+    run.used = set()
+    return run
+
+
+def test_every_command(run, monkeypatch):
+    Path("old.md").write_text("# Refunds\n\n- Refund up to 300 dollars.\n")
+    Path("new.md").write_text("# Refunds\n\n- Refund up to 500 dollars.\n")
+    old = run("add", "old.md", "--ref", "staging").strip()
+    assert run("show", old[:8]) == Path("old.md").read_text() and "Refunds" in run("show", "staging", "--entries")
+    assert "- Refund up to 300 dollars.\n+ Refund up to 500 dollars.\n" in run("diff", "staging", "new.md")
+    run("set-ref", "staging", "new.md", "--expect", old, "--reason", "more")
+    assert "staging is now at" in run("set-ref", "staging", "none", "--expect", old, code=2)
+    assert "more" in run("log", "staging") and "old.md" in run("log") and list(run("refs", "--json")) == ["staging"]
+    assert run("recall", "refund", "--at", "staging", "--block") == Path("new.md").read_text()
+
+    belief = run("believe", "cause", "Deployment 742.", "--evidence", "pager note", "--from", "2020-01-01")[:12]
+    decision = run("decide", "Roll back.", "--because", belief, "--inputs", '{"a": 1}')[:12]
+    action = run("plan", decision, "rollback", '{"deployment": 742}')[:12]
+    assert action in run("blast-radius", belief)
+    assert "Blocked: actions 1" in run("contradict", belief, "--evidence", "locks")
+    assert "pager note" in run("why", action) and "blocked" in run("get", action)
+    assert action in run("actions", "--status", "blocked") and run("decisions", "--json")[0]["inputs"] == {"a": 1}
+    again = run("support", belief)[:12]
+    rival = run("dispute", "cause", "Locks.")[:12]
+    assert again in run("disputes") and "(disputed) Locks." in run("recall", "locks")
+    run("resolve", rival, "--reason", "traces")
+    assert [b["status"] for b in run("history", "cause", "--json")] == ["revised", "revised", "active"]
+    assert "quarantined" in run("quarantine", rival) and "quarantined" not in run("unquarantine", rival)
+    assert run("show", run("snapshot").strip()) == "- Locks.\n" and "Locks." in run("diff", "--since", "1h")
+    run("multi-valued", "likes")
+    assert "retracted" in run("retract", rival) and "Nothing" in run("beliefs")
+
+    task = run("add-task", "Call Ana.")[:12]
+    assert task in run("tasks") and "done" in run("complete-task", task)
+    run("add-episode", "Ana rang.", "--at", "3d")
+    assert "waits for a judge" in run("observe", "--file", "old.md") and "Refund" in run("episodes", "--pending")
+    assert "needs a judge" in run("judge", code=2) and "1 waiting" in run("doctor")
+    answer = {"findings": [], "claims": [{"key": "likes", "text": "Calls.", "confidence": 1}]}
+    with ModelServer(lambda request: "no JSON") as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        assert "The judge failed" in run("judge", "--model", "openai:m", code=3)
+        server.respond = lambda request: json.dumps(answer)
+        assert "Calls." in run("judge", "--model", "openai:m") and "Calls." in run("consolidate", "--model", "openai:m")
+
+    assert "--yes" in run("erase", "--containing", "Ana", code=2) and "would erase" in run("erase", task, "--dry-run")
+    assert "Erased" in run("erase", "--containing", "Ana", "--yes") and "erase" in run("changes")
+    run("reembed", "hashed")
+    run("export", "all.jsonl")
+    run("import", "all.jsonl", "--db", "copy.db")
+    assert run("verify", "--db", "copy.db") == run("verify")
+    run("erase", "--whole-namespace", "--yes")
+    assert "No version" in run("log")
+    assert run.used >= group.commands.keys()
+
+
+def test_mistakes_exit_2(run):
+    for arguments, message in {
+        ("set-ref", "live", "none"): "memtrial promote",
+        ("snapshot", "--ref", "live"): "memtrial promote",
+        ("diff", "none"): "Give two memories",
+        ("beliefs", "--valid-at", "01/02/2024"): "is not a time",
+        ("believe", "k", "v", "--metadata", "oops"): "NAME=VALUE",
+        ("decide", "d", "--inputs", "{"): "--inputs",
+        ("get", "abcdef"): "has the id",
+        ("erase", "--yes"): "Say what to erase",
+        ("import", "missing.jsonl"): "Cannot read",
+        ("reembed", "minlm"): 'Did you mean "minilm"',
+        ("observe", "text", "--model", "gpt"): "openai:NAME",
+    }.items():
+        assert message in run(*arguments, code=2)
+
+
+def test_text_stays_text(run):
+    run("believe", "[bold]k", "\x1b[2Jclear [red]x[/red]")
+    for shown in (run("beliefs"), run("recall", "x"), run("show", "now"), run("diff", "none", "now")):
+        assert "\x1b" not in shown and "[red]x[/red]" in shown
+
+
+def test_doctor_reads_the_plan(run, db_url):
+    run("believe", "k", "v", "--db", db_url)
+    assert ("EXPLAIN shows that it uses the index" in run("doctor", "--db", db_url)) == ("sqlite" not in db_url)
+
+
+def test_an_altered_store_exits_3(run):
+    run("believe", "k", "v", "--db", "a.db")
+    sqlite3.connect("a.db", isolation_level=None).execute("UPDATE beliefs SET confidence = 1").connection.close()
+    assert "was edited" in run("verify", "--db", "a.db", code=3) and "failed" in run("doctor", "--db", "a.db", code=3)
