@@ -76,6 +76,12 @@ def test_git_paths_are_relative_to_the_working_folder(notes, monkeypatch):
         read_memory("git:HEAD:docs")
 
 
+def test_a_revision_is_found_from_inside_a_git_hook(notes, folder, monkeypatch):
+    commit()
+    monkeypatch.setenv("GIT_DIR", str(folder / ".git"))
+    assert texts("git:HEAD:notes/b.md") == [("", "two")]
+
+
 def test_a_file_that_is_new_on_the_branch_is_none_before_it(notes, save):
     commit()
     save("new/rules.md", "- new")

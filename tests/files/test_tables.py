@@ -165,14 +165,19 @@ def test_the_sheet_is_found_or_asked_for():
         cells(path, sheet="Jun")
 
 
-def test_a_formula_gives_its_result_and_is_refused_without_one():
+def with_stored_result(result):
     path = workbook(Key=[["id", "sum"], ["a", "=1+2"]])
-    with pytest.raises(InputError, match="cell B2: its formula has never been calculated"):
-        cells(path)
-    with zipfile.ZipFile(path) as before, zipfile.ZipFile("calculated.xlsx", "w") as after:
+    with zipfile.ZipFile(path) as before, zipfile.ZipFile("stored.xlsx", "w") as after:
         for member in before.namelist():
-            after.writestr(member, before.read(member).replace(b"<v />", b"<v>3</v>").replace(b"<v></v>", b"<v>3</v>"))
-    assert cells(Path("calculated.xlsx")) == [{"id": "a", "sum": "3"}]
+            after.writestr(member, before.read(member).replace(b"<v />", result).replace(b"<v></v>", result))
+    return Path("stored.xlsx")
+
+
+def test_a_formula_gives_its_result_and_is_refused_without_one():
+    assert cells(with_stored_result(b"<v>3</v>")) == [{"id": "a", "sum": "3"}]
+    for stand_in in (b"<v/>", b"<v>0</v>"):
+        with pytest.raises(InputError, match="cell B2: its formula has never been calculated"):
+            cells(with_stored_result(stand_in))
 
 
 def test_a_cell_that_shows_an_error_is_refused():

@@ -21,7 +21,7 @@ _UNTIL = ("on or before", "until", "till", "through", "up to", "expires", "expir
 _ON = ("only on", "only in", "dated", "during")
 _WORDS = "|".join(sorted((*_FROM, *_AFTER, *_BEFORE, *_UNTIL, *_ON), key=len, reverse=True))
 _CLAUSE = re.compile(rf"(?<![\w-])({_WORDS}):? ?(?:the )?({_DATE})(?: ?(?:and|to|–|-) ?(?:the )?({_DATE}))?", re.I)
-_SENTENCE_END = re.compile(r"(?<=[.;!?])\s+(?=[^\d\s])|\n\s*[-*]\s")
+_SENTENCE_END = re.compile(r"(?<=[.;!?])\s+(?=[^\d\s])|\n[ \t]*[-*]\s")
 _EXCLUDES = re.compile(r"\b(not apply|n't apply|not valid|except|excluding|ignore)\b|\b(not|no) $", re.I)
 # "Never escalate tickets before X" may be meant for either side of X, and "fixed since X" for the other.
 _UNCLEAR = re.compile(r"^\W*(do not|don't|never)\b|\b(fixed|resolved|no longer|unless)\b", re.I)

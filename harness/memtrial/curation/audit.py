@@ -13,7 +13,7 @@ from memtrial.files.tables import Table
 from memtrial.grading.extract import json_objects
 from memtrial.grading.fields import Field
 from memtrial.grading.grade import read_answer
-from memtrial.sources.items import is_secret
+from memtrial.sources.items import is_secret, without_secrets
 from memtrial_agents.paths import follow, steps
 from memtrial_memory import InputError
 from memtrial_memory.entries import TOMBSTONE
@@ -55,7 +55,7 @@ def cases_from_audit(
 
 def _inputs(decision: Decision) -> dict[str, Any]:
     given = decision.inputs if isinstance(decision.inputs, dict) else {"input": decision.inputs}
-    return {name: value for name, value in given.items() if not is_secret(name)}
+    return {name: without_secrets(value) for name, value in given.items() if not is_secret(name)}
 
 
 def _reply(decision: Decision) -> str:

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import string
 import unicodedata
 from datetime import date, datetime, time
 from decimal import Decimal
@@ -14,6 +15,7 @@ _PLAIN_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?([eE][+-]?\d+)?")
 _TEXT_FORMULA = re.compile(r'="([^"]*)"')
 _UNSPACED = r"\u0e00-\u0e7f\u3040-\u9fff"  # in Thai, Japanese and Chinese, each character counts as a word
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\s!-/:-@\[-`{{-~\u2000-\u206f\u3000-\u303f{_UNSPACED}]+")
+_NO_PUNCTUATION = str.maketrans(dict.fromkeys(string.punctuation, " "))
 _INVISIBLE = "\u200b\u200e\u200f\u2060\ufeff"
 _SEPARATORS = re.compile(rf"[\s_\-{_INVISIBLE}]+")
 
@@ -25,6 +27,8 @@ def fold(name: str) -> str:
 
 def wording(text: str) -> str:
     """The words alone, so that copies match whatever their case, spacing and punctuation."""
+    if text.isascii():  # the same result, several times faster
+        return " ".join(text.lower().translate(_NO_PUNCTUATION).split())
     return " ".join(_WORD.findall(unicodedata.normalize("NFKC", text).casefold()))
 
 

@@ -35,16 +35,22 @@ def _lines(text: str) -> Iterator[str]:
 
 def _fit(sample: str, separator: str, expect: Sequence[str]) -> tuple[int, bool, float, int]:
     """Higher is better: a header with the expected names and several columns, over rows of its own width."""
-    top: list[GridRow] = []
+    rows: list[list[str]] = []
     with suppress(csv.Error):
         reader = csv.reader(_lines(sample), delimiter=separator, skipinitialspace=True)
-        top.extend(islice(filled_rows(enumerate(reader)), HEADER_SEARCH_ROWS))
+        rows.extend(islice(filter(any, reader), HEADER_SEARCH_ROWS))
+    top, widths = list(filled_rows(enumerate(rows))), list(map(len, rows))
     if not top:
         return 0, False, 0, 0
     start = header_index(top, expect)
     header = top[start][1]
-    regular = sum(len(cells) == len(header) for _, cells in top[start:]) / len(top)
-    return expected_in(header, expect), len(header) > 1 and (start == 0 or regular > 0.5), regular, len(header)
+    regular = sum(widths[number] == widths[top[start][0]] for number, _ in top[start:]) / len(top)
+    return (
+        expected_in(header, expect),
+        widths[top[start][0]] > 1 and (start == 0 or regular > 0.5),
+        regular,
+        len(header),
+    )
 
 
 def _grid(text: str, separator: str, name: str) -> Iterator[GridRow]:
@@ -56,7 +62,8 @@ def _grid(text: str, separator: str, name: str) -> Iterator[GridRow]:
     number = 0
     try:
         for number, cells in enumerate(reader, 1):
-            yield number, [restore(cell) for cell in cells]
+            if any(cells):
+                yield number, [restore(cell) for cell in cells]
     except csv.Error:
         raise InputError(
             f'{name}, row {number + 1}: a value opens with " and does not close with it. '

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable
 from decimal import Decimal
 
+_LONGEST = 400
 _CURRENCY = re.compile(
     r"(?:US|CA|AU|NZ|HK|R|C|A)?\$|[€£¥₹₩₽₺₪]|USD|EUR|GBP|JPY|CHF|CAD|AUD|NZD|CNY|INR|BRL|MXN|SEK|NOK|DKK|PLN|CZK|zł|kr\.?",
     re.IGNORECASE,
@@ -21,6 +22,8 @@ _MARKED = {
 
 def readings(text: str) -> dict[str, str]:
     """The number's plain digits, by each decimal mark with which the text makes sense. 1,234 has two."""
+    if len(text) > _LONGEST:
+        return {}
     bare = _CURRENCY.sub("", unicodedata.normalize("NFKC", text), count=1).strip()
     bare = re.sub(r"^([-+−–])\s*", lambda sign: "+" if sign[1] == "+" else "-", bare)
     if accounting := re.fullmatch(r"\((.*)\)|(.*\d) ?-", bare):

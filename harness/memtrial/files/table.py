@@ -60,8 +60,13 @@ def header_index(top: Sequence[GridRow], expect: Sequence[str]) -> int:
 
 
 def filled_rows(grid: Iterable[GridRow]) -> Iterable[GridRow]:
-    trimmed = ((number, [trim(cell) for cell in cells]) for number, cells in grid)
-    return (row for row in trimmed if any(row[1]))
+    """Trimmed, and without the empty cells at their ends."""
+    for number, written in grid:
+        cells = [cell and trim(cell) for cell in written]
+        while cells and not cells[-1]:
+            cells.pop()
+        if cells:
+            yield number, cells
 
 
 def require_shape(columns: int, rows: int, name: str) -> None:
@@ -79,6 +84,7 @@ def from_grid(name: str, grid: Iterable[GridRow], expect: Sequence[str], advice:
         raise InputError(f"{name} is empty. It needs a row of column names, and rows below it.")
     start = header_index(top, expect)
     header_number, header = top[start]
+    require_shape(len(header), 0, name)
     positions = _positions(header, f"{name}, row {header_number}")
     # pandas and R write their row numbers under no name, before the first column.
     unnamed = [position for position in range(min(positions.values()), len(header)) if not header[position]]
@@ -102,7 +108,6 @@ def from_grid(name: str, grid: Iterable[GridRow], expect: Sequence[str], advice:
 def _positions(header: list[str], where: str) -> dict[str, int]:
     positions: dict[str, int] = {}
     seen: set[str] = set()
-    require_shape(sum(map(bool, header)), 0, where)
     for position, column in enumerate(header):
         if not column:
             continue

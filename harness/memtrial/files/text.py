@@ -81,9 +81,8 @@ def similar_file(path: Path) -> str:
 
 
 def unix_newlines(text: str) -> str:
-    return (
-        re.sub(r"\r+\n|\r", "\n", text) if "\r\r\n" in text[:4096] else text.replace("\r\n", "\n").replace("\r", "\n")
-    )
+    """Two returns are what Python's csv module writes on Windows through a file opened as text."""
+    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def unfenced(text: str) -> str:

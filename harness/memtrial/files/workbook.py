@@ -33,7 +33,7 @@ def parse_workbook(data: bytes, name: str, sheet: str | None, expect: Sequence[s
             chosen = _choose(book.worksheets, name, sheet, expect)
             title = chosen.title if len(book.worksheets) > 1 else None
             place = f"{name}, sheet {title}" if title else name
-            merged = _inspect(archive.read(chosen._worksheet_path), place)
+            merged = _inspect(archive.read(chosen._worksheet_path), place, _asks_to_calculate(archive))
             grid = _filled_down(_grid(chosen, place), merged)
             columns, rows = from_grid(place, grid, expect, "Name its column, or delete it.")
     except InputError:
@@ -72,9 +72,14 @@ def _choose(sheets: Sequence[Any], name: str, wanted: str | None, expect: Sequen
     return (best or sheets)[0]
 
 
-def _inspect(xml: bytes, place: str) -> list[tuple[Any, ...]]:
+def _asks_to_calculate(archive: zipfile.ZipFile) -> bool:
+    """XlsxWriter, which pandas uses, stores 0 as every formula's result and leaves this request."""
+    return "xl/workbook.xml" in archive.namelist() and b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml")
+
+
+def _inspect(xml: bytes, place: str, zero_is_a_stand_in: bool) -> list[tuple[Any, ...]]:
     """What openpyxl's streaming reader does not tell: formulas with no result, and merged ranges."""
-    if found := _UNCALCULATED.search(xml):
+    if found := _UNCALCULATED.search(xml.replace(b"</f><v>0</v>", b"</f>") if zero_is_a_stand_in else xml):
         raise InputError(
             f"{place}, cell {found[1].decode()}: its formula has never been calculated. "
             "Open the workbook in a spreadsheet program and save it."

@@ -131,7 +131,9 @@ def _open_tree(root: Path, revision: str) -> Iterator[GitTree]:
     if found.returncode or not tree_id.isalnum():
         raise NotFoundError(f'git has no revision "{excerpt(revision)}" here.{_revision_hint(root, revision)}')
     command = ["git", "-C", str(root), "cat-file", "--batch"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=_environment()
+    ) as process:
         assert process.stdin and process.stdout
         yield GitTree(root, revision, tree_id, process.stdin, process.stdout)
 
@@ -157,10 +159,16 @@ def _repository(path: Path, spec: str) -> Path:
 
 
 def _git(folder: Path, *arguments: str) -> subprocess.CompletedProcess[bytes]:
+    command = ["git", "-C", str(folder), *arguments]
     try:
-        return subprocess.run(["git", "-C", str(folder), *arguments], capture_output=True, stdin=subprocess.DEVNULL)
+        return subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, env=_environment())
     except FileNotFoundError:
         raise InputError("A git:REV:PATH memory needs git, which is not installed or not on PATH.") from None
+
+
+def _environment() -> dict[str, str]:
+    """In a hook, git sets GIT_DIR alone, and would then take any folder for the top of the working tree."""
+    return {name: value for name, value in os.environ.items() if name != "GIT_DIR" or "GIT_WORK_TREE" in os.environ}
 
 
 def _complaint(result: subprocess.CompletedProcess[bytes]) -> str:

@@ -1,7 +1,6 @@
 """What is particular to coding agents' files: `@path` imports, and the part of MEMORY.md that loads."""
 
 import re
-from collections.abc import Iterator
 from pathlib import PurePath
 
 from markdown_it import MarkdownIt
@@ -10,19 +9,18 @@ from memtrial_memory.errors import excerpt
 
 MOST_HOPS = 5
 _LOADED_LINES, _LOADED_BYTES = 200, 25_000
-_IMPORT = re.compile(r"(?<![^\s(])@((?:\\ |[^\s\x00@]){1,500})")
-_parser = MarkdownIt("commonmark")
+_IMPORT = re.compile(r"(?<![^\s(*])@((?:\\ |[^\s\x00@*]){1,500})")
+_CODE_SPAN = re.compile(r"`+[^`]*`+")
+_parser = MarkdownIt("commonmark").disable("inline")
 
 
-def imports_in(markdown: str) -> Iterator[str]:
+def imports_in(markdown: str) -> list[str]:
     """The paths after each @, but for those in code and comments."""
-    if not _IMPORT.search(markdown.replace("*", " ")):
-        return
-    for block in _parser.parse(markdown):
-        for token in block.children or ():
-            if token.type == "text":
-                paths = (found[1].replace("\\ ", " ").partition("#")[0] for found in _IMPORT.finditer(token.content))
-                yield from filter(None, (path.rstrip(".,;:!?)\"'") for path in paths))
+    if not _IMPORT.search(markdown):
+        return []
+    prose = (_CODE_SPAN.sub(" ", block.content) for block in _parser.parse(markdown) if block.type == "inline")
+    paths = (found.replace("\\ ", " ").partition("#")[0] for text in prose for found in _IMPORT.findall(text))
+    return list(filter(None, dict.fromkeys(path.rstrip(".,;:!?)\"'") for path in paths)))
 
 
 def looks_like_path(written: str) -> bool:

@@ -120,6 +120,7 @@ class _Reading:
         real = self._tree.resolve(importer.parent / written)
         if real in self._seen:
             return
+        self._count_file()
         why = "is outside the project" if written.startswith("~") else self._barred(real)
         if not why and self._tree.kind(real) != "file":
             why = "is not a file here"
@@ -127,7 +128,6 @@ class _Reading:
             why = f"is more than {MOST_HOPS} imports deep"
         if not why:
             self._seen.add(real)
-            self._count_file()
             try:
                 parsed = parse_imported(self._content(real), self._tree.name(real), self._source(real))
             except NotTextError:
