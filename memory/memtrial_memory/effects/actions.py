@@ -1,6 +1,7 @@
 """What people do with actions: set policies, see what waits, approve, reject and reconcile."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from datetime import timedelta
 
 from memtrial_memory.audit.listing import checked_limit
@@ -170,7 +171,9 @@ class Actions:
             if seen not in (None, len(journal.execution.steps)):
                 raise ConflictError(f"The action {action_id[:12]} has moved on since you saw it. Look at it again.")
             work(journal)
-            return read_execution(reader, action_id)
+            after = read_execution(reader, action_id)
+            # A step's actor is read from its change, which is written last.
+            return replace(after, steps=(*after.steps[:-1], replace(after.steps[-1], actor=change.actor)))
 
         return self._memory.engine.change(operation, then_read, actor=actor, learning=[warning] if warning else [])
 
