@@ -56,7 +56,7 @@ cases = "cases.csv"
 action = ["keep", "close"]
 issue = { pattern = 'KI-\\d+', optional = true }
 """
-_PYTHON = """
+PYTHON = """
 [agents.desk]
 type = "python"
 target = "agent.py:decide"
@@ -85,7 +85,7 @@ _MIXED = [
 ]
 
 
-def write_suite(folder, cases, settings=_PYTHON, control=CONTROL, treatment=TREATMENT):
+def write_suite(folder, cases, settings=PYTHON, control=CONTROL, treatment=TREATMENT):
     """Each case is (id, kind, text). Those of the kind "prose" are held out."""
     keys = [
         (id, "keep", *(("KI-7", "help") if kind == "login" else ("", "guard")), "holdout" if kind == "prose" else "dev")
@@ -110,14 +110,14 @@ def run(folder, control="control.md", treatment="treatment.md", **options):
 
 def plain_trial(folder, kinds, settings="", **options):
     cases = [(f"C{number}", kind, f"Ticket {number} is about parcels") for number, kind in enumerate(kinds)]
-    write_suite(folder, cases, settings + _PYTHON)
+    write_suite(folder, cases, settings + PYTHON)
     return run(folder, **options)
 
 
 def mixed_trial(folder):
     """A Python agent and a model, by recall, after an earlier trial. Also returns what the model was sent."""
     with ModelServer(_answer) as server:
-        write_suite(folder, _MIXED, RECALL + _PYTHON + _MODEL.format(url=server.url))
+        write_suite(folder, _MIXED, RECALL + PYTHON + _MODEL.format(url=server.url))
         run(folder, "none", "control.md", cases=["crash"])
         return run(folder), server.requests
 

@@ -26,12 +26,11 @@ class _Pools:
         self._blocks = Pool[Block]()
         self._texts = Pool[str]()
         self._answers = Pool[tuple[tuple[str, str], ...] | None]()
-        self._answer_of: dict[tuple[str, str, str, str], int] = {}
         self._facts = Pool[tuple[object, ...]]()
 
     def case(self, case: CaseResult) -> object:
         blocks = [self._blocks[block] for block in (case.item.control, case.item.treatment) if case.runs]
-        return blocks, [self._run(case.agent, run.called) for run in case.runs]
+        return blocks, list(map(self._run, (run.called for run in case.runs), self._answers_of(case)))
 
     def shared(self) -> object:
         # Neighbouring pieces get neighbouring numbers, so a long block comes to a few spans.
@@ -45,16 +44,27 @@ class _Pools:
             "facts": list(self._facts),
         }
 
-    def _run(self, agent: str, called: Called) -> tuple[object, ...]:
-        reply = (agent, called.status, called.text, called.tool_calls)
-        if reply not in self._answer_of:
-            self._answer_of[reply] = self._answers[_shown(self._graders[agent].answer(called))]
+    def _answers_of(self, case: CaseResult) -> Iterator[int]:
+        """Reading replies is most of the work. Where only one answer is right, one right reply stands for the rest."""
+        expected = case.item.key.expected
+        only_one = all(len(expected.get(each.name, ())) == 1 and not each.tolerance for each in case.item.agent.fields)
+        right = None
+        for run in case.runs:
+            if run.passed and right is not None:
+                yield right
+                continue
+            answer = self._answers[_shown(self._graders[case.agent].answer(run.called))]
+            if run.passed and only_one:
+                right = answer
+            yield answer
+
+    def _run(self, called: Called, answer: int) -> tuple[object, ...]:
         facts = (duration(called.seconds), dollars(called.cost), called.attempts, called.model, called.read_memory)
         return (
             self._texts[called.text],
             self._texts[called.tool_calls],
             self._texts[called.reasoning],
-            self._answer_of[reply],
+            answer,
             self._facts[*facts, called.tokens],
             called.started_at // 1_000_000,
             str(called.seed),  # a script's numbers are too short for some

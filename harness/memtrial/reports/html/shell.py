@@ -4,11 +4,13 @@ import base64
 import hashlib
 import json
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2 import Environment, FileSystemBytecodeCache, FileSystemLoader, StrictUndefined
+from jinja2.bccache import Bucket
 from markupsafe import Markup, escape
 
 from memtrial.reports.numbers import dollars, duration, plural, whole
@@ -26,6 +28,14 @@ class Assets:
     style: Markup
     script: Markup
     policy: str
+
+
+class _CompiledTemplates(FileSystemBytecodeCache):
+    """Compiling takes longer than drawing most reports, so Jinja keeps the result in its temporary folder."""
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        with suppress(OSError):
+            super().dump_bytecode(bucket)
 
 
 @cache
@@ -51,8 +61,10 @@ def templates() -> Environment:
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        optimized=False,  # each template is compiled to be used once
+        optimized=False,  # it would cost more than it saves
     )
+    with suppress(OSError, RuntimeError):  # there is no such folder that is the user's alone
+        environment.bytecode_cache = _CompiledTemplates(pattern="memtrial-%s.cache")
     environment.filters.update(dollars=dollars, duration=duration, plural=plural, whole=whole, with_code=_with_code)
     return environment
 
