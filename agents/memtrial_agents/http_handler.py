@@ -18,13 +18,14 @@ from memtrial_memory.effects.calls import as_result
 from memtrial_memory.errors import excerpt
 
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
+_LENGTH = re.compile(r"len\((.+)\)")
 _IN_PROGRESS = (409, 425)
 
 
 class HttpHandler:
     """Posts an action's arguments, or what `body` makes of them.
 
-    `amounts` gives each unit's path in the body, to a whole number or to a list, which is counted. `{name}` in the
+    `amounts` gives each unit's path in the body, such as "payment.cents", or "len(to)" for a list. `{name}` in the
     URL's path or query is an argument. A secret is written `env:NAME` or `ssm:/path`, as a header or as the whole URL.
     """
 
@@ -100,11 +101,13 @@ def _result(response: Response, redact: Callable[[str], str]) -> object:
 
 
 def _amount(body: Any, path: str) -> int:
-    found = follow(body, path)
-    amounts = [len(value) if isinstance(value, list) else value for value in found]
+    counted = _LENGTH.fullmatch(path)
+    found = follow(body, counted[1] if counted else path)
+    amounts: list[Any] = [len(value) if isinstance(value, list) else None for value in found] if counted else found
     if not amounts or any(type(amount) is not int or amount < 0 for amount in amounts):
-        shown = excerpt(json.dumps(found)[1:-1]) or "nothing"
-        raise Declined(f'The request needs a whole number of 0 or more, or a list, at "{path}". It has {shown}.')
+        wanted = "a list" if counted else "a whole number of 0 or more"
+        shown = excerpt(json.dumps(found, ensure_ascii=False)[1:-1]) or "nothing"
+        raise Declined(f'The amount "{path}" needs {wanted}, and the request has {shown} there.')
     return int(sum(amounts))
 
 

@@ -10,7 +10,8 @@ import pytest
 from memtrial_agents.http_handler import HttpHandler
 from memtrial_agents.secrets import redactor
 from memtrial_memory import InputError, StoreError
-from memtrial_memory.effects import Policy, Prepared, Worker
+from memtrial_memory.clock import to_micros
+from memtrial_memory.effects import Policy, Prepared, TryAgain, Worker
 
 SECRET = "sk_live_4f9a7c1e55d2"
 
@@ -58,6 +59,16 @@ def test_how_refusals_end(local, statuses, text, status, reason):
     assert text in last.note
 
 
+def test_the_pause_that_a_provider_asks_for_is_kept(local):
+    def busy(request, key):
+        raise TryAgain("busy", retry_after=600)
+
+    id = local.plan()
+    assert local.sweep_here(handler(send=busy)) == {"postponed": 1}
+    postponed = to_micros(local.actions.get(id).steps[-1].recorded_at)
+    assert local.rows("SELECT fence, expires_at FROM leases") == [(None, postponed + 600_000_000)]
+
+
 def test_an_action_that_kills_every_worker_ends_with_a_person(local):
     local.actions.set_policy("refund", Policy(max_attempts=2))
     id = local.plan()
@@ -66,7 +77,7 @@ def test_an_action_that_kills_every_worker_ends_with_a_person(local):
     assert (local.actions.get(id).waiting_for, local.actions.get(id).steps[-1].reason) == ("approval", "attempts")
 
 
-@pytest.mark.parametrize("cents", [-5, 12.5, "300", None, True])
+@pytest.mark.parametrize("cents", [-5, 12.5, "300", None, True, [9_000_000]])
 def test_an_amount_that_cannot_be_measured_is_never_sent(local, cents):
     id = local.plan(cents=cents)
     local.sweep_here()

@@ -20,7 +20,7 @@ _HANDLERS = """from memtrial_agents.http_handler import HttpHandler
 def handlers(memory):
     return {{
         "refund": HttpHandler("{url}/refunds", amounts={{"cents": "cents"}}),
-        "mailing": HttpHandler("{url}/mailings", amounts={{"recipients": "to"}}),
+        "mailing": HttpHandler("{url}/mailings", amounts={{"recipients": "len(to)"}}),
     }}
 """
 

@@ -46,20 +46,25 @@ def as_note(error: BaseException, redact: Redact) -> str:
 
 def as_result(value: object, redact: Redact) -> object:
     """The provider has acted, so whatever the handler returned must be stored somehow."""
-
-    def clean(part: Any) -> Any:
-        if isinstance(part, dict):
-            return {clean(name): clean(child) for name, child in part.items()}
-        if isinstance(part, list):
-            return [clean(child) for child in part]
-        return storable(redact(part)) if isinstance(part, str) else part
-
     try:
-        result = clean(json.loads(json.dumps(value, default=str), parse_constant=str))
+        texts: list[str] = []
+        result = json.loads(json.dumps(value, default=str), parse_constant=str)
+        _with_texts(result, texts.append)
+        joined = "\n".join(texts)
+        if storable(redact(joined)) != joined:  # nearly always, one look at them all is enough
+            result = _with_texts(result, lambda text: storable(redact(text)))
         fits = len(json.dumps(result, ensure_ascii=False, allow_nan=False)) <= LONGEST_TEXT
     except (TypeError, ValueError, RecursionError):
         return f"(a {type(value).__name__} that is not JSON data)"
     return result if fits else f"(a result of over {LONGEST_TEXT:,} characters)"
+
+
+def _with_texts(data: Any, change: Callable[[str], object]) -> Any:
+    if isinstance(data, dict):
+        return {change(name): _with_texts(child, change) for name, child in data.items()}
+    if isinstance(data, list):
+        return [_with_texts(child, change) for child in data]
+    return change(data) if isinstance(data, str) else data
 
 
 def finished(result: object) -> object:

@@ -93,7 +93,9 @@ def reject(memory: "Memory", **arguments: Any) -> Result:
 @click.option("--warning", default="", metavar="TEXT", help="Remember this, so that such crashes go to a person.")
 @_seen_option
 def reconcile(memory: "Memory", outcome: str, **arguments: Any) -> Result:
-    """Settle an action that has a receipt, after looking up its key in the provider's records.
+    """Settle an action that has a receipt.
+
+    Look up its key in the provider's records first.
 
     \b
     done      the provider did it
@@ -110,7 +112,7 @@ def reconcile(memory: "Memory", outcome: str, **arguments: Any) -> Result:
 @click.argument("text")
 @pairs_option("--argument", "Only for actions with this argument.")
 def warn(memory: "Memory", name: str, state: str, text: str, argument: dict[str, str] | None) -> Result:
-    """Remember that actions of this name need a person after a crash in this state."""
+    """Send later crashes of this kind to a person."""
     return one(_actions(memory).warn(name, state, text, arguments=argument))
 
 
