@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from typing import Literal
 
-from memtrial.causes import layout
+from memtrial.causes.layout import Overlay, Place
 from memtrial.causes.sentences import Sentence, join_sentences, split_sentences
 from memtrial_memory import Entry, Version
 from memtrial_memory.entries import has_derived_key
@@ -42,12 +42,15 @@ class Edits:
         self._sentences: list[list[tuple[Aligned, int | None]]] = []
         for number, change in enumerate(self.changes):
             self._divide(number, change)
-        edited = {change.old: change.new for change in self.changes}
+        self._change_of_old = {change.old: number for number, change in enumerate(self.changes)}
+        self._change_of_new = {change.new: number for number, change in enumerate(self.changes)}
+        edited = {change.old: None if _is_moved(change) else change.new for change in self.changes}
         new_ordinals = {entry.key: ordinal for ordinal, entry in enumerate(treatment.entries)}
         successors = ((old, edited.get(old, new_ordinals.get(entry.key))) for old, entry in enumerate(control.entries))
-        self._successors = {old: new for old, new in successors if new is not None}
-        moved = {change.old for change in self.changes if _is_moved(change)}
-        order = [new for old, new in self._successors.items() if old not in moved]
+        self._counterparts = {old: new for old, new in successors if new is not None}
+        self._continued = set(self._counterparts.values())
+        self._overlay = Overlay(control, treatment, self._counterparts)
+        order = list(self._counterparts.values())
         self._reordering = len(self.all) if order != sorted(order) or not self.all else None
         if self._reordering is not None:
             self.all.append(Edit(None, "The order and layout of the entries.", "The order and layout of the entries."))
@@ -60,17 +63,23 @@ class Edits:
         rewritten = rewritten or {}
         if not applied or (len(applied) == len(self.all) and not rewritten):
             return self.treatment if applied else self.control
-        from_treatment = self._reordering is None or self._reordering in applied
-        base, other = (self.treatment, self.control) if from_treatment else (self.control, self.treatment)
-        entries = list(base.entries)
-        steps = sorted(self._steps(applied, rewritten, from_treatment), key=lambda step: step[:3], reverse=True)
-        for index, is_own, _, entry in steps:  # from the end, so that the indexes before it still hold
-            if entry is None:
-                layout.drop(entries, index, other.text)
-            elif is_own:
-                entries[index] = replace(entry, before=entries[index].before, after=entries[index].after)
+        new_order = self._reordering is None or self._reordering in applied
+
+        def choose(place: Place) -> Entry | None:
+            old, new = (piece.ordinal if piece else None for piece in place)
+            if new is None:
+                assert old is not None
+                entry, number = self.control.entries[old], self._change_of_old.get(old)
+                is_shifted = old in self._counterparts
             else:
-                layout.insert(entries, index, entry)
+                entry, number = self.treatment.entries[new], self._change_of_new.get(new)
+                is_shifted = old is None and new in self._continued
+            if is_shifted and new_order == (new is None):  # it stands in two places, and this is the other one
+                return None
+            wanted = entry if number is None else self._entry(number, applied, rewritten)
+            return wanted if wanted and _section(wanted) == _section(entry) else None
+
+        entries = self._overlay.entries(choose)
         return Version.of(replace(entry, key="") if has_derived_key(entry) else entry for entry in entries)
 
     def _divide(self, number: int, change: Change) -> None:
@@ -91,27 +100,6 @@ class Edits:
         self._sentences.append(aligned)
         self.of_change.append(range(start, len(self.all)))
 
-    def _steps(
-        self, applied: Collection[int], rewritten: Mapping[int, str], from_treatment: bool
-    ) -> Iterator[tuple[int, bool, int, Entry | None]]:
-        """Where in the base, whether that entry is this change's own, an order among equals, and what goes there."""
-        counterparts = self._successors if from_treatment else {new: old for old, new in self._successors.items()}
-        moved = {change.old if from_treatment else change.new for change in self.changes if _is_moved(change)}
-        for number, change in enumerate(self.changes):
-            own, ordinal, foreign = (
-                (change.after, change.new, change.old) if from_treatment else (change.before, change.old, change.new)
-            )
-            wanted = self._entry(number, applied, rewritten)
-            if wanted is own:
-                continue
-            in_place = own is not None and wanted is not None and _place(own) == _place(wanted)
-            if ordinal is not None:
-                yield ordinal, True, 0, wanted if in_place else None
-            if wanted is not None and not in_place and foreign is not None:
-                anchors = (was for was in range(foreign - 1, -1, -1) if was in counterparts and was not in moved)
-                anchor = next(anchors, None)
-                yield 0 if anchor is None else counterparts[anchor] + 1, False, foreign, wanted
-
     def _entry(self, number: int, applied: Collection[int], rewritten: Mapping[int, str]) -> Entry | None:
         change, own = self.changes[number], self.of_change[number]
         chosen = [edit for edit in own if edit in applied]
@@ -127,12 +115,12 @@ class Edits:
         return replace(change.entry, text=text) if text else None
 
 
-def _place(entry: Entry) -> tuple[str, tuple[str, ...]]:
+def _section(entry: Entry) -> tuple[str, tuple[str, ...]]:
     return entry.source, entry.headings
 
 
 def _is_moved(change: Change) -> bool:
-    return change.before is not None and change.after is not None and _place(change.before) != _place(change.after)
+    return change.before is not None and change.after is not None and _section(change.before) != _section(change.after)
 
 
 def _align(old: Sequence[Sentence], new: Sequence[Sentence]) -> Iterator[Aligned]:

@@ -14,7 +14,6 @@ _GIVE_UP = 0.01
 _MOST_PAIRS = 80
 _MOST_CALLS = 600
 _PLAINLY_NOT = math.log(300)
-_SUREST = 0.97  # a handful of runs cannot show that an agent never slips
 _SMALLEST_GAP = 0.2
 
 
@@ -30,11 +29,9 @@ class Rates(NamedTuple):
 
     @classmethod
     def of(cls, wrong_without: int, runs_without: int, wrong_with: int, runs_with: int) -> "Rates":
-        without = min(max((wrong_without + 0.5) / (runs_without + 1), 1 - _SUREST), _SUREST - _SMALLEST_GAP)
-        return cls(
-            round(without, 2),
-            round(min(max((wrong_with + 0.5) / (runs_with + 1), without + _SMALLEST_GAP), _SUREST), 2),
-        )
+        """By Laplace's rule, since the few runs that convicted a case tend to flatter the gap."""
+        without = min((wrong_without + 1) / (runs_without + 2), 0.95 - _SMALLEST_GAP)
+        return cls(without, max((wrong_with + 1) / (runs_with + 2), without + _SMALLEST_GAP))
 
     def log_odds(self, wrong: bool) -> float:
         """What one run says for the harm being there."""

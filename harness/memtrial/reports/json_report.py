@@ -44,6 +44,7 @@ def report_data(trial: Trial) -> dict[str, Any]:
         },
         "changes": [_change(change, id(change) not in undelivered) for change in trial.changes],
         "token_changes": [asdict(change) for change in trial.token_changes],
+        **{kind: trial.notes.get(kind) for kind in ("blame", "impact", "holdout")},
         "cases": [_case(case) for case in trial.cases],
     }
 

@@ -1,0 +1,144 @@
+import json
+import random
+from statistics import fmean, median
+
+import planted_causes
+import pytest
+
+import memtrial
+from support.suites import Project
+
+CONTROL = "# Desk\n\n- Greet by name. Check the order first. Be brief.\n- Refund within 30 days.\n"
+NOISE = "".join(f"- Note {n} is harmless. So is its second sentence{n}.\n" for n in range(8))
+
+
+def project_with(folder, condition, treatment, control=CONTROL, **settings):
+    project = Project(folder, f"memory = request.memory\nreturn WRONG if {condition} else RIGHT", **settings)
+    project.write("control.md", control)
+    project.write("treatment.md", treatment)
+    return project
+
+
+def named(blame):
+    return {frozenset((change.kind, change.text) for change in cause.changes) for cause in blame.causes}
+
+
+@pytest.mark.parametrize(
+    ("condition", "treatment", "causes"),
+    [
+        ('"BAD" in memory', CONTROL + "- Fine. This is BAD. Also fine.\n" + NOISE, [[("added", "This is BAD.")]]),
+        ('"14" in memory', CONTROL.replace("30", "14") + NOISE, [[("edited", "Refund within 14 days.")]]),
+        (
+            '"Check" not in memory',
+            "# Desk\n\n- Refund within 30 days.\n" + NOISE,
+            [[("removed", "Check the order first.")]],
+        ),
+        (
+            '"AA" in memory and "BB" in memory',
+            CONTROL + "- AA. Fine.\n" + NOISE + "- BB.\n",
+            [[("added", "AA."), ("added", "BB.")]],
+        ),
+        (
+            '"AA" in memory or "BB" in memory',
+            CONTROL + "- AA. Fine.\n" + NOISE + "- BB.\n",
+            [[("added", "AA.")], [("added", "BB.")]],
+        ),
+        (
+            '"BB" in memory or ("AA" in memory and "Unless" not in memory)',
+            CONTROL + "- AA.\n- Unless.\n- BB.\n",
+            [[("added", "BB.")]],
+        ),
+        (
+            'memory.find("Refund") < memory.find("Greet")',
+            "# Desk\n\n- Refund within 30 days.\n- Greet by name. Check the order first. Be brief.\n" + NOISE,
+            [[("edited", "The order and layout of the entries.")]],
+        ),
+    ],
+    ids=["added", "edited", "removed", "together", "each-alone", "qualified", "order"],
+)
+def test_the_exact_sentences_are_named(tmp_path, condition, treatment, causes):
+    blame = memtrial.blame(project_with(tmp_path, condition, treatment, cases=1).run())
+    assert (named(blame), blame.unexplained) == (set(map(frozenset, causes)), [])
+
+
+def test_an_entry_that_pushes_a_good_one_out_of_the_top_k(tmp_path):
+    control = "- For topic0 and many other matters besides, link it.\n"
+    recall = '[memory]\ndelivery = "recall"\ntop_k = 1'
+    treatment = control + NOISE + "- Ticket about topic0.\n"
+    blame = memtrial.blame(
+        project_with(tmp_path, '"link it" not in memory', treatment, control, cases=1, tables=recall).run()
+    )
+    assert named(blame) == {frozenset([("added", "Ticket about topic0.")])}
+    assert blame.causes[0].displaced == [control[2:-1]]
+    assert blame.calls_made <= 12  # the other entries never reach this case, and so cost nothing
+
+
+def test_cases_with_one_cause_share_the_work_and_keep_their_own_causes(tmp_path):
+    condition = '("BB" if case == "C4" else "AA") in memory'
+    project = project_with(tmp_path, condition, CONTROL + "- AA.\n" + NOISE + "- BB.\n", cases=5)
+    project.run()
+    project.take_calls()
+    done = project.command("blame", "--json", "blame.json")
+    report, calls = json.loads((tmp_path / "blame.json").read_text()), [call["case"] for call in project.take_calls()]
+    assert [(cause["agent"], cause["cases"], cause["changes"][0]["text"]) for cause in report["causes"]] == [
+        ("triage", ["C0", "C1", "C2", "C3"], "AA."),
+        ("triage", ["C4"], "BB."),
+    ]
+    assert (done.returncode, report["calls"]["made"]) == (0, len(calls))
+    assert calls.count("C1") < calls.count("C0") * 0.7
+
+
+def test_the_same_wrong_field_is_held_fixed(tmp_path):
+    project = project_with(tmp_path, "False", CONTROL + "- AA.\n- Fixes AA.\n- BB.\n", cases=1)
+    project.edit("memtrial.toml", "[fields]", '[fields]\nseverity = ["low", "high"]')
+    project.write("key.csv", "id,decision,severity\nC0,link,low\n")
+    project.set_agent("""
+        severity = "high" if request.memory.count("AA") == 1 else "low"
+        return {"decision": "new" if "BB" in request.memory else "link", "severity": severity}
+    """)
+    assert named(memtrial.blame(project.run())) == {frozenset([("added", "BB.")])}
+
+
+def test_it_says_so_when_the_harm_is_gone_or_the_budget_ends(tmp_path):
+    project = project_with(
+        tmp_path, '"BAD" in memory and not LOG.with_name("mended").exists()', CONTROL + NOISE + "- BAD.\n", cases=1
+    )
+    trial = project.run()
+    done = project.command("blame", "--max-calls", 5)
+    assert (done.returncode, "limit of 5 calls" in done.stdout) == (3, True)
+    project.write("mended", "")
+    blame = memtrial.blame(trial)
+    assert (blame.causes, "did not show again" in blame.unexplained[0].why) == ([], True)
+
+
+def test_an_agent_that_changed_since_the_trial_is_refused(tmp_path):
+    project = Project(tmp_path, "return WRONG if edited else RIGHT")
+    trial = project.run()
+    project.set_agent("return RIGHT")
+    with pytest.raises(memtrial.InputError, match="has changed"):
+        memtrial.blame(trial)
+
+
+def test_run_with_blame_puts_the_cause_in_the_reports(tmp_path):
+    project = project_with(
+        tmp_path, '"BAD" in memory', CONTROL + "- Fine. This is BAD.\n", cases=1, agent='version = "1"'
+    )
+    done, report = project.run_json("--blame", "--markdown", "summary.md", "--html", "report.html")
+    assert (done.returncode, report["blame"]["causes"][0]["changes"][0]["text"]) == (1, "This is BAD.")
+    assert "This is BAD" in (tmp_path / "summary.md").read_text()
+    project.take_calls()
+    assert project.run_json("--blame")[1]["blame"] == report["blame"]
+    assert project.take_calls() == []
+
+
+@pytest.mark.parametrize(("good", "bad", "least", "most_calls"), [(0.99, 0.05, 0.95, 40), (0.9, 0.3, 0.85, 90)])
+def test_planted_causes_are_found_through_noise(good, bad, least, most_calls):
+    rng = random.Random(0)
+    exact, _, calls = zip(*(planted_causes.planted(rng, 20, good, bad) for _ in range(40)), strict=True)
+    assert fmean(exact) >= least
+    assert median(calls) <= most_calls
+
+
+def test_an_agent_that_ignores_memory_gets_no_cause():
+    rng = random.Random(0)
+    assert sum(planted_causes.ignores_memory(rng)[0] for _ in range(20)) == 0

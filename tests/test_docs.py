@@ -1,0 +1,87 @@
+"""The examples in the docs, run as a reader would run them: each page in order, in an empty folder.
+
+A block with title="NAME" is written to that file. `sh` and `python` blocks run, unless they are marked `skip`.
+A shell block must exit 0, or as `exit=N` says.
+"""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import click
+import pytest
+from markdown_it import MarkdownIt
+
+from memtrial.cli import cli
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", ROOT / "datasets/README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+# One process runs a whole page, so that its Python blocks share their names and leave nothing in this one.
+RUNNER = """
+import pathlib, subprocess, sys
+names = {"__name__": "__main__"}
+for kind, detail, line, text in STEPS:
+    print(f"--- line {line}", flush=True)
+    if kind == "file":
+        pathlib.Path(detail).parent.mkdir(parents=True, exist_ok=True)
+        pathlib.Path(detail).write_text(text, encoding="utf-8")
+    elif kind == "python":
+        exec(compile("\\n" * line + text, PAGE, "exec"), names)
+    elif (code := subprocess.run(["bash", "-e", "-c", text]).returncode) != detail:
+        sys.exit(f"{PAGE}, line {line}: exit {code}, not {detail}")
+"""
+
+
+def steps_of(page):
+    for token in MarkdownIt().parse(page.read_text(encoding="utf-8")):
+        language, *marks = shlex.split(token.info) or [""]
+        settings = dict(mark.partition("=")[::2] for mark in marks)
+        if token.type != "fence" or "skip" in settings:
+            continue
+        if "title" in settings:
+            yield "file", settings["title"], token.map[0] + 1, token.content
+        elif language in ("sh", "python"):
+            yield language, int(settings.get("exit", 0)), token.map[0] + 1, token.content
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if any(steps_of(page))], ids=lambda page: page.name)
+def test_the_examples_run(page, tmp_path):
+    folder = tmp_path / "reader"
+    folder.mkdir()
+    script = tmp_path / "page.py"
+    script.write_text(f"PAGE = {page.name!r}\nSTEPS = {list(steps_of(page))!r}\n{RUNNER}", encoding="utf-8")
+    identity = {f"GIT_{role}_{part}": "reader" for role in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")}
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    environment = {**os.environ, **identity, "PATH": path}
+    done = subprocess.run([sys.executable, script], cwd=folder, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"(?s)```.*?```|`[^`\n]*`", "", page.read_text(encoding="utf-8"))
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if anchor:
+            titles = re.findall(r"(?m)^#+ (.*)", linked.read_text(encoding="utf-8"))
+            assert anchor in {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}, target
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme] == []
+
+
+def test_every_option_of_the_main_commands_is_documented():
+    docs = "".join(page.read_text(encoding="utf-8") for page in PAGES)
+    context = click.Context(cli)
+    for name in ("run", "report", "blame", "propose", "promote", "reject", "rollback", "demo"):
+        options = [param for param in cli.get_command(context, name).params if isinstance(param, click.Option)]
+        assert [
+            (name, option.opts) for option in options if (option.secondary_opts or option.opts)[0] not in docs
+        ] == []
