@@ -1,23 +1,18 @@
 """A judge for `Memory.observe` that asks an OpenAI-compatible or Bedrock model."""
 
-import asyncio
 import json
-import threading
 from collections.abc import Mapping, Sequence
-from typing import Any, Self, get_args
+from typing import Any, get_args
 
 from pydantic import BaseModel, Field, ValidationError
 
-from memtrial_agents.config import ModelConfig
-from memtrial_agents.models import Question, open_model
-from memtrial_agents.protocol import Unavailable
+from memtrial_agents.models import Question
+from memtrial_agents.models.blocking import BlockingModel
 from memtrial_agents.secrets import redactor
-from memtrial_memory import Assessment, Belief, Claim, MemtrialError, ModelError
+from memtrial_memory import Assessment, Belief, Claim, ModelError
 from memtrial_memory.errors import excerpt
 from memtrial_memory.learning.judge import Finding
 
-_ATTEMPTS = 3
-_LONGEST_WAIT = 30
 _LONGEST_BELIEF = 2000
 _INSTRUCTIONS = """\
 You keep an agent's memory. You are given JSON with new "evidence" and some numbered "beliefs".
@@ -71,15 +66,8 @@ _SCHEMA = _object(
 )
 
 
-class ModelJudge:
-    """One call for each passage. It can be shared by threads, and used from inside an event loop."""
-
-    def __init__(self, config: ModelConfig, timeout: float = 120) -> None:
-        self._model = open_model(config, timeout=timeout)
-        self._timeout = timeout
-        self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._loop.run_forever, name="memtrial-judge", daemon=True)
-        self._thread.start()
+class ModelJudge(BlockingModel):
+    """One call for each passage."""
 
     def assess(self, text: str, beliefs: Sequence[Belief]) -> Assessment:
         numbered = dict(enumerate(beliefs, 1))
@@ -89,40 +77,11 @@ class ModelJudge:
         question = Question(
             _INSTRUCTIONS, json.dumps({"beliefs": shown, "evidence": text}, ensure_ascii=False), _SCHEMA
         )
-        redact = redactor()
-        try:
-            reply = asyncio.run_coroutine_threadsafe(self._ask(question), self._loop).result()
-        except MemtrialError as error:
-            raise ModelError(redact(str(error))) from None
-        answer = _parse(redact(reply))
+        answer = _parse(redactor()(str(self.ask(question).output or "")))
         return Assessment(
             {numbered[found.belief].id: found.finding for found in answer.findings if found.belief in numbered},
             [Claim(claim.key.strip(), claim.text.strip(), claim.confidence) for claim in answer.claims],
         )
-
-    def close(self) -> None:
-        if not self._loop.is_closed():
-            asyncio.run_coroutine_threadsafe(self._model.close(), self._loop).result()
-            self._loop.call_soon_threadsafe(self._loop.stop)
-            self._thread.join()
-            self._loop.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    async def _ask(self, question: Question, attempt: int = 1) -> str:
-        try:
-            return str((await asyncio.wait_for(self._model.ask(question), self._timeout)).output or "")
-        except TimeoutError:
-            raise ModelError(f"The model gave no answer in {self._timeout:g} s.") from None
-        except Unavailable as error:
-            if attempt == _ATTEMPTS:
-                raise
-            await asyncio.sleep(min(error.retry_after or 0.25 * 2**attempt, _LONGEST_WAIT))
-            return await self._ask(question, attempt + 1)
 
 
 def _parse(reply: str) -> _Answer:

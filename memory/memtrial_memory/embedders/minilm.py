@@ -1,5 +1,6 @@
 """all-MiniLM-L6-v2 on ONNX Runtime: English sentences by meaning, in 384 numbers."""
 
+import json
 import os
 import threading
 from collections.abc import Sequence
@@ -65,12 +66,11 @@ class MiniLmEmbedder:
             options = onnxruntime.SessionOptions()
             options.add_session_config_entry("session.intra_op.allow_spinning", "0")
             session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-            tokenizer = Tokenizer.from_file(vocabulary)
+            settings = json.loads(Path(vocabulary).read_bytes()) | {"padding": None, "truncation": None}
+            tokenizer: Any = Tokenizer.from_str(json.dumps(settings))
         except Exception as error:  # the three libraries share no base class
             raise ModelError(
                 f"Cannot load {_REPOSITORY}: {error}. Without a network, put its {' and '.join(_FILES)} in a folder "
                 "and name that in MEMTRIAL_MINILM."
             ) from error
-        tokenizer.no_padding()
-        tokenizer.no_truncation()
-        return session, tokenizer
+        return session, tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer  # needed from 1.0 on
