@@ -12,7 +12,15 @@ from memtrial_memory.audit.reach import Selection
 from memtrial_memory.audit.verify import Verification, verify
 from memtrial_memory.beliefs import decisions, episodes, lifecycle, past, release
 from memtrial_memory.beliefs.cascade import downstream
-from memtrial_memory.beliefs.claims import DEFAULT_CONFIDENCE, Cited, Claim, Grounds, check_key, cited_ids
+from memtrial_memory.beliefs.claims import (
+    DEFAULT_CONFIDENCE,
+    Cited,
+    Claim,
+    Grounds,
+    check_key,
+    cited_ids,
+    metadata_json,
+)
 from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.beliefs.snapshot import version_of
 from memtrial_memory.changes import Change
@@ -29,7 +37,7 @@ from memtrial_memory.namespace import Namespace
 from memtrial_memory.recall.retention import Uses
 from memtrial_memory.recall.search import check_count
 from memtrial_memory.recall.versions import VersionRecall
-from memtrial_memory.records import Action, Belief, Decision, Dispute, Evidence, Hit, Hits, Impact, Kind
+from memtrial_memory.records import Action, Belief, Decision, Dispute, Evidence, Hits, Impact, Kind
 from memtrial_memory.texts import checked
 from memtrial_memory.versions import LIVE, Versions
 
@@ -214,7 +222,7 @@ class Memory:
         `recalled` is whatever else the agent was shown. `inputs` and `output` are any JSON data.
         """
         parents = cited_ids(because)
-        shown = cited_ids(item.entry_id or item if isinstance(item, Hit) else item for item in recalled)
+        shown = cited_ids(recalled, as_entries=True)
 
         def work(change: Change) -> Decision:
             id = decisions.decide(change, text, parents, shown, agent, inputs, output)
@@ -270,6 +278,7 @@ class Memory:
             return hits
         if where or kind != Kind.BELIEF:
             raise InputError("A version has no kinds, and is narrowed by `scope`, not `where`.")
+        metadata_json(scope, "scope")
         patterns = [always] if isinstance(always, str) else always
         blend = self.engine.resolve(embedder) if embedder else None
         return self._version_recall.run(at, query, k, scope or {}, patterns, blend)

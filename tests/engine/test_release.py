@@ -94,3 +94,6 @@ def test_nothing_can_rest_on_an_entry_that_was_never_released(memory):
     with pytest.raises(InputError, match="never released"):
         memory.decide("d", because=hits)
     assert [reason.text for reason in memory.why(memory.decide("d", recalled=hits).id).recalled] == ["text"]
+    memory.release(hits.version_id, reason="approved")
+    (reason,) = memory.why(memory.decide("d", recalled=hits).id).recalled
+    assert (reason.id, reason.then.status, reason.evidence[0].text) == (hits[0].entry_id, "active", "approved")

@@ -1,15 +1,16 @@
 """Why something was decided or believed, and the log of what happened."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
+from memtrial_memory.beliefs.claims import split_key
 from memtrial_memory.beliefs.decisions import ENTRY_ID
 from memtrial_memory.beliefs.past import as_beliefs, rewound
 from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.beliefs.spans import spans_by_id
 from memtrial_memory.clock import from_micros
 from memtrial_memory.records import Action, Belief, BeliefStatus, Decision, Evidence
-from memtrial_memory.texts import body_sql
+from memtrial_memory.texts import body_sql, find_text_id
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ def why(reader: Reader, id: str) -> Why:
     for relation, parent, seq in reader.tx.rows(
         links, subject.decision_id if isinstance(subject, Action) else subject.id
     ):
-        reasons[relation].append(_entry(reader, parent) if ENTRY_ID.fullmatch(parent) else _belief(reader, parent, seq))
+        reasons[relation].append((_entry if ENTRY_ID.fullmatch(parent) else _belief)(reader, parent, seq))
     life = """SELECT c.stamp, c.actor, table_name, row_id, event, cause_id FROM events e JOIN changes c
               ON c.namespace_id = e.namespace_id AND c.seq = e.seq WHERE row_id = ? ORDER BY e.seq, ordinal"""
     events = tuple(Event(from_micros(at), *rest) for at, *rest in reader.tx.rows(life, subject.id))
@@ -102,8 +103,13 @@ def _belief(reader: Reader, id: str, seq: int) -> Reason:
     return Reason(id, then.key, then.text, then, BeliefStatus(now.status), tuple(evidence), episodes)
 
 
-def _entry(reader: Reader, id: str) -> Reason:
+def _entry(reader: Reader, id: str, seq: int) -> Reason:
+    """With the belief that said the same, if there was one by then."""
     version, _, ordinal = id.partition(":")
-    sql = f"""SELECT entry_key, {body_sql("e", "text_id")} FROM version_entries e
+    sql = f"""SELECT entry_key, text_id, {body_sql("e", "text_id")} FROM version_entries e
               WHERE namespace_id = ? AND version_id = ? AND ordinal = ?"""
-    return Reason(id, *reader.tx.rows(sql, reader.namespace_id, version, int(ordinal))[0])
+    ((key, text_id, text),) = reader.tx.rows(sql, reader.namespace_id, version, int(ordinal))
+    same = "SELECT id FROM beliefs WHERE key_text_id = ? AND text_id = ? AND seq <= ? ORDER BY generation DESC LIMIT 1"
+    key_id = find_text_id(reader.tx, reader.namespace_id, split_key(key)[0])
+    belief = reader.tx.row(same, key_id or "", text_id, seq)
+    return replace(_belief(reader, belief[0], seq), id=id) if belief else Reason(id, key, text)

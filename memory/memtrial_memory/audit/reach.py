@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from memtrial_memory.beliefs.claims import SHARED_KEY, metadata_json
+from memtrial_memory.beliefs.claims import metadata_json, split_key
 from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.entries import Entry
 from memtrial_memory.errors import InputError
@@ -71,6 +71,10 @@ class StoredEntry(NamedTuple):
     text_id: str
     context_id: str
 
+    @property
+    def belief_key(self) -> str:
+        return split_key(self.key)[0]
+
 
 @dataclass
 class Reach:
@@ -126,7 +130,7 @@ def _find_entries(reader: Reader, selection: Selection, pairs: set[tuple[str, st
     sql = "SELECT version_id, ordinal, entry_key, text_id, context_id FROM version_entries WHERE namespace_id = ?"
     entries = [StoredEntry(*row) for row in tx.rows(sql, namespace_id)]
     doomed_texts = {text for _, text in pairs}
-    key_ids = find_text_ids(tx, namespace_id, {_key(entry) for entry in entries if entry.text_id in doomed_texts})
+    key_ids = find_text_ids(tx, namespace_id, {entry.belief_key for entry in entries if entry.text_id in doomed_texts})
     suspect = {entry.context_id for entry in entries if selection.where or entry.context_id in reach.texts}
     owned = set()
     for id, body in tx.rows_in(
@@ -136,12 +140,12 @@ def _find_entries(reader: Reader, selection: Selection, pairs: set[tuple[str, st
         if selection.has(metadata) or (reach.phrase and reach.phrase.is_in(json.dumps(metadata, ensure_ascii=False))):
             owned.add(id)  # without its metadata it would reach everyone, so the entry goes too
     for entry in entries:
-        asked = _key(entry) == selection.key or (reach.phrase and reach.phrase.is_in(entry.key))
+        asked = entry.belief_key == selection.key or (reach.phrase and reach.phrase.is_in(entry.key))
         if (
             asked
             or entry.text_id in reach.texts
             or entry.context_id in owned
-            or (key_ids.get(_key(entry)), entry.text_id) in pairs
+            or (key_ids.get(entry.belief_key), entry.text_id) in pairs
         ):
             reach.entries.append(entry)
         elif entry.context_id in reach.texts:
@@ -168,11 +172,6 @@ def _children(reader: Reader, parents: Iterable[str]) -> set[str]:
         for namespace_id, child in reader.tx.rows_in(sql, among=list(parents))
         if namespace_id == reader.namespace_id
     }
-
-
-def _key(entry: StoredEntry) -> str:
-    shared = SHARED_KEY.fullmatch(entry.key)
-    return shared[1] if shared else entry.key
 
 
 def _folded(text: str) -> str:

@@ -72,6 +72,12 @@ class Claim:
         return start, stop
 
 
+def split_key(entry_key: str) -> tuple[str, str]:
+    """The key of the belief that an entry stands for, and the mark of how it shares that key, if it does."""
+    shared = SHARED_KEY.fullmatch(entry_key)
+    return (shared[1], shared[2]) if shared else (entry_key, "")
+
+
 def check_key(key: str) -> str:
     if SHARED_KEY.fullmatch(checked(key, "key", longest=LONGEST_KEY)):
         raise InputError(f'The key "{excerpt(key)}" ends like those that a snapshot makes. Leave off the brackets.')
@@ -94,7 +100,8 @@ def metadata_json(metadata: Mapping[str, str] | None, what: str = "metadata") ->
     return as_json(dict(metadata), what)
 
 
-def cited_ids(cited: Iterable[Cited] | Cited) -> list[str]:
-    """The ids of beliefs that were given as ids, beliefs or hits."""
+def cited_ids(cited: Iterable[Cited] | Cited, as_entries: bool = False) -> list[str]:
+    """The ids of what was given as ids, beliefs or hits. With `as_entries`, a hit from a version names its entry."""
     items = [cited] if isinstance(cited, Cited) else cited
-    return list(dict.fromkeys(checked(getattr(item, "id", item), "id", longest=100) for item in items))
+    ids = ((as_entries and getattr(item, "entry_id", None)) or getattr(item, "id", item) for item in items)
+    return list(dict.fromkeys(checked(id, "id", longest=100) for id in ids))

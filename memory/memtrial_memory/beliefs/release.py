@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 from memtrial_memory.beliefs import lifecycle
 from memtrial_memory.beliefs.cascade import downstream
-from memtrial_memory.beliefs.claims import Claim, Grounds
+from memtrial_memory.beliefs.claims import Claim, Grounds, split_key
 from memtrial_memory.beliefs.reading import Reader
-from memtrial_memory.beliefs.snapshot import DISPUTED, MULTI_VALUED, belief_key
+from memtrial_memory.beliefs.snapshot import DISPUTED, MULTI_VALUED
 from memtrial_memory.changes import Change
 from memtrial_memory.engine import Engine
 from memtrial_memory.entries import TOMBSTONE, Entry, Version
@@ -129,7 +129,7 @@ def _apply(change: Change, steps: _Steps, grounds: Grounds) -> list[str]:
     claims: list[Claim] = []
     sides: list[Claim] = []
     for entry in steps.believe:
-        key, sharing = belief_key(entry)
+        key, sharing = split_key(entry.key)
         if sharing == MULTI_VALUED:
             lifecycle.declare_multi_valued(change, key)
         (sides if sharing == DISPUTED else claims).append(Claim(key, entry.text, metadata=entry.metadata))
@@ -138,7 +138,7 @@ def _apply(change: Change, steps: _Steps, grounds: Grounds) -> list[str]:
 
 
 def _plan_key(steps: _Steps, before: _Values, after: _Values, held: list[Belief]) -> None:
-    sharing = {belief_key(entry)[1] for entry in after.values()}
+    sharing = {split_key(entry.key)[1] for entry in after.values()}
     multi_valued = MULTI_VALUED in sharing or any(belief.multi_valued for belief in held)
     wanted = dict(after)
     if multi_valued:  # each value stands alone, so only those that differ are touched
@@ -162,7 +162,7 @@ def _values(version: Version) -> dict[str, dict[str, Entry]]:
     values: dict[str, dict[str, Entry]] = {}
     for entry in version.entries:
         if entry.text.strip() and not (version.erased and entry.text == TOMBSTONE):
-            values.setdefault(belief_key(entry)[0], {})[entry.text] = entry
+            values.setdefault(split_key(entry.key)[0], {})[entry.text] = entry
     return values
 
 

@@ -3,19 +3,13 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from memtrial_memory.beliefs.claims import SHARED_KEY
+from memtrial_memory.beliefs.claims import split_key
 from memtrial_memory.blocks import DISPUTED_MARK
 from memtrial_memory.entries import Entry, Version
 from memtrial_memory.hashing import content_hash
 from memtrial_memory.records import Belief, BeliefStatus
 
 MULTI_VALUED, DISPUTED = "#", "?"
-
-
-def belief_key(entry: Entry) -> tuple[str, str]:
-    """The key of the belief that an entry stands for, and how it shares that key: MULTI_VALUED, DISPUTED or not."""
-    shared = SHARED_KEY.fullmatch(entry.key)
-    return (shared[1], shared[2]) if shared else (entry.key, "")
 
 
 def version_of(beliefs: Iterable[Belief], layout: Sequence[Entry] = ()) -> Version:
@@ -41,7 +35,7 @@ def _laid_out(entries: dict[tuple[str, ...], Entry], layout: Sequence[Entry]) ->
 
 
 def _identity(entry: Entry) -> tuple[str, ...]:
-    key, sharing = belief_key(entry)
+    key, sharing = split_key(entry.key)
     return (key, sharing, entry.text) if sharing else (key,)
 
 

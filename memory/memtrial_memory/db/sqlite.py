@@ -112,5 +112,6 @@ class Sqlite(Database):
             connection = sqlite3.connect(self._path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
             connection.execute("PRAGMA foreign_keys = ON")
             connection.execute("PRAGMA cache_size = -32000")  # KiB at most: a large change then spills less
+            connection.execute("PRAGMA journal_size_limit = 67108864")  # the log shrinks again after a large change
             connection.execute("PRAGMA secure_delete = ON")  # erased text must leave the file's bytes
             return connection

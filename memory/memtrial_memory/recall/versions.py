@@ -3,8 +3,9 @@
 import threading
 from collections.abc import Mapping, Sequence
 
+from memtrial_memory.beliefs.claims import split_key
 from memtrial_memory.beliefs.reading import Reader
-from memtrial_memory.beliefs.snapshot import DISPUTED, belief_key
+from memtrial_memory.beliefs.snapshot import DISPUTED
 from memtrial_memory.blocks import render
 from memtrial_memory.db import Transaction
 from memtrial_memory.delivery import Selector
@@ -39,7 +40,7 @@ class VersionRecall:
         belief_ids = self._namespace.database.read(lambda tx: self._belief_ids(tx, entries))
         hits = Hits()
         for (ordinal, score), entry, belief_id in zip(scores.items(), entries, belief_ids, strict=True):
-            entry_id, disputed = f"{version.id}:{ordinal}", belief_key(entry)[1] == DISPUTED
+            entry_id, disputed = f"{version.id}:{ordinal}", split_key(entry.key)[1] == DISPUTED
             id = belief_id or entry_id
             hits.append(Hit(id, entry.key, entry.text, score, entry.metadata, disputed=disputed, entry_id=entry_id))
         hits.block, hits.version_id = "".join(render(version, scores)), version.id
@@ -63,7 +64,7 @@ class VersionRecall:
 
     def _belief_ids(self, tx: Transaction, entries: Sequence[Entry]) -> list[str | None]:
         """For each entry, the current belief that says the same, or else the last one that did."""
-        pairs = [(belief_key(entry)[0], entry.text) for entry in entries]
+        pairs = [(split_key(entry.key)[0], entry.text) for entry in entries]
         ids = find_text_ids(tx, self._namespace.id, [text for pair in pairs for text in pair])
         key_ids = [ids[key] for key, _ in pairs if key in ids]
         active = "SELECT key_text_id, text_id, id FROM beliefs WHERE status = 'active' AND key_text_id IN (...)"
