@@ -2,9 +2,10 @@
 
 import os
 import random
+import runpy
 import tempfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +17,8 @@ import click
 import memtrial
 from datasets import banking77
 from datasets.banking77 import Ticket
-from memtrial_memory import Version
+from memtrial.trials.blocks import Deliverer
+from memtrial_memory import Entry, Version
 from memtrial_memory.markdown import parse_markdown
 
 PLAIN_CALLS = 10
@@ -89,9 +91,7 @@ def edits(count: int, seed: int) -> None:
 @click.option("--seeds", default=5, show_default=True)
 def blame(seeds: int) -> None:
     """Three mislabelled examples hide among 100 correct additions."""
-    print(
-        "| Seed | Harmed cases | Explained | Calls | Mislabelled that harm | Named | Correct that harm | Named | Others named |"
-    )
+    print("| Seed | Harmed | Explained | Calls | Wrong that harm | Named | Right that harm | Named | Others named |")
     print("|---|---|---|---|---|---|---|---|---|")
     for seed in range(seeds):
         print("|", seed, "|", *(f"{figure} |" for figure in blame_once(seed)), flush=True)
@@ -105,7 +105,7 @@ def blame_once(seed: int) -> list[Any]:
         rng.shuffle(added)
         trial = memtrial.run(path, version_of(examples), version_of([*examples, *added]))
         found = memtrial.blame(trial)
-        culprits = culprits_of(path, trial, examples, added)
+        culprits = culprits_of(trial, examples, added)
     named = {change.entry for cause in found.causes for change in cause.changes}
     mislabelled = {ticket.entry for ticket in wrong}
     harmed = sum(case.verdict == "harmed" for case in trial.cases)
@@ -123,19 +123,23 @@ def blame_once(seed: int) -> list[Any]:
     ]
 
 
-def culprits_of(path: Path, trial: memtrial.Trial, examples: Sequence[Ticket], added: Sequence[Ticket]) -> set[str]:
+def culprits_of(trial: memtrial.Trial, examples: Sequence[Ticket], added: Sequence[Ticket]) -> set[str]:
     """The truth, by brute force: each addition that breaks a harmed case alone, or whose removal mends one."""
-    harmed = [case.case for case in trial.cases if case.verdict == "harmed"]
+    harmed = [case.item for case in trial.cases if case.verdict == "harmed"]
+    decide = runpy.run_path(str(banking77.AGENT))["decide"]
 
-    def differs(control: Sequence[Ticket], treatment: Sequence[Ticket]) -> bool:
-        arms = (version_of([*examples, *control]), version_of([*examples, *treatment]))
-        return "harmed" in changed(memtrial.run(path, *arms, cases=harmed, repetitions=1, confirm=False)).values()
+    def right_with(additions: Iterable[Ticket]) -> list[bool]:
+        deliverer = Deliverer(harmed[0].agent, Version.of(Entry("", each.entry) for each in (*examples, *additions)))
+        requests = (memtrial.Request(item.case, entries=deliverer.block(item.case).entries) for item in harmed)
+        return [
+            decide(request)["intent"] in item.key.expected["intent"]
+            for item, request in zip(harmed, requests, strict=True)
+        ]
 
-    rest = ([other for other in added if other is not ticket] for ticket in added)
     return {
         ticket.entry
-        for ticket, others in zip(added, rest, strict=True)
-        if differs([], [ticket]) or differs(others, added)
+        for ticket in added
+        if not all(right_with([ticket])) or any(right_with(other for other in added if other is not ticket))
     }
 
 

@@ -14,7 +14,7 @@ ROOT = Path(__file__).parents[1]
 
 @pytest.fixture(scope="module")
 def installed(tmp_path_factory):
-    """Runs memtrial from an unpacked wheel, built through the source distribution. Its dependencies are this Python's."""
+    """Runs memtrial from an unpacked wheel, built through the source distribution, with this Python's libraries."""
     folder = tmp_path_factory.mktemp("wheel")
     subprocess.run(
         [sys.executable, "-m", "build", "--no-isolation", "-o", folder, ROOT], check=True, capture_output=True

@@ -1,0 +1,116 @@
+"""One job in memtrial and in pydantic-evals: python benchmarks/overhead.py --peer PYTHON
+
+200 cases, two memories, five repetitions, 64 calls at a time, against a loopback model that answers in 100 ms.
+PYTHON is the interpreter of an environment with pydantic-evals and openai.
+"""
+
+import asyncio
+import json
+import os
+import tempfile
+import threading
+from pathlib import Path
+from statistics import median
+
+import click
+from aiohttp import web
+from measuring import MEMTRIAL, measure
+
+CASES, REPETITIONS, CONCURRENCY, LATENCY = 200, 5, 64, 0.1
+ANSWER = {"decision": "link", "linked_issue": "KI-7", "symptom_class": "latency", "severity": "low"}
+
+_SUITE = """
+cases = "cases.csv"
+[fields]
+decision = ["link", "new", "escalate"]
+linked_issue = { pattern = 'KI-\\d+', optional = true }
+symptom_class = ["crash", "latency", "billing"]
+severity = ["low", "medium", "high"]
+[agents.triage]
+type = "openai"
+model = "gpt-4o-mini"
+answer_key = "cases.csv"
+"""
+# Its quickest ordinary set-up: the OpenAI SDK directly, one client, no storage and no report.
+_PEER = f"""
+import asyncio, csv, json, pathlib
+import openai
+from pydantic_evals import Case, Dataset
+from pydantic_evals.evaluators import EqualsExpected
+
+async def main():
+    client = openai.AsyncOpenAI()
+    rows = csv.DictReader(open("cases.csv"))
+    cases = [Case(name=row.pop("id"), inputs=row.pop("ticket"), expected_output=row) for row in rows]
+    for arm in ("control.md", "treatment.md"):
+        system = dict(role="system", content=pathlib.Path(arm).read_text())
+        async def ask(ticket):
+            messages = [system, dict(role="user", content=ticket)]
+            answer = await client.chat.completions.create(model="gpt-4o-mini", messages=messages)
+            return json.loads(answer.choices[0].message.content)
+        dataset = Dataset(name=arm, cases=cases, evaluators=[EqualsExpected()])
+        report = await dataset.evaluate(ask, repeat={REPETITIONS}, max_concurrency={CONCURRENCY}, progress=False)
+        assert not report.failures
+
+asyncio.run(main())
+"""
+
+
+class Model:
+    def __init__(self) -> None:
+        self.calls = 0
+        loop = asyncio.new_event_loop()
+        app = web.Application()
+        app.router.add_post("/v1/chat/completions", self._complete)
+        runner = web.AppRunner(app, access_log=None)
+        loop.run_until_complete(runner.setup())
+        loop.run_until_complete(web.TCPSite(runner, "127.0.0.1", 0).start())
+        self.url = f"http://127.0.0.1:{runner.addresses[0][1]}/v1"
+        threading.Thread(target=loop.run_forever, daemon=True).start()
+
+    async def _complete(self, request: web.Request) -> web.Response:
+        self.calls += 1
+        read = len(await request.read()) // 4
+        await asyncio.sleep(LATENCY)
+        choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": json.dumps(ANSWER)}}
+        usage = {"prompt_tokens": read, "completion_tokens": 25, "total_tokens": read + 25}
+        return web.json_response({"id": "1", "created": 1, "model": "gpt-4o-mini", "choices": [choice], "usage": usage})
+
+
+def write_job(folder: Path) -> None:
+    ticket = "Since the update the export page hangs and then logs me out. " * 5
+    rows = "".join(f"T{number},Ticket {number}. {ticket},{','.join(ANSWER.values())}\n" for number in range(CASES))
+    notes = "".join(
+        f"- Known issue {number}: exports over 10 MB time out on the old cluster.\n" for number in range(15)
+    )
+    (folder / "cases.csv").write_text(f"id,ticket,{','.join(ANSWER)}\n{rows}")
+    (folder / "control.md").write_text(notes)
+    (folder / "treatment.md").write_text(notes + "- Link an export that hangs.\n")
+    (folder / "memtrial.toml").write_text(_SUITE)
+
+
+@click.command()
+@click.option("--peer", required=True, type=click.Path(exists=True, dir_okay=False), metavar="PYTHON")
+@click.option("--rounds", default=3, show_default=True)
+def main(peer: str, rounds: int) -> None:
+    model, calls = Model(), CASES * 2 * REPETITIONS
+    os.environ.update(OPENAI_BASE_URL=model.url, OPENAI_API_KEY="none", LOGFIRE_SEND_TO_LOGFIRE="false")
+    ours = f"run --control control.md --treatment treatment.md --json r.json --html r.html --concurrency {CONCURRENCY}"
+    commands = {"memtrial": [MEMTRIAL, *ours.split()], "pydantic-evals": [str(Path(peer).absolute()), "-c", _PEER]}
+    print(f"The ideal is {-(-calls // CONCURRENCY) * LATENCY:.1f} s. Medians of {rounds}.\n")
+    print("| Tool | Wall | CPU | Peak memory |\n|---|---|---|---|")
+    for name, command in commands.items():
+        results = []
+        for _ in range(rounds):
+            with tempfile.TemporaryDirectory() as folder:
+                write_job(Path(folder))
+                model.calls = 0
+                results.append(measure(*command, cwd=Path(folder)))
+                if results[-1].exit_code or model.calls != calls:
+                    raise click.ClickException(f"{name} exited {results[-1].exit_code} after {model.calls} calls.")
+        _, wall, cpu, megabytes = map(median, zip(*results, strict=True))
+        print(f"| {name} | {wall:.2f} s | {cpu:.2f} s | {megabytes:.0f} MB |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
