@@ -36,10 +36,13 @@ def recall(url: str, own_server: bool) -> None:
                 continue
             loading = seconds(partial(_load, memory, claims[held:size], own_server))
             first = seconds(partial(memory.recall, queries[0]))
+            started = time.process_time()
             times = sorted([seconds(partial(memory.recall, query)) * 1000 for query in queries][50:])
+            processor = (time.process_time() - started) / len(queries) * 1000
             health = memory.health()
             print(
                 f"  recall at {size:,}: median {statistics.median(times):.1f} ms, 95th percentile {times[189]:.1f} ms, "
+                f"{processor:.1f} ms of this process's time, "
                 f"first {first:.2f} s; index used: {health.index_used}; loaded in {loading:.0f} s ({load_note()})",
                 flush=True,
             )

@@ -1,6 +1,7 @@
 """Many processes revise one key at once, perhaps while the database is killed. Then every row is checked."""
 
 import argparse
+import logging
 import multiprocessing
 import time
 import uuid
@@ -83,6 +84,7 @@ def _share(ready: object, done: object) -> None:
 
 
 def _write(url: str, namespace: str, writer: int, each: int) -> tuple[dict[str, str], int]:
+    logging.getLogger("psycopg").setLevel(logging.ERROR)  # it warns of every try while the server is down
     ids = {}
     with Memory.open(url, namespace=namespace) as memory:
         _shared["ready"].wait(120)

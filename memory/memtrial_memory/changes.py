@@ -142,6 +142,7 @@ def read_head(tx: Transaction, namespace_id: str) -> Head:
 
 
 def lock_head(tx: Transaction, namespace_id: str) -> Head:
+    tx.queue_for(namespace_id)
     while not (row := tx.row(_HEAD + tx.for_update, namespace_id)):
         if not tx.row("SELECT 1 FROM namespaces WHERE id = ?", namespace_id):
             raise ConflictError("This namespace has been erased or replaced since it was opened. Open it again.")

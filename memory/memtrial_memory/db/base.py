@@ -46,6 +46,9 @@ class Transaction(ABC):
         """The time on the database's machine, on which all its clients agree."""
         return now_micros()
 
+    def queue_for(self, name: str) -> None:  # noqa: B027
+        """Wait in line ahead of locking a row that many writers want, where that is cheaper than waiting on the row."""
+
     def rows_in(self, sql: str, *params: object, among: Sequence[object]) -> Iterator[Row]:
         """Run a query whose last placeholder is `IN (...)`, for any number of values."""
         for statement, values in self._spread(sql, among):

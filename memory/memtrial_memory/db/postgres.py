@@ -58,7 +58,11 @@ class PostgresTransaction(Transaction):
 
 
 class _BulkTransaction(PostgresTransaction):
-    """PostgreSQL's own fast ways with many rows."""
+    """PostgreSQL's own fast ways with many rows and many writers."""
+
+    def queue_for(self, name: str) -> None:
+        # A commit wakes every writer that waits on its row, but only the next in line for an advisory lock.
+        self.rows("SELECT pg_advisory_xact_lock(hashtextextended(?, 0))", name)
 
     def insert(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[object]], ending: str = "") -> int:
         if ending or len(rows) < _WORTH_COPYING:
