@@ -116,6 +116,7 @@ def test_the_workflow_fails_a_harmful_edit_and_keeps_the_store(repository, tmp_p
     commit(repository)
     code, summary, _ = run_job(repository, tmp_path / "runner")
     assert code == 1 and "Do not ship: this edit harms triage on 1 case." in summary
+    assert "is harmed by this change:\n  - Added: `EDITED.`" in summary
     (repository / MEMORY).write_text("- A plain note.\n- Mended.\n")
     commit(repository)
     code, summary, report = run_job(repository, tmp_path / "runner")

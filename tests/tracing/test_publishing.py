@@ -128,7 +128,8 @@ def test_each_destination_gets_its_own_secrets_alone(tmp_path, collector, monkey
         (lambda request: (200, b"20.26.1") if "version" in request.path else None, "no answer in time"),
         (lambda request: (200, b"<html>Welcome</html>"), "is not Phoenix"),
         (lambda request: (302, b""), "It redirects"),
-        (lambda request: (200, b"20.26.1" if "version" in request.path else b"<html>"), "cannot take the trial"),
+        (lambda request: (200, b"20.26.1" if "version" in request.path else b"<html>"), "with JSON"),
+        (lambda request: (200, b"8.1.0"), "Upgrade it"),
     ],
 )
 def test_a_failing_phoenix_changes_nothing_and_says_how_to_go_on(tmp_path, monkeypatch, capsys, respond, why):

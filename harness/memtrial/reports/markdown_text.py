@@ -7,7 +7,8 @@ from memtrial_memory.errors import excerpt
 _UNSEEN = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _WORD = re.compile(r"(\(?)`([^`]+)`([.,;:)]*)(?= |$)|\S+")
 _PLAIN = re.compile(r"""(?:[^\W_]|(?<=[^\W_])_(?=[^\W_])|[-.,;:'"()%/?=+…])+""")
-_ACTIVE = re.compile(r"(?i)://|www\.|\w\.[a-z]{2}|:[\w+-]+:|gh-\d|^\d+[.)]$|^[-+]+$")
+_ACTIVE = re.compile(r"(?i)://|www\.|\w\.[a-z]{2}|:[\w+-]+:|gh-\d")
+_STARTS_A_LIST = re.compile(r"\d+[.)]|[-+]+")
 
 
 def code(text: str, limit: int = 80) -> str:
@@ -24,7 +25,8 @@ def prose(text: str, limit: int = 400) -> str:
     def shown(word: re.Match[str]) -> str:
         if word[2]:
             return f"{word[1]}{code(word[2], limit)}{word[3]}"
-        return word[0] if _PLAIN.fullmatch(word[0]) and not _ACTIVE.search(word[0]) else code(word[0], limit)
+        active = _ACTIVE.search(word[0]) or (word.start() == 0 and _STARTS_A_LIST.fullmatch(word[0]))
+        return word[0] if _PLAIN.fullmatch(word[0]) and not active else code(word[0], limit)
 
     return _WORD.sub(shown, _line(text, limit))
 

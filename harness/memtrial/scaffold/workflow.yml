@@ -50,7 +50,7 @@ jobs:
           reports="$RUNNER_TEMP/memtrial-reports"
           treatment="./$MEMORY"
           [ -e "$treatment" ] || treatment=none # the pull request deletes it
-          exec memtrial run "./$SUITE" --control "git:HEAD^1:$MEMORY" --treatment "$treatment" \
+          exec memtrial run "./$SUITE" --control "git:HEAD^1:$MEMORY" --treatment "$treatment" --blame \
             --db "$RUNNER_TEMP/memtrial-store/memtrial.db" --markdown "$GITHUB_STEP_SUMMARY" \
             --html "$reports/report.html" --json "$reports/report.json" --junit "$reports/junit.xml"
 

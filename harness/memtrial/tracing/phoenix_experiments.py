@@ -7,19 +7,16 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import count
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import urlencode
-
-import httpx
-from phoenix.client import Client
 
 from memtrial.reports.numbers import plural
 from memtrial.reports.sentences import REASONS, expected
-from memtrial.tracing.connection import Connection
+from memtrial.tracing.connection import AlreadyHeldError, Connection, Json
 from memtrial.tracing.grades import Evaluation, grade
 from memtrial.tracing.sending import PublishError
 from memtrial.trials.runs import Run
-from memtrial.trials.trial import CaseResult, Trial
+from memtrial.trials.trial import Trial
 from memtrial.verdicts.words import ARMS, Arm
 from memtrial_agents.secrets import redactor
 from memtrial_memory.clock import from_micros
@@ -29,8 +26,6 @@ from memtrial_memory.namespace import storable
 _WRITERS = 4
 _SENDINGS = 3
 _MARK = "memtrial_experiment"
-
-Json = Mapping[str, Any]
 
 
 @dataclass
@@ -56,7 +51,7 @@ class _Gap(NamedTuple):
 
 class ExperimentPublisher:
     def __init__(self, connection: Connection, trial: Trial, agent: str, advance: Callable[[int], None]) -> None:
-        self._connection, self._client = connection, Client(http_client=connection)
+        self._connection = connection
         self._trial, self._agent, self._advance = trial, agent, advance
         self._cases = [case for case in trial.cases if case.agent == agent]
         self._redact = redactor()
@@ -65,33 +60,43 @@ class ExperimentPublisher:
 
     def publish(self) -> str:
         """Returns the address of the comparison."""
-        datasets = self._get("v1/datasets", name=self._name)
-        existing = self._client.experiments.list(dataset_id=datasets[0]["id"]) if datasets else []
+        api = self._connection
+        datasets = list(api.pages("v1/datasets", name=self._name))
+        existing = list(api.pages(f"v1/datasets/{datasets[0]['id']}/experiments")) if datasets else []
         own = {arm: [each for each in existing if each["metadata"].get(_MARK) == self._mark(arm)] for arm in ARMS}
         # Uploading an old trial's cases again would make them the dataset's newest version.
-        if earlier := next((each for arm in ARMS for each in own[arm]), None):
-            dataset = self._client.datasets.get_dataset(
-                dataset=earlier["dataset_id"], version_id=earlier["dataset_version_id"]
-            )
-        else:
-            about = "Cases and their answer key. memtrial adds a version when they change."
-            examples = [self._example(case) for case in self._cases]
-            dataset = self._client.datasets.create_dataset(
-                name=self._name, examples=examples, dataset_description=about
-            )
-        nodes = {example["id"]: example["node_id"] for example in dataset.examples}
+        earlier = next((each for arm in ARMS for each in own[arm]), None)
+        dataset, version = (earlier["dataset_id"], earlier["dataset_version_id"]) if earlier else self._upload()
+        examples = api.get(f"v1/datasets/{dataset}/examples", version_id=version)["data"]["examples"]
+        nodes = {example["id"]: example["node_id"] for example in examples}
         chosen = []
         for arm in ARMS:
-            experiment, held = self._continued(arm, own[arm]) or (self._create(arm, dataset, len(own[arm])), {})
+            continued = self._continued(arm, own[arm])
+            experiment, held = continued or (self._create(arm, dataset, version, len(own[arm])), {})
             self._fill(experiment, arm, nodes, held)
             chosen.append(("experimentId", experiment))
-        return f"{self._connection.address}/datasets/{dataset.id}/compare?{urlencode(chosen)}"
+        return f"{api.address}/datasets/{dataset}/compare?{urlencode(chosen)}"
+
+    def _upload(self) -> tuple[str, str]:
+        """The ids of the dataset and its version. Unchanged cases make no new version."""
+        clean, keys = self._clean, [case.item.key for case in self._cases]
+        body = {
+            "action": "update",
+            "name": self._name,
+            "description": "Cases and their answer key. memtrial adds a version when they change.",
+            "example_ids": [clean(case.case) for case in self._cases],
+            "inputs": [{clean(name): clean(text) for name, text in case.item.case.items()} for case in self._cases],
+            "outputs": [{name: clean(expected(case, name)) for name in case.item.key.expected} for case in self._cases],
+            "metadata": [{"role": key.role, "split": key.split, "note": clean(key.note)} for key in keys],
+        }
+        uploaded = self._connection.post("v1/datasets/upload", body, sync=True)
+        return uploaded["dataset_id"], uploaded["version_id"]
 
     def _mark(self, arm: Arm) -> str:
         # Two stores can give the same id to trials with different runs.
         return content_hash(self._trial.id, self._trial.head.created_at, self._agent, arm)
 
-    def _continued(self, arm: Arm, candidates: list[Any]) -> tuple[str, dict[str, _Held]] | None:
+    def _continued(self, arm: Arm, candidates: list[Json]) -> tuple[str, dict[str, _Held]] | None:
         """Phoenix replaces only failed runs. A resumed trial that has dropped others needs a new experiment."""
         ids = {run.called.id for case in self._cases for run in case.runs if run.call.arm is arm}
         for experiment in sorted(candidates, key=lambda each: each["created_at"]):
@@ -100,18 +105,19 @@ class ExperimentPublisher:
                 return experiment["id"], held
         return None
 
-    def _create(self, arm: Arm, dataset: Any, earlier: int) -> str:
+    def _create(self, arm: Arm, dataset: str, version: str, earlier: int) -> str:
         trial, invocation = self._trial, self._trial.head.invocation
         label = self._clean(invocation.control_label if arm is Arm.CONTROL else invocation.treatment_label)
         facts = {"trial": trial.id, "arm": arm.value, "memory": label, "version": getattr(trial, arm)}
-        return self._client.experiments.create(
-            dataset_id=dataset.id,
-            dataset_version_id=dataset.version_id,
-            experiment_name=f"{arm} {trial.id}" + (f" ({earlier + 1})" if earlier else ""),
-            experiment_description=f"With the memory {label}",
-            experiment_metadata={**facts, _MARK: self._mark(arm)},
-            repetitions=max(1, *(sum(run.call.arm is arm for run in case.runs) for case in self._cases)),
-        )["id"]
+        body = {
+            "version_id": version,
+            "name": f"{arm} {trial.id}" + (f" ({earlier + 1})" if earlier else ""),
+            "description": f"With the memory {label}",
+            "metadata": {**facts, _MARK: self._mark(arm)},
+            "repetitions": max(1, *(sum(run.call.arm is arm for run in case.runs) for case in self._cases)),
+        }
+        # Sent twice, this request alone would make a duplicate.
+        return str(self._connection.post(f"v1/datasets/{dataset}/experiments", body, once=True)["id"])
 
     def _fill(self, experiment: str, arm: Arm, nodes: Mapping[str, str], held: Mapping[str, _Held]) -> None:
         gaps = list(self._gaps(arm, nodes, held))
@@ -135,9 +141,9 @@ class ExperimentPublisher:
         """By trace id. One route gives the runs' ids, and another their evaluations."""
         held = {
             run["trace_id"]: _Held(run["id"], run["dataset_example_id"], run["repetition_number"], bool(run["error"]))
-            for run in self._get(f"v1/experiments/{experiment}/runs")
+            for run in self._connection.pages(f"v1/experiments/{experiment}/runs")
         }
-        for run in self._connection.get(f"v1/experiments/{experiment}/json").raise_for_status().json() if held else ():
+        for run in self._connection.get(f"v1/experiments/{experiment}/json") if held else ():
             if found := held.get(run["trace_id"]):
                 found.labels = {evaluation["name"]: evaluation["label"] for evaluation in run["annotations"]}
         return held
@@ -159,47 +165,26 @@ class ExperimentPublisher:
                     yield _Gap(run, nodes[self._clean(case.case)], repetition, found, lacking)
 
     def _send(self, experiment: str, gap: _Gap) -> None:
-        try:
-            run_id = gap.held.id if gap.held else self._log_run(experiment, gap)
-        except httpx.HTTPStatusError as error:
-            if error.response.status_code == httpx.codes.CONFLICT:
-                return  # it arrived after all, or another process sent it: the next reading tells
-            raise
-        for name, label, score, explanation in gap.evaluations:
-            self._client.experiments.log_evaluation(
-                experiment_run_id=run_id,
-                name=name,
-                label=label,
-                score=score,
-                explanation=self._clean(explanation) or None,
-            )
-
-    def _log_run(self, experiment: str, gap: _Gap) -> str:
         called = gap.run.called
+        start, end = (from_micros(called.started_at + round(after * 1e6)).isoformat() for after in (0, called.seconds))
         answered = called.status == "answered"
-        return self._client.experiments.log_run(
-            experiment_id=experiment,
-            dataset_example_id=gap.example,
-            repetition_number=gap.repetition,
-            output=self._clean("\n".join(filter(None, (called.text, called.tool_calls)))) if answered else None,
-            error=None if answered else self._clean(f"{called.status.capitalize()}: {called.text}"),
-            start_time=from_micros(called.started_at),
-            end_time=from_micros(called.started_at + round(called.seconds * 1e6)),
-            trace_id=called.id,
-        )["id"]
-
-    def _example(self, case: CaseResult) -> Json:
-        key = case.item.key
-        return {
-            "id": self._clean(case.case),
-            "input": {self._clean(column): self._clean(text) for column, text in case.item.case.items()},
-            "output": {name: self._clean(expected(case, name)) for name in key.expected},
-            "metadata": {"role": key.role, "split": key.split, "note": self._clean(key.note)},
+        run = {
+            "dataset_example_id": gap.example,
+            "repetition_number": gap.repetition,
+            "output": self._clean("\n".join(filter(None, (called.text, called.tool_calls)))) if answered else None,
+            "error": None if answered else self._clean(f"{called.status.capitalize()}: {called.text}"),
+            "start_time": start,
+            "end_time": end,
+            "trace_id": called.id,
         }
-
-    def _get(self, path: str, **query: str) -> list[Json]:
-        data: list[Json] = self._connection.get(path, params=query).raise_for_status().json()["data"]
-        return data
+        try:
+            run_id = gap.held.id if gap.held else self._connection.post(f"v1/experiments/{experiment}/runs", run)["id"]
+        except AlreadyHeldError:
+            return  # it arrived after all, or another process sent it: the next reading tells
+        for name, label, score, explanation in gap.evaluations:
+            result = {"label": label, "score": score, "explanation": self._clean(explanation) or None}
+            evaluation = {"experiment_run_id": run_id, "name": name, "annotator_kind": "CODE", "result": result}
+            self._connection.post("v1/experiment_evaluations", {**evaluation, "start_time": end, "end_time": end})
 
     def _clean(self, text: str) -> str:
         return storable(self._redact(text))

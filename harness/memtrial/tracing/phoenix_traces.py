@@ -3,7 +3,6 @@
 import time
 
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
-from phoenix.client import Client
 
 from memtrial.reports.numbers import plural
 from memtrial.runner.progress import Report
@@ -21,7 +20,7 @@ _SEARCH_AFTER_SECONDS = 2
 
 class TracePublisher:
     def __init__(self, connection: Connection, trial: Trial, project: str) -> None:
-        self._connection, self._client = connection, Client(http_client=connection)
+        self._connection = connection
         self._project = project
         self._maker = SpanMaker(trial, project)
         self._traces = traces_of(trial)
@@ -43,7 +42,7 @@ class TracePublisher:
         for _ in range(_SENDINGS):
             for _, spans in self._maker.batches(traces):
                 content, headers = encode_spans(spans).SerializeToString(), {"Content-Type": "application/x-protobuf"}
-                self._connection.post("v1/traces", content=content, headers=headers).raise_for_status()
+                self._connection.request("POST", "v1/traces", content=content, headers=headers)
             if not (traces := self._await(traces)):
                 return
         raise PublishError(
@@ -57,7 +56,7 @@ class TracePublisher:
         while traces:
             time.sleep(_POLL_SECONDS)
             idle = time.monotonic() - last_arrival
-            stalled = idle > self._connection.patience / _SENDINGS
+            stalled = idle > self._connection.timeout / _SENDINGS
             before, traces = traces, self._absent(traces, everywhere=stalled or idle > _SEARCH_AFTER_SECONDS)
             if len(traces) < len(before):
                 last_arrival = time.monotonic()
@@ -69,7 +68,7 @@ class TracePublisher:
         """A trace stays in the project that first saw it: another suite's, or that of an agent with its own spans."""
         projects = sorted(self._holders)
         if everywhere or not projects:
-            listed = sorted(self._client.projects.list(), key=lambda project: project["name"] != self._project)
+            listed = sorted(self._connection.pages("v1/projects"), key=lambda project: project["name"] != self._project)
             projects = [project["id"] for project in listed if everywhere or project["name"] == self._project]
         for project in projects:
             stored = self._stored_spans(project, traces)
@@ -81,6 +80,6 @@ class TracePublisher:
         stored: set[str] = set()
         for start in range(0, len(traces), _TRACES_A_QUERY):
             ids = [span for trace in traces[start : start + _TRACES_A_QUERY] for span in trace.span_ids.values()]
-            spans = self._client.spans.get_spans(project_identifier=project, span_ids=ids, limit=len(ids))
+            spans = self._connection.pages(f"v1/projects/{project}/spans", span_id=ids)
             stored.update(span["context"]["span_id"] for span in spans)
         return stored

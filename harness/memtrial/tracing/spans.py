@@ -82,6 +82,8 @@ class SpanMaker:
         called = trace.run.called
         start = called.started_at * 1000
         end = start if kind == "RETRIEVER" else start + round(called.seconds * 1e9)  # memory is chosen before a call
+        if kind == "LLM":
+            start = min(start + 1000, end)  # viewers sort by start, and this came second
         failed = called.status != "answered" and kind != "RETRIEVER"
         attributes = {
             key: self._clean(value) if isinstance(value, str) else value
