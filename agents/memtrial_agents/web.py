@@ -59,8 +59,7 @@ class Endpoint:
         self._url = url
         self._host = parts.netloc.rpartition("@")[2]
         self._headers = {"Content-Type": "application/json", **headers}
-        direct = is_loopback(url) or proxy_bypass(parts.hostname)
-        self._proxy = None if direct else getproxies_environment().get(parts.scheme)
+        self._proxy = proxy_for(url)
         self._client: aiohttp.ClientSession | None = None
 
     async def post(self, body: object, traceparent: str = "") -> Response:
@@ -78,7 +77,7 @@ class Endpoint:
                 self._url, data=json.dumps(body).encode(), headers=headers, allow_redirects=False, proxy=self._proxy
             ) as answer:
                 response = Response(answer.status, await _read(answer))
-                retry_after = _seconds_to_wait(answer.headers.get("Retry-After"))
+                retry_after = seconds_to_wait(answer.headers.get("Retry-After"))
         except aiohttp.ClientSSLError as error:
             raise Refused(f"No secure connection to {self._host}: {error}") from None
         except (aiohttp.ClientError, OSError) as error:
@@ -89,6 +88,11 @@ class Endpoint:
     async def close(self) -> None:
         if self._client:
             await self._client.close()
+
+
+def proxy_for(url: str) -> str | None:
+    parts = urlsplit(url)
+    return None if is_loopback(url) or proxy_bypass(parts.netloc) else getproxies_environment().get(parts.scheme)
 
 
 def is_loopback(url: str) -> bool:
@@ -123,7 +127,7 @@ def _raise_for_status(response: Response, retry_after: float | None) -> None:
         raise Unavailable(response.summary, retry_after=retry_after, throttled=status == 429)
 
 
-def _seconds_to_wait(header: str | None) -> float | None:
+def seconds_to_wait(header: str | None) -> float | None:
     """Retry-After is a number of seconds or a date."""
     if not header:
         return None

@@ -39,6 +39,8 @@ from support.suites import Project
         ),
         ("memtrial.toml", "[fields]", '[memory]\nquery = ["txt"]\n[fields]', "memory.query: "),
         ("memtrial.toml", '["link", "new"]', "{ pattern = '(' }", "fields.decision: its pattern is not a regular"),
+        ("memtrial.toml", '"desk"', "“desk”", "curly quotes"),
+        ("memtrial.toml", "name =", "name\u00a0=", "no-break"),
         ("memtrial.toml", "[fields]", "[fields", "is not valid TOML"),
         ("memtrial.toml", ":decide", ":decid", 'has no function "decid". Did you mean "decide"'),
         ("agent.py", "import json", "import no_such_module, json", "ModuleNotFoundError"),

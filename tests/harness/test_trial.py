@@ -2,12 +2,13 @@
 
 import asyncio
 import json
+import subprocess
 
 import pytest
 
 import memtrial
 from support.model_server import ModelServer
-from support.suites import Project, model_agent, verdicts
+from support.suites import Project, memtrial_command, model_agent, verdicts
 
 HARMS_C1 = 'return WRONG if edited and case == "C1" else RIGHT'
 
@@ -29,6 +30,13 @@ def test_a_harmful_edit_fails_the_gate_on_every_database(tmp_path, db_url):
         "treatment": {"passed": 0, "runs": 9},
     }.items()  # fmt: skip
     assert json.loads(memtrial.load(db=db_url).to_json()) == report
+
+
+def test_a_closed_pipe_costs_neither_the_report_nor_the_exit_code(tmp_path):
+    command = memtrial_command("run", *Project(tmp_path).ARMS, "--json", "out.json")
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE) as process:
+        process.stdout.close()
+    assert (process.returncode, json.loads((tmp_path / "out.json").read_text())["gate"]) == (0, "pass")
 
 
 def test_23_cases_without_confirmation_make_230_calls(tmp_path):

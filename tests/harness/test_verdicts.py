@@ -10,6 +10,7 @@ from memtrial.runner.seeds import seed_for
 from memtrial.verdicts.case import Outcome, Rules, Subject
 from memtrial.verdicts.decide import decide_case, decide_gate
 from memtrial.verdicts.evidence import Evidence, wealth
+from memtrial.verdicts.power import chance_to_find
 from memtrial.verdicts.schedule import Schedule
 from memtrial.verdicts.sign_flip import sign_flip_p
 from memtrial.verdicts.words import Phase, Status
@@ -165,6 +166,17 @@ def test_the_sign_flip_test_is_exact(drops):
 
 def test_the_sign_flip_test_holds_for_many_cases():
     assert sign_flip_p([1] * 5100 + [-1] * 4900) == pytest.approx(0.0233, abs=0.0005)
+
+
+@pytest.mark.parametrize("quick", [False, True])
+def test_the_chance_that_reports_give_is_the_chance_that_the_schedule_has(quick):
+    draw = random.Random(0).random
+
+    def outcome(call):
+        return PASS if draw() < (0.99 if call.arm == "control" else 0.5) else FAIL
+
+    found = sum(Played([GUARD], outcome, quick=quick).gate == "fail" for _ in range(1500)) / 1500
+    assert chance_to_find(0.5, Rules(quick=quick), 25) == pytest.approx(found, abs=0.04)
 
 
 def test_seeds_never_repeat_and_their_low_bit_does_not_tell_the_arm():

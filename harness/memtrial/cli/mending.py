@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from memtrial.causes.findings import Blame
-from memtrial.cli.output import print_table, printable, say
+from memtrial.cli.output import echo, print_table, printable, say
 from memtrial.cli.summary import print_trial
 from memtrial.files.text import display_name
 from memtrial.files.writing import write_atomic
@@ -95,4 +95,4 @@ def _print_changes(changes: Iterable[Change]) -> None:
         words = (
             click.style(marks[kind][0].format(printable(text)), fg=marks[kind][1]) for kind, text in change.words()
         )
-        click.echo("  " + "".join(words))
+        echo("  " + "".join(words))

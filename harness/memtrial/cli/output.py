@@ -1,6 +1,8 @@
 """Printing users' text so that it stays text."""
 
+import os
 import re
+import sys
 from collections.abc import Iterable, Sequence
 
 import click
@@ -14,7 +16,15 @@ def printable(text: str) -> str:
 
 
 def say(text: str = "", *, colour: str | None = None, bold: bool = False, err: bool = False) -> None:
-    click.secho(printable(text), fg=colour, bold=bold or None, err=err)
+    echo(click.style(printable(text), fg=colour, bold=bold or None), err=err)
+
+
+def echo(styled: str, *, err: bool = False) -> None:
+    """A reader that has gone, as `head` does, must cost neither the reports nor the exit code."""
+    try:
+        click.echo(styled, err=err)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), (sys.stderr if err else sys.stdout).fileno())
 
 
 def warn(text: str) -> None:
@@ -35,4 +45,6 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
     console = Console()
     if not console.is_terminal:
         console.width = 160  # a log has no edge to wrap at
-    console.print(table)
+    with console.capture() as drawn:
+        console.print(table)
+    echo("\n".join(line.rstrip() for line in drawn.get().splitlines()))

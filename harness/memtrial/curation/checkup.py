@@ -5,10 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from memtrial.curation.unfinished import load_unfinished
 from memtrial.lint import lint
 from memtrial.sources import LoadedMemory
-from memtrial.suite import Suite, load_suite
+from memtrial.suite import Suite, load_suite, read_suite
 from memtrial.suite.problems import Problems
 from memtrial_memory import InputError, Version
 
@@ -29,7 +28,7 @@ def check_up(path: Path, control: str, treatment: str, load: Callable[[str], Loa
         suite = load_suite(path)
     if suite is None:
         with suppress(InputError):
-            suite = load_unfinished(path, Problems())
+            suite = read_suite(path, Problems(), Problems())
     versions = []
     for spec in (control, treatment):
         with problems.gathering():

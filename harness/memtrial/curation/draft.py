@@ -7,13 +7,12 @@ from pathlib import Path
 
 from memtrial.curation.log import Log, content_columns, contents, require_column
 from memtrial.curation.output import Written, require_output, write_rows
-from memtrial.curation.unfinished import load_unfinished
 from memtrial.files.tables import Row
 from memtrial.grading.fields import Field, fold
 from memtrial.grading.grade import Answer, Invalid, read_answer
 from memtrial.grading.values import NotAValueError, Value
 from memtrial.reports.numbers import listed
-from memtrial.suite import Suite
+from memtrial.suite import Suite, read_suite
 from memtrial.suite.ids import IdMatcher
 from memtrial.suite.key_cells import UNGRADED, KeyColumn, as_cell
 from memtrial.suite.problems import Problems
@@ -40,7 +39,7 @@ class Draft:
     ) -> "Draft":
         """With `missing`, only the cases that the agent's key lacks."""
         problems = Problems()
-        suite = load_unfinished(path, problems)
+        suite = read_suite(path, problems, Problems())
         problems.raise_errors()
         settings = suite.settings
         if agent is None and len(settings.agents) > 1:

@@ -7,7 +7,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote_plus, urlsplit
-from urllib.request import getproxies_environment, proxy_bypass
 
 import aiohttp
 
@@ -15,7 +14,7 @@ from memtrial.files import limits
 from memtrial.files.json_text import parse_json
 from memtrial.files.text import decode, require_size
 from memtrial_agents import secrets
-from memtrial_agents.web import is_loopback
+from memtrial_agents.web import is_loopback, proxy_for, seconds_to_wait
 from memtrial_memory.errors import InputError, MemtrialError, excerpt
 
 _ATTEMPTS = 5
@@ -111,11 +110,11 @@ class TicketApi:
             try:
                 # A redirect is not followed, since it would take the token to an address that nobody named.
                 async with self._client.request(
-                    method, url, headers=headers, data=form, allow_redirects=False, proxy=_proxy(url)
+                    method, url, headers=headers, data=form, allow_redirects=False, proxy=proxy_for(url)
                 ) as answer:
                     link = answer.links.get("next")
                     reply = _Reply(answer.status, await _text(answer, url), str(link["url"]) if link else None)
-                    asked = answer.headers.get("Retry-After", "")
+                    asked = seconds_to_wait(answer.headers.get("Retry-After"))
             except aiohttp.ClientSSLError as error:
                 raise InputError(f"No secure connection to {shown(url)}: {error}") from None
             except (aiohttp.ClientError, OSError) as error:
@@ -125,7 +124,7 @@ class TicketApi:
                 if reply.status not in (408, 429) and reply.status < 500:
                     return reply
                 failure = self._failure(url, reply)
-                wait = float(asked) if asked.isdecimal() else wait
+                wait = wait if asked is None else asked
             if attempt == _ATTEMPTS or wait > _LONGEST_WAIT:
                 break
             await asyncio.sleep(wait)
@@ -156,11 +155,6 @@ def require_address(url: str, carries_secret: bool = False) -> None:
         raise InputError(f"{shown(url)} has a password in it. Pass it with --header, as env:NAME or ssm:/path.")
     if carries_secret and parts.scheme == "http" and not is_loopback(url):
         raise InputError(f"{shown(url)} would get the credentials unencrypted. Use https://.")
-
-
-def _proxy(url: str) -> str | None:
-    parts = urlsplit(url)
-    return None if is_loopback(url) or proxy_bypass(parts.netloc) else getproxies_environment().get(parts.scheme)
 
 
 def _require_reference(value: str, what: str) -> None:

@@ -1,7 +1,7 @@
 """A suite: a memtrial.toml with its cases, agents and answer keys, read and checked."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from memtrial.suite.file import read_settings
 from memtrial.suite.keys import AnswerKey, key_columns, read_key
 from memtrial.suite.problems import Problems
 
-__all__ = ["Suite", "load_suite", "suite_file"]
+__all__ = ["Suite", "load_suite", "read_suite", "suite_file"]
 
 
 @dataclass(frozen=True)
@@ -36,9 +36,19 @@ def suite_file(path: str | os.PathLike[str]) -> Path:
 
 def load_suite(path: str | os.PathLike[str]) -> Suite:
     """Raises a SuiteError that lists everything that is wrong."""
+    problems = Problems()
+    suite = None
+    with problems.gathering():
+        suite = read_suite(path, problems, problems)
+    problems.raise_errors()
+    assert suite is not None
+    return suite
+
+
+def read_suite(path: str | os.PathLike[str], problems: Problems, key_problems: Problems) -> Suite:
+    """As far as it can be read: the keys, rows and agents that have errors are left out, and go to `key_problems`."""
     file = suite_file(path)
     settings = read_settings(file)
-    problems = Problems()
     expect = [settings.columns.get(name, name) for name in (settings.id_column, "id", *settings.fields)]
 
     @cache
@@ -49,29 +59,25 @@ def load_suite(path: str | os.PathLike[str]) -> Suite:
     key_tables: dict[str, Table] = {}
     for name, agent in settings.agents.items():
         key_file = (file.parent / agent.answer_key).resolve()
-        with problems.gathering():
+        with key_problems.gathering():
             key_tables[name] = table_at(key_file, agent.sheet or (settings.sheet if key_file == cases_file else None))
-    cases = None
-    with problems.gathering():
-        table = table_at(cases_file, settings.sheet)
-        shared = any(key_table == table for key_table in key_tables.values())
-        cases = read_cases(table, settings, key_columns(table, settings).values() if shared else (), problems)
-        if settings.date_column:
+    table = table_at(cases_file, settings.sheet)
+    key_tables = {name: table if own == table else own for name, own in key_tables.items()}
+    shared = any(own is table for own in key_tables.values())
+    cases = read_cases(table, settings, key_columns(table, settings).values() if shared else (), problems)
+    if settings.date_column:
+        with problems.gathering():
             cases.column(settings.date_column, "date_column")
 
     agents: dict[str, Agent] = {}
     keys: dict[str, AnswerKey] = {}
-    for name, key_table in key_tables.items() if cases else ():
-        with problems.gathering():
-            assert cases is not None
-            keys[name] = read_key(key_table, settings, cases, problems)
+    for name, key_table in key_tables.items():
+        with key_problems.gathering():
+            key = read_key(key_table, settings, cases, key_problems)
+            keys[name] = replace(key, rows={id: row for id, row in key.rows.items() if id in cases.by_id})
             agents[name] = read_agent(name, settings.agents[name], keys[name], cases, file.parent)
-    problems.raise_errors()
-    assert cases is not None
     graded = {field.name for key in keys.values() for field in key.fields}
-    problems.warnings += (
-        f'The field "{name}" is in no answer key, so it is not graded.'
-        for name in settings.fields
-        if name not in graded
-    )
-    return Suite(file, settings, cases, agents, keys, tuple(dict.fromkeys(problems.warnings)))
+    ungraded = [name for name in settings.fields if name not in graded and len(keys) == len(settings.agents)]
+    warnings = [*problems.warnings, *key_problems.warnings]
+    warnings += (f'The field "{name}" is in no answer key, so it is not graded.' for name in ungraded)
+    return Suite(file, settings, cases, agents, keys, tuple(dict.fromkeys(warnings)))

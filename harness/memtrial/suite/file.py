@@ -1,5 +1,6 @@
 """Reading memtrial.toml, with messages in the file's own terms."""
 
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from memtrial.files.text import display_name, read_text
+from memtrial.files.text import display_name, read_text, unfenced
 from memtrial.grading.fields import Field
 from memtrial.suite.config import AgentSettings, CollectorSettings, Delivery, PhoenixSettings, Price, SuiteSettings
 from memtrial.suite.problems import SuiteError
@@ -21,23 +22,34 @@ _TABLES: dict[str, type[BaseModel]] = {
     "phoenix": PhoenixSettings,
     "collector": CollectorSettings,
 }
+_PASTED = {
+    "[\u00a0\u2007\u202f\u200b]": "That line has a no-break or invisible space. Type a plain one.",
+    "[“”‘’„]": "That line has curly quotes. Type straight ones.",
+    r"\\": "Put text that holds a backslash in single quotes.",
+}
 
 
 def read_settings(path: Path) -> SuiteSettings:
     name = display_name(path)
     if not path.exists():
         raise InputError(f"There is no suite at {name}. Name one, or run `memtrial init` to start one here.")
+    text = unfenced(read_text(path))
     try:
-        table = tomllib.loads(read_text(path))
+        table = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        hint = " Put text that holds a backslash in single quotes." if "\\" in str(error) else ""
-        raise InputError(f"{name} is not valid TOML: {error}.{hint}") from None
+        raise InputError(f"{name} is not valid TOML: {error}.{_likely_cause(text, str(error))}") from None
     try:
         return SuiteSettings.model_validate({"name": path.absolute().parent.name or "suite", **table})
     except ValidationError as error:
         raise SuiteError(
             list(dict.fromkeys(f"{name}, {_explain(detail, table)}" for detail in error.errors()))
         ) from None
+
+
+def _likely_cause(text: str, error: str) -> str:
+    number = re.search(r"line (\d+)", error)
+    line = text.split("\n")[int(number[1]) - 1] if number else ""
+    return next((f" {advice}" for sign, advice in _PASTED.items() if re.search(sign, line)), "")
 
 
 def _explain(detail: Mapping[str, Any], table: Mapping[str, Any]) -> str:

@@ -12,9 +12,9 @@ WHOLE_ANSWER = -1
 """A mask of fields with every bit set."""
 MOST_PAIRS = 40
 QUICK_PAIRS = 2
-_GIVE_UP = 0.1
-_SUSPECT_DROP = 0.4
-_SUSPECT_RISE = 0.6
+GIVE_UP = 0.1
+# Screening each field, and for help, multiplies the false suspects, so those are given up sooner.
+_GIVE_UP_SOONER = 0.2
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,15 @@ class Rules:
     repetitions: int = 5
     quick: bool = False
     confirm: bool = True
+
+    @property
+    def suspect_drop(self) -> int:
+        """40% of the runs: two of five."""
+        return math.ceil(self.repetitions * 2 / 5)
+
+    @property
+    def suspect_rise(self) -> int:
+        return math.ceil(self.repetitions * 3 / 5)
 
 
 class Subject(NamedTuple):
@@ -49,9 +58,9 @@ class Suspicion:
 
     __slots__ = ("better", "evidence", "mask", "worse")
 
-    def __init__(self, mask: int, better: Arm, worse: Arm) -> None:
+    def __init__(self, mask: int, better: Arm, worse: Arm, floor: float) -> None:
         self.mask, self.better, self.worse = mask, better, worse
-        self.evidence = Evidence(_GIVE_UP)
+        self.evidence = Evidence(floor)
 
     def is_confirmed(self, threshold: float) -> bool:
         return self.evidence.peak >= threshold
@@ -110,10 +119,11 @@ class CaseState:
         masks = [WHOLE_ANSWER, *(1 << index for index in range(self.subject.field_count))]
         drops = {mask: self.drop(Phase.SCREEN, mask) for mask in masks}
         worst, best = max(masks, key=drops.__getitem__), min(masks, key=drops.__getitem__)
-        if drops[worst] >= math.ceil(round(_SUSPECT_DROP * rules.repetitions, 6)):
-            self.harm = Suspicion(worst, Arm.CONTROL, Arm.TREATMENT)
-        if -drops[best] >= math.ceil(round(_SUSPECT_RISE * rules.repetitions, 6)):
-            self.help = Suspicion(best, Arm.TREATMENT, Arm.CONTROL)
+        if drops[worst] >= rules.suspect_drop:
+            floor = GIVE_UP if drops[WHOLE_ANSWER] >= rules.suspect_drop else _GIVE_UP_SOONER
+            self.harm = Suspicion(worst, Arm.CONTROL, Arm.TREATMENT, floor)
+        if -drops[best] >= rules.suspect_rise:
+            self.help = Suspicion(best, Arm.TREATMENT, Arm.CONTROL, _GIVE_UP_SOONER)
 
     def drop(self, phase: Phase, mask: int = WHOLE_ANSWER) -> int:
         pairs = self.pairs(phase)
