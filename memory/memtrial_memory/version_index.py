@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from memtrial_memory.bm25 import COSINE_SHARE, K1, B, rarity
+from memtrial_memory.bm25 import K1, B, cosine_share, rarity
 from memtrial_memory.embedders import Embedder
 from memtrial_memory.embedders.vectors import as_matrix, cosines, embed, lengths
 from memtrial_memory.entries import Entry
@@ -53,8 +53,9 @@ class VersionIndex:
             damping = K1 * (1 - B + B * self._lengths[ordinals] / mean_length)
             scores[ordinals] += rarity(len(ordinals), total) * counts * (K1 + 1) / (counts + damping)
         if self._embedder:
+            share = cosine_share(self._embedder.name)
             similarity = cosines(self._vectors, embed(self._embedder, [query])[0], self._vector_lengths).clip(0)
-            scores = COSINE_SHARE * similarity * searched + (1 - COSINE_SHARE) * scores / (scores.max() or 1)
+            scores = share * similarity * searched + (1 - share) * scores / (scores.max() or 1)
         matched = np.flatnonzero(scores)
         # Rounding keeps a last-digit difference between machines from deciding a tie. Ties go to the earlier entry.
         best = matched[np.argsort(-scores[matched].round(9), kind="stable")[:k]]

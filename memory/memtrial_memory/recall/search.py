@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from memtrial_memory.beliefs.claims import metadata_json
 from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.blocks import list_item
-from memtrial_memory.bm25 import COSINE_SHARE
+from memtrial_memory.bm25 import cosine_share
 from memtrial_memory.clock import now_micros
 from memtrial_memory.db import Transaction
 from memtrial_memory.db.vector_index import Condition
@@ -125,11 +125,11 @@ class Search:
         uses = {id: (times, last) for id, times, last in tx.rows_in(used, namespace_id, among=list(number_of))}
         similarities = cosines(as_matrix([row[5] for row in rows]), query.vector).tolist()
         matches = [keywords.score(words_of(row[3] or "", row[4])) for row in rows]
-        best_match = max(matches) or 1.0
+        best_match, share = max(matches) or 1.0, cosine_share(query.embedder)
         ranked = []
         for (id, confidence, affirmed_at, *_), similarity, match in zip(rows, similarities, matches, strict=True):
             times, last_used = uses.get(id, (0, affirmed_at))
-            relevance = COSINE_SHARE * max(similarity, 0) + (1 - COSINE_SHARE) * match / best_match
+            relevance = share * max(similarity, 0) + (1 - share) * match / best_match
             faded = 1 - retention(now - max(affirmed_at, last_used), times)
             score = relevance * (1 - _CONFIDENCE_SHARE * (1 - confidence) - _RETENTION_SHARE * faded)
             ranked.append((score, number_of[id], id))
