@@ -1,5 +1,6 @@
 """The `memtrial` command: a thin front on the Python API."""
 
+import gc
 import io
 import os
 import pkgutil
@@ -44,7 +45,9 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")  # a narrow terminal encoding must not fail the gate
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cancelled CI job cleans up as after Ctrl-C
+    gc.set_threshold(50_000)  # imports and runs make many objects and little garbage
     code = _exit_code()
+    gc.freeze()  # spares a last collection
     if any(thread.name.startswith("memtrial-abandoned") for thread in threading.enumerate()):
         # An agent that never returned may hold threads which Python would wait for at exit.
         sys.stdout.flush()

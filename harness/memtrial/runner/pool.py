@@ -39,8 +39,7 @@ class _Lane:
     def __init__(self, agent: Agent, folder: Path, options: CallOptions) -> None:
         settings = agent.settings
         self.concurrency = concurrency_of(agent, options)
-        # This also loads the price list, which would otherwise stall the first calls and add to their latency.
-        if agent.prompt and cost_of(settings, Tokens(1, 1)) is None and options.max_cost is not None:
+        if agent.prompt and options.max_cost is not None and cost_of(settings, Tokens(1, 1)) is None:
             raise InputError(f"--max-cost cannot be kept: the price of {agent.name}'s model is unknown. {PRICE_HINT}")
         retrieves = agent.delivery.delivery == "agent"
         spec = AgentSpec(

@@ -9,6 +9,7 @@ from memtrial.files.text import display_name
 from memtrial.lint import lint
 from memtrial.runner.loop import run_to_end
 from memtrial.runner.pool import AgentPool
+from memtrial.runner.prices import cost_of
 from memtrial.runner.progress import progress
 from memtrial.runner.records import Stop
 from memtrial.sources import load_memory
@@ -22,6 +23,7 @@ from memtrial.trials.options import Options
 from memtrial.trials.plan import make_plan
 from memtrial.trials.store import Invocation, TrialStore
 from memtrial.trials.trial import Trial, assemble, read_trial
+from memtrial_agents.attempt import Tokens
 from memtrial_memory import Memory, Version
 
 MemorySource = str | os.PathLike[str] | Version
@@ -83,7 +85,15 @@ class Job:
     def _conduct(self, pool: AgentPool) -> None:
         conductor = Conductor(self.plan, self.earlier, self.store.runs, pool, self.options.fail_fast)
         with progress(self.options.progress) as report:
-            run_to_end(lambda: conductor.conduct(report))
+            run_to_end(lambda: conductor.conduct(report), self._load_what_comes_next)
+
+    def _load_what_comes_next(self) -> None:
+        """Waiting for a model leaves time for the price list and the report's templates."""
+        if models := [agent for agent in self.plan.agents.values() if agent.prompt]:
+            cost_of(models[0].settings, Tokens(1, 1))
+            from memtrial.reports.html.shell import load_templates
+
+            load_templates()
 
     def _write_notes(self) -> None:
         store, trial_id = self.store, self.earlier.trial_id

@@ -1,10 +1,11 @@
 """The whole-suite test, for harm spread too thin to show in any one case."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 _NEGLIGIBLE = 1e-18
+_SMALLEST_P = 1e-12  # below this, what was neglected would show
 
 
 def sign_flip_p(drops: Iterable[int]) -> float:
@@ -15,16 +16,21 @@ def sign_flip_p(drops: Iterable[int]) -> float:
     changed = [drop for drop in drops if drop]
     if sum(changed) <= 0:
         return 1.0
-    import numpy as np
-
-    # chances[i] is the chance that the cases which toss "drop" add up to offset + i.
-    chances, offset = np.ones(1), 0
+    # For each total that the cases which toss "drop" can add up to, its chance. The far tails would make it quadratic.
+    chances = {0: 1.0}
     for size, count in Counter(map(abs, changed)).items():
-        log_all = math.lgamma(count + 1) - count * math.log(2)
-        binomial = np.exp([log_all - math.lgamma(k + 1) - math.lgamma(count - k + 1) for k in range(count + 1)])
-        kept = np.flatnonzero(binomial > _NEGLIGIBLE)  # the far tails would make this quadratic
-        spread = np.zeros((len(kept) - 1) * size + 1)
-        spread[::size] = binomial[kept]
-        chances, offset = np.convolve(chances, spread), offset + int(kept[0]) * size
+        before, chances = chances, defaultdict(float)
+        for heads, likelihood in _coin_tosses(count):
+            for total, chance in before.items():
+                if chance * likelihood > _NEGLIGIBLE:
+                    chances[total + heads * size] += chance * likelihood
     observed = sum(drop for drop in changed if drop > 0)
-    return float(chances[max(observed - offset, 0) :].sum())
+    return max(sum(chance for total, chance in chances.items() if total >= observed), _SMALLEST_P)
+
+
+def _coin_tosses(count: int) -> list[tuple[int, float]]:
+    log_all = math.lgamma(count + 1) - count * math.log(2)
+    chances = (
+        math.exp(log_all - math.lgamma(heads + 1) - math.lgamma(count - heads + 1)) for heads in range(count + 1)
+    )
+    return [(heads, chance) for heads, chance in enumerate(chances) if chance > _NEGLIGIBLE]

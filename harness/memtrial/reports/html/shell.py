@@ -69,6 +69,11 @@ def templates() -> Environment:
     return environment
 
 
+def load_templates() -> None:
+    for name in templates().list_templates():
+        templates().get_template(name)
+
+
 def script_json(data: object) -> str:
     """JSON that cannot end the script element that holds it, or start a comment in it."""
     return _encode(data).replace("<", "\\u003c")
