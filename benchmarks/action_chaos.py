@@ -4,6 +4,7 @@ The control is the same run with a fresh key for each attempt. It exits 1 unless
 """
 
 import argparse
+import logging
 import multiprocessing
 import random
 import sys
@@ -37,6 +38,7 @@ class FreshKeys(HttpHandler):
 
 
 def work(url: str, namespace: str, provider_url: str, fresh_keys: bool) -> None:
+    logging.disable(logging.WARNING)  # with so short a lease, takeovers are routine
     handler = (FreshKeys if fresh_keys else HttpHandler)(f"{provider_url}/refunds", amounts={"cents": "cents"})
     with Memory.open(url, namespace=namespace) as memory:
         Worker(memory, {"refund": handler}, lease=_LEASE).run(poll=0.1)
