@@ -1,8 +1,9 @@
-"""False alarms, detection and calls, by simulation: python benchmarks/verdicts.py [--trials N] [--seed N]"""
+"""False alarms, detection and calls, by simulation: python benchmarks/verdicts.py [--times N] [--seed N]"""
 
 import itertools
 import random
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Mapping
+from concurrent.futures import Executor, ProcessPoolExecutor
 from functools import partial
 from statistics import fmean
 
@@ -67,32 +68,43 @@ def _calls(played: list[Played]) -> float:
     return fmean(each.calls / (PLAIN_CALLS * len(each.findings)) for each in played)
 
 
+def print_detection(pool: Executor, trials: int, seed: int) -> None:
+    rows = [
+        ("One case falls to 20%", pool.submit(one_case_falls, trials, seed, 0.2)),
+        ("The same with four fields", pool.submit(one_case_falls, trials, seed, 0.2, 4)),
+        ("The same with --quick", pool.submit(one_case_falls, trials, seed, 0.2, quick=True)),
+        ("One case falls to 50%", pool.submit(one_case_falls, trials, seed, 0.5)),
+        ("The same with --quick", pool.submit(one_case_falls, trials, seed, 0.5, quick=True)),
+        ("All 10% worse, five fixed", pool.submit(all_a_little_worse, trials, seed)),
+        ("The same with --quick", pool.submit(all_a_little_worse, trials, seed, quick=True)),
+        ("A harmless second edit, --quick and reuse", pool.submit(second_edit, trials, seed)),
+    ]
+    print("| Edit | Caught | Calls |\n|---|---|---|")
+    for name, future in rows:
+        print("| {} | {:.1%} | {:.2f}× |".format(name, *future.result()), flush=True)
+
+
+def print_false_alarms(pool: Executor, trials: Mapping[int, int], seed: int) -> None:
+    """`trials` are for each number of cases."""
+    shapes = ((1, 1), (1, 4), (3, 1), (3, 4))
+    cells = {
+        (cases, flaky): [pool.submit(false_alarms, trials[cases], seed, cases, flaky, *shape) for shape in shapes]
+        for cases, flaky in itertools.product(trials, (0.1, 0.3, 1.0))
+    }
+    print("| Cases | Flaky | 1 agent, 1 field | 1 agent, 4 fields | 3 agents, 1 field | 3 agents, 4 fields |")
+    print("|---|---|---|---|---|---|")
+    for (cases, flaky), futures in cells.items():
+        print(f"| {cases} | {flaky:.0%} |", *(f"{future.result():.1%} |" for future in futures), flush=True)
+
+
 @click.command()
-@click.option("--trials", default=1000, show_default=True, help="For each cell.")
+@click.option("--times", default=1, show_default=True, help="Multiplies the number of trials.")
 @click.option("--seed", default=0, show_default=True)
-def main(trials: int, seed: int) -> None:
+def main(times: int, seed: int) -> None:
     with ProcessPoolExecutor() as pool:
-        rows = {
-            "One case falls to 20%": pool.submit(one_case_falls, trials, seed, 0.2),
-            "The same with four fields": pool.submit(one_case_falls, trials, seed, 0.2, 4),
-            "The same with --quick": pool.submit(one_case_falls, trials, seed, 0.2, quick=True),
-            "One case falls to 50%": pool.submit(one_case_falls, trials, seed, 0.5),
-            "The same with --quick ": pool.submit(one_case_falls, trials, seed, 0.5, quick=True),
-            "All 10% worse, five fixed": pool.submit(all_a_little_worse, trials, seed),
-            "The same with --quick  ": pool.submit(all_a_little_worse, trials, seed, quick=True),
-            "A harmless second edit, --quick and reuse": pool.submit(second_edit, trials, seed),
-        }
-        suites, shapes = list(itertools.product((23, 100, 500), (0.1, 0.3, 1.0))), ((1, 1), (1, 4), (3, 1), (3, 4))
-        cells = {
-            suite: [pool.submit(false_alarms, trials, seed, *suite, *shape) for shape in shapes] for suite in suites
-        }
-        print("| Edit | Caught | Calls |\n|---|---|---|")
-        for name, future in rows.items():
-            print("| {} | {:.1%} | {:.2f}× |".format(name.strip(), *future.result()), flush=True)
-        print("\n| Cases | Flaky | 1 agent, 1 field | 1 agent, 4 fields | 3 agents, 1 field | 3 agents, 4 fields |")
-        print("|---|---|---|---|---|---|")
-        for (cases, flaky), futures in cells.items():
-            print(f"| {cases} | {flaky:.0%} |", *(f"{future.result():.1%} |" for future in futures), flush=True)
+        print_detection(pool, 1000 * times, seed)
+        print()
+        print_false_alarms(pool, {23: 1000 * times, 100: 400 * times, 500: 200 * times}, seed)
 
 
 if __name__ == "__main__":
