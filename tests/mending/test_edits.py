@@ -30,6 +30,8 @@ def without(old, new, *texts):
         ['Say "no." ', "then stop? ", "See No. 5 etc. and more."],
         ["Steps:\n  - ", "Open it.\n  2. ", "Close it"],
         ["退款需要三天。", "不要重复退款。"],
+        ["Rules:\n  - ", "one that is\n    wrapped\n  - ", "another"],
+        ["Das ist z. B. alt, bzw. falsch. ", "Take plan B. ", "Gut."],
         ["one fact\n", "another fact"],
         ["A hard-wrapped\nSentence goes on. ", "Where is it? => card_arrival"],
         ["```\na. B\n```"],
@@ -126,6 +128,23 @@ def test_a_version_between_holds_just_the_edits_applied_and_reads_back_as_itself
 def test_a_change_of_order_is_an_edit_of_its_own():
     edits = Edits(version_of("- a\n- b\n"), version_of("- b\n- a\n- c\n"))
     assert [edits.version({number}).text for number in (0, 1)] == ["- a\n- b\n- c\n", "- b\n- a\n"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "said"),
+    [
+        ("# T\n\n## Old\n\n", "# T\n\n## New\n\n", ("The heading: Old", "The heading: New")),
+        ("Old\n===\n", "New\n===\n", ("The heading: Old", "The heading: New")),
+        ("---\nuser: a\n---\n", "---\nuser: b\n---\n", ("The front matter: user: a", "The front matter: user: b")),
+        ("# T\n", "---\nuser: b\n---\n\n# T\n", (None, "The front matter: user: b")),
+    ],
+)
+def test_a_heading_or_front_matter_is_one_edit_and_not_its_entries(old, new, said):
+    edits = Edits(version_of(old + "- a\n- b\n"), version_of(new + "- a\n- b\n- c\n"))
+    assert [(edit.before, edit.after) for edit in edits.all] == [(None, "c"), said]
+    assert [edits.version(applied) for applied in ({0}, {1}, {0, 1})] == [
+        version_of(text) for text in (old + "- a\n- b\n- c\n", new + "- a\n- b\n", new + "- a\n- b\n- c\n")
+    ]
 
 
 def test_named_entries_keep_their_keys():

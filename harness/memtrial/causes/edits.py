@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from typing import Literal
 
+from memtrial.causes.frames import Reframing, reframed, reframings
 from memtrial.causes.layout import Overlay, Place
 from memtrial.causes.sentences import Sentence, join_sentences, split_sentences
 from memtrial_memory import Entry, Version
@@ -22,9 +23,11 @@ class Edit:
     """One sentence added, removed or edited, or a whole entry where it cannot be divided."""
 
     change: int | None
-    """An index into the diff. None stands for the order of the entries."""
+    """An index into the diff. None stands for a heading, front matter, or the order of the entries."""
     before: str | None
     after: str | None
+    source: str = ""
+    """The file of a heading or front matter."""
 
     @property
     def kind(self) -> Literal["added", "removed", "edited"]:
@@ -36,6 +39,9 @@ class Edits:
 
     def __init__(self, control: Version, treatment: Version) -> None:
         self.control, self.treatment = control, treatment
+        frames = reframings(control, treatment)
+        # From here on it has the control's headings and front matter, so that only what else changed is in the diff.
+        self._unframed = treatment = reframed(treatment, [frame.reversed() for frame in frames])
         self.changes = diff_versions(control, treatment)
         self.all: list[Edit] = []
         self.of_change: list[range] = []
@@ -51,18 +57,24 @@ class Edits:
         self._continued = set(self._counterparts.values())
         self._overlay = Overlay(control, treatment, self._counterparts)
         order = list(self._counterparts.values())
-        self._reordering = len(self.all) if order != sorted(order) or not self.all else None
+        only_layout = not self.all and not (frames and treatment.id == control.id)
+        self._reordering = len(self.all) if order != sorted(order) or only_layout else None
         if self._reordering is not None:
             self.all.append(Edit(None, "The order and layout of the entries.", "The order and layout of the entries."))
+        self._frames = dict(enumerate(frames, len(self.all)))
+        self.all += map(_frame_edit, frames)
         self.everything = frozenset(range(len(self.all)))
-        self.groups = [*self.of_change, *([] if self._reordering is None else [[self._reordering]])]
+        self.groups = [*self.of_change, *([number] for number, edit in enumerate(self.all) if edit.change is None)]
         """The edits by entry."""
 
     def version(self, applied: Collection[int], rewritten: Mapping[int, str] | None = None) -> Version:
         """`rewritten` gives some applied edits other words."""
-        rewritten = rewritten or {}
-        if not applied or (len(applied) == len(self.all) and not rewritten):
-            return self.treatment if applied else self.control
+        frames = [frame for number, frame in self._frames.items() if number in applied]
+        return reframed(self._with_entries(set(applied).difference(self._frames), rewritten or {}), frames)
+
+    def _with_entries(self, applied: Collection[int], rewritten: Mapping[int, str]) -> Version:
+        if not applied or (len(applied) == len(self.all) - len(self._frames) and not rewritten):
+            return self._unframed if applied else self.control
         new_order = self._reordering is None or self._reordering in applied
 
         def choose(place: Place) -> Entry | None:
@@ -72,7 +84,7 @@ class Edits:
                 entry, number = self.control.entries[old], self._change_of_old.get(old)
                 is_shifted = old in self._counterparts
             else:
-                entry, number = self.treatment.entries[new], self._change_of_new.get(new)
+                entry, number = self._unframed.entries[new], self._change_of_new.get(new)
                 is_shifted = old is None and new in self._continued
             if is_shifted and new_order == (new is None):  # it stands in two places, and this is the other one
                 return None
@@ -96,7 +108,8 @@ class Edits:
                 self.all.append(Edit(number, before.text if before else None, after.text if after else None))
         if len(self.all) == start:
             aligned = []
-            self.all.append(Edit(number, *(entry.text if entry else None for entry in (change.before, change.after))))
+            was, now = (entry.text if entry else None for entry in (change.before, change.after))
+            self.all.append(Edit(number, was, now))
         self._sentences.append(aligned)
         self.of_change.append(range(start, len(self.all)))
 
@@ -113,6 +126,12 @@ class Edits:
             sentences.append(Sentence(text, gap))
         text = join_sentences(sentences) if sentences else rewritten[own[0]]
         return replace(change.entry, text=text) if text else None
+
+
+def _frame_edit(frame: Reframing) -> Edit:
+    name = "The heading" if frame.is_heading else "The front matter"
+    before, after = (f"{name}: " + text.strip("-\n ") if text else None for text in (frame.old, frame.new))
+    return Edit(None, before, after, frame.source)
 
 
 def _section(entry: Entry) -> tuple[str, tuple[str, ...]]:

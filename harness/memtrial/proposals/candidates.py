@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from memtrial.causes.edits import Edits
+from memtrial.causes.edits import Edit, Edits
+from memtrial.causes.frames import files_of, is_markdown, parsed_again
 from memtrial.causes.symptom import Subset
-from memtrial_memory import Entry, Version
+from memtrial_memory import Version
 from memtrial_memory.entries import has_derived_key
-from memtrial_memory.markdown import parse_markdown
 
 _MOST_MEMBERS_TRIED = 3
 
@@ -38,7 +38,7 @@ def _ways(
         undone = frozenset(sorted(cause)[-min(member, len(cause))] for cause in causes)
         yield _undoing(edits, undone), undone, {}
     yield _undoing(edits, blamed), blamed, {}
-    if reworded := [edit for edit in blamed if edits.all[edit].kind == "edited" and edits.all[edit].change is not None]:
+    if reworded := [edit for edit in blamed if _is_reworded(edits.all[edit])]:
         yield "drop the sentence", blamed.difference(reworded), dict.fromkeys(reworded, "")
     for name, rewritten in rewordings.items():
         yield name, blamed.difference(rewritten), rewritten
@@ -46,7 +46,14 @@ def _ways(
     yield "revert the change", blamed.union(*whole), {}
 
 
+def _is_reworded(edit: Edit) -> bool:
+    """An entry that only moved, or whose metadata changed, has done nothing to be dropped for."""
+    return edit.kind == "edited" and edit.change is not None and edit.before != edit.after
+
+
 def _undoing(edits: Edits, undone: Subset) -> str:
+    if any(edits.all[edit].change is None for edit in undone):
+        return "revert the change"
     kinds = {edits.all[edit].kind for edit in undone}
     verb = "drop" if kinds == {"added"} else "restore" if kinds == {"removed"} else "revert"
     return f"{verb} the sentence{'s' if len(undone) > 1 else ''}"
@@ -54,15 +61,8 @@ def _undoing(edits: Edits, undone: Subset) -> str:
 
 def _as_a_file_would_read(version: Version, treatment: Version) -> Version:
     """Parse each Markdown file again, so that the patched file and the proposal are one version with one id."""
-    was = {source: list(group) for source, group in groupby(treatment.entries, key=lambda entry: entry.source)}
-    entries = []
+    was, entries = files_of(treatment), []
     for source, group in groupby(version.entries, key=lambda entry: entry.source):
-        own, old = list(group), was.get(source, [])
-        is_markdown = all(map(has_derived_key, (*own, *old))) and (not old or _parsed(old, source) == old)
-        entries += _parsed(own, source) if is_markdown else own
+        own = list(group)
+        entries += parsed_again(own) if all(map(has_derived_key, own)) and is_markdown(was.get(source, [])) else own
     return Version.of(entries)
-
-
-def _parsed(entries: Sequence[Entry], source: str) -> list[Entry]:
-    text = "".join(entry.before + entry.text + entry.after for entry in entries)
-    return list(Version.of(parse_markdown(text, source)).entries)
