@@ -142,3 +142,25 @@ def test_planted_causes_are_found_through_noise(good, bad, least, most_calls):
 def test_an_agent_that_ignores_memory_gets_no_cause():
     rng = random.Random(0)
     assert sum(planted_causes.ignores_memory(rng)[0] for _ in range(20)) == 0
+
+
+def test_an_undecided_trial_is_not_said_to_be_harmless(tmp_path):
+    trial = Project(tmp_path, "return WRONG if edited else RIGHT").run(max_calls=2)
+    for search in (memtrial.blame, memtrial.propose):
+        with pytest.raises(memtrial.MemtrialError, match=r"is undecided.*To resume it: memtrial run"):
+            search(trial)
+
+
+def test_a_search_cut_short_keeps_the_causes_already_found(tmp_path):
+    project = Project(tmp_path, "return WRONG if edited else RIGHT", cases=1)
+    trial = project.run()
+    memtrial.blame(trial)
+    assert not memtrial.blame(trial, max_calls=1).causes
+    assert "added: EDITED." in project.command("report").stdout
+
+
+def test_a_file_that_cannot_be_written_is_refused_before_any_call(tmp_path):
+    project = Project(tmp_path, "return WRONG if edited else RIGHT", cases=1)
+    project.run()
+    project.take_calls()
+    assert (project.command("blame", "--json", "key.csv/out.json").returncode, project.take_calls()) == (2, [])

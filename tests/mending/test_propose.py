@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 
 import pytest
@@ -7,7 +8,7 @@ import memtrial
 from memtrial.causes import job
 from memtrial.sources import read_memory
 from support.model_server import ModelServer, Response
-from support.suites import Project
+from support.suites import Project, run_command
 
 # C0 and C2 need GOOD. BAD harms C1 and C3, and HIDDEN harms C3 alone. C2 and C3 are held out.
 AGENT = """
@@ -138,3 +139,55 @@ def test_a_file_that_changed_since_gets_no_patch(tmp_path):
     project.write("treatment.md", "- Something else.\n")
     proposal = memtrial.propose(failed)
     assert (proposal.trial.gate, proposal.patch, "no longer" in proposal.warnings[0]) == ("pass", None, True)
+
+
+def test_a_harmful_heading_is_put_back_and_its_entries_are_kept(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    project = project_with(tmp_path, "# BAD\n\n- One.\n- Two.\n- GOOD.\n")
+    project.write("control.md", "# Desk\n\n- One.\n- Two.\n")
+    proposal = memtrial.propose(project.run())
+    assert [change.text for change in proposal.blame.causes[0].changes] == ["The heading: BAD"]
+    assert proposal.trial.plan.treatment.text == "# Desk\n\n- One.\n- Two.\n- GOOD.\n"
+
+
+def test_proposing_again_finishes_a_stopped_proposal_and_then_repeats_it(tmp_path):
+    project = project_with(tmp_path)
+    failed = project.run()
+    memtrial.blame(failed)
+    stopped = memtrial.propose(failed, max_calls=25)
+    finished = memtrial.propose(stopped.trial)
+    assert (stopped.trial.gate, finished.trial.gate, finished.trial.id) == ("undecided", "pass", stopped.trial.id)
+    project.take_calls()
+    assert (memtrial.propose(suite=tmp_path).patch, project.take_calls()) == (finished.patch, [])
+    assert b"-- This is GOOD. This is BAD." in finished.patch
+
+
+def test_a_proposal_that_mends_a_proposal_patches_the_first_file(tmp_path):
+    project = project_with(tmp_path, "- A plain note.\n- GOOD. BAD. HIDDEN.\n")
+    first = memtrial.propose(project.run())
+    memtrial.blame(first.trial, holdout=True)
+    second = memtrial.propose(first.trial.id, suite=tmp_path)
+    assert (first.trial.gate, second.trial.gate) == ("fail", "pass")
+    assert second.patch.endswith(b"-- GOOD. BAD. HIDDEN.\n+- GOOD.\n")
+
+
+@pytest.mark.parametrize("transfer", [shutil.move, shutil.copytree])
+def test_a_checkout_that_is_elsewhere_now_is_the_one_mended(tmp_path, monkeypatch, transfer):
+    project = project_with(tmp_path / "old")
+    with monkeypatch.context() as patched:
+        patched.chdir(project.folder)
+        memtrial.run(control="control.md", treatment="treatment.md")
+    project.take_calls()
+    transfer(tmp_path / "old", tmp_path / "new")
+    proposal = memtrial.propose(suite=tmp_path / "new")
+    assert (proposal.trial.gate, proposal.patch_folder, project.take_calls()) == ("pass", tmp_path / "new", [])
+
+
+def test_the_commands_that_are_printed_work_from_where_they_were_printed(tmp_path):
+    subprocess.run(["git", "init", "-q", tmp_path], check=True)
+    project_with(tmp_path / "suite").run()
+    (here := tmp_path / "other").mkdir()
+    said = run_command(here, "propose", "--suite", "../suite").stdout
+    subprocess.run(said.partition("memory's files: ")[2].splitlines()[0], shell=True, cwd=here, check=True)
+    assert "BAD" not in (tmp_path / "suite" / "treatment.md").read_text()
+    assert run_command(here, *said.partition("To ship it: memtrial ")[2].split()).returncode == 0

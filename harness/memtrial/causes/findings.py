@@ -52,6 +52,11 @@ class Blame:
         """Whether every harm that it was allowed to search has a cause."""
         return all(harm.why == HELD_OUT for harm in self.unexplained)
 
+    @property
+    def explained(self) -> set[tuple[str, str]]:
+        """Each agent and case that has a cause."""
+        return {(cause.agent, case) for cause in self.causes for case in cause.cases}
+
     def to_data(self) -> dict[str, Any]:
         return {
             "format": 1,

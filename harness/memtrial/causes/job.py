@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from pathlib import Path
 
 from memtrial.causes.bench import Bench
 from memtrial.causes.edits import Edits
@@ -11,13 +10,14 @@ from memtrial.causes.findings import HELD_OUT, Blame, BlamedChange, Cause, Unexp
 from memtrial.causes.harms import Effect, effects
 from memtrial.causes.search import Explanations, explain
 from memtrial.causes.symptom import Subset, Symptom
+from memtrial.causes.whereabouts import suite_path
 from memtrial.trials.blocks import Block
 from memtrial.trials.holdout import Holdout
 from memtrial.trials.options import CallOptions
 from memtrial.trials.store import TrialStore
 from memtrial.trials.trial import Trial
-from memtrial.verdicts.words import Verdict
-from memtrial_memory import InputError, Memory
+from memtrial.verdicts.words import Gate, Verdict
+from memtrial_memory import InputError, Memory, MemtrialError
 
 _TOO_THIN = "The harm is spread too thinly over the suite for any one case to search with. Try more repetitions."
 
@@ -25,18 +25,33 @@ _TOO_THIN = "The harm is spread too thinly over the suite for any one case to se
 def blame_trial(memory: Memory, trial: Trial, options: CallOptions, holdout: bool = False) -> Blame:
     if trial.plan.control.erased or trial.plan.treatment.erased:
         raise InputError(f"Trial {trial.id} has lost a text to erasure, so its versions cannot be run again.")
+    require_decided(trial)
     ledger = Holdout(memory.namespace, trial.plan.name)
     held_out = {case.case for case in trial.cases if case.verdict is Verdict.HARMED and case.split == "holdout"}
     harms = effects(trial, Verdict.HARMED, ledger.spent() | (held_out if holdout else set()))
-    bench = Bench((harm.item.agent for harm in harms), Path(trial.head.invocation.suite_path), options)
+    bench = Bench((harm.item.agent for harm in harms), suite_path(memory, trial.head.invocation), options)
     if holdout:  # before the first call, so that an interrupted look counts too
         ledger.spend(held_out)
     causes, unexplained = _Search(Edits(trial.plan.control, trial.plan.treatment), bench).run(harms)
     blame = Blame(trial.id, bench.calls, bench.cost, causes, [*unexplained, *_not_searched(trial, harms)])
     store = TrialStore(memory)
-    store.set_note(trial.id, "blame", blame.to_data())
+    earlier = stored_blame(trial)
+    if not earlier or len(blame.explained) >= len(earlier.explained):  # a search cut short must not lose what is known
+        store.set_note(trial.id, "blame", blame.to_data())
     ledger.note_on(store, trial.id, trial.plan)
     return blame
+
+
+def stored_blame(trial: Trial) -> Blame | None:
+    return Blame.from_data(trial.notes["blame"]) if "blame" in trial.notes else None
+
+
+def require_decided(trial: Trial) -> None:
+    if trial.gate is Gate.UNDECIDED:
+        resume = "" if trial.conclusion.finished else f" To resume it: {trial.head.invocation.command}"
+        raise MemtrialError(
+            f"Trial {trial.id} is undecided, and has confirmed no harm so far: {trial.conclusion.why}.{resume}"
+        )
 
 
 def describe(edits: Edits, cause: Subset) -> list[BlamedChange]:
@@ -45,7 +60,8 @@ def describe(edits: Edits, cause: Subset) -> list[BlamedChange]:
     for number in sorted(cause):
         edit = edits.all[number]
         if edit.change is None:
-            described.append(BlamedChange("edited", edit.after or "", None, "", ""))
+            before = edit.before if edit.after not in (None, edit.before) else None
+            described.append(BlamedChange(edit.kind, edit.after or edit.before or "", before, "", edit.source))
             continue
         change, own = edits.changes[edit.change], edits.of_change[edit.change]
         entry = change.entry

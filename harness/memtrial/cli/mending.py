@@ -1,5 +1,6 @@
 """Causes, proposals and releases in the terminal."""
 
+import os
 import shlex
 from collections.abc import Iterable
 from pathlib import Path
@@ -65,15 +66,20 @@ def print_proposal(proposal: Proposal) -> None:
 def write_patch(proposal: Proposal, path: Path) -> None:
     if proposal.patch:
         write_atomic(path, proposal.patch)
-        say(f"To edit the memory's files: git apply {shlex.quote(display_name(path))}")
+        words = ["git", "apply", display_name(path)]
+        if proposal.patch_folder not in (None, Path.cwd()):
+            words = ["git", "-C", os.path.relpath(str(proposal.patch_folder)), "apply", str(path.absolute())]
+        say(f"To edit the memory's files: {shlex.join(words)}")
 
 
-def next_step(proposal: Proposal) -> str:
+def next_step(proposal: Proposal, where: str) -> str:
     trial = proposal.trial
     if trial.gate is Gate.PASS:
-        return f'Nothing has shipped. To ship it: memtrial promote {trial.id} --reason "..."'
+        return f'Nothing has shipped. To ship it: memtrial promote {trial.id}{where} --reason "..."'
     if trial.gate is Gate.FAIL:
-        return f"Harm remains. To search again from here: memtrial propose {trial.id}"
+        return f"Harm remains. To search again from here: memtrial propose {trial.id}{where}"
+    if not trial.conclusion.finished:
+        return f"The proposal's trial is unfinished. To go on with it: memtrial propose {trial.id}{where}"
     return "The proposal's trial is undecided, so it cannot be promoted yet."
 
 

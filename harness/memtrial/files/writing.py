@@ -58,6 +58,14 @@ def require_new(path: Path) -> None:
         raise InputError(f"{display_name(path)} already exists, and is never overwritten. Name a new file.")
 
 
+def require_writable(path: Path | None) -> None:
+    """Refuse, before any call is paid for, a place where nothing can be written."""
+    if path:
+        nearest = next(candidate for candidate in (path, *path.absolute().parents) if candidate.exists())
+        if not os.access(nearest, os.W_OK) or (nearest != path and not nearest.is_dir()):
+            raise InputError(f"Cannot write {display_name(path)}, because of {display_name(nearest)}.")
+
+
 def _line(values: Iterable[object]) -> str:
     cells = (defuse(as_text(value)) for value in values)
     return (

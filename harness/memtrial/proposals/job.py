@@ -8,8 +8,9 @@ from memtrial.causes.bench import Bench
 from memtrial.causes.edits import Edits
 from memtrial.causes.findings import Blame
 from memtrial.causes.harms import Effect, effects
-from memtrial.causes.job import blame_trial
+from memtrial.causes.job import blame_trial, require_decided, stored_blame
 from memtrial.causes.symptom import OutOfCallsError, Subset
+from memtrial.causes.whereabouts import suite_path, working_folder
 from memtrial.proposals.candidates import Candidate, candidates
 from memtrial.proposals.choose import MOST_HELPS_TRIED, Score, best, score
 from memtrial.proposals.patch import NoPatchError, make_patch
@@ -22,8 +23,10 @@ from memtrial.trials.store import TrialStore
 from memtrial.trials.trial import Trial, read_trial
 from memtrial.verdicts.words import Gate, Verdict
 from memtrial_agents.models.blocking import BlockingModel
-from memtrial_memory import InputError, Memory, MemtrialError
+from memtrial_memory import InputError, Memory, MemtrialError, Version
 from memtrial_memory.version_diff import Change, diff_versions
+
+_PROPOSED = ", as proposed"
 
 
 class NoProposalError(MemtrialError):
@@ -42,6 +45,8 @@ class Proposal:
     scores: Sequence[Score]
     helps_tried: int
     patch: bytes | None
+    patch_folder: Path | None
+    """Where `git apply` must run. Below it, git would skip the files outside its working folder, and not say so."""
     warnings: Sequence[str]
 
     @property
@@ -49,20 +54,51 @@ class Proposal:
         return self.trial.treatment
 
 
+@dataclass(frozen=True)
+class _Choice:
+    candidate: Candidate
+    scores: Sequence[Score]
+    helps_tried: int
+    warnings: Sequence[str] = ()
+
+
 def propose_edit(memory: Memory, trial: Trial, options: CallOptions) -> Proposal:
-    if trial.gate is not Gate.FAIL:
+    """Given a proposal's own trial that has not failed, it finishes that if need be, and proposes the same again."""
+    note = trial.notes.get("proposal") if trial.gate is not Gate.FAIL else None
+    if not note and trial.gate is not Gate.FAIL:
+        require_decided(trial)
         raise InputError(f"Trial {trial.id} found no harm, so there is nothing to mend. Name one that failed.")
-    invocation = trial.head.invocation
-    suite = load_suite(invocation.suite_path)
-    blame = Blame.from_data(trial.notes["blame"]) if "blame" in trial.notes else None
-    if not blame or not blame.causes:
-        blame = blame_trial(memory, trial, options)
+    store = TrialStore(memory)
+    failed = read_trial(store, note["mends"]) if note else trial
+    suite = load_suite(suite_path(memory, trial.head.invocation))
+    blame = stored_blame(failed)
+    if not blame or not (note or (blame.causes and blame.complete)):
+        blame = blame_trial(memory, failed, options)
         options = options.less(blame.calls_made, blame.cost)
+    if note:
+        scores = [Score(**each) for each in note["scores"]]
+        choice = _Choice(Candidate(note["name"], trial.plan.treatment), scores, note.get("helps_tried", 0))
+    else:
+        choice, options = _search(memory, suite, failed, blame, options)
+    name, version = choice.candidate.name, choice.candidate.version
+    tested = trial if note and trial.conclusion.finished else _try_on_the_suite(memory, suite, failed, choice, options)
+
+    warnings, patch, folder = list(choice.warnings), None, None
+    try:
+        patch, folder = _patch(memory, failed, version)
+    except NoPatchError as why:
+        warnings.append(f"There is no patch. {why}")
+    changes = diff_versions(failed.plan.treatment, version)
+    return Proposal(name, changes, tested, blame, choice.scores, choice.helps_tried, patch, folder, warnings)
+
+
+def _search(
+    memory: Memory, suite: Suite, trial: Trial, blame: Blame, options: CallOptions
+) -> tuple[_Choice, CallOptions]:
+    """Also returns what is left of the budget."""
     if not blame.causes:
         raise NoProposalError(f"No cause was found, so there is no edit to propose. {blame.unexplained[0].why}")
-
-    spent = Holdout(memory.namespace, trial.plan.name).spent()
-    explained = {(cause.agent, case) for cause in blame.causes for case in cause.cases}
+    spent, explained = Holdout(memory.namespace, trial.plan.name).spent(), blame.explained
     harms = [
         harm for harm in effects(trial, Verdict.HARMED, spent) if (harm.item.agent.name, harm.item.case_id) in explained
     ]
@@ -73,23 +109,33 @@ def propose_edit(memory: Memory, trial: Trial, options: CallOptions) -> Proposal
     reworded, warnings = _rewordings(suite, edits, frozenset().union(*causes), harms, helps)
     bench = Bench((effect.item.agent for effect in (*harms, *helps)), suite.path, options)
     chosen, scores = _choose(bench, candidates(edits, causes, reworded), harms, helps)
+    return _Choice(chosen, scores, len(helps), warnings), options.less(bench.calls, bench.cost)
 
-    terms = trial.plan.terms
-    left = options.less(bench.calls, bench.cost).model_dump()
-    whole_suite = Options(**left, repetitions=terms.rules.repetitions, strict=terms.strict)
-    memory.versions.add(chosen.version, f"proposed for trial {trial.id}")
-    labels = (invocation.control_label, f"{invocation.treatment_label}, as proposed")
-    tested = Job(memory, suite, trial.plan.control, chosen.version, whole_suite, labels).run()
-    store = TrialStore(memory)
-    note = {"mends": trial.id, "name": chosen.name, "scores": [asdict(each) for each in scores]}
-    store.set_note(tested.id, "proposal", note)
-    patch = None
+
+def _try_on_the_suite(memory: Memory, suite: Suite, failed: Trial, choice: _Choice, options: CallOptions) -> Trial:
+    terms, invocation, version = failed.plan.terms, failed.head.invocation, choice.candidate.version
+    whole_suite = Options(**options.model_dump(), repetitions=terms.rules.repetitions, strict=terms.strict)
+    memory.versions.add(version, f"proposed for trial {failed.id}")
+    labels = (invocation.control_label, invocation.treatment_label.removesuffix(_PROPOSED) + _PROPOSED)
+    job = Job(memory, suite, failed.plan.control, version, whole_suite, labels)
     try:
-        patch = make_patch(invocation.treatment_label, Path(invocation.working_folder), edits.treatment, chosen.version)
-    except NoPatchError as why:
-        warnings.append(f"There is no patch. {why}")
-    changes = diff_versions(edits.treatment, chosen.version)
-    return Proposal(chosen.name, changes, read_trial(store, tested.id), blame, scores, len(helps), patch, warnings)
+        job.run()
+    finally:  # after Ctrl-C too, so that `propose` can go on from here
+        scores = [asdict(each) for each in choice.scores]
+        note = {"mends": failed.id, "name": choice.candidate.name, "scores": scores, "helps_tried": choice.helps_tried}
+        job.store.set_note(job.earlier.trial_id, "proposal", note)
+    return read_trial(job.store, job.earlier.trial_id)
+
+
+def _patch(memory: Memory, failed: Trial, proposed: Version) -> tuple[bytes, Path]:
+    """A proposal can mend an earlier one, whose patch may or may not have been applied to the first trial's files."""
+    store = TrialStore(memory)
+    heads = {failed.id: failed.head}
+    head = failed.head
+    while (note := store.notes(head.id).get("proposal")) and note["mends"] not in heads:
+        head = heads[note["mends"]] = store.head(note["mends"])
+    treatments = [memory.versions.get(each.treatment_id) for each in heads.values()]
+    return make_patch(head.invocation.treatment_label, working_folder(memory, head.invocation), treatments, proposed)
 
 
 def _rewordings(

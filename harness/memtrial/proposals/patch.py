@@ -10,6 +10,7 @@ from contextlib import suppress
 from difflib import SequenceMatcher
 from pathlib import Path
 
+from memtrial.causes.frames import text_of
 from memtrial.files.text import decode, display_name, read_bytes
 from memtrial.sources import read_memory
 from memtrial_memory import Entry, InputError, Version
@@ -24,41 +25,45 @@ class NoPatchError(Exception):
     """The message says why. The proposal is a stored version all the same."""
 
 
-def make_patch(label: str, folder: Path, treatment: Version, proposed: Version) -> bytes:
-    """Against the files that `label` names, as they are now in `folder`."""
+def make_patch(label: str, folder: Path, treatments: Sequence[Version], proposed: Version) -> tuple[bytes, Path]:
+    """Against the files that `label` names from `folder`, which must be one of `treatments`. And where it applies."""
     root = folder / os.path.expanduser(label.split(":", 2)[-1] if label.startswith("git:") else label)  # noqa: PTH111
     if not os.path.exists(root):  # noqa: PTH110 (a label can be too long for a path)
         raise NoPatchError(f"The treatment, {label}, is not a file or folder here.")
     with suppress(InputError):
-        if read_memory(root).version.id == treatment.id:
-            sources = sorted({entry.source for entry in (*treatment.entries, *proposed.entries)})
-            return b"".join(_file_patch(root.resolve(), source, treatment, proposed) for source in sources)
+        if (now := read_memory(root).version) in (*treatments, proposed):
+            root, top = root.resolve(), _top(root.resolve())
+            sources = sorted({entry.source for entry in (*now.entries, *proposed.entries)})
+            return b"".join(_file_patch(top, root, source, now, proposed) for source in sources), top
     raise NoPatchError(f"{display_name(root)} is no longer what this trial tested.")
 
 
-def _file_patch(root: Path, source: str, treatment: Version, proposed: Version) -> bytes:
+def _top(root: Path) -> Path:
+    """git reads a patch's paths from the top of the repository, and outside one from the working folder."""
+    folder = root if root.is_dir() else root.parent
+    here = Path.cwd() if folder.is_relative_to(Path.cwd()) else folder
+    return next((above for above in (folder, *folder.parents) if (above / ".git").exists()), here)
+
+
+def _file_patch(top: Path, root: Path, source: str, treatment: Version, proposed: Version) -> bytes:
     old, new = ([entry for entry in version.entries if entry.source == source] for version in (treatment, proposed))
     if old == new:
         return b""
     path = ((root if root.is_dir() else root.parent) / source if source else root).resolve()
     if not path.exists():
-        return _unified(path, None, _text(new).encode())
+        return _unified(top, path, None, text_of(new).encode())
     data = read_bytes(path)
     if b"\0" in data:
         raise NoPatchError(f"git cannot patch {display_name(path)}, which is not UTF-8 or Windows-1252 text.")
     text = decode(data, display_name(path))
-    is_markdown = _text(parse_markdown(text)) == _text(old)
-    edited = _with_lines(text, _text(new)) if is_markdown else _with_records(text, path, old, new)
+    is_markdown = text_of(parse_markdown(text)) == text_of(old)
+    edited = _with_lines(text, text_of(new)) if is_markdown else _with_records(text, path, old, new)
     mark = codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) else b""
     for encoding in ("utf-8", "cp1252"):
         with suppress(UnicodeError):
             if mark + text.encode(encoding) == data:
-                return _unified(path, data, mark + edited.encode(encoding))
+                return _unified(top, path, data, mark + edited.encode(encoding))
     raise NoPatchError(f"The edit cannot be written in the encoding of {display_name(path)}. Save it as UTF-8.")
-
-
-def _text(entries: Sequence[Entry]) -> str:
-    return "".join(entry.before + entry.text + entry.after for entry in entries)
 
 
 def _with_lines(original: str, wanted: str) -> str:
@@ -134,9 +139,7 @@ def _opcodes(old: Sequence[object], new: Sequence[object]) -> Sequence[tuple[str
     return SequenceMatcher(None, old, new).get_opcodes()
 
 
-def _unified(path: Path, old: bytes | None, new: bytes) -> bytes:
-    """git reads the paths from the top of the repository, and outside one from the working folder."""
-    top = next((parent for parent in path.parents if (parent / ".git").exists()), Path.cwd())
+def _unified(top: Path, path: Path, old: bytes | None, new: bytes) -> bytes:
     name = Path(os.path.relpath(path, top)).as_posix()
     a, b = _quoted(f"a/{name}"), _quoted(f"b/{name}")
     head = f"new file mode 100644\n--- /dev/null\n+++ {b}\n" if old is None else f"--- {a}\n+++ {b}\n"

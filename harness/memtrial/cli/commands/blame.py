@@ -3,7 +3,8 @@ from typing import Any
 
 import click
 
-from memtrial.cli.options import OUTPUT_FILE, PASSED, UNDECIDED, call_options, store_options, trial_argument
+from memtrial.cli.options import OUTPUT_FILE, PASSED, UNDECIDED, call_options, trial_argument
+from memtrial.cli.stored_trials import where_options
 
 
 @click.command()
@@ -11,17 +12,18 @@ from memtrial.cli.options import OUTPUT_FILE, PASSED, UNDECIDED, call_options, s
 @click.option("--json", "json_file", type=OUTPUT_FILE, metavar="FILE", help="The causes, for scripts.")
 @click.option("--holdout", is_flag=True, help="Also explain harm in held-out cases, which then count as spent.")
 @call_options
-@store_options
+@where_options
 @click.pass_context
 def command(context: click.Context, /, trial: str | None, json_file: Path | None, **options: Any) -> None:
     """Find the sentence that did a trial's harm. The default is the latest trial.
 
-    Exits 3 if it searched a harm and could not tell its cause.
+    Exits 3 if it searched a harm and could not tell its cause, or if the trial is undecided.
     """
     import memtrial
     from memtrial.cli.mending import print_blame
-    from memtrial.files.writing import write_atomic
+    from memtrial.files.writing import require_writable, write_atomic
 
+    require_writable(json_file)
     blame = memtrial.blame(trial, progress=True, **options)
     print_blame(blame)
     if json_file:

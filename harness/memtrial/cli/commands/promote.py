@@ -2,14 +2,15 @@ from typing import Any
 
 import click
 
-from memtrial.cli.options import review_options, store_options, trial_argument
+from memtrial.cli.options import review_options, trial_argument
+from memtrial.cli.stored_trials import where_options
 
 
 @click.command()
 @trial_argument
 @review_options
 @click.option("--override", is_flag=True, help="Ship it although it may not be. Needs --reason, and is logged.")
-@store_options
+@where_options
 def command(trial: str | None, **options: Any) -> None:
     """Move `live` to the treatment of a trial that passed. The default is the latest trial.
 

@@ -3,8 +3,9 @@ from typing import Any
 
 import click
 
-from memtrial.cli.options import GATE_EXIT_CODES, OUTPUT_FILE, call_options, store_options, trial_argument
+from memtrial.cli.options import GATE_EXIT_CODES, OUTPUT_FILE, call_options, trial_argument
 from memtrial.cli.report_files import output_options, take_outputs, write_outputs
+from memtrial.cli.stored_trials import where_options, where_words
 
 
 @click.command()
@@ -12,7 +13,7 @@ from memtrial.cli.report_files import output_options, take_outputs, write_output
 @click.option("--patch", type=OUTPUT_FILE, metavar="FILE", help="Default: reports/TRIAL.patch beside the suite.")
 @output_options
 @call_options
-@store_options
+@where_options
 @click.pass_context
 def command(context: click.Context, /, trial: str | None, patch: Path | None, **options: Any) -> None:
     """Propose an edit that removes a trial's harm and keeps its help. The default is the latest trial.
@@ -22,12 +23,14 @@ def command(context: click.Context, /, trial: str | None, patch: Path | None, **
     import memtrial
     from memtrial.cli.mending import next_step, print_proposal, write_patch
     from memtrial.cli.output import say
+    from memtrial.files.writing import require_writable
 
     outputs = take_outputs(options)
+    require_writable(patch)
     proposal = memtrial.propose(trial, progress=True, **options)
     print_proposal(proposal)
     folder = Path(proposal.trial.head.invocation.suite_path).parent
     write_outputs(proposal.trial, outputs, folder)
     write_patch(proposal, patch or folder / "reports" / f"{proposal.trial.id}.patch")
-    say(next_step(proposal))
+    say(next_step(proposal, where_words(options)))
     context.exit(GATE_EXIT_CODES[proposal.trial.gate])

@@ -2,13 +2,14 @@ from typing import Any
 
 import click
 
-from memtrial.cli.options import review_options, store_options, trial_argument
+from memtrial.cli.options import review_options, trial_argument
+from memtrial.cli.stored_trials import where_options
 
 
 @click.command()
 @trial_argument
 @review_options
-@store_options
+@where_options
 def command(trial: str | None, **options: Any) -> None:
     """Record that a trial's treatment, such as a proposal, is not to ship. Needs --reason."""
     import memtrial

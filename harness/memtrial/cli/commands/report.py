@@ -3,21 +3,28 @@ from typing import Any
 
 import click
 
-from memtrial.cli.options import store_options, trial_argument
+from memtrial.cli.options import trial_argument
 from memtrial.cli.report_files import output_options, take_outputs, write_outputs
+from memtrial.cli.stored_trials import where_options
 
 
 @click.command()
 @trial_argument
 @output_options
-@store_options
+@where_options
 def command(trial: str | None, **options: Any) -> None:
     """Draw a stored trial's reports again, with no calls. The default is the latest trial."""
     import memtrial
+    from memtrial.causes.job import stored_blame
+    from memtrial.cli.mending import print_blame
+    from memtrial.cli.output import say
     from memtrial.cli.summary import print_trial
 
     outputs = take_outputs(options)
     stored = memtrial.load(trial, **options)
     print_trial(stored)
+    if blame := stored_blame(stored):
+        say()
+        print_blame(blame)
     folder = Path(stored.head.invocation.suite_path).parent
     write_outputs(stored, outputs, folder if folder.is_dir() else Path.cwd())

@@ -2,13 +2,14 @@ from typing import Any
 
 import click
 
-from memtrial.cli.options import review_options, store_options
+from memtrial.cli.options import review_options
+from memtrial.cli.stored_trials import where_options
 
 
 @click.command()
 @click.argument("version", required=False)
 @review_options
-@store_options
+@where_options
 def command(version: str | None, **options: Any) -> None:
     """Return `live` to a version that it held before, by default the last. No decision becomes valid again."""
     import memtrial

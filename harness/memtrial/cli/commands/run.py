@@ -6,6 +6,7 @@ import click
 
 from memtrial.cli.options import GATE_EXIT_CODES, UNDECIDED, call_options, store_options, suite_argument
 from memtrial.cli.report_files import output_options, redraw_outputs, take_outputs, write_outputs
+from memtrial.cli.stored_trials import where_words
 
 if TYPE_CHECKING:
     from memtrial import Trial
@@ -51,6 +52,8 @@ def command(context: click.Context, /, suite: Path, dry_run: bool, blame: bool, 
     outputs = take_outputs(options)
     if dry_run:
         print_estimate(memtrial.estimate(suite, **options))
+        if outputs:
+            say("A dry run writes no report.", err=True)
         return
     try:
         trial = memtrial.run(suite, progress=True, **options)
@@ -62,6 +65,8 @@ def command(context: click.Context, /, suite: Path, dry_run: bool, blame: bool, 
     store = {name: options[name] for name in ("db", "namespace")}
     if blame and trial.gate == "fail":
         trial = _with_blame(trial, store, options)
+    elif trial.gate == "fail":
+        say(f"To find the cause: memtrial blame {trial.id}{where_words({'suite': suite, **store})}")
     write_outputs(trial, outputs, suite_file(suite).parent)
     if publish and (linked := publish_if_configured(trial, **store)):
         redraw_outputs(linked, outputs, suite_file(suite).parent)
@@ -71,13 +76,13 @@ def command(context: click.Context, /, suite: Path, dry_run: bool, blame: bool, 
 def _with_blame(trial: "Trial", store: dict[str, Any], options: dict[str, Any]) -> "Trial":
     """Whatever becomes of the search, the verdict stands and is reported."""
     import memtrial
-    from memtrial.causes.findings import Blame
+    from memtrial.causes.job import stored_blame
     from memtrial.cli.mending import print_blame
     from memtrial.cli.output import say, warn
     from memtrial.trials.options import CallOptions
 
     say()
-    blame = Blame.from_data(trial.notes["blame"]) if "blame" in trial.notes else None
+    blame = stored_blame(trial)
     if trial.calls.made or not (blame and blame.complete):
         calling = CallOptions(
             progress=True, **{name: options[name] for name in options.keys() & CallOptions.model_fields}
