@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from memtrial_agents.titan import embedder_named
 from memtrial_memory import InputError, Memory, StoreError
 
 SUITE_FILE = "memtrial.toml"
@@ -16,6 +17,7 @@ def open_memory(db: str | None = None, namespace: str | None = None, beside: Pat
         return Memory.open(
             url or _default_store(beside or _nearest_suite_folder()),
             namespace=namespace or os.environ.get("MEMTRIAL_NAMESPACE") or "default",
+            find_embedder=embedder_named,
         )
     except StoreError as error:
         raise InputError(str(error)) from error  # nothing has run yet, so it is the set-up that is wrong

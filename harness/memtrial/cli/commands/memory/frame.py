@@ -14,7 +14,7 @@ from memtrial.cli.options import store_options
 from memtrial.cli.output import print_table, say
 
 if TYPE_CHECKING:
-    from memtrial_memory import Action, Belief, Decision, Embedder, Impact, Memory
+    from memtrial_memory import Action, Belief, Decision, Impact, Memory
 
 _AGO = re.compile(r"(\d{1,6})\s*([smhdw])(?:\s+ago)?")
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
@@ -53,14 +53,7 @@ def open_engine(db: str | None, namespace: str | None) -> "Memory":
     from memtrial.location import open_memory
 
     memory = open_memory(db, namespace)
-    memory.engine.find_embedder = _find_embedder
     return memory
-
-
-def _find_embedder(name: str) -> "Embedder":
-    from memtrial_agents.titan import embedder_named
-
-    return embedder_named(name)
 
 
 class _Moment(click.ParamType):  # type: ignore[type-arg, unused-ignore]
