@@ -40,17 +40,17 @@ def command(
     from datetime import timedelta
     from pathlib import Path
 
-    from memtrial.cli.commands.memory.frame import open_engine
     from memtrial.cli.executions import print_step
     from memtrial.cli.output import say
     from memtrial.cli.working import exporting, load_handlers, stop_on_signals
+    from memtrial.location import open_memory
     from memtrial_agents.secrets import redactor
     from memtrial_agents.user_code import UserCode
     from memtrial_memory.effects import Actions, Worker
 
     if max_seconds and not once:
         raise click.UsageError("--max-seconds needs --once.")
-    with closing(UserCode(Path.cwd())) as code, open_engine(db, namespace) as memory, exporting():
+    with closing(UserCode(Path.cwd())) as code, open_memory(db, namespace) as memory, exporting():
         worker = Worker(
             memory,
             load_handlers(code, handlers, memory),

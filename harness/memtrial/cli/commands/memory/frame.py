@@ -14,7 +14,7 @@ from memtrial.cli.options import store_options
 from memtrial.cli.output import print_table, say
 
 if TYPE_CHECKING:
-    from memtrial_memory import Action, Belief, Decision, Impact, Memory
+    from memtrial_memory import Action, Belief, Decision, Impact
 
 _AGO = re.compile(r"(\d{1,6})\s*([smhdw])(?:\s+ago)?")
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
@@ -33,7 +33,9 @@ def memory_command(name: str) -> Callable[[Callable[..., Result]], click.Command
     def decorate(function: Callable[..., Result]) -> click.Command:
         @wraps(function)
         def run(db: str | None, namespace: str | None, as_json: bool, **arguments: Any) -> None:
-            with open_engine(db, namespace) as memory:
+            from memtrial.location import open_memory
+
+            with open_memory(db, namespace) as memory:
                 result = function(memory, **arguments)
             if as_json:
                 click.echo(json.dumps(result.data, default=_plain, indent=2))
@@ -47,13 +49,6 @@ def memory_command(name: str) -> Callable[[Callable[..., Result]], click.Command
         return store_options(command)
 
     return decorate
-
-
-def open_engine(db: str | None, namespace: str | None) -> "Memory":
-    from memtrial.location import open_memory
-
-    memory = open_memory(db, namespace)
-    return memory
 
 
 class _Moment(click.ParamType):  # type: ignore[type-arg, unused-ignore]
