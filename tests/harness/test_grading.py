@@ -128,3 +128,7 @@ def test_the_schema_nests_and_allows_null_where_optional():
     schema = answer_schema([Field(name="refund", type="number", path="payment.refund", optional=True)])
     assert schema["required"] == ["payment"]
     assert schema["properties"]["payment"]["properties"]["refund"] == {"anyOf": [{"type": "number"}, {"type": "null"}]}
+
+
+def test_a_reply_cut_off_while_thinking_holds_no_answer():
+    assert read_answer([Field(name="team")], '<think>Perhaps {"team": "billing"}, but') is None

@@ -20,6 +20,8 @@ def json_objects(text: str) -> list[dict[str, Any]]:
     """Every outermost object, leaving out those in a model's <think> section."""
     if not text.lstrip().startswith("{"):
         text = text.rpartition(_END_OF_THINKING)[2]
+    if text.lstrip().startswith("<think>"):  # cut off while thinking, so whatever it wrote is a draft
+        return []
     objects = []
     position = false_starts = 0
     while (start := _OBJECT_START.search(text, position)) and false_starts < _MOST_FALSE_STARTS:
