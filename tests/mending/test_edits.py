@@ -32,6 +32,7 @@ def without(old, new, *texts):
         ["退款需要三天。", "不要重复退款。"],
         ["Rules:\n  - ", "one that is\n    wrapped\n  - ", "another"],
         ["Das ist z. B. alt, bzw. falsch. ", "Take plan B. ", "Gut."],
+        ["**One. Two.** ", "Run `a. b`. ", "Or:\n  ```\n  c. D\n  - e\n  ```"],
         ["one fact\n", "another fact"],
         ["A hard-wrapped\nSentence goes on. ", "Where is it? => card_arrival"],
         ["```\na. B\n```"],

@@ -191,3 +191,19 @@ def test_the_commands_that_are_printed_work_from_where_they_were_printed(tmp_pat
     subprocess.run(said.partition("memory's files: ")[2].splitlines()[0], shell=True, cwd=here, check=True)
     assert "BAD" not in (tmp_path / "suite" / "treatment.md").read_text()
     assert run_command(here, *said.partition("To ship it: memtrial ")[2].split()).returncode == 0
+
+
+def test_harm_by_a_change_of_scope_is_named_and_gets_no_empty_patch(tmp_path):
+    project = project_with(tmp_path, tables='[memory]\nscope = { user_id = "id" }')
+    project.write("old.csv", "key,text,user_id\na,BAD,C0\n")
+    project.write("new.csv", "key,text,user_id\na,BAD,C1\nb,GOOD,C0\n")
+    proposal = memtrial.propose(project.run("old.csv", "new.csv"))
+    assert proposal.blame.causes[0].changes[0].before == "BAD (under user_id: C0)"
+    assert (proposal.trial.gate, proposal.patch, "metadata" in proposal.warnings[0]) == ("pass", None, True)
+
+
+def test_a_rejected_proposal_is_not_offered_for_shipping_again(tmp_path):
+    project = project_with(tmp_path)
+    memtrial.reject(memtrial.propose(project.run()).trial, reason="Too blunt", actor="ops")
+    said = project.command("propose").stdout
+    assert ("ops rejected this proposal" in said, "To ship it" in said) == (True, False)

@@ -18,6 +18,7 @@ from memtrial.trials.store import TrialStore
 from memtrial.trials.trial import Trial
 from memtrial.verdicts.words import Gate, Verdict
 from memtrial_memory import InputError, Memory, MemtrialError
+from memtrial_memory.version_diff import Change
 
 _TOO_THIN = "The harm is spread too thinly over the suite for any one case to search with. Try more repetitions."
 
@@ -66,12 +67,26 @@ def describe(edits: Edits, cause: Subset) -> list[BlamedChange]:
         change, own = edits.changes[edit.change], edits.of_change[edit.change]
         entry = change.entry
         if len(own) == 1 or not cause.issuperset(own):
-            before = edit.before if edit.kind == "edited" else None
+            before = f"{edit.before}{_former_place(change)}" if edit.kind == "edited" else None
             described.append(BlamedChange(edit.kind, edit.after or edit.before or "", before, entry.text, entry.source))
         elif number == own[0]:
             before = change.before.text if change.before and change.after else None
             described.append(BlamedChange(change.kind, entry.text, before, entry.text, entry.source))
     return described
+
+
+def _former_place(change: Change) -> str:
+    """What else differed, since an entry can do harm by moving, with the very same words."""
+    old, new = change.before, change.after
+    if not (old and new):
+        return ""
+    parts = [f"in {old.source}"] if old.source != new.source else []
+    if old.headings != new.headings:
+        parts.append(f"under {' > '.join(old.headings) or 'no heading'}")
+    elif old.metadata != new.metadata:  # a record's headings already tell its scope
+        names = sorted(name for name, _ in old.metadata.items() ^ new.metadata.items())
+        parts += (f"with {name}: {old.metadata.get(name, 'none')}" for name in dict.fromkeys(names))
+    return f" ({', '.join(parts)})" if parts else ""
 
 
 class _Search:

@@ -14,7 +14,12 @@ _BREAK = re.compile(
 )
 _LINE_BREAK = re.compile(rf"[ \t]*\n\s*(?:{_ITEM})?")
 _PUNCTUATED = re.compile(rf"[.!?。！？؟।](\W|$)|[。！？]|\n\s*{_ITEM}|,\n")  # in these, a line's end may be a mere wrap
-_SPACED_INITIALS = re.compile(r"(?<!\S)[a-zа-я]\. [^\W\d]\.(?: [^\W\d]\.)*")  # as in the German "z. B."
+_UNDIVIDED = re.compile(
+    r"""(?<!\S)[a-z\u0430-\u044f]\.(?:[ ][^\W\d]\.)+[ ]?  # as in the German "z. B."
+      | ```(?s:.*?)``` | `[^`\n]+`                         # code
+      | (?<!\S)\*\*[^\s*][^*\n]*\*\*                       # half of a bold passage would leave its mark open""",
+    re.VERBOSE,
+)
 _ABBREVIATION = re.compile(
     r"(?:^|[\s(])(?:(?:\w\.){2,}"
     r"|(?i:mrs?|ms|dr|prof|st|vs|cf|approx|incl|excl|fig|dept|bzw|ggf|evtl|vgl|inkl|zzgl|nr|sra?|mme|p\. e[jx])\.)$"
@@ -35,17 +40,15 @@ def split_sentences(text: str) -> list[Sentence]:
     if text.lstrip().startswith(("```", "~~~", "{")):
         return [Sentence(text, "")]
     breaks = _BREAK if _PUNCTUATED.search(text) else _LINE_BREAK
-    initials = {place + 1 for found in _SPACED_INITIALS.finditer(text) for place in range(*found.span())}
+    undivided = {place for found in _UNDIVIDED.finditer(text) for place in range(*found.span())}
     sentences: list[Sentence] = []
     start = 0
     for found in breaks.finditer(text):
         ending, following = text[max(start, found.start() - 12) : found.start()], text[found.end() : found.end() + 1]
-        goes_on = (
-            found.start() in initials
-            or _ABBREVIATION.search(ending)
-            or (_ENDS_ONLY_BEFORE_A_CAPITAL.search(ending) and not following.isupper())
+        goes_on = _ABBREVIATION.search(ending) or (
+            _ENDS_ONLY_BEFORE_A_CAPITAL.search(ending) and not following.isupper()
         )
-        if ending and following and not (goes_on and "\n" not in found[0]):
+        if ending and following and found.start() not in undivided and not (goes_on and "\n" not in found[0]):
             sentences.append(Sentence(text[start : found.start()], found[0]))
             start = found.end()
     return [*sentences, Sentence(text[start:], "")]

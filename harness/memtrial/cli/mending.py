@@ -74,6 +74,8 @@ def write_patch(proposal: Proposal, path: Path) -> None:
 
 def next_step(proposal: Proposal, where: str) -> str:
     trial = proposal.trial
+    if rejection := proposal.rejection:
+        return f"{rejection.actor} rejected this proposal, so only an override can promote it: {rejection.reason}"
     if trial.gate is Gate.PASS:
         return f'Nothing has shipped. To ship it: memtrial promote {trial.id}{where} --reason "..."'
     if trial.gate is Gate.FAIL:

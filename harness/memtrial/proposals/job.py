@@ -14,6 +14,7 @@ from memtrial.causes.whereabouts import suite_path, working_folder
 from memtrial.proposals.candidates import Candidate, candidates
 from memtrial.proposals.choose import MOST_HELPS_TRIED, Score, best, score
 from memtrial.proposals.patch import NoPatchError, make_patch
+from memtrial.proposals.reviews import Outcome, Review, Reviews
 from memtrial.proposals.reword import rewordings
 from memtrial.suite import Suite, load_suite
 from memtrial.trials.holdout import Holdout
@@ -48,6 +49,8 @@ class Proposal:
     patch_folder: Path | None
     """Where `git apply` must run. Below it, git would skip the files outside its working folder, and not say so."""
     warnings: Sequence[str]
+    rejection: Review | None
+    """If a person has already turned this trial down."""
 
     @property
     def version(self) -> str:
@@ -88,8 +91,9 @@ def propose_edit(memory: Memory, trial: Trial, options: CallOptions) -> Proposal
         patch, folder = _patch(memory, failed, version)
     except NoPatchError as why:
         warnings.append(f"There is no patch. {why}")
+    rejection = next((each for each in Reviews(memory).log(tested.id) if each.outcome is Outcome.REJECTED), None)
     changes = diff_versions(failed.plan.treatment, version)
-    return Proposal(name, changes, tested, blame, choice.scores, choice.helps_tried, patch, folder, warnings)
+    return Proposal(name, changes, tested, blame, choice.scores, choice.helps_tried, patch, folder, warnings, rejection)
 
 
 def _search(

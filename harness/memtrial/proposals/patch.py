@@ -58,6 +58,8 @@ def _file_patch(top: Path, root: Path, source: str, treatment: Version, proposed
     text = decode(data, display_name(path))
     is_markdown = text_of(parse_markdown(text)) == text_of(old)
     edited = _with_lines(text, text_of(new)) if is_markdown else _with_records(text, path, old, new)
+    if edited == text:
+        raise NoPatchError(f"The edit cannot be made to the words of {display_name(path)}. Edit it by hand.")
     mark = codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) else b""
     for encoding in ("utf-8", "cp1252"):
         with suppress(UnicodeError):
@@ -91,6 +93,8 @@ def _with_records(text: str, path: Path, old: Sequence[Entry], new: Sequence[Ent
         if edited is None:
             raise NoPatchError(f"The entry's words could not be found in {display_name(path)}. Edit it by hand.")
         text = edited
+    if [entry.metadata for entry in _entries_of(text, path.name) or ()] != [entry.metadata for entry in new]:
+        raise NoPatchError(f"An entry's metadata would have to change in {display_name(path)}. Edit it by hand.")
     return text
 
 
@@ -129,9 +133,14 @@ def _without_json_value(text: str, start: int, stop: int) -> Iterator[str]:
 
 
 def _reads_as(text: str, name: str) -> list[str] | None:
+    entries = _entries_of(text, name)
+    return None if entries is None else [entry.text for entry in entries]
+
+
+def _entries_of(text: str, name: str) -> Sequence[Entry] | None:
     with tempfile.TemporaryDirectory() as folder, suppress(InputError):
         Path(folder, name).write_bytes(text.encode())
-        return [entry.text for entry in read_memory(Path(folder, name)).version.entries]
+        return read_memory(Path(folder, name)).version.entries
     return None
 
 

@@ -91,7 +91,7 @@ def _with_blame(trial: "Trial", store: dict[str, Any], options: dict[str, Any]) 
         try:
             blame = memtrial.blame(trial, **store, **left.model_dump())
         except (memtrial.MemtrialError, KeyboardInterrupt) as error:
-            warn(f"Blame did not finish. {error}")
+            warn(f"Blame did not finish. {str(error) or 'It was interrupted.'}")
             return trial
     assert blame is not None
     print_blame(blame)
