@@ -2,12 +2,16 @@
 
 import json
 import re
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from memtrial_agents.secrets import SECRET_NAME, is_reference
+
+# Narrower than SECRET_NAME, since in a body or an argument a plain "key" or "token" is usually data.
+_CREDENTIAL = re.compile(r"(?i)(?:(?:api|access|auth|secret)[-_]?(?:key|token)|password|secret|authorization)$")
 
 
 class Settings(BaseModel):
@@ -22,9 +26,14 @@ def _reference(value: str) -> str:
 
 def _no_literal_secrets(values: dict[str, str]) -> dict[str, str]:
     for name, value in values.items():
-        if SECRET_NAME.search(name) and not is_reference(value.rpartition(" ")[2]):
-            raise ValueError(f'{name} looks like a secret: write "env:NAME" or "ssm:/path", or "Bearer env:NAME"')
+        if SECRET_NAME.search(name):
+            _require_reference(name, value)
     return values
+
+
+def _require_reference(name: str, value: str) -> None:
+    if not is_reference(value.rpartition(" ")[2]):
+        raise ValueError(f'{name} looks like a secret: write "env:NAME" or "ssm:/path", or "Bearer env:NAME"')
 
 
 def _web_address(url: str) -> str:
@@ -49,7 +58,26 @@ def _json_table(table: dict[str, Any]) -> dict[str, Any]:
         json.dumps(table, allow_nan=False)
     except (TypeError, ValueError):
         raise ValueError("JSON has no dates, nan or inf: put such a value in quotes") from None
+    _no_literal_secrets(
+        {name: text for name, text in _strings_in(table) if _CREDENTIAL.search(name) and "{{" not in text}
+    )
     return table
+
+
+def _strings_in(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
+    if isinstance(value, str):
+        yield name, value
+    elif isinstance(value, dict | list):
+        for key, child in value.items() if isinstance(value, dict) else ((name, child) for child in value):
+            yield from _strings_in(child, key)
+
+
+def _arguments(words: list[str]) -> list[str]:
+    for word, following in zip(words, [*words[1:], ""], strict=True):
+        flag, _, value = word.partition("=")
+        if flag.startswith("-") and _CREDENTIAL.search(flag) and (value or following)[:1] not in ("", "-"):
+            raise ValueError(f'{flag} looks like a secret: have the program read it from env = {{ NAME = "env:NAME" }}')
+    return words
 
 
 JsonTable = Annotated[dict[str, Any], AfterValidator(_json_table)]
@@ -117,7 +145,7 @@ class PythonConfig(Hooked):
 
 class CommandConfig(Hooked):
     type: Literal["command"] = "command"
-    command: list[str] = Field(min_length=1)
+    command: Annotated[list[str], AfterValidator(_arguments)] = Field(min_length=1)
     env: ValuesOrReferences = {}
 
 

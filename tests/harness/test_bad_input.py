@@ -62,9 +62,18 @@ def test_all_mistakes_are_listed_at_once(tmp_path):
         project.run()
 
 
-def test_a_literal_key_is_refused_without_being_repeated(tmp_path):
+@pytest.mark.parametrize(
+    "agent",
+    [
+        'type = "openai"\nmodel = "m"\napi_key = "sk-123456789"',
+        'type = "http"\nurl = "http://127.0.0.1:1"\nbody = { auth = { apiKey = "sk-123456789" } }',
+        'type = "command"\ncommand = ["cat", "--api-key", "sk-123456789"]',
+        'type = "command"\ncommand = ["cat", "--password=sk-123456789"]',
+    ],
+)
+def test_a_literal_key_is_refused_without_being_repeated(tmp_path, agent):
     with pytest.raises(memtrial.InputError, match="env:NAME") as refusal:
-        Project(tmp_path, agent='type = "openai"\nmodel = "m"\napi_key = "sk-123456789"').run()
+        Project(tmp_path, agent=agent).run()
     assert "sk-1" not in str(refusal.value)
 
 
@@ -81,7 +90,7 @@ def test_an_unknown_option_is_answered_with_the_known_ones(tmp_path):
         (["run", "other.toml", *Project.ARMS], "memtrial init"),
         (["run", *Project.ARMS, "--case", "C7"], '"C7" is not one of'),
         (["run", *Project.ARMS, "--split", "holdout"], "nothing to run"),
-        (["run", *Project.ARMS, "--json", "key.csv/out.json"], "cannot write"),
+        (["run", *Project.ARMS, "--json", "key.csv/out.json"], "Cannot write"),
         (["run", *Project.ARMS, "--db", "key.csv"], "not a database"),
         (["report"], "no trial"),
         (["rnu"], 'Did you mean "run"'),

@@ -33,11 +33,11 @@ def output_options(command: Command) -> Command:
 
 def take_outputs(options: dict[str, object]) -> dict[str, Path]:
     """Remove the output options, and refuse now a path that would be refused once the calls are paid for."""
+    from memtrial.files.writing import require_writable
+
     outputs = {name: path for name in _FORMATS if isinstance(path := options.pop(name), Path)}
-    for name, path in outputs.items():
-        nearest = next(candidate for candidate in (path, *path.absolute().parents) if candidate.exists())
-        if not os.access(nearest, os.W_OK) or (nearest != path and not nearest.is_dir()):
-            raise click.BadParameter(f"cannot write {path}, because of {nearest}.", param_hint=f"--{name}")
+    for path in outputs.values():
+        require_writable(path)
     return outputs
 
 

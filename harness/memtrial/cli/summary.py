@@ -31,7 +31,7 @@ def print_trial(trial: Trial, by_split: bool = False) -> None:
         say(f"The report has {plural(len(warnings) - _MOST_WARNINGS, 'more warning')}.", colour="yellow")
     say(f"Trial {trial.id}. {change_summary(trial)} {calls_summary(trial)}")
     if not trial.conclusion.finished:
-        say(f"To resume: {trial.head.invocation.command}")
+        say(f"To resume, on the same store: {trial.head.invocation.command}")
 
 
 def print_estimate(estimate: Estimate) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 
+from memtrial.reports.numbers import plural
 from memtrial.runner.records import Called, Stop
 
 
@@ -22,7 +23,7 @@ class Budget:
             self._settled.clear()
             await self._settled.wait()
         if self._max_calls is not None and self.made + self._in_flight >= self._max_calls:
-            return Stop(f"The limit of {self._max_calls:,} calls was reached.")
+            return Stop(f"The limit of {plural(self._max_calls, 'call')} was reached.")
         if self._unpriced:
             return Stop(f"--max-cost cannot be kept: {self._unpriced} gave a reply whose cost is unknown. {PRICE_HINT}")
         if not self._fits_cost(1):
