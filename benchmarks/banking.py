@@ -5,20 +5,21 @@ import random
 import runpy
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from statistics import median
-from typing import Any
 
 import click
 
 import memtrial
 from datasets import banking77
 from datasets.banking77 import Ticket
+from memtrial.causes.edits import Edits
+from memtrial.causes.findings import Cause
 from memtrial.trials.blocks import Deliverer
-from memtrial_memory import Entry, Version
+from memtrial_memory import Version
 from memtrial_memory.markdown import parse_markdown
 
 PLAIN_CALLS = 10
@@ -90,56 +91,60 @@ def edits(count: int, seed: int) -> None:
 @main.command()
 @click.option("--seeds", default=5, show_default=True)
 def blame(seeds: int) -> None:
-    """Three mislabelled examples hide among 100 correct additions."""
-    print("| Seed | Harmed | Explained | Calls | Wrong that harm | Named | Right that harm | Named | Others named |")
-    print("|---|---|---|---|---|---|---|---|---|")
+    """Three mislabelled examples hide among 100 correct additions. What blame names is checked by brute force."""
+    totals: Counter[str] = Counter()
     for seed in range(seeds):
-        print("|", seed, "|", *(f"{figure} |" for figure in blame_once(seed)), flush=True)
+        totals.update(counts := blame_once(seed))
+        print(f"Seed {seed}: {list(counts.values())}", flush=True)
+    print(*(f"| {name} | {count:,} |" for name, count in totals.items()), sep="\n")
 
 
-def blame_once(seed: int) -> list[Any]:
+def blame_once(seed: int) -> dict[str, int]:
     rng = random.Random(seed)
     with suite(seed) as (path, examples, others):
         added = rng.sample(others, 103)
-        added[:3] = wrong = [with_wrong_label(rng, ticket, examples) for ticket in added[:3]]
+        added[:3] = [with_wrong_label(rng, ticket, examples) for ticket in added[:3]]
+        wrong = {ticket.entry for ticket in added[:3]}
         rng.shuffle(added)
-        trial = memtrial.run(path, version_of(examples), version_of([*examples, *added]))
+        trial = memtrial.run(path, version_of(examples), version_of([*examples, *added]), quick=True)
         found = memtrial.blame(trial)
-        culprits = culprits_of(trial, examples, added)
-    named = {change.entry for cause in found.causes for change in cause.changes}
-    mislabelled = {ticket.entry for ticket in wrong}
-    harmed = sum(case.verdict == "harmed" for case in trial.cases)
-    explained = len({case for cause in found.causes for case in cause.cases})
-    bad, good = culprits & mislabelled, culprits - mislabelled
-    return [
-        harmed,
-        explained,
-        found.calls_made,
-        len(bad),
-        len(bad & named),
-        len(good),
-        len(good & named),
-        len(named - culprits),
-    ]
-
-
-def culprits_of(trial: memtrial.Trial, examples: Sequence[Ticket], added: Sequence[Ticket]) -> set[str]:
-    """The truth, by brute force: each addition that breaks a harmed case alone, or whose removal mends one."""
-    harmed = [case.item for case in trial.cases if case.verdict == "harmed"]
+    harmed = {case.case: case.item for case in trial.cases if case.verdict == "harmed"}
     decide = runpy.run_path(str(banking77.AGENT))["decide"]
+    edits = Edits(trial.plan.control, trial.plan.treatment)
 
-    def right_with(additions: Iterable[Ticket]) -> list[bool]:
-        deliverer = Deliverer(harmed[0].agent, Version.of(Entry("", each.entry) for each in (*examples, *additions)))
-        requests = (memtrial.Request(item.case, entries=deliverer.block(item.case).entries) for item in harmed)
-        return [
-            decide(request)["intent"] in item.key.expected["intent"]
-            for item, request in zip(harmed, requests, strict=True)
-        ]
+    def broken_by(applied: Collection[int]) -> set[str]:
+        deliverer = Deliverer(trial.plan.agents["classifier"], edits.version(applied))
+        said = {
+            id: decide(memtrial.Request(item.case, entries=deliverer.block(item.case).entries))
+            for id, item in harmed.items()
+        }
+        return {id for id, item in harmed.items() if said[id]["intent"] not in item.key.expected["intent"]}
 
+    def is_true(cause: Cause) -> bool:
+        needed = all(set(cause.cases) - broken_by(set(cause.edits) - {edit}) for edit in cause.edits)
+        return needed and broken_by(cause.edits) >= set(cause.cases)
+
+    edits_of = {change.entry.text: set(own) for change, own in zip(edits.changes, edits.of_change, strict=True)}
+    got = {
+        text: {id for id, item in harmed.items() if text in (each.text for each in item.treatment.entries)}
+        for text in wrong
+    }
+    culprits = {text for text in wrong if got[text] - broken_by(edits.everything - edits_of[text])}
+    named = {change.entry for cause in found.causes for change in cause.changes}
     return {
-        ticket.entry
-        for ticket in added
-        if not all(right_with([ticket])) or any(right_with(other for other in added if other is not ticket))
+        "Harmed cases": len(harmed),
+        "Those that the correct additions break without the mislabelled": len(
+            broken_by(edits.everything.difference(*map(edits_of.__getitem__, wrong)))
+        ),
+        "Harmed cases explained": len({case for cause in found.causes for case in cause.cases}),
+        "Calls": found.calls_made,
+        "Mislabelled examples whose removal mends a case that received them": len(culprits),
+        "Those that were named": len(culprits & named),
+        "Correct additions named": len(named - wrong),
+        "Causes named": len(found.causes),
+        "Those that do not break their cases, or hold a needless sentence": sum(
+            not is_true(cause) for cause in found.causes
+        ),
     }
 
 
