@@ -3,7 +3,6 @@
 import getpass
 import os
 import re
-import uuid
 from dataclasses import dataclass
 
 from memtrial_memory.clock import now_micros
@@ -38,7 +37,7 @@ class Namespace:
 
 def new_id() -> str:
     """Random, so that keys spread over a cluster and say nothing of their content."""
-    return uuid.uuid4().hex
+    return os.urandom(16).hex()
 
 
 def current_user() -> str:

@@ -52,7 +52,9 @@ def show_actual(actual: Value | Invalid) -> str:
 
 
 def _is_right(field: Field, actual: Value | Invalid, accepted: Sequence[Value]) -> bool:
-    return not isinstance(actual, Invalid) and any(matches(field, actual, value) for value in accepted)
+    if isinstance(actual, Invalid):
+        return False
+    return actual in accepted or any(matches(field, actual, value) for value in accepted)
 
 
 def _read_field(field: Field, documents: Sequence[Any]) -> Value | Invalid:
@@ -65,7 +67,7 @@ def _read_field(field: Field, documents: Sequence[Any]) -> Value | Invalid:
             values.append(read_value(field, raw))
         except NotAValueError as error:
             return Invalid(excerpt(raw if isinstance(raw, str) else json.dumps(raw, default=repr)), str(error))
-    if not all(matches(field, value, values[0]) for value in values):
+    if len(values) > 1 and not all(matches(field, value, values[0]) for value in values):
         shown = dict.fromkeys(show_value(value) or "no value" for value in values)
         return Invalid(excerpt(" or ".join(shown)), "The reply gives more than one answer.")
     return values[0]

@@ -122,6 +122,8 @@ class AgentPool:
                     self._stop_if_hopeless(agent, attempt)
             finally:
                 lane.throttle.leave(entered, attempt)
+            if agent.prompt and not lane.has_replied:  # the price list may still be loading, and other calls can go on
+                await asyncio.to_thread(cost_of, agent.settings, attempt.tokens)
             called = _record(agent, attempt, run_id, seed, started_at, 1 + faults + throttled)
             if attempt.status != "unavailable":
                 return called

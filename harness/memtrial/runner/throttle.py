@@ -3,7 +3,6 @@
 import asyncio
 import random
 import time
-from contextlib import suppress
 
 from memtrial_agents.attempt import Attempt
 
@@ -37,9 +36,10 @@ class Throttle:
         async with self._line:
             while (seconds := self._seconds_to_wait()) != 0:
                 self._changed.clear()
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(seconds):
-                        await self._changed.wait()
+                alarm = seconds and asyncio.get_running_loop().call_later(seconds, self._changed.set)
+                await self._changed.wait()
+                if alarm:
+                    alarm.cancel()
             now = time.monotonic()
             self._first_start = self._first_start or now
             self._not_before = now + self._spacing

@@ -18,6 +18,7 @@ from memtrial_memory.namespace import new_id
 
 _PHASE_NUMBERS = {phase: number for number, phase in enumerate(Phase)}
 _DOING = {Phase.SCREEN: "Screening", Phase.CONFIRM: "Confirming", Phase.RECHECK: "Rechecking"}
+_SHORTEST_WAIT, _LONGEST_WAIT = 0.002, 0.02
 _MOST_NUMBERS = 128  # above both the repetitions and the confirmation pairs
 
 
@@ -31,10 +32,11 @@ class _Saver:
         self._next: asyncio.Task[list[Run]] | None = None
         self._one_at_a_time = asyncio.Lock()
 
-    async def save(self, runs: list[Run]) -> list[Run]:
+    async def save(self, runs: list[Run], patience: float = 0) -> list[Run]:
+        """`patience` is how long, in seconds, a new batch may wait for company."""
         start = len(self._batch)
         self._batch += runs
-        self._next = self._next or asyncio.create_task(self._commit())
+        self._next = self._next or asyncio.create_task(self._commit(patience))
         return (await asyncio.shield(self._next))[start : start + len(runs)]
 
     async def close(self) -> None:
@@ -43,7 +45,9 @@ class _Saver:
         finally:
             self._thread.shutdown()
 
-    async def _commit(self) -> list[Run]:
+    async def _commit(self, patience: float) -> list[Run]:
+        if patience > _SHORTEST_WAIT:
+            await asyncio.sleep(patience)
         async with self._one_at_a_time:
             batch, self._batch, self._next = self._batch, [], None
             return await asyncio.get_running_loop().run_in_executor(self._thread, self._save, batch)
@@ -75,9 +79,14 @@ class Conductor:
         if self._fail_fast and self._schedule.found_harm:
             self._pool.stop(Stop("--fail-fast stopped it at the first confirmed harm."))
         for agent, queue in () if self._pool.stopped else self._schedule.ready.items():
-            for _ in range(min(len(queue), self._pool.concurrency(agent) - self._workers[agent])):
+            wanted = self._pool.concurrency(agent) + self._spare_workers(agent)
+            for _ in range(min(len(queue), wanted - self._workers[agent])):
                 self._workers[agent] += 1
                 group.create_task(self._work(agent, group, report))
+
+    def _spare_workers(self, agent: str) -> int:
+        """They keep a slot from standing empty while its last run is committed, so commits can be fewer."""
+        return self._pool.concurrency(agent) // 4
 
     async def _work(self, agent: str, group: asyncio.TaskGroup, report: Report) -> None:
         queue = self._schedule.ready[agent]
@@ -85,7 +94,8 @@ class Conductor:
             call = queue.popleft()
             item = self._plan.items[call.subject]
             if called := await self._pool.call(item.agent, item.case, item.block(call.arm), self._seed(call)):
-                (run,) = await self._saver.save([self._graders[agent].run(call, item, called)])
+                patience = min(called.seconds / 8, _LONGEST_WAIT) if self._spare_workers(agent) else 0
+                (run,) = await self._saver.save([self._graders[agent].run(call, item, called)], patience)
                 self._schedule.record(call, run.outcome)
                 await self._save_taken()
                 made = self._pool.budget.made

@@ -3,6 +3,7 @@
 import os
 import time
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 
 from memtrial.files.text import display_name
@@ -88,12 +89,13 @@ class Job:
             run_to_end(lambda: conductor.conduct(report), self._load_what_comes_next)
 
     def _load_what_comes_next(self) -> None:
-        """Waiting for a model leaves time for the price list and the report's templates."""
+        """Waiting for a model leaves time for the price list, and for what draws the reports."""
         if models := [agent for agent in self.plan.agents.values() if agent.prompt]:
             cost_of(models[0].settings, Tokens(1, 1))
             from memtrial.reports.html.shell import load_templates
 
             load_templates()
+            import_module("rich.table")
 
     def _write_notes(self) -> None:
         store, trial_id = self.store, self.earlier.trial_id

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from memtrial.suite import Suite
 from memtrial.suite.agents import Agent
@@ -14,6 +14,8 @@ from memtrial.verdicts.words import Arm
 from memtrial_memory import InputError, Version
 from memtrial_memory.errors import not_one_of
 from memtrial_memory.hashing import content_hash
+
+_reuse_key = lru_cache(maxsize=256)(content_hash)  # a case's repetitions ask for it in a row
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -36,7 +38,7 @@ class Item:
         return self.control if arm is Arm.CONTROL else self.treatment
 
     def reuse_key(self, arm: Arm) -> str:
-        return content_hash(self.agent.fingerprint, self.case_hash, self.block(arm).id)
+        return _reuse_key(self.agent.fingerprint, self.case_hash, self.block(arm).id)
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,18 @@ class _SqliteTransaction(Transaction):
         return self._connection.execute(sql, params)
 
 
+class _Connection(sqlite3.Connection):
+    _settings: tuple[str, ...] = ()
+
+    def use(self, settings: tuple[str, ...]) -> None:
+        """Only if they differ from the last, since a PRAGMA throws away every prepared statement."""
+        if settings != self._settings:
+            self._settings = ()
+            for statement in settings:
+                self.execute(statement).fetchall()
+            self._settings = settings
+
+
 class Sqlite(Database):
     product = "SQLite"
     schema_parts: ClassVar[Mapping[str, str]] = {"bytes": "BLOB", "clustered": "WITHOUT ROWID"}
@@ -50,7 +62,7 @@ class Sqlite(Database):
             self._path.parent.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise StoreError(f"Cannot make the folder for {self._path}: {error.strerror}.") from error
-        self._idle: list[sqlite3.Connection] = []
+        self._idle: list[_Connection] = []
         self._closed = False
         # Threads queue here rather than in SQLite's busy handler, which polls and can starve one of them.
         self._turn_to_write = threading.Lock()
@@ -65,7 +77,7 @@ class Sqlite(Database):
         with self._turn_to_write:
             connection = self._take_connection()
             try:
-                connection.execute("PRAGMA query_only = OFF")
+                connection.use(("PRAGMA query_only = OFF",))
                 connection.execute("VACUUM")
                 return not connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
             except sqlite3.OperationalError:
@@ -74,14 +86,14 @@ class Sqlite(Database):
                 self._idle.append(connection)
 
     def _reading(self) -> AbstractContextManager[Transaction]:
-        return self._transaction("PRAGMA query_only = ON", "BEGIN")
+        return self._transaction("BEGIN", "PRAGMA query_only = ON")
 
     @contextmanager
     def _writing(self, durable: bool, *settings: str) -> Iterator[Transaction]:
         sync = f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}"
         with (
             self._turn_to_write,
-            self._transaction("PRAGMA query_only = OFF", sync, *settings, "BEGIN IMMEDIATE") as tx,
+            self._transaction("BEGIN IMMEDIATE", "PRAGMA query_only = OFF", sync, *settings) as tx,
         ):
             yield tx
 
@@ -92,24 +104,26 @@ class Sqlite(Database):
         return getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
 
     @contextmanager
-    def _transaction(self, *opening: str) -> Iterator[Transaction]:
+    def _transaction(self, begin: str, *settings: str) -> Iterator[Transaction]:
         connection = self._take_connection()
         try:
-            for statement in opening:
-                connection.execute(statement).fetchall()
+            connection.use(settings)
+            connection.execute(begin)
             yield _SqliteTransaction(connection)
             connection.commit()
         finally:
             connection.rollback()
             self._idle.append(connection)
 
-    def _take_connection(self) -> sqlite3.Connection:
+    def _take_connection(self) -> _Connection:
         if self._closed:
             raise StoreError(f"The store at {self.location} has been closed. Open it again.")
         try:
             return self._idle.pop()
         except IndexError:
-            connection = sqlite3.connect(self._path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+            connection = sqlite3.connect(
+                self._path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False, factory=_Connection
+            )
             connection.execute("PRAGMA foreign_keys = ON")
             connection.execute("PRAGMA cache_size = -32000")  # KiB at most: a large change then spills less
             connection.execute("PRAGMA journal_size_limit = 67108864")  # the log shrinks again after a large change
