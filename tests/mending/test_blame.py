@@ -61,6 +61,12 @@ def test_the_exact_sentences_are_named(tmp_path, condition, treatment, causes):
     assert (named(blame), blame.unexplained) == (set(map(frozenset, causes)), [])
 
 
+def test_a_heading_with_no_entry_under_it_can_be_the_cause(tmp_path):
+    treatment = "# NEVER LINK\n\n" + CONTROL + NOISE
+    blame = memtrial.blame(project_with(tmp_path, '"NEVER" in memory', treatment, cases=1).run())
+    assert named(blame) == {frozenset([("added", "# NEVER LINK")])}
+
+
 def test_an_entry_that_pushes_a_good_one_out_of_the_top_k(tmp_path):
     control = "- For topic0 and many other matters besides, link it.\n"
     recall = '[memory]\ndelivery = "recall"\ntop_k = 1'

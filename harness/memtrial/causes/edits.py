@@ -56,6 +56,10 @@ class Edits:
         self._counterparts = {old: new for old, new in successors if new is not None}
         self._continued = set(self._counterparts.values())
         self._overlay = Overlay(control, treatment, self._counterparts)
+        self._lone_headings = dict(enumerate(self._overlay.lone_headings, len(self.all)))
+        for heading in self._lone_headings.values():
+            line = heading.text.strip()
+            self.all.append(Edit(None, line, None) if heading.is_old else Edit(None, None, line))
         order = list(self._counterparts.values())
         only_layout = not self.all and not (frames and treatment.id == control.id)
         self._reordering = len(self.all) if order != sorted(order) or only_layout else None
@@ -91,7 +95,8 @@ class Edits:
             wanted = entry if number is None else self._entry(number, applied, rewritten)
             return wanted if wanted and _section(wanted) == _section(entry) else None
 
-        entries = self._overlay.entries(choose)
+        left_out = {piece for number, piece in self._lone_headings.items() if (number in applied) == piece.is_old}
+        entries = self._overlay.entries(choose, left_out)
         return Version.of(replace(entry, key="") if has_derived_key(entry) else entry for entry in entries)
 
     def _divide(self, number: int, change: Change) -> None:

@@ -53,22 +53,33 @@ class Overlay:
             was, now = before[start:stop], after[new_start:new_stop]
             self.places += zip(was, now, strict=True) if tag == "equal" else self._interleaved(was, now)
         self._new_sources = {entry.source for entry in new.entries}
+        one_sided = (_shown(place) for place in self.places if not all(place))
+        self.lone_headings = [
+            each for each in one_sided if each.ordinal is None and each.text[0] == "#" and not each.under
+        ]
+        """Those with no entry to come and go with, that only one version has."""
 
-    def entries(self, choose: Callable[[Place], Entry | None]) -> Iterator[Entry]:
-        """`choose` says which entry, if any, goes in each of the places that hold one."""
+    def entries(self, choose: Callable[[Place], Entry | None], left_out: set[Piece]) -> Iterator[Entry]:
+        """`choose` says which entry, if any, goes in each place that holds one. `left_out` are of `lone_headings`."""
         chosen = {place: choose(place) for place in self.places if _shown(place).ordinal is not None}
         filled = {_shown(place) for place, entry in chosen.items() if entry}
-        kept = (place for place in self.places if (chosen[place] if place in chosen else self._stays(place, filled)))
+        kept = (
+            place
+            for place in self.places
+            if (chosen[place] if place in chosen else self._stays(place, filled, left_out))
+        )
         for _, places in groupby(kept, key=lambda place: _shown(place).source):
             yield from _assembled([(place, chosen.get(place)) for place in places])
 
-    def _stays(self, place: Place, filled: set[Piece]) -> bool:
+    def _stays(self, place: Place, filled: set[Piece], left_out: set[Piece]) -> bool:
         """A heading that only one version has goes with its entries."""
         piece = _shown(place)
         if all(place):
             return True
         if piece.under:
             return not filled.isdisjoint(piece.under)
+        if piece in self.lone_headings:
+            return piece not in left_out
         return not piece.is_old or piece.source not in self._new_sources
 
     def _interleaved(self, was: Sequence[Piece], now: Sequence[Piece]) -> list[Place]:
