@@ -17,6 +17,7 @@ from memtrial_agents.spec import AgentSpec
 from memtrial_agents.threads import DaemonThreads
 from memtrial_agents.user_modules import file_digest
 from memtrial_memory import InputError, Version
+from memtrial_memory.errors import missing_extra
 
 _CONNECT_SECONDS = 10
 _WORKER_WAIT_SECONDS = 30
@@ -159,7 +160,7 @@ def _connect(address: str) -> Any:
     try:
         distributed = import_module("distributed")
     except ImportError:
-        raise InputError('--dask needs the dask extra. Install it with: pip install "memtrial[dask]"') from None
+        raise missing_extra("--dask", "dask") from None
     if not address.strip():  # Dask would start a cluster of its own
         raise InputError("--dask needs a scheduler's address, such as tcp://127.0.0.1:8786.")
     logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # its tracebacks repeat what an Attempt says

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from memtrial.location import SUITE_FILE, open_memory
-from memtrial.suite import load_suite, suite_file
+from memtrial.location import SUITE_FILE, open_memory, suite_file
+from memtrial.suite import load_suite
 from memtrial.trials.estimate import Estimate, estimate_job
 from memtrial.trials.job import Job, MemorySource
 from memtrial.trials.options import CallOptions, Options

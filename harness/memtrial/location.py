@@ -23,6 +23,12 @@ def open_memory(db: str | None = None, namespace: str | None = None, beside: Pat
         raise InputError(str(error)) from error  # nothing has run yet, so it is the set-up that is wrong
 
 
+def suite_file(given: str | os.PathLike[str] | None = None) -> Path:
+    """The file that was named, or the one in the folder that was, or else the nearest. It may not exist."""
+    path = Path(given).absolute() if given else _nearest_suite_folder()
+    return path / SUITE_FILE if path.is_dir() else path
+
+
 def _nearest_suite_folder() -> Path:
     here = Path.cwd()
     holders = (folder for folder in (here, *here.parents) if (folder / SUITE_FILE).exists())

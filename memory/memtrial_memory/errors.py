@@ -32,6 +32,10 @@ class ModelError(MemtrialError):
     """A judge or an embedder is missing, or gave no usable answer."""
 
 
+def missing_extra(what: str, extra: str) -> InputError:
+    return InputError(f"{what} needs the {extra} extra. Install it with: pip install 'memtrial[{extra}]'")
+
+
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A sentence to append to a message, or nothing if no choice is close."""
     by_folded = {choice.casefold(): choice for choice in choices}

@@ -24,7 +24,7 @@ optional_suite = click.option(
 
 
 def optional_settings(suite: Path | None) -> "SuiteSettings | None":
-    from memtrial.suite import suite_file
+    from memtrial.location import suite_file
     from memtrial.suite.file import read_settings
 
     file = suite_file(suite or ".")
@@ -35,9 +35,8 @@ def memory_loader(suite: Path, db: str | None, namespace: str | None) -> Callabl
     """Opens the store only for a memory that is kept there."""
 
     def load(spec: str) -> "LoadedMemory":
-        from memtrial.location import open_memory
+        from memtrial.location import open_memory, suite_file
         from memtrial.sources import load_memory, needs_store, read_memory
-        from memtrial.suite import suite_file
 
         if not needs_store(spec):
             return read_memory(spec)

@@ -15,6 +15,11 @@ OUTPUT_FILE = click.Path(dir_okay=False, path_type=Path)
 
 suite_argument = click.argument("suite", default="memtrial.toml", type=click.Path(path_type=Path))
 trial_argument = click.argument("trial", required=False)
+model_option = click.option(
+    "--model",
+    metavar="TYPE:NAME",
+    help="openai:NAME (at OPENAI_BASE_URL, if set) or bedrock:ID. Default: MEMTRIAL_MODEL, else the suite's [model].",
+)
 
 
 def store_options(command: Command) -> Command:

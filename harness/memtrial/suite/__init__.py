@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from memtrial.files.tables import Table, read_table
-from memtrial.location import SUITE_FILE
+from memtrial.location import suite_file
 from memtrial.suite.agents import Agent, read_agent
 from memtrial.suite.cases import Cases, read_cases
 from memtrial.suite.config import SuiteSettings
@@ -14,7 +14,7 @@ from memtrial.suite.file import read_settings
 from memtrial.suite.keys import AnswerKey, key_columns, read_key
 from memtrial.suite.problems import Problems
 
-__all__ = ["Suite", "load_suite", "read_suite", "suite_file"]
+__all__ = ["Suite", "load_suite", "read_suite"]
 
 
 @dataclass(frozen=True)
@@ -26,12 +26,6 @@ class Suite:
     keys: dict[str, AnswerKey]
     """By agent."""
     warnings: tuple[str, ...]
-
-
-def suite_file(path: str | os.PathLike[str]) -> Path:
-    """A folder stands for the memtrial.toml in it."""
-    absolute = Path(path).absolute()
-    return absolute / SUITE_FILE if absolute.is_dir() else absolute
 
 
 def load_suite(path: str | os.PathLike[str]) -> Suite:

@@ -35,9 +35,8 @@ def publish(
     traces that it has accepted before. Raises PublishError if a server fails, or is silent for `timeout` seconds.
     """
     from memtrial.api import open_store
-    from memtrial.location import SUITE_FILE
+    from memtrial.location import SUITE_FILE, suite_file
     from memtrial.runner.progress import progress as showing
-    from memtrial.suite import suite_file
     from memtrial.tracing.destinations import configured
     from memtrial.tracing.publishing import send
     from memtrial.trials.store import TrialStore

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from memtrial_memory.errors import InputError, ModelError
+from memtrial_memory.errors import ModelError, missing_extra
 
 _REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 _FILES = ("onnx/model.onnx", "tokenizer.json")
@@ -48,10 +48,7 @@ class MiniLmEmbedder:
             from huggingface_hub import hf_hub_download  # type: ignore[import-not-found, unused-ignore]
             from tokenizers import Tokenizer  # type: ignore[import-not-found, import-untyped, unused-ignore]
         except ImportError as error:
-            raise InputError(
-                f"The minilm embedder needs {error.name}. Install memtrial with its embeddings extra: "
-                'pip install ".[embeddings]" in its folder.'
-            ) from error
+            raise missing_extra("The minilm embedder", "embeddings") from error
 
         def fetch(name: str) -> str:
             if self._folder:

@@ -95,8 +95,7 @@ def from_audit(
 ) -> None:
     """Turn recorded production decisions into cases, with a draft key for a person to check."""
     from memtrial.curation.audit import cases_from_audit
-    from memtrial.location import open_memory
-    from memtrial.suite import suite_file
+    from memtrial.location import open_memory, suite_file
 
     settings = optional_settings(suite)
     with open_memory(db, namespace, suite and suite_file(suite).parent) as memory:

@@ -1,6 +1,5 @@
 """Episodes, tasks, and learning from text."""
 
-import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -22,19 +21,13 @@ from memtrial.cli.commands.memory.frame import (
     show_groups,
     source_option,
 )
-from memtrial.cli.options import UNDECIDED
+from memtrial.cli.options import UNDECIDED, model_option
 from memtrial.cli.output import say, warn
 
 if TYPE_CHECKING:
-    from memtrial_agents.config import ModelConfig
     from memtrial_memory import Memory
     from memtrial_memory.learning.observe import Observation
 
-_model_option = click.option(
-    "--model",
-    metavar="TYPE:NAME",
-    help="The judge: openai:NAME (at OPENAI_BASE_URL, if set) or bedrock:ID. Default: MEMTRIAL_JUDGE.",
-)
 _at_option = click.option("--at", type=MOMENT, help="When it happened. Default: now.")
 
 
@@ -46,7 +39,7 @@ _at_option = click.option("--at", type=MOMENT, help="When it happened. Default: 
 @source_option
 @pairs_option("--scope", "Whose it is, such as user_id=7.")
 @_at_option
-@_model_option
+@model_option
 def observe(
     memory: "Memory", text: str | None, file: Path | None, source: str, model: str | None, **arguments: Any
 ) -> Result:
@@ -65,7 +58,7 @@ def observe(
 
 
 @memory_command("judge")
-@_model_option
+@model_option
 @click.option("--limit", type=click.IntRange(0))
 def judge(memory: "Memory", model: str | None, limit: int | None) -> Result:
     """Judge the evidence that was left pending."""
@@ -76,7 +69,7 @@ def judge(memory: "Memory", model: str | None, limit: int | None) -> Result:
 
 @memory_command("consolidate")
 @click.option("--before", type=MOMENT, default="1d", show_default=True, help="Only episodes older than this.")
-@_model_option
+@model_option
 @click.option("--limit", type=click.IntRange(0), help="The most episodes to read.")
 def consolidate(memory: "Memory", before: datetime, model: str | None, limit: int | None) -> Result:
     """Distil old episodes into beliefs that cite them."""
@@ -127,28 +120,17 @@ def tasks(memory: "Memory", done: bool) -> Result:
     return many(memory.tasks(done=done), "There are no such tasks.")
 
 
-def judge_config(model: str | None) -> "ModelConfig | None":
-    """The model that --model or MEMTRIAL_JUDGE names, if either does."""
-    if not (model := model or os.environ.get("MEMTRIAL_JUDGE")):
-        return None
-    from memtrial_agents.config import MODEL_TYPES
-    from memtrial_memory import InputError
-
-    provider, _, name = model.partition(":")
-    if provider not in MODEL_TYPES or not name:
-        raise InputError(f'Write the judge as openai:NAME or bedrock:ID, not "{model}".')
-    return MODEL_TYPES[provider](model=name)
-
-
 @contextmanager
 def _judging(memory: "Memory", model: str | None, required: bool = False) -> Iterator[None]:
-    if config := judge_config(model):
+    from memtrial.model_choice import chosen_model
+
+    if config := chosen_model(model):
         from memtrial_agents.judge import ModelJudge
 
         with ModelJudge(config) as memory.judge:
             yield
     elif required:
-        raise click.UsageError("This needs a judge. Give --model, or set MEMTRIAL_JUDGE.")
+        raise click.UsageError("This needs a judge. Give --model, set MEMTRIAL_MODEL, or add [model] to the suite.")
     else:
         yield
 
