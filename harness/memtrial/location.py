@@ -10,14 +10,17 @@ SUITE_FILE = "memtrial.toml"
 _DEFAULT_STORE = Path(".memtrial", "memtrial.db")
 
 
-def open_memory(db: str | None = None, namespace: str | None = None, beside: Path | None = None) -> Memory:
+def open_memory(
+    db: str | None = None, namespace: str | None = None, beside: Path | None = None, *, read_only: bool = False
+) -> Memory:
     """Open `db`, else MEMTRIAL_DB, else the SQLite file in the suite's folder, which `beside` names."""
     url = db or os.environ.get("MEMTRIAL_DB")
     try:
         return Memory.open(
-            url or _default_store(beside or _nearest_suite_folder()),
+            url or _default_store(beside or _nearest_suite_folder(), read_only),
             namespace=namespace or os.environ.get("MEMTRIAL_NAMESPACE") or "default",
             find_embedder=embedder_named,
+            read_only=read_only,
         )
     except StoreError as error:
         raise InputError(str(error)) from error  # nothing has run yet, so it is the set-up that is wrong
@@ -35,9 +38,9 @@ def _nearest_suite_folder() -> Path:
     return here if (here / _DEFAULT_STORE).exists() else next(holders, here)
 
 
-def _default_store(folder: Path) -> Path:
+def _default_store(folder: Path, read_only: bool) -> Path:
     path = folder / _DEFAULT_STORE
-    if not path.parent.exists():
+    if not read_only and not path.parent.exists():
         try:
             path.parent.mkdir(exist_ok=True)
             (path.parent / ".gitignore").write_text("*\n")

@@ -67,6 +67,7 @@ class Engine:
         It may be run again after a conflict, so it must call no model or service. `learning` are the texts of the
         beliefs, episodes and tasks that it may add, which are embedded first.
         """
+        self.namespace.database.require_writable()
         texts = list(dict.fromkeys(learning))
         embedder = self.embedder if texts else None
         vectors = dict(zip(texts, _embed(embedder, texts), strict=True)) if embedder else {}
@@ -119,6 +120,7 @@ class Engine:
     def reembed(self, embedder: Embedder) -> int:
         """Rebuild the search tables in one transaction, after embedding outside it. Returns the number of texts."""
         namespace = self.namespace
+        namespace.database.require_writable()
         sql = f"""SELECT DISTINCT text_id, {body_sql("b", "text_id")} FROM beliefs b
                   WHERE namespace_id = ? AND status <> 'erased'"""
         vectors: dict[str, bytes] = {}

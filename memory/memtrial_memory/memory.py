@@ -8,6 +8,7 @@ from typing import Self
 
 from memtrial_memory.audit import explain, listing, transfer
 from memtrial_memory.audit.erase import Erasure, delete_namespace, erase
+from memtrial_memory.audit.graph import Graph, graph
 from memtrial_memory.audit.reach import Selection
 from memtrial_memory.audit.verify import Verification, verify
 from memtrial_memory.beliefs import decisions, episodes, lifecycle, past, release
@@ -69,13 +70,16 @@ class Memory:
         judge: Judge | None = None,
         actor: str | None = None,
         find_embedder: FindEmbedder | None = None,
+        read_only: bool = False,
     ) -> Self:
         """Open a sqlite://, postgresql:// or cockroachdb:// URL, making or upgrading its tables.
 
         Without an `embedder`, a namespace keeps the one that it has, and a new one gets "hashed". `find_embedder`
         turns an embedder's name into one. `actor` is who the log names for each change.
+
+        With `read_only`, the store and the namespace must exist, and the database itself refuses every write.
         """
-        database = open_database(url)
+        database = open_database(url, read_only)
         try:
             return cls(Engine(Namespace.open(database, namespace), embedder, find_embedder, actor), judge)
         except BaseException:
@@ -274,7 +278,8 @@ class Memory:
             hits = self.engine.read(
                 lambda r: self.engine.recall(r.tx, embedded, k, kind=kind, where=where, scope=scope)
             )
-            self._uses.add(hit.id for hit in hits if strengthen)
+            if strengthen and not self.namespace.database.read_only:
+                self._uses.add(hit.id for hit in hits)
             return hits
         if where or kind != Kind.BELIEF:
             raise InputError("A version has no kinds, and is narrowed by `scope`, not `where`.")
@@ -312,6 +317,10 @@ class Memory:
         """How the beliefs held at `end`, or now, differ from those held at `start`."""
         return self.engine.read(lambda reader: listing.diff(reader, start, end))
 
+    def moments(self) -> list[datetime]:
+        """Each time at which a belief changed, oldest first."""
+        return self.engine.read(listing.moments)
+
     def disputes(self) -> list[Dispute]:
         return self.engine.read(listing.disputes)
 
@@ -345,6 +354,10 @@ class Memory:
     def why(self, id: str) -> explain.Why:
         """The beliefs behind a decision, action or belief, as they were then, and what taught each."""
         return self.engine.read(lambda reader: explain.why(reader, id))
+
+    def graph(self, id: str) -> Graph:
+        """What was built on a belief, standing or fallen, or what leads to and from a decision. It is cut to size."""
+        return self.engine.read(lambda reader: graph(reader, id))
 
     def log(self, limit: int = 50, *, before: int | None = None) -> list[explain.LoggedChange]:
         """The latest changes, or those before a change's number, newest first."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from memtrial_memory.clock import now_micros
 from memtrial_memory.db import Database, Transaction
-from memtrial_memory.errors import InputError, excerpt
+from memtrial_memory.errors import InputError, NotFoundError, excerpt
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
@@ -20,7 +20,7 @@ class Namespace:
 
     @classmethod
     def open(cls, database: Database, name: str) -> "Namespace":
-        """Find the namespace, making it on first use."""
+        """Find the namespace, making it on first use unless the database is read-only."""
         if not name.strip() or len(name) > 200:
             raise InputError("A namespace needs a name of 1 to 200 characters.")
         require_storable(name)
@@ -32,6 +32,11 @@ class Namespace:
             return str(tx.rows(find, name)[0][0])
 
         found = database.read(lambda tx: tx.row(find, name))
+        if not found and database.read_only:
+            raise NotFoundError(
+                f'{database.location} has no namespace "{excerpt(name)}", and reading makes none. '
+                "Check the name, or write something to it first."
+            )
         return cls(database, found[0] if found else database.write(create), name)
 
 

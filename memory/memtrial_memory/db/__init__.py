@@ -3,38 +3,38 @@
 import os
 
 from memtrial_memory.db.base import Database, Row, Transaction
-from memtrial_memory.db.migrate import migrate
+from memtrial_memory.db.migrate import migrate, require_current
 from memtrial_memory.errors import InputError
 
 __all__ = ["Database", "Row", "Transaction", "open_database"]
 
 
-def open_database(url: str | os.PathLike[str]) -> Database:
-    """Connect, and bring the schema up to date. A plain path means SQLite."""
-    database = _connect(os.fspath(url))
+def open_database(url: str | os.PathLike[str], read_only: bool = False) -> Database:
+    """Connect, and bring the schema up to date unless `read_only`. A plain path means SQLite."""
+    database = _connect(os.fspath(url), read_only)
     try:
-        migrate(database)
+        (require_current if read_only else migrate)(database)
     except BaseException:
         database.close()
         raise
     return database
 
 
-def _connect(url: str) -> Database:
+def _connect(url: str, read_only: bool) -> Database:
     scheme, separator, rest = url.partition("://")
     if scheme in ("postgresql", "postgres", "cockroachdb") and separator:
         from memtrial_memory.db.cockroach import Cockroach
         from memtrial_memory.db.postgres import Postgres, is_cockroach
 
         url = f"postgresql://{rest}"
-        return Cockroach(url) if is_cockroach(url) else Postgres(url)
+        return (Cockroach if is_cockroach(url) else Postgres)(url, read_only)
 
     from memtrial_memory.db.sqlite import Sqlite
 
     if not separator and url and "password=" not in url:
-        return Sqlite(url)
+        return Sqlite(url, read_only)
     if scheme == "sqlite" and rest.startswith("/") and rest[1:]:
-        return Sqlite(rest[1:])
+        return Sqlite(rest[1:], read_only)
     # The URL is not repeated, since it may hold a password.
     raise InputError(
         "The database URL is not one that memtrial knows. Write sqlite:///relative.db, sqlite:////absolute.db, "

@@ -99,9 +99,10 @@ class Database(ABC):
     driver_error: ClassVar[type[Exception]]
     vector_index: ClassVar[VectorIndex | None] = None
 
-    def __init__(self, location: str) -> None:
+    def __init__(self, location: str, read_only: bool) -> None:
         self.location = location
         """Where the database is, without any password."""
+        self.read_only = read_only
         self.retry_seconds = 60.0
         self.retries = 0
 
@@ -111,7 +112,15 @@ class Database(ABC):
 
     def write(self, work: Callable[[Transaction], T], *, durable: bool = True) -> T:
         """Run `work` atomically. With `durable=False` it survives a killed process, but maybe not a power cut."""
+        self.require_writable()
         return self._retry(lambda: self._writing(durable), work)
+
+    def require_writable(self) -> None:
+        """For a write that would otherwise call a model before it found out."""
+        if self.read_only:
+            raise StoreError(
+                f"The store at {self.location} is open read-only. To change it, open it without read_only."
+            )
 
     def read_as_of(self, micros: int, work: Callable[[Transaction], T]) -> T | None:
         """Run `work` on the database as it was, or return None if it keeps no such past."""
@@ -123,6 +132,7 @@ class Database(ABC):
 
     def change_schema(self, work: Callable[[Transaction], T]) -> T:
         """Run `work` while no other process changes the schema. It is not atomic on every database."""
+        self.require_writable()
         return self._retry(self._changing_schema, work)
 
     def _retry(self, begin: Callable[[], AbstractContextManager[Transaction]], work: Callable[[Transaction], T]) -> T:

@@ -30,6 +30,22 @@ def migrate(database: Database) -> None:
     database.change_schema(apply)
 
 
+def require_current(database: Database) -> None:
+    """For a reader, which can neither make the tables nor upgrade them."""
+    scripts = _scripts()
+    pending = database.read(lambda tx: _pending(tx, database, scripts))
+    if len(pending) == len(scripts):
+        raise StoreError(
+            f"{database.location} holds no memtrial store that this user can see, and reading makes none. "
+            "Check the URL and the user's grants, or write something to it first."
+        )
+    if pending:
+        raise StoreError(
+            f"{database.location} was written by an older memtrial, and reading does not upgrade it. "
+            "Run `memtrial doctor` on it once, as a user who may change its tables."
+        )
+
+
 def schema_tables() -> list[str]:
     """Every table that the migrations make, each after those that it refers to."""
     scripts = _scripts()

@@ -97,9 +97,9 @@ class Postgres(Database):
     _begin_read = f"BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; {_BY_INDEX}"
     _begin_write = f"BEGIN ISOLATION LEVEL READ COMMITTED; {_BY_INDEX}"
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, read_only: bool = False) -> None:
         settings = _settings(url)
-        super().__init__(_location(settings))
+        super().__init__(_location(settings), read_only)
         self._pool: ConnectionPool[psycopg.Connection[Row]] = ConnectionPool(
             kwargs={**settings, "autocommit": True}, min_size=1, max_size=_POOL_SIZE, timeout=5, open=True
         )
@@ -114,7 +114,7 @@ class Postgres(Database):
         return self._transaction(self._begin_read)
 
     def _writing(self, durable: bool) -> AbstractContextManager[Transaction]:
-        return self._transaction(self._begin_write)
+        return self._transaction(self._begin_read if self.read_only else self._begin_write)
 
     @contextmanager
     def _changing_schema(self) -> Iterator[Transaction]:

@@ -1,5 +1,6 @@
 """SQLite: one file in WAL mode, where writers take turns and readers never wait."""
 
+import os
 import sqlite3
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -53,11 +54,16 @@ class Sqlite(Database):
     columns_sql = "SELECT name, type FROM pragma_table_info(?)"
     driver_error = sqlite3.Error
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, read_only: bool = False) -> None:
         if path == ":memory:":
             raise InputError("An in-memory SQLite database cannot be shared by connections. Use a temporary file.")
         self._path = Path(path).expanduser().absolute()
-        super().__init__(str(self._path))
+        super().__init__(str(self._path), read_only)
+        if read_only and not os.path.isfile(self._path):  # noqa: PTH113, since Path raises where it may not look
+            raise StoreError(
+                f"There is no store at {self._path}, and reading makes none. "
+                "Check the path, or write something to it first."
+            )
         try:
             self._path.parent.mkdir(parents=True, exist_ok=True)
         except OSError as error:
@@ -121,11 +127,15 @@ class Sqlite(Database):
         try:
             return self._idle.pop()
         except IndexError:
-            connection = sqlite3.connect(
-                self._path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False, factory=_Connection
-            )
+            connection = self._connect(self.read_only)
             connection.execute("PRAGMA foreign_keys = ON")
             connection.execute("PRAGMA cache_size = -32000")  # KiB at most: a large change then spills less
             connection.execute("PRAGMA journal_size_limit = 67108864")  # the log shrinks again after a large change
             connection.execute("PRAGMA secure_delete = ON")  # erased text must leave the file's bytes
             return connection
+
+    def _connect(self, read_only: bool) -> _Connection:
+        name = f"{self._path.as_uri()}?mode=ro" if read_only else self._path
+        return sqlite3.connect(
+            name, _BUSY_SECONDS, isolation_level=None, check_same_thread=False, factory=_Connection, uri=read_only
+        )

@@ -66,6 +66,7 @@ def _text(episodes: Sequence[Belief]) -> str:
 def _learn_from(
     engine: Engine, judge: Judge | None, batches: Sequence[list[Belief]], awaiting: str
 ) -> list[Observation]:
+    engine.namespace.database.require_writable()
     if judge is None:
         raise ModelError(f"{_NO_JUDGE} Pass judge= to Memory.open, or --model to the command. Nothing was lost.")
     observations: list[Observation] = []
