@@ -1,0 +1,74 @@
+"""The read-only tools over a memory and its trials. Their docstrings are what the model reads."""
+
+from typing import Any, Literal
+
+from memtrial.reports.json_report import report_data
+from memtrial.trials.store import TrialHead, TrialStore
+from memtrial.trials.trial import read_trial
+from memtrial.verdicts.words import Verdict
+from memtrial_agents.bounded import bounded
+from memtrial_agents.memory_tools import Tool, check_page, read_only_tools
+from memtrial_memory import InputError, Memory
+from memtrial_memory.clock import from_micros
+from memtrial_memory.errors import not_one_of
+
+_SUMMARY = ("trial", "suite", "gate", "headline", "finished", "control", "treatment", "alarms", "warnings")
+_CASE = ("agent", "case", "verdict", "reason", "fields", "control", "treatment", "role", "split")
+_RANK = {verdict: place for place, verdict in enumerate(Verdict)}
+
+
+def inspection_tools(memory: Memory) -> list[Tool]:
+    """`read_only_tools`, and two more for trials."""
+    store = TrialStore(memory)
+
+    def trials(limit: int = 20) -> dict[str, Any]:
+        """List trials, the latest first. A trial runs agents' cases with a control memory and a treatment memory.
+
+        Its gate is pass, fail (the treatment did harm) or undecided. `more` says whether there are older ones.
+        """
+        check_page(limit, 0)
+        heads = store.latest(limit + 1)
+        return bounded({"trials": [_listed(head) for head in heads[:limit]], "more": len(heads) > limit})
+
+    def verdicts(
+        trial: str | None = None,
+        verdict: Literal["harmed", "inconclusive", "helped", "no_change"] | None = None,
+        agent: str | None = None,
+        limit: int = 20,
+        offset: int = 0,
+    ) -> dict[str, Any]:
+        """Read a trial (default: the latest): its gate, what changed in the memory, and each case's verdict.
+
+        Harmed cases come first. `verdict` and `agent` narrow the cases, and `offset` skips that many of them.
+        `alarms` names agents that did worse over the whole suite. `causes` is what blame found, if it was run.
+        """
+        check_page(limit, offset)
+        if verdict is not None and verdict not in tuple(Verdict):
+            raise InputError(f"The verdict {not_one_of(str(verdict), Verdict)}")
+        report = report_data(read_trial(store, trial or None))
+        if agent is not None and agent not in report["agents"]:
+            raise InputError(f"The agent {not_one_of(agent, report['agents'])}")
+        cases = [c for c in report["cases"] if verdict in (None, c["verdict"]) and agent in (None, c["agent"])]
+        cases.sort(key=lambda case: _RANK[case["verdict"]])
+        summary = {name: report[name] for name in _SUMMARY} | {
+            "counts": {name: figures["verdicts"] for name, figures in report["agents"].items()},
+            "changes": report["changes"],
+            "causes": (report["blame"] or {}).get("causes"),
+            "total_cases": len(cases),
+            "cases": [{name: case[name] for name in _CASE} for case in cases[offset:]],
+        }
+        return bounded(summary, limit)
+
+    return [*read_only_tools(memory), trials, verdicts]
+
+
+def _listed(head: TrialHead) -> dict[str, object]:
+    return {
+        "trial": head.id,
+        "suite": head.name,
+        "updated": from_micros(head.updated_at),
+        "control": head.invocation.control_label,
+        "treatment": head.invocation.treatment_label,
+        "gate": head.conclusion.gate if head.conclusion else "running, or killed",
+        "counts": head.conclusion.counts if head.conclusion else {},
+    }
