@@ -7,7 +7,7 @@ from itertools import groupby
 from memtrial_memory.beliefs import past
 from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.changes import read_head
-from memtrial_memory.clock import FOREVER, NEVER, now_micros, to_micros
+from memtrial_memory.clock import FOREVER, NEVER, from_micros, now_micros, to_micros
 from memtrial_memory.engine import Engine
 from memtrial_memory.errors import InputError, not_one_of
 from memtrial_memory.records import Action, ActionStatus, Belief, BeliefStatus, Decision, DecisionStatus, Dispute
@@ -43,6 +43,13 @@ def diff(reader: Reader, start: datetime, end: datetime | None) -> past.Diff:
     if last < first:
         raise InputError(f"A diff runs forwards, but {end} is before {start}. Swap them.")
     return past.diff(*(past.beliefs_at(reader, moment, past.seq_at(reader, moment)) for moment in (first, last)))
+
+
+def moments(reader: Reader) -> list[datetime]:
+    sql = """SELECT stamp FROM changes WHERE namespace_id = ? AND seq IN (
+             SELECT e.seq FROM beliefs b JOIN events e ON e.row_id = b.id WHERE b.namespace_id = ? AND b.kind = 'belief')
+             ORDER BY seq"""
+    return [from_micros(stamp) for (stamp,) in reader.tx.rows(sql, reader.namespace_id, reader.namespace_id)]
 
 
 def disputes(reader: Reader) -> list[Dispute]:
