@@ -87,6 +87,14 @@ WebAddress = Annotated[str, AfterValidator(_web_address)]
 Target = Annotated[str, AfterValidator(_target)]
 
 
+class Price(Settings):
+    """US dollars for a million tokens."""
+
+    input: float = Field(ge=0)
+    output: float = Field(ge=0)
+    cached: float | None = Field(None, ge=0)
+
+
 class ModelSettings(Settings):
     """No sampling setting is sent unless it is given here, since some models refuse them."""
 
@@ -96,6 +104,8 @@ class ModelSettings(Settings):
     max_tokens: int | None = Field(None, gt=0)
     extra: JsonTable = {}
     """Further fields for the provider, sent as they are."""
+    price: Price | None = None
+    """For the chat's daily cap. An agent's `price` is a setting of its trial, and does not arrive here."""
 
 
 class OpenAIModelConfig(ModelSettings):

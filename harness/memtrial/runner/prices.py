@@ -1,37 +1,10 @@
-"""What tokens cost. An unknown price stays unknown, and is never taken for zero."""
-
-from functools import lru_cache
+"""What an agent's tokens cost."""
 
 from memtrial.suite.config import AgentSettings
 from memtrial_agents.attempt import Tokens
-from memtrial_agents.config import BedrockConfig, ModelSettings
+from memtrial_agents.prices import token_cost
 
 
 def cost_of(settings: AgentSettings, tokens: Tokens, model: str | None = None) -> float | None:
-    """US dollars at the suite's `price` for this agent, or else at the model's list price."""
-    if tokens.total is None:
-        return None
-    if price := settings.price:
-        cached = min(tokens.cached or 0, tokens.input or 0)
-        cached_price = price.input if price.cached is None else price.cached
-        uncached = (tokens.input or 0) - cached
-        return (uncached * price.input + cached * cached_price + (tokens.output or 0) * price.output) / 1e6
-    config = settings.config
-    model = config.model if isinstance(config, ModelSettings) else model
-    return _list_price(model, "aws" if isinstance(config, BedrockConfig) else None, tokens) if model else None
-
-
-@lru_cache(maxsize=4096)
-def _list_price(model: str, provider: str | None, tokens: Tokens) -> float | None:
-    from genai_prices import Usage, calc_price
-
-    try:
-        usage = Usage(
-            input_tokens=tokens.input or 0,
-            output_tokens=tokens.output or 0,
-            cache_read_tokens=tokens.cached or 0,
-            cache_write_tokens=tokens.cache_write or 0,
-        )
-        return float(calc_price(usage, model, provider_id=provider).total_price)
-    except (LookupError, ValueError):
-        return None
+    """US dollars at the suite's `price` for this agent, or else at the model's list price. None is unknown."""
+    return token_cost(tokens, settings.config, settings.price, model)

@@ -6,7 +6,15 @@ import pydantic
 from pydantic import BeforeValidator, model_validator
 
 from memtrial.grading.fields import Field
-from memtrial_agents.config import AgentConfig, ModelConfig, SecretReference, Settings, ValuesOrReferences, WebAddress
+from memtrial_agents.config import (
+    AgentConfig,
+    ModelConfig,
+    Price,
+    SecretReference,
+    Settings,
+    ValuesOrReferences,
+    WebAddress,
+)
 
 MOST_FIELDS = 60  # a run's wrong fields are the bits of one database integer
 
@@ -30,14 +38,6 @@ class Delivery(Settings):
         if self.delivery == "agent" and self.scope:
             raise ValueError('scope does nothing with delivery = "agent": filter in the agent\'s own retrieval')
         return self
-
-
-class Price(Settings):
-    """US dollars for a million tokens."""
-
-    input: float = pydantic.Field(ge=0)
-    output: float = pydantic.Field(ge=0)
-    cached: float | None = pydantic.Field(None, ge=0)
 
 
 class AgentSettings(Settings):

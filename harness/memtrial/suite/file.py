@@ -10,9 +10,9 @@ from pydantic import BaseModel, ValidationError
 
 from memtrial.files.text import display_name, read_text, unfenced
 from memtrial.grading.fields import Field
-from memtrial.suite.config import AgentSettings, CollectorSettings, Delivery, PhoenixSettings, Price, SuiteSettings
+from memtrial.suite.config import AgentSettings, CollectorSettings, Delivery, PhoenixSettings, SuiteSettings
 from memtrial.suite.problems import SuiteError
-from memtrial_agents.config import AGENT_TYPES, MODEL_TYPES
+from memtrial_agents.config import AGENT_TYPES, MODEL_TYPES, Price
 from memtrial_memory import InputError
 from memtrial_memory.errors import did_you_mean, not_one_of
 
