@@ -135,9 +135,11 @@ class Impact:
     """Actions of those decisions that are under way, halted or done. They are too late to block."""
     edges: tuple[tuple[str, str], ...] = ()
     """The ids of each parent and child, to draw the graph."""
+    replies: tuple[Decision, ...] = ()
+    """The chat's replies. They turn invalid too, but are left out of `decisions` and `edges`."""
 
     def __bool__(self) -> bool:
-        return bool(self.beliefs or self.decisions)
+        return bool(self.beliefs or self.decisions or self.replies)
 
 
 @dataclass(frozen=True)

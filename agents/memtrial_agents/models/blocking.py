@@ -6,13 +6,17 @@ from typing import Self
 
 from memtrial_agents.config import ModelConfig
 from memtrial_agents.models import Question, open_model
-from memtrial_agents.protocol import Reply, Unavailable
+from memtrial_agents.protocol import Refused, Reply, Unavailable
 from memtrial_agents.secrets import redactor
 from memtrial_memory import MemtrialError, ModelError
 from memtrial_memory.errors import excerpt
 
 _ATTEMPTS = 3
 _LONGEST_WAIT = 30
+
+
+class NotServed(ModelError):
+    """The provider could not be reached or turned the question away, so there is nothing to pay."""
 
 
 class BlockingModel:
@@ -32,7 +36,8 @@ class BlockingModel:
         except TimeoutError:
             raise ModelError(f"The model gave no answer within {self._timeout:g} s.") from None
         except MemtrialError as error:
-            raise ModelError(excerpt(redactor()(str(error)), 500)) from None
+            failure = NotServed if isinstance(error, Unavailable | Refused) else ModelError
+            raise failure(excerpt(redactor()(str(error)), 500)) from None
 
     def close(self) -> None:
         if not self._loop.is_closed():

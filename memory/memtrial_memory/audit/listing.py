@@ -47,8 +47,8 @@ def diff(reader: Reader, start: datetime, end: datetime | None) -> past.Diff:
 
 def moments(reader: Reader) -> list[datetime]:
     sql = """SELECT stamp FROM changes WHERE namespace_id = ? AND seq IN (
-             SELECT e.seq FROM beliefs b JOIN events e ON e.row_id = b.id WHERE b.namespace_id = ? AND b.kind = 'belief')
-             ORDER BY seq"""
+             SELECT e.seq FROM beliefs b JOIN events e ON e.row_id = b.id
+             WHERE b.namespace_id = ? AND b.kind = 'belief') ORDER BY seq"""
     return [from_micros(stamp) for (stamp,) in reader.tx.rows(sql, reader.namespace_id, reader.namespace_id)]
 
 
@@ -72,6 +72,8 @@ def decisions(
 ) -> list[Decision]:
     agent_id = None if agent is None else find_text_id(reader.tx, reader.namespace_id, agent) or ""
     clause, params = _equal(agent_text_id=agent_id, status=_status(status, DecisionStatus))
+    if agent is None:  # the chat's replies are many, and are listed only when asked for
+        clause += " AND NOT EXISTS (SELECT 1 FROM turns t WHERE t.namespace_id = r.namespace_id AND t.id = r.id)"
     after = NEVER if since is None else to_micros(since)
     return reader.decisions(
         f"{clause} AND recorded_at >= ? ORDER BY recorded_at DESC, id LIMIT ?", *params, after, checked_limit(limit)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from memtrial_memory.beliefs.reading import Reader
+from memtrial_memory.beliefs.spans import NOTHING_OVERDUE, Overdue
 from memtrial_memory.changes import Change, Fields
 from memtrial_memory.clock import NEVER
 from memtrial_memory.db import Transaction
@@ -23,16 +24,21 @@ class Downstream:
     edges: list[tuple[str, str]] = field(default_factory=list)
 
     def impact(self, reader: Reader) -> Impact:
+        turns = "SELECT id FROM turns WHERE namespace_id = ? AND id IN (...)"
+        replies = {id for (id,) in reader.tx.rows_in(turns, reader.namespace_id, among=self.decisions)}
+        replies -= {parent for parent, _ in self.edges}  # one that an action rests on is more than talk
+        decisions = reader.decisions_by_id(self.decisions)
         return Impact(
             tuple(reader.beliefs_by_id(self.beliefs)),
-            tuple(reader.decisions_by_id(self.decisions)),
+            tuple(decision for decision in decisions if decision.id not in replies),
             tuple(reader.actions_by_id(self.pending)),
             tuple(reader.actions_by_id(self.started)),
-            tuple(self.edges),
+            tuple((parent, child) for parent, child in self.edges if child not in replies),
+            tuple(decision for decision in decisions if decision.id in replies),
         )
 
 
-def downstream(tx: Transaction, roots: Sequence[str]) -> Downstream:
+def downstream(tx: Transaction, roots: Sequence[str], overdue: Overdue = NOTHING_OVERDUE) -> Downstream:
     """Everything that still stands on these beliefs, nearest first. No link leaves a namespace."""
     children = """SELECT l.seq, parent_id, child_id,
             (SELECT status FROM beliefs b WHERE b.namespace_id = l.namespace_id AND b.id = l.child_id),
@@ -42,7 +48,7 @@ def downstream(tx: Transaction, roots: Sequence[str]) -> Downstream:
     while frontier:
         rows, frontier = sorted(tx.rows_in(children, among=frontier), key=lambda row: row[:3]), []
         for _, parent, child, as_belief, as_decision in rows:
-            if as_belief in _STANDING or as_decision == DecisionStatus.VALID:
+            if overdue.statuses.get(child, as_belief or as_decision) in (*_STANDING, DecisionStatus.VALID):
                 found.edges.append((parent, child))
                 if child not in seen:
                     seen.add(child)

@@ -141,6 +141,8 @@ def show_impact(impact: "Impact") -> None:
             "Actions that are too late to block": impact.started,
         }
     )
+    if impact.replies:
+        say(f"Replies in the chat ({len(impact.replies):,})", bold=True)
 
 
 def _plain(value: object) -> object:
