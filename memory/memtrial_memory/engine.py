@@ -1,10 +1,13 @@
 """Reading and changing a namespace with its clock and its search index kept in step."""
 
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from typing import TypeVar
 
 from memtrial_memory.beliefs.reading import Reader
+from memtrial_memory.beliefs.rehearsal import rehearse_catch_up
+from memtrial_memory.beliefs.spans import NOTHING_OVERDUE, Overdue
 from memtrial_memory.beliefs.succession import catch_up
 from memtrial_memory.changes import Change, commit, lock_head, read_head
 from memtrial_memory.db import Transaction
@@ -20,6 +23,18 @@ from memtrial_memory.tokens import tokenize
 T = TypeVar("T")
 FindEmbedder = Callable[[str], Embedder]
 
+_ACTING: ContextVar[str | None] = ContextVar("acting", default=None)
+
+
+@contextmanager
+def acting_as(actor: str | None) -> Iterator[None]:
+    """Name someone else in the log for this thread's changes, as a server does for each request."""
+    before = _ACTING.set(actor)
+    try:
+        yield
+    finally:
+        _ACTING.reset(before)
+
 
 class Engine:
     """What `Memory` and the packages beside it are built on."""
@@ -34,7 +49,10 @@ class Engine:
         self.actor = actor
         self.namespace = namespace
         self.find_embedder = find_embedder or embedder_named
+        self.timekeeper = self
+        """Records that a span has opened or closed. A read-only engine can be lent one that may write."""
         self._search = Search(namespace)
+        self._rehearsed = NOTHING_OVERDUE
         self._embedder = self._asked_for = None if embedder is None else self.resolve(embedder)
         if self._embedder and (space := namespace.database.read(lambda tx: read_space(tx, namespace.id))):
             space.require(self._embedder.name)
@@ -83,10 +101,12 @@ class Engine:
                 indexer.sync(touched)
             return result
 
-        return commit(self.namespace, operation, indexed, actor or self.actor)
+        return commit(self.namespace, operation, indexed, actor or _ACTING.get() or self.actor)
 
     def read(self, work: Callable[[Reader], T]) -> T:
         """Run `work` on one snapshot. It takes no lock, unless a span has opened or closed and nobody has noticed."""
+        if self.namespace.database.read_only:
+            return self.namespace.database.read(lambda tx: work(Reader(tx, self.namespace.id, self._overdue(tx))))
 
         def when_current(tx: Transaction) -> list[T]:
             head = read_head(tx, self.namespace.id)
@@ -94,8 +114,8 @@ class Engine:
 
         if results := self.namespace.database.read(when_current):
             return results[0]
-        with suppress(StoreError):  # a read-only role sees the old statuses until a writer comes
-            self.change("clock", lambda change: None)
+        with suppress(StoreError):  # a role that may not write should be opened read-only
+            self.timekeeper.change("clock", lambda change: None)
         return self.namespace.database.read(lambda tx: work(Reader(tx, self.namespace.id)))
 
     def query(self, text: str) -> Query:
@@ -115,7 +135,7 @@ class Engine:
         scope: Mapping[str, str] | None = None,
     ) -> Hits:
         """Recall inside a transaction. Inside a change, nothing can be quarantined between this and the commit."""
-        return self._search.run(tx, query, k, kind, where, scope)
+        return self._search.run(tx, query, k, kind, where, scope, self._overdue(tx))
 
     def reembed(self, embedder: Embedder) -> int:
         """Rebuild the search tables in one transaction, after embedding outside it. Returns the number of texts."""
@@ -145,6 +165,16 @@ class Engine:
             if not (missing := namespace.database.write(swap)):
                 self._embedder = embedder
                 return len(vectors)
+
+    def _overdue(self, tx: Transaction) -> Overdue:
+        if not self.namespace.database.read_only:
+            return NOTHING_OVERDUE  # a writer records it instead
+        head, known = read_head(tx, self.namespace.id), self._rehearsed
+        if head.due_at > head.present:
+            return NOTHING_OVERDUE
+        if known.seq != head.seq or known.until <= head.present:
+            known = self._rehearsed = rehearse_catch_up(tx, self.namespace.id, head)
+        return known
 
 
 def _embed(embedder: Embedder, texts: list[str]) -> list[bytes]:
