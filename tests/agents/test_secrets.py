@@ -10,11 +10,11 @@ from support.agents import attempt, spec, write
 from support.bedrock_server import CREDENTIALS
 from support.model_server import JsonServer, ModelServer, Response
 
-SECRET = 'hunter2-"zebra"/é-0451'
+SECRET = 'hunter2-"zebra"/é-zq51'
 
 
 def leaks(done):
-    return any(part in repr(done) for part in ("hunter2", "0451"))
+    return any(part in repr(done) for part in ("hunter2", "zq51"))
 
 
 def test_ssm_is_decrypted_sent_and_blanked(monkeypatch):
