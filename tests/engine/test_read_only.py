@@ -1,13 +1,17 @@
+import random
 import uuid
-from datetime import UTC, datetime
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 
 import psycopg
 import pytest
 
 from memtrial.location import open_memory
-from memtrial_memory import InputError, Memory, NotFoundError, StoreError
+from memtrial_memory import ConflictError, InputError, Memory, NotFoundError, StoreError
 from memtrial_memory.db import open_database
 from support.postgres import create_database, drop_database
+
+DAY = timedelta(days=1)
 
 
 def incident(memory):
@@ -79,7 +83,7 @@ def test_the_database_refuses_even_if_the_python_check_is_gone(memory, db_url, m
 
 
 def test_a_reader_makes_no_store_and_no_namespace(db_url, tmp_path):
-    with pytest.raises(StoreError, match="reading makes none"):
+    with pytest.raises(StoreError, match="none was made"):
         Memory.open(db_url, read_only=True)
     assert list(tmp_path.iterdir()) == []
     Memory.open(db_url).close()
@@ -124,3 +128,64 @@ def test_a_role_with_only_select_can_read(postgres):
         with Memory.open(as_role, read_only=True) as reader:
             assert everything(reader, belief, decision) == everything(memory, belief, decision)
     drop_database(postgres.url, name)
+
+
+def test_a_reader_sees_a_scheduled_value_arrive_before_any_writer_does(memory, db_url, clock):
+    start = clock.now()
+    old = memory.believe("limit", "Refund up to 300 dollars.", metadata={"shop": "north"})
+    memory.believe("other", "Parcels go by rail.")
+    decision = memory.decide("Refund order 17.", because=[old.id])
+    action = memory.plan(decision.id, "refund")
+    new = memory.believe("limit", "Vouchers only.", valid_from=start + DAY, valid_to=start + 3 * DAY)
+    with Memory.open(db_url, read_only=True) as reader:
+        changes = reader.health().changes
+        clock.skip(2 * DAY)
+        assert [hit.text for hit in reader.recall("vouchers")] == ["Vouchers only.", "Parcels go by rail."]
+        assert [hit.key for hit in reader.recall("vouchers", scope={"shop": "south"})] == ["other"]
+        assert [hit.key for hit in reader.recall("vouchers", where={"shop": "north"})] == ["limit"]
+        assert reader.recall("vouchers", kind="episode") == []
+        statuses = [reader.get(record.id).status for record in (old, new, decision, action)]
+        assert statuses == ["superseded", "active", "invalid", "blocked"]
+        assert reader.why(decision.id).because[0].status_now == "superseded"
+        assert not reader.blast_radius(old.id)
+        assert [belief.status for belief in reader.beliefs(key="limit", known_at=start + DAY / 2)] == ["scheduled"]
+        clock.skip(2 * DAY)
+        assert reader.recall("refund", k=1)[0].text == "Refund up to 300 dollars."
+        assert reader.health().changes == changes
+
+
+def test_a_reader_agrees_with_the_writer_that_catches_up_after_it(db_url, clock):
+    def answers(memory, beliefs, others, start):
+        def told(found):
+            return sorted((belief.key, belief.text, belief.status) for belief in found)
+
+        changes = memory.diff(start)
+        return (
+            told(memory.beliefs()),
+            told(hit.belief for hit in memory.recall("value", k=100, strengthen=False)),
+            [told(part) for part in (changes.learned, changes.retired, [pair.after for pair in changes.revised])],
+            [memory.get(record.id).status for record in others],
+            [{decision.id for decision in memory.blast_radius(belief.id).decisions} for belief in beliefs],
+        )
+
+    for seed in range(8):
+        rng, beliefs, others = random.Random(seed), [], []
+        with Memory.open(db_url, namespace=f"n{seed}") as memory:
+            for step in range(16):
+                opens, lasts = rng.choice([0, 0, 1, 3]), rng.choice([None, None, 1, 3])
+                span = {"valid_from": clock.now() + opens * DAY if opens else None}
+                span["valid_to"] = lasts and clock.now() + (opens + lasts) * DAY
+                parents = [belief.id for belief in rng.sample(beliefs, min(len(beliefs), rng.choice([0, 1])))]
+                with suppress(ConflictError):  # the parent is not active
+                    key, text = f"key{rng.randrange(6)}", f"value {step}"
+                    disputed = rng.random() < 0.15
+                    beliefs.append(
+                        memory.dispute(key, text) if disputed else memory.believe(key, text, because=parents, **span)
+                    )
+                    others.append(memory.decide("Act.", because=[beliefs[-1].id]))
+                    others.append(memory.plan(others[-1].id, "act"))
+            start = clock.now()
+            with Memory.open(db_url, namespace=f"n{seed}", read_only=True) as reader:
+                for _ in range(2):
+                    clock.skip(2.5 * DAY)
+                    assert answers(reader, beliefs, others, start) == answers(memory, beliefs, others, start), seed

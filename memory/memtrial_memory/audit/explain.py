@@ -100,7 +100,8 @@ def _belief(reader: Reader, id: str, seq: int) -> Reason:
     ]
     cited = dict.fromkeys([*parents, *(item.episode_id for item in evidence if item.episode_id)])
     episodes = tuple(belief for belief in reader.beliefs_by_id(list(cited)) if belief.kind == "episode")
-    return Reason(id, then.key, then.text, then, BeliefStatus(now.status), tuple(evidence), episodes)
+    status_now = BeliefStatus(reader.overdue.applied(now).status)
+    return Reason(id, then.key, then.text, then, status_now, tuple(evidence), episodes)
 
 
 def _entry(reader: Reader, id: str, seq: int) -> Reason:

@@ -47,6 +47,8 @@ class Diff:
 
 def seq_at(reader: Reader, moment: int) -> int:
     """The last change that had been made by then."""
+    if moment >= reader.overdue.at:
+        return FOREVER
     sql = "SELECT seq FROM changes WHERE namespace_id = ? AND stamp <= ? ORDER BY stamp DESC LIMIT 1"
     return int((reader.tx.row(sql, reader.namespace_id, moment) or (0,))[0])
 
@@ -61,6 +63,8 @@ def beliefs_at(reader: Reader, valid_at: int, seq: int = FOREVER, key: str | Non
     rows = reader.tx.rows(sql, owner, seq, valid_at, valid_at, valid_at, seq)
     spans = [Span(*row[1:]) for row in rows if row[0] <= seq]
     spans += rewound(reader, [Span(*row[1:]) for row in rows if row[0] > seq], seq)
+    if seq == FOREVER:
+        spans = [reader.overdue.applied(span) for span in spans]
     slots: dict[tuple[str, str], list[Span]] = {}
     for span in spans:
         slots.setdefault((span.key_text_id, span.slot), []).append(span)

@@ -1,8 +1,9 @@
 """Valid time: which of a key's beliefs answers for a moment."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from memtrial_memory.clock import FOREVER, NEVER
 from memtrial_memory.db import Transaction
 from memtrial_memory.records import BeliefStatus
 
@@ -33,6 +34,27 @@ class Span(NamedTuple):
 
 
 SPAN_COLUMNS = ", ".join(Span._fields)
+
+
+class Overdue(NamedTuple):
+    """What the next writer will record because spans have opened or closed. A read-only reader lays it over rows."""
+
+    seq: int = 0
+    at: int = FOREVER
+    until: int = NEVER
+    """It was worked out after change `seq`, at the time `at`, and holds until this one."""
+    statuses: Mapping[str, str] = {}
+    """Of beliefs, decisions and actions, by id."""
+    reaches: Mapping[str, int] = {}
+    """The `answers_until` of those beliefs."""
+
+    def applied(self, span: Span) -> Span:
+        if span.id not in self.statuses:
+            return span
+        return span._replace(status=self.statuses[span.id], answers_until=self.reaches[span.id])
+
+
+NOTHING_OVERDUE = Overdue()
 
 
 def answering(spans: Iterable[Span], moment: int) -> list[Span]:

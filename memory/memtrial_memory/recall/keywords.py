@@ -20,6 +20,7 @@ class Keywords:
         self._tx = tx
         self._namespace_id = namespace_id
         self._terms = Terms(namespace_id, kind)
+        self._words = set(words)
         by_word = {word: self._terms.word(word) for word in words}
         totals = self._totals([self._terms.entry_count, self._terms.word_count, *by_word.values()])
         self.population = totals.get(self._terms.entry_count, 0)
@@ -64,6 +65,13 @@ class Keywords:
         pairs = (part for pair in weights.items() for part in pair)
         rows = self._tx.rows(sql, *weights, *only.params, *pairs, K1 * (1 - B), K1 * B / self._mean_length)
         return [number for (number,) in rows]
+
+    def count_unindexed(self, words: Sequence[str]) -> None:
+        """Weigh the query's words as if an entry with these words had been indexed."""
+        self.population += 1
+        for word in self._words.intersection(words):
+            self._holders[word] = self._holders.get(word, 0) + 1
+            self._rarity[word] = rarity(self._holders[word], self.population)
 
     def score(self, words: Sequence[str]) -> float:
         damping = K1 * (1 - B + B * len(words) / self._mean_length)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from memtrial_memory.beliefs.claims import metadata_json
 from memtrial_memory.beliefs.reading import Reader
+from memtrial_memory.beliefs.spans import Overdue
 from memtrial_memory.blocks import list_item
 from memtrial_memory.bm25 import cosine_share
 from memtrial_memory.clock import now_micros
@@ -17,7 +18,7 @@ from memtrial_memory.recall.index import Space, read_space
 from memtrial_memory.recall.keywords import Keywords
 from memtrial_memory.recall.retention import retention
 from memtrial_memory.recall.terms import words_of
-from memtrial_memory.records import BeliefStatus, Hit, Hits, Kind
+from memtrial_memory.records import CURRENT, Belief, BeliefStatus, Hit, Hits, Kind
 from memtrial_memory.texts import body_sql
 
 if TYPE_CHECKING:
@@ -54,25 +55,31 @@ class Search:
         kind: str | Iterable[str],
         where: Mapping[str, str] | None,
         scope: Mapping[str, str] | None,
+        overdue: Overdue,
     ) -> Hits:
         check_count(k)
         metadata_json(where, "filter")
         metadata_json(scope, "scope")
         kinds, scope = _kinds(kind), {name: value.strip() for name, value in (scope or {}).items()}
         ranked: list[tuple[float, int, str]] = []
+        reader = Reader(tx, self._namespace.id, overdue)
+        # The index lacks the beliefs that are overdue to arrive, and still has those that are overdue to leave.
+        arrived = _arrived(reader, where or {}, scope)
+        limit = max(CANDIDATES, 2 * k) + min(len(overdue.reaches), MOST_HITS)
         if space := read_space(tx, self._namespace.id):
             space.require(query.embedder, len(query.vector))
             for one in kinds:
                 keywords = Keywords(tx, self._namespace.id, one, query.words)
                 only, most = keywords.condition(where or {}, scope)
+                numbers: list[int] = []
                 if most:
-                    limit = max(CANDIDATES, 2 * k)
                     near = self._nearest(tx, space, one, query.vector, limit, only, most, keywords.population)
-                    ranked += self._rank(tx, query, keywords, list({*near, *keywords.best(limit, only)}))
+                    numbers = list({*near, *keywords.best(limit, only)})
+                ranked += self._rank(reader, query, keywords, numbers, arrived if one == Kind.BELIEF else [])
         scores = {belief_id: score for score, _, belief_id in sorted(ranked, reverse=True)[:k]}
         hits = Hits(
             Hit(b.id, b.key, b.text, scores[b.id], b.metadata, b.kind, b.status == BeliefStatus.DISPUTED, b)
-            for b in Reader(tx, self._namespace.id).beliefs_by_id(list(scores))
+            for b in reader.beliefs_by_id(list(scores))
         )
         hits.block = "".join(list_item(hit.text, hit.disputed) for hit in hits)
         return hits
@@ -106,19 +113,22 @@ class Search:
         return matrix.nearest(tx, space, vector, limit, population, among)
 
     def _rank(
-        self, tx: Transaction, query: Query, keywords: Keywords, numbers: list[int]
+        self, reader: Reader, query: Query, keywords: Keywords, numbers: list[int], arrived: Sequence[Belief]
     ) -> list[tuple[float, int, str]]:
         from memtrial_memory.embedders.vectors import as_matrix, cosines
 
-        namespace_id, now = self._namespace.id, now_micros()
+        tx, namespace_id, now = reader.tx, self._namespace.id, now_micros()
         named = "SELECT belief_id, number FROM recallable WHERE namespace_id = ? AND number IN (...)"
         number_of: dict[str, int] = dict(tx.rows_in(named, namespace_id, among=numbers))
+        for belief in arrived:
+            number_of.setdefault(belief.id, 0)
+            keywords.count_unindexed(words_of(belief.key, belief.text))
         # The belief's own row has the last word, since the index is updated only at the end of a change.
         sql = f"""SELECT id, confidence, affirmed_at, {body_sql("b", "key_text_id")}, {body_sql("b", "text_id")},
-                  (SELECT components FROM vectors v WHERE v.namespace_id = b.namespace_id AND v.text_id = b.text_id)
-                  FROM beliefs b WHERE status IN ('active', 'disputed') AND quarantined = 0 AND valid_to > ?
-                  AND namespace_id = ? AND id IN (...)"""
-        rows = list(tx.rows_in(sql, now, namespace_id, among=list(number_of)))
+                  (SELECT components FROM vectors v WHERE v.namespace_id = b.namespace_id AND v.text_id = b.text_id),
+                  status FROM beliefs b WHERE quarantined = 0 AND valid_to > ? AND namespace_id = ? AND id IN (...)"""
+        found = tx.rows_in(sql, now, namespace_id, among=list(number_of))
+        rows = [row for row in found if reader.overdue.statuses.get(row[0], row[-1]) in CURRENT]
         if not rows:
             return []
         used = "SELECT belief_id, times, last_used_at FROM uses WHERE namespace_id = ? AND belief_id IN (...)"
@@ -134,6 +144,15 @@ class Search:
             score = relevance * (1 - _CONFIDENCE_SHARE * (1 - confidence) - _RETENTION_SHARE * faded)
             ranked.append((score, number_of[id], id))
         return ranked
+
+
+def _arrived(reader: Reader, where: Mapping[str, str], scope: Mapping[str, str]) -> list[Belief]:
+    return [
+        belief
+        for belief in reader.beliefs_by_id([id for id, status in reader.overdue.statuses.items() if status in CURRENT])
+        if all(belief.metadata.get(name) == value for name, value in where.items())
+        and all(belief.metadata.get(name, value) == value for name, value in scope.items())
+    ]
 
 
 def check_count(k: int) -> None:
