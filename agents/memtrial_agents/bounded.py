@@ -26,7 +26,7 @@ def bounded(result: Mapping[str, object], limit: int = MOST_ITEMS) -> dict[str, 
         cutter = _Cutter(items, characters)
         plain = {name: cutter.plain(value, (name,), min(items, limit)) for name, value in result.items()}
         if cutter.notes:
-            plain["cut"] = list(cutter.notes.values())[:_MOST_NOTES]
+            plain = {"cut": list(cutter.notes.values())[:_MOST_NOTES], **plain}  # first, in case a client cuts more
         if len(json.dumps(plain, ensure_ascii=False)) <= MOST_CHARACTERS:
             break
     return plain

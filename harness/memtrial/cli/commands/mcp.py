@@ -1,0 +1,48 @@
+"""`memtrial mcp`."""
+
+from contextlib import ExitStack
+from importlib.util import find_spec
+from pathlib import Path
+
+import click
+
+from memtrial.cli.options import model_option
+from memtrial.cli.stored_trials import where_options
+
+
+@click.command()
+@click.option("--write", is_flag=True, help="Add the tools believe and observe. They never move `live`.")
+@model_option
+@where_options
+def command(write: bool, model: str | None, suite: Path | None, db: str | None, namespace: str | None) -> None:
+    """Serve a namespace to an MCP client, over standard input and output. Read-only unless --write."""
+    from memtrial.cli.output import printable
+    from memtrial.location import open_memory, suite_file
+    from memtrial.model_choice import chosen_model
+    from memtrial_memory.errors import missing_extra
+    from memtrial_memory.namespace import current_user
+
+    if model and not write:
+        raise click.UsageError("--model is the judge for observe, which needs --write.")
+    if not find_spec("mcp"):
+        raise missing_extra("`memtrial mcp`", "serve")
+    beside = suite_file(suite).parent if suite else None
+    with ExitStack() as stack:
+        writer, mode = None, "read-only"
+        if write:
+            config = chosen_model(model, suite)
+            writer = stack.enter_context(open_memory(db, namespace, beside))
+            writer.engine.actor = f"{current_user()} (mcp)"
+            mode = "with believe and observe. No model is configured, so observe leaves its evidence pending"
+            if config:
+                from memtrial_agents.judge import ModelJudge
+
+                writer.judge = stack.enter_context(ModelJudge(config))
+                mode = f"with believe and observe, judged by {config.model}"
+        reader = stack.enter_context(open_memory(db, namespace, beside, read_only=True))
+
+        from memtrial.mcp.server import make_server
+
+        server, served = make_server(reader, writer), reader.namespace
+        click.echo(printable(f'Serving namespace "{served.name}" of {served.database.location}, {mode}.'), err=True)
+        server.run()
