@@ -1,11 +1,12 @@
 """Printing what has been done with actions."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Container, Mapping, Sequence
 
 from memtrial.cli.output import print_table, say
 from memtrial_memory import Action
-from memtrial_memory.effects import Execution, PolicyVersion, Step, StepKind
+from memtrial_memory.effects import Execution, Step, StepKind
+from memtrial_memory.effects.records import Counts
 from memtrial_memory.errors import excerpt
 
 _LONGEST_SHOWN = 2000
@@ -13,6 +14,18 @@ _LONGEST_SHOWN = 2000
 
 def print_step(action: Action, step: Step) -> None:
     say(f"{action.id[:12]} {action.name}: {step.kind}. {excerpt(step.summary, 300)}".rstrip())
+
+
+def print_shift(ends: Mapping[StepKind, int], left: Mapping[str, Counts], handled: Container[str]) -> None:
+    """What a worker did, and all that it leaves unfinished."""
+    say(", ".join(f"{count:,} {kind}" for kind, count in ends.items()) + "." if ends else "Nothing was due.")
+    if later := sum(counts.outstanding for name, counts in left.items() if name in handled):
+        say(f"Still to do, now or after a pause: {later:,}. See `memtrial actions list`.")
+    for name, counts in left.items():
+        if counts.outstanding and name not in handled:
+            say(f'This worker has no handler for "{excerpt(name)}". Outstanding: {counts.outstanding:,}.')
+    if waiting := sum(counts.approval + counts.reconciliation for counts in left.values()):
+        say(f"Waiting for a person: {waiting:,}. See `memtrial actions list --waiting`.")
 
 
 def print_executions(executions: Sequence[Execution]) -> None:
@@ -37,7 +50,7 @@ def print_execution(execution: Execution) -> None:
     say(f"{action.name} {action.id}: {_status(execution)}", bold=True)
     lines = {"decision": f"{excerpt(decision.text, 300)} ({decision.status})", "arguments": _json(action.arguments)}
     if execution.policy:
-        lines["policy"] = f"version {execution.policy.version}: {describe_policy(execution.policy)}"
+        lines["policy"] = f"version {execution.policy.version}: {execution.policy.policy.summary}"
     if receipt:
         lines |= {"key": receipt.idempotency_key, "request": _json(receipt.request), "hash": receipt.request_hash}
     elif execution.waiting_for and (last := execution.steps[-1]).kind == StepKind.HELD and last.data:
@@ -67,14 +80,6 @@ def print_steps(steps: Sequence[Step]) -> None:
             for step in steps
         ],
     )
-
-
-def describe_policy(version: PolicyVersion) -> str:
-    policy = version.policy
-    parts = [f"up to {limit:,} {unit}" for unit, limit in policy.limits.items()] or ["no limit"]
-    parts += [f"once per {' and '.join(policy.once_per)}"] if policy.once_per else []
-    hours = policy.key_lifetime.total_seconds() / 3600
-    return ", ".join([*parts, f"keys last {hours:g} h", f"at most {policy.max_attempts} attempts"])
 
 
 def _status(execution: Execution) -> str:

@@ -111,9 +111,8 @@ class Reviews:
         return self._memory.release(target, expected=held[-1], actor=actor, reason=reason, also=record)
 
     def _obstacles(self, head: TrialHead, live: str | None) -> Iterator[str]:
-        gate = head.conclusion.gate if head.conclusion else Gate.UNDECIDED
-        if gate is not Gate.PASS:
-            yield "it failed" if gate is Gate.FAIL else "it is undecided"
+        if head.gate is not Gate.PASS:
+            yield "it failed" if head.gate is Gate.FAIL else "it is undecided"
         terms = self._store.terms(head.id)
         if not (terms.all_agents and terms.all_cases):
             yield "it ran only a part of the suite"

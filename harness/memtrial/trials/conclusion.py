@@ -1,15 +1,16 @@
 """What a trial's stored runs add up to."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from memtrial.runner.records import Stop
 from memtrial.trials.plan import Plan
 from memtrial.trials.runs import Run
+from memtrial.verdicts.case import Outcome
 from memtrial.verdicts.decide import Finding, decide_case, decide_gate
-from memtrial.verdicts.schedule import Schedule
-from memtrial.verdicts.words import UNFINISHED, Gate, Reason, Verdict
+from memtrial.verdicts.schedule import Call, Schedule
+from memtrial.verdicts.words import ARMS, UNFINISHED, Arm, Gate, Phase, Reason, Status, Verdict
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,8 @@ class Conclusion:
     """The e-value at which harm was confirmed."""
     counts: Mapping[str, Mapping[str, int]]
     """Verdicts by agent, so that a list of trials need not read their cases."""
+    right: Mapping[str, Mapping[str, float]]
+    """By agent and arm, the share of screening runs that were right, with each case that ran counting alike."""
     finished: bool
     stopped: str = ""
 
@@ -39,6 +42,21 @@ def conclude(plan: Plan, runs: Iterable[Run], stop: Stop | None) -> tuple[Conclu
     counts = {agent: {verdict.value: tally[agent, verdict] for verdict in Verdict} for agent in plan.agents}
     finished = not schedule.waiting and not any(finding.reason in UNFINISHED for finding in findings)
     stopped = stop.message if stop and not finished else ""
+    right = _shares_right(plan, outcomes)
     return Conclusion(
-        gate, why, schedule.alarms, schedule.suite_p, schedule.harm_threshold, counts, finished, stopped
+        gate, why, schedule.alarms, schedule.suite_p, schedule.harm_threshold, counts, right, finished, stopped
     ), findings
+
+
+def _shares_right(plan: Plan, outcomes: Mapping[Call, Outcome]) -> dict[str, dict[str, float]]:
+    """Confirmation is left out, since it runs only the cases that look worst."""
+    passes: defaultdict[tuple[int, Arm], list[bool]] = defaultdict(list)
+    for call, outcome in outcomes.items():
+        if call.phase is Phase.SCREEN and outcome.status is not Status.MISSING:
+            passes[call.subject, call.arm].append(not outcome.wrong)
+    shares: defaultdict[str, dict[Arm, list[float]]] = defaultdict(lambda: {arm: [] for arm in ARMS})
+    for ordinal, subject in enumerate(plan.subjects):
+        if all((ordinal, arm) in passes for arm in ARMS):
+            for arm in ARMS:
+                shares[subject.agent][arm].append(sum(passes[ordinal, arm]) / len(passes[ordinal, arm]))
+    return {agent: {arm.value: sum(own) / len(own) for arm, own in arms.items()} for agent, arms in shares.items()}

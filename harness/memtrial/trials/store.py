@@ -63,6 +63,10 @@ class TrialHead:
     updated_at: int
 
     @property
+    def gate(self) -> Gate:
+        return self.conclusion.gate if self.conclusion else Gate.UNDECIDED
+
+    @property
     def finished(self) -> bool:
         return self.conclusion is not None and self.conclusion.finished
 
@@ -88,8 +92,8 @@ class TrialStore:
             raise NotFoundError(f'There is no trial "{excerpt(trial)}". `memtrial trials` lists them.')
         return found[0]
 
-    def latest(self, limit: int) -> list[TrialHead]:
-        return self._heads("ORDER BY updated_at DESC LIMIT ?", limit)
+    def latest(self, limit: int, offset: int = 0) -> list[TrialHead]:
+        return self._heads("ORDER BY updated_at DESC LIMIT ? OFFSET ?", limit, offset)
 
     def with_same_calls(self, plan: Plan) -> list[TrialHead]:
         """Newest first."""

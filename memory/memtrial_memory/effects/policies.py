@@ -37,6 +37,14 @@ class Policy:
         if type(self.max_attempts) is not int or not 1 <= self.max_attempts <= _MOST_ATTEMPTS:
             raise InputError(f"max_attempts is from 1 to {_MOST_ATTEMPTS:,}, not {self.max_attempts!r}.")
 
+    @property
+    def summary(self) -> str:
+        """Its rules, for a person."""
+        parts = [f"up to {limit:,} {unit}" for unit, limit in self.limits.items()] or ["no limit"]
+        parts += [f"once per {' and '.join(self.once_per)}"] if self.once_per else []
+        hours = self.key_lifetime.total_seconds() / 3600
+        return ", ".join([*parts, f"keys last {hours:g} h", f"at most {self.max_attempts} attempts"])
+
     def objections(self, amounts: Mapping[str, int]) -> Iterator[str]:
         for unit, limit in self.limits.items():
             if unit not in amounts:

@@ -106,7 +106,7 @@ def reconcile(memory: "Memory", outcome: str, **arguments: Any) -> Result:
     return _moved(_actions(memory).reconcile(outcome=outcome.replace("-", "_"), **arguments))
 
 
-@memory_command("warn")
+@memory_command("warn", creates=True)
 @click.argument("name")
 @click.argument("state", type=_STATES)
 @click.argument("text")
@@ -116,7 +116,7 @@ def warn(memory: "Memory", name: str, state: str, text: str, argument: dict[str,
     return one(_actions(memory).warn(name, state, text, arguments=argument))
 
 
-@memory_command("policy")
+@memory_command("policy", creates=True)
 @click.argument("name")
 @pairs_option("--limit", "The most that one action may do without approval, such as cents=50000.")
 @click.option("--no-limit", is_flag=True, help="Have no limit.")
@@ -193,7 +193,5 @@ def _policy_data(version: "PolicyVersion") -> dict[str, object]:
 
 
 def _print_policies(versions: "Sequence[PolicyVersion]") -> None:
-    from memtrial.cli.executions import describe_policy
-
-    rows = [[version.name, version.version, describe_policy(version)] for version in versions]
+    rows = [[version.name, version.version, version.policy.summary] for version in versions]
     table(["name", "version", "policy"], rows, "There is no policy yet. `memtrial actions policy` sets one.")

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from urllib.parse import quote, urlencode
 
 from markupsafe import Markup
@@ -23,7 +24,7 @@ _ASSETS = (
     *("report.css", "cases.css"),
     *("dom.js", "data.js", "state.js", "marks.js", "run.js", "case.js", "breakdown.js", "list.js", "main.js"),
 )
-_GATES = {"pass": "Passed", "fail": "Failed", "undecided": "Undecided"}
+GATES = {"pass": "Passed", "fail": "Failed", "undecided": "Undecided"}
 
 
 @dataclass(frozen=True)
@@ -39,33 +40,43 @@ class _AgentCounts:
     comparison: str | None
 
 
-def render_html(trial: Trial) -> str:
+def render_html(trial: Trial, served: bool = False) -> str:
+    """A report that is `served` links to the rest of the review app."""
     cases, shifts = in_order(trial.cases), Shifts(trial)
     phoenix = trial_links(trial)
-    trace_prefix, comparisons = (phoenix.trace_prefix, phoenix.comparisons) if phoenix else (None, {})
-    agents = [_counts(trial, agent, comparisons.get(agent)) for agent in trial.plan.agents]
-    erased = trial.plan.control.erased or trial.plan.treatment.erased
     page = templates().get_template("report.html")
     return page.render(
+        summary_context(trial, shifts),
         assets=inline_assets(*_ASSETS),
-        trial=trial,
-        gate=_GATES[trial.gate],
-        created=from_micros(trial.head.created_at),
-        erased=erased,
-        alerts=alerts(trial),
-        cautions=cautions(trial),
-        agents=agents,
-        verdicts=VERDICTS,
-        changes=shown_changes(trial, shifts),
-        case_count=len({case.case for case in cases}),
+        served=served,
         worse=_worse(cases, trial.alarms),
         title_columns=title_columns(trial),
-        sentences=sentences,
-        link=_link,
         where=where,
-        list_data=Markup(script_json({**list_data(trial, cases, shifts), "tracePrefix": trace_prefix})),
+        list_data=Markup(
+            script_json({**list_data(trial, cases, shifts), "tracePrefix": phoenix and phoenix.trace_prefix})
+        ),
         run_data=map(Markup, run_data(trial, cases)),
     )
+
+
+def summary_context(trial: Trial, shifts: Shifts, report: str = "") -> dict[str, object]:
+    """What summary.html and memory.html need. On another page than the report, `report` is its address."""
+    comparisons = phoenix.comparisons if (phoenix := trial_links(trial)) else {}
+    return {
+        "trial": trial,
+        "gate": GATES[trial.gate],
+        "created": from_micros(trial.head.created_at),
+        "erased": trial.plan.control.erased or trial.plan.treatment.erased,
+        "alerts": alerts(trial),
+        "cautions": cautions(trial),
+        "agents": [_counts(trial, agent, comparisons.get(agent)) for agent in trial.plan.agents],
+        "verdicts": VERDICTS,
+        "changes": shown_changes(trial, shifts),
+        "case_count": len({case.case for case in trial.cases}),
+        "sentences": sentences,
+        "report": report,
+        "link": partial(_link, report),
+    }
 
 
 def _counts(trial: Trial, agent: str, comparison: str | None) -> _AgentCounts:
@@ -87,5 +98,5 @@ def _worse(cases: Sequence[CaseResult], alarms: Sequence[str]) -> list[CaseResul
     return [case for case in cases if case.verdict is Verdict.HARMED or (case.agent in alarms and loss(case) > 0)]
 
 
-def _link(**state: object) -> str:
-    return "#" + urlencode({name: value for name, value in state.items() if value != ""}, quote_via=quote)
+def _link(report: str, **state: object) -> str:
+    return f"{report}#" + urlencode({name: value for name, value in state.items() if value != ""}, quote_via=quote)

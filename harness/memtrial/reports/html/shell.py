@@ -39,8 +39,11 @@ class _CompiledTemplates(FileSystemBytecodeCache):
 
 
 @cache
-def inline_assets(*names: str) -> Assets:
-    """These files of static/, after the base's own. The scripts become one module, so they share their names."""
+def inline_assets(*names: str | Path, reach: str = "'none'") -> Assets:
+    """These files of static/, after the base's own. The scripts become one module, so they share their names.
+
+    `reach` is where the page's requests and forms may go.
+    """
     paths = [STATIC / name for name in ("base.css", "theme.js", *names)]
     style, script = (
         "\n".join(path.read_text(encoding="utf-8") for path in paths if path.suffix == suffix)
@@ -48,7 +51,7 @@ def inline_assets(*names: str) -> Assets:
     )
     policy = (
         f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; img-src data:; "
-        "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
+        f"base-uri 'none'; connect-src {reach}; form-action {reach}; require-trusted-types-for 'script'"
     )
     return Assets(Markup(style), Markup(script), policy)
 

@@ -1,0 +1,46 @@
+import os
+from contextlib import suppress
+from importlib.util import find_spec
+from typing import Any
+
+import click
+
+from memtrial.cli.options import model_option
+from memtrial.cli.output import say
+from memtrial.cli.stored_trials import where_options
+
+
+@click.command()
+@click.option("--host", default="127.0.0.1", show_default=True, help="Any but loopback needs MEMTRIAL_TOKEN.")
+@click.option("--port", type=click.IntRange(0, 65535), default=8420, show_default=True, help="0 takes a free one.")
+@click.option(
+    "--allow-host",
+    "names",
+    metavar="NAME",
+    multiple=True,
+    help="A name by which people reach it. Can be repeated. Default: MEMTRIAL_ALLOW_HOSTS, with commas between.",
+)
+@model_option
+@click.option("--daily-cap", type=click.FloatRange(0), default=1.0)
+@where_options
+def command(host: str, port: int, names: tuple[str, ...], model: str | None, **options: Any) -> None:
+    """Start the review app: trials, approvals, the memory over time, a chat and waiting actions."""
+    from memtrial_memory.errors import missing_extra
+
+    if not (find_spec("fastapi") and find_spec("uvicorn")):
+        raise missing_extra("`memtrial serve`", "serve")
+    from memtrial.model_choice import chosen_model
+    from memtrial.web.access import Access
+    from memtrial.web.server import home_page, listen, server_for
+    from memtrial.web.site import open_site
+    from memtrial_agents.secrets import resolve
+
+    allowed = ",".join(names) or os.environ.get("MEMTRIAL_ALLOW_HOSTS", "")
+    token = resolve(os.environ.get("MEMTRIAL_TOKEN", "").strip())
+    access = Access.of(host, allowed.replace(",", " ").split(), token)
+    with listen(host, port) as listener, open_site(access, chosen_model(model, options["suite"]), **options) as site:
+        database = site.reader.namespace.database
+        say(f"Serving {database.product} at {database.location}. Ctrl-C stops it.")
+        say(f"Open {home_page(listener)}{' and sign in with MEMTRIAL_TOKEN' if token else ''}", bold=True)
+        with suppress(KeyboardInterrupt):
+            server_for(site).run([listener])

@@ -1,0 +1,40 @@
+"""The routes, put together behind the guard."""
+
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import APIRouter, Depends, FastAPI
+from fastapi.security import HTTPBearer
+
+from memtrial.web import api, pages
+from memtrial.web.failures import API, Failure, answer_failures
+from memtrial.web.guard import Guard
+from memtrial.web.site import Site
+
+_FAILURES: dict[int | str, dict[str, Any]] = {
+    "4XX": {"model": Failure, "description": "The request was refused, and nothing was changed."},
+    "503": {"model": Failure, "description": "The database or the embedder is unavailable."},
+}
+
+
+def create_app(site: Site) -> Guard:
+    app = FastAPI(
+        title="memtrial",
+        version=version("memtrial"),
+        openapi_url="/api/openapi.json",
+        docs_url=None,  # both load scripts from the network
+        redoc_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.site = site
+    # The guard checks the token. This only tells the description's readers of it.
+    described = [Depends(HTTPBearer(auto_error=False))] if site.access.token else []
+    routes = APIRouter(prefix=API, responses=_FAILURES, dependencies=described)
+    for router in api.ROUTERS:
+        routes.include_router(router)
+    app.include_router(routes)
+    for router in pages.ROUTERS:
+        app.include_router(router, include_in_schema=False)
+    answer_failures(app)
+    return Guard(app, site.access)

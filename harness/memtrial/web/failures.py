@@ -1,0 +1,59 @@
+"""Errors as answers: JSON for the API, and a page for a person."""
+
+import logging
+from collections.abc import Mapping
+
+from fastapi import FastAPI
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+
+from memtrial.web.rendering import page
+from memtrial_agents.secrets import redactor
+from memtrial_memory import ConflictError, InputError, MemtrialError, NotFoundError
+from memtrial_memory.errors import excerpt
+from memtrial_memory.namespace import storable
+
+API = "/api/v1"
+_STATUSES = ((NotFoundError, 404), (InputError, 400), (ConflictError, 409))
+_TITLES = {400: "That cannot be shown", 404: "Not found", 503: "Unavailable"}
+
+
+class Failure(BaseModel):
+    error: str
+
+
+def wants_json(request: Request) -> bool:
+    return str(request.scope["path"]).startswith("/api/")
+
+
+def json_failure(status: int, message: str, headers: Mapping[str, str] | None = None) -> Response:
+    return JSONResponse({"error": message}, status, headers)
+
+
+def answer_failures(app: FastAPI) -> None:
+    for kind in (MemtrialError, RequestValidationError, HTTPException, Exception):
+        app.add_exception_handler(kind, _answer)
+
+
+async def _answer(request: Request, error: Exception) -> Response:
+    status, message = _explain(error)
+    message = storable(redactor()(message))
+    if status == 503:
+        logging.getLogger("uvicorn.error").warning(message)
+    if wants_json(request):
+        return json_failure(status, message, getattr(error, "headers", None))
+    return page("failure.html", status, title=_TITLES.get(status, "That did not work"), message=message)
+
+
+def _explain(error: Exception) -> tuple[int, str]:
+    if isinstance(error, MemtrialError):
+        return next((status for kind, status in _STATUSES if isinstance(error, kind)), 503), str(error)
+    if isinstance(error, RequestValidationError):
+        faults = (f"{excerpt('.'.join(map(str, each['loc'])))}: {each['msg']}." for each in error.errors()[:5])
+        return 400, " ".join(faults)
+    if isinstance(error, HTTPException):
+        return error.status_code, "There is nothing at this address." if error.status_code == 404 else error.detail
+    return 500, "memtrial itself failed. The server's log says where."

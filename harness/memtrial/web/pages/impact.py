@@ -1,0 +1,134 @@
+"""An edit as its approver needs to see it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from fastapi import APIRouter
+from starlette.responses import HTMLResponse
+
+from memtrial.proposals.reviews import Reviews
+from memtrial.reports.html.cases import in_order, title_columns
+from memtrial.reports.html.page import summary_context
+from memtrial.reports.html.shifts import Shifts
+from memtrial.tracing.grades import Evaluation, grade, grade_label
+from memtrial.tracing.links import trial_links
+from memtrial.trials.runs import Run
+from memtrial.trials.trial import CaseResult, Trial, read_trial
+from memtrial.verdicts.words import ARMS, Arm, Gate, Reason, Verdict
+from memtrial.web.api.shapes import Offset
+from memtrial.web.api.trials import get_impact, list_trials
+from memtrial.web.rendering import page
+from memtrial.web.site import TheSite
+from memtrial_memory import Entry
+from memtrial_memory.version_diff import diff_versions
+from memtrial_memory.versions import LIVE
+
+router = APIRouter(prefix="/impact")
+
+_TRIALS_SEARCHED = 200
+
+
+@dataclass(frozen=True)
+class Row:
+    case: CaseResult
+    before: CaseResult | None
+    """Under the harmful edit that a proposal mends."""
+
+
+@dataclass(frozen=True)
+class Trace:
+    """One arm's side of a case."""
+
+    arm: Arm
+    runs: Sequence[Run]
+    number: int
+    own_entries: Sequence[Entry]
+    """Those that the other arm did not get."""
+    entries: Sequence[Entry]
+    grade: Evaluation | None
+
+    @property
+    def run(self) -> Run:
+        return self.runs[self.number]
+
+
+@router.get("")
+def waiting_page(site: TheSite) -> HTMLResponse:
+    reviews, live = Reviews(site.reader), site.reader.versions.refs().get(LIVE)
+    log = reviews.log()
+    reviewed = {review.trial for review in log}
+    waiting = [
+        trial
+        for trial in list_trials(site, _TRIALS_SEARCHED)
+        if trial.gate is Gate.PASS
+        and trial.id not in reviewed
+        and trial.treatment not in (trial.control, live)
+        and not reviews.obstacles(site.trials.head(trial.id))
+    ]
+    return page("impact_list.html", waiting=waiting, log=log[:50], live=live)
+
+
+@router.get("/{trial_id}")
+def impact_page(
+    site: TheSite,
+    trial_id: str,
+    agent: str = "",
+    case: str = "",
+    control: Offset = 0,
+    treatment: Offset = 0,
+) -> HTMLResponse:
+    """`control` and `treatment` number the runs to show, from 1."""
+    with site.room_for_a_trial:
+        trial = read_trial(site.trials, trial_id)
+        proposal = trial.notes.get("proposal")
+        mended = read_trial(site.trials, proposal["mends"]) if proposal else None
+        rows = _rows(trial, mended)
+        wanted = (each for each in trial.cases if (each.agent, each.case) == (agent, case))
+        shown = next(wanted, None) or next((each for each in _in_turn(rows, trial) if each.runs), None)
+        numbers = dict(zip(ARMS, (control, treatment), strict=True))
+        return page(
+            "impact_page.html",
+            **summary_context(trial, Shifts(trial), f"/trials/{trial.id}"),
+            standing=get_impact(site, trial.id),
+            proposal=proposal,
+            mended=mended,
+            mends=diff_versions(mended.plan.treatment, trial.plan.treatment) if mended else (),
+            rows=rows,
+            title_columns=title_columns(trial),
+            shown=shown,
+            traces=[trace for arm in ARMS if shown and (trace := _trace(shown, arm, numbers[arm]))],
+            grade_label=grade_label,
+            phoenix=trial_links(trial),
+        )
+
+
+def _rows(trial: Trial, mended: Trial | None) -> list[Row]:
+    """The cases that either edit changed. Harm comes first, then harm that was mended, then help that was lost."""
+    earlier = {(case.agent, case.case): case for case in mended.cases} if mended else {}
+    rows = (Row(case, earlier.get((case.agent, case.case))) for case in in_order(trial.cases))
+
+    def rank(row: Row) -> tuple[bool, bool, bool]:
+        was = row.before.verdict if row.before else row.case.verdict
+        return row.case.verdict is not Verdict.HARMED, was is not Verdict.HARMED, was is row.case.verdict
+
+    return sorted((row for row in rows if _changed(row.case) or (row.before and _changed(row.before))), key=rank)
+
+
+def _changed(case: CaseResult) -> bool:
+    return case.verdict is not Verdict.NO_CHANGE and case.reason is not Reason.BASELINE_WRONG
+
+
+def _in_turn(rows: Sequence[Row], trial: Trial) -> list[CaseResult]:
+    return [row.case for row in rows] or in_order(trial.cases)
+
+
+def _trace(case: CaseResult, arm: Arm, number: int) -> Trace | None:
+    """With no such run, the first that ended as most of the arm's did."""
+    if not (runs := [run for run in case.runs if run.call.arm is arm]):
+        return None
+    labels = [grade_label(run) for run in runs]
+    index = number - 1 if 0 < number <= len(runs) else labels.index(max(labels, key=labels.count))
+    other = case.item.treatment if arm is Arm.CONTROL else case.item.control
+    entries, others = case.item.block(arm).entries, {entry.text for entry in other.entries}
+    own = [entry for entry in entries if entry.text not in others]
+    return Trace(arm, runs, index, own, entries, grade(case, runs[index]))

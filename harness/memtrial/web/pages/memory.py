@@ -1,0 +1,89 @@
+"""The beliefs over time, and one belief, decision or action with all that surrounds it."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from datetime import UTC, date, datetime, time, timedelta
+from typing import Literal
+
+from fastapi import APIRouter
+from pydantic import AwareDatetime
+from starlette.responses import HTMLResponse
+
+from memtrial.web.api.shapes import Offset
+from memtrial.web.drawing import lay_out
+from memtrial.web.rendering import page
+from memtrial.web.site import TheSite
+from memtrial_memory import Belief, Decision
+from memtrial_memory.beliefs import past
+
+router = APIRouter(prefix="/memory")
+
+_A_PAGE = 50
+_MOST_STOPS = 400
+_GENERATIONS_SHOWN = 10
+
+
+@router.get("")
+def memory_page(
+    site: TheSite,
+    at: AwareDatetime | Literal[""] = "",
+    since: AwareDatetime | Literal[""] = "",
+    true_on: date | Literal[""] = "",
+    q: str = "",
+    offset: Offset = 0,
+) -> HTMLResponse:
+    """The memory as it stood `at` a moment, beside how it stood at `since`, which by default is one change earlier."""
+    memory = site.reader
+    moments = memory.moments()
+    moments[:0] = [first - timedelta(microseconds=1) for first in moments[:1]]  # before anything was believed
+    compared = since or (
+        moments[max(bisect_right(moments, at) - 2 if at else len(moments) - 2, 0)] if moments else None
+    )
+
+    then = memory.beliefs(known_at=at or None, valid_at=at or None)
+    other = memory.beliefs(known_at=compared, valid_at=compared)
+    backwards = bool(at and compared and compared > at)
+    listed = memory.beliefs(known_at=at or None, valid_at=datetime.combine(true_on, time(12), UTC)) if true_on else then
+    words = q.casefold().split()
+    found = [belief for belief in listed if all(word in f"{belief.key} {belief.text}".casefold() for word in words)]
+    return page(
+        "memory_page.html",
+        stops=_stops(moments, [moment for moment in (at, compared) if moment]),
+        at=at,
+        since=since,
+        compared=compared,
+        backwards=backwards,
+        diff=past.diff(then, other) if backwards else past.diff(other, then),
+        true_on=true_on,
+        q=q,
+        total=len(found),
+        beliefs=found[offset : offset + _A_PAGE],
+        offset=offset,
+        step=_A_PAGE,
+        disputes=memory.disputes(),
+        decisions=memory.decisions(limit=10),
+        has_model=site.judging.model is not None,
+    )
+
+
+@router.get("/{id}")
+def record_page(site: TheSite, id: str) -> HTMLResponse:
+    memory = site.reader
+    why = memory.why(id)
+    subject, lineage, impact = why.subject, list[Belief](), None
+    if isinstance(subject, Belief):
+        kind, impact = subject.kind.value, memory.blast_radius(subject.id)
+        history = memory.history(subject.key) if subject.key else []
+        lineage = [each for each in history if abs(each.generation - subject.generation) <= _GENERATIONS_SHOWN]
+    else:
+        kind = "decision" if isinstance(subject, Decision) else "action"
+    graph = memory.graph(subject.id)
+    return page("record.html", why=why, kind=kind, lineage=lineage, impact=impact, graph=graph, grid=lay_out(graph))
+
+
+def _stops(moments: Sequence[datetime], chosen: Sequence[datetime]) -> list[datetime]:
+    """The slider's. Of too many, it keeps the latest half and an even sample of the rest."""
+    if not moments:
+        return []
+    older, latest = moments[: -_MOST_STOPS // 2], moments[-_MOST_STOPS // 2 :]
+    return sorted({*older[:: len(older) * 2 // _MOST_STOPS + 1], *latest, *chosen})

@@ -1,0 +1,45 @@
+"""Pages, drawn with the report's templates and styles."""
+
+import json
+from datetime import datetime
+from functools import cache
+from pathlib import Path
+from urllib.parse import urlencode
+
+from jinja2 import Environment, FileSystemLoader
+from starlette.responses import HTMLResponse
+
+from memtrial.reports.html.page import GATES
+from memtrial.reports.html.shell import TEMPLATES, inline_assets, templates
+from memtrial_memory.errors import excerpt
+
+_HERE = Path(__file__).parent
+_ASSETS = ("report.css", "cases.css", *sorted((_HERE / "static").iterdir()))
+_TONES = {
+    "helped": ("active", "valid", "done", "approved", "ok", "right", "taught", "supported"),
+    "harmed": ("revised", "retracted", "invalid", "blocked", "failed", "rejected", "contradicted", "wrong", "crashed"),
+    "inconclusive": ("disputed", "needs_person", "overridden", "note", "quarantined", "malformed", "missing"),
+}
+_TONE_OF = {word: tone for tone, words in _TONES.items() for word in words}
+
+
+def page(template: str, status: int = 200, /, **values: object) -> HTMLResponse:
+    return HTMLResponse(_templates().get_template(template).render(values), status)
+
+
+def address(path: str, **query: object) -> str:
+    given = {name: each.isoformat() if isinstance(each, datetime) else each for name, each in query.items() if each}
+    return f"{path}?{urlencode(given)}" if given else path
+
+
+@cache
+def _templates() -> Environment:
+    environment = templates().overlay(loader=FileSystemLoader([_HERE / "templates", TEMPLATES]))
+    environment.filters = environment.filters | {
+        "one_line": lambda data: excerpt(json.dumps(data, ensure_ascii=False), 120),
+        "pretty": lambda data: json.dumps(data, indent=2, ensure_ascii=False),
+        "tone": lambda word: _TONE_OF.get(word, "no_change"),
+    }
+    assets = inline_assets(*_ASSETS, reach="'self'")
+    environment.globals = environment.globals | {"assets": assets, "served": True, "address": address, "gates": GATES}
+    return environment

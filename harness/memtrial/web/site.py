@@ -1,0 +1,76 @@
+"""What the app holds open while it runs."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated
+
+from fastapi import Depends, Request
+
+from memtrial.location import open_memory, suite_file
+from memtrial.mcp.tools import inspection_tools
+from memtrial.trials.store import TrialStore
+from memtrial.web.access import Access
+from memtrial.web.judging import Judging
+from memtrial_agents.chat import Chat
+from memtrial_agents.config import ModelConfig
+from memtrial_memory import Memory
+
+_READ_PATIENCE = 15
+_TRIALS_IN_MEMORY = 2
+
+
+@dataclass(frozen=True)
+class Site:
+    writer: Memory
+    reader: Memory
+    """All that a page shows comes through this, so it is what was committed. The database refuses writes on it."""
+    probe: Memory
+    """For saying whether the database answers. It queues behind no page, and does not wait for a recovery."""
+    chat: Chat
+    judging: Judging
+    suite: Path
+    access: Access
+    room_for_a_trial: threading.Semaphore = field(default_factory=lambda: threading.Semaphore(_TRIALS_IN_MEMORY))
+    """Held while a whole trial is in memory, since a large one takes hundreds of megabytes."""
+
+    @property
+    def trials(self) -> TrialStore:
+        return TrialStore(self.reader)
+
+    def ping(self) -> None:
+        """Raises StoreError unless the database answers."""
+        self.probe.versions.list(1)
+
+
+@contextmanager
+def open_site(
+    access: Access,
+    model: ModelConfig | None,
+    daily_cap: float,
+    suite: Path | None = None,
+    db: str | None = None,
+    namespace: str | None = None,
+) -> Iterator[Site]:
+    file = suite_file(suite)
+    with ExitStack() as stack:
+        writer, reader, probe = (
+            stack.enter_context(open_memory(db, namespace, file.parent, read_only=read_only))
+            for read_only in (False, True, True)
+        )
+        reader.engine.timekeeper = writer.engine
+        reader.namespace.database.retry_seconds = _READ_PATIENCE
+        probe.namespace.database.retry_seconds = 1
+        chat = stack.enter_context(Chat(writer, model=model, daily_cap=daily_cap, tools=inspection_tools(reader)))
+        judging = stack.enter_context(closing(Judging(writer, model, daily_cap)))
+        yield Site(writer, reader, probe, chat, judging, file, access)
+
+
+async def _site(request: Request) -> Site:
+    site: Site = request.app.state.site
+    return site
+
+
+TheSite = Annotated[Site, Depends(_site)]

@@ -1,0 +1,50 @@
+// A form goes to the JSON API. Its button, its chosen option or the form itself names the route in data-post.
+
+const NAME = "memtrial-name";
+
+function sign() {
+  for (const field of document.querySelectorAll("[name=actor]")) field.value ||= localStorage.getItem(NAME) ?? "";
+}
+
+async function post(route, body) {
+  const options = { method: "POST", headers: { "Content-Type": "application/json" }, referrerPolicy: "same-origin" };
+  let response;
+  try {
+    response = await fetch(route, { ...options, body: JSON.stringify(body) });
+  } catch {
+    throw new Error("The server gave no answer. Reload the page to see whether the change was made.");
+  }
+  const answer = await response.json().catch(() => ({}));
+  if (!response.ok) throw new Error(answer.error ?? `The server answered HTTP ${response.status}.`);
+  return answer;
+}
+
+document.addEventListener("submit", async (event) => {
+  event.preventDefault();
+  const form = event.target;
+  const givers = [form, form.querySelector(":checked"), event.submitter].filter(Boolean);
+  const { post: route, done, then } = Object.assign({}, ...givers.map((each) => ({ ...each.dataset })));
+  if (!route || form.ariaBusy) return;
+  const typed = [...form.querySelectorAll("[name]:not([type=radio])")].map((field) => [field.name, field.value]);
+  const body = Object.assign(Object.fromEntries(typed), ...givers.map((each) => JSON.parse(each.dataset.with ?? "{}")));
+  if (body.actor) localStorage.setItem(NAME, body.actor);
+
+  form.ariaBusy = "true";
+  notify("");
+  try {
+    const answer = await post(route, body);
+    if (then) return location.assign(then);
+    form.reset();
+    if (answer.pending) notify(`${answer.pending} The evidence is kept, and waits for a judge.`, "inconclusive");
+    else if (done) notify(done, "helped");
+  } catch (error) {
+    return notify(error.message, "harmed"); // what was typed stays
+  } finally {
+    form.ariaBusy = null;
+    sign();
+  }
+  await show();
+});
+
+document.addEventListener("shown", sign);
+sign();
