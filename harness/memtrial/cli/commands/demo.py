@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-_STORIES = ("support", "refund")
+_STORIES = ("support", "refund", "incident")
 
 
 @click.command()
@@ -18,6 +18,7 @@ def command(story: str, folder: Path | None) -> None:
     """See memtrial at work, with no key, account or server.
 
     support (the default): a harmful edit is caught, blamed and mended. refund: a worker dies mid-refund.
+    incident: a belief is contradicted, and the rollback that rested on it is blocked.
     """
     if folder is None:  # never one that exists, since its files may have been edited since
         names = itertools.chain([story], (f"{story}-{number}" for number in itertools.count(2)))
