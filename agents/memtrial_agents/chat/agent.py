@@ -10,7 +10,7 @@ from memtrial_agents.chat import grammar, turns
 from memtrial_agents.chat.blanking import blanked
 from memtrial_agents.chat.exchange import Exchange
 from memtrial_agents.chat.model_replies import TASK_TOOLS, ModelReplies
-from memtrial_agents.chat.rules import Rules, forgettable
+from memtrial_agents.chat.rules import MOST_SENTENCES, Rules, forgettable
 from memtrial_agents.chat.spending import CappedModel, OverCap, spent_today
 from memtrial_agents.chat.tools import Function
 from memtrial_agents.chat.turns import Turn
@@ -24,7 +24,7 @@ from memtrial_memory.texts import checked
 
 LONGEST_MESSAGE = 4000
 LONGEST_CONVERSATION_NAME = 200
-_FORGETTING = "No model is shown a request to forget."
+_FORGETTING = "Forgetting is never left to the model."
 
 
 class Chat:
@@ -104,8 +104,7 @@ class Chat:
 
     def _asks_to_forget(self, text: str) -> bool:
         """A judge would learn again what the message names."""
-        commands = (intent for intent in grammar.read(text) if isinstance(intent, grammar.Command))
-        return any(each.verb == "forget" and forgettable(self._memory, each.about) for each in commands)
+        return any(forgettable(self._memory, each.about) for each in grammar.commands(text, "forget")[:MOST_SENTENCES])
 
 
 class _WatchedJudge:

@@ -7,7 +7,7 @@ from memtrial_agents.chat.turns import CHAT, Grounding, Turn
 from memtrial_memory import Belief, Claim, Memory
 from memtrial_memory.beliefs import episodes, lifecycle
 from memtrial_memory.beliefs.claims import Grounds
-from memtrial_memory.beliefs.decisions import link
+from memtrial_memory.beliefs.decisions import link, require_active
 from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.changes import Change
 from memtrial_memory.learning.judge import Judge
@@ -25,9 +25,11 @@ class Exchange:
         self.grounding = Grounding()
         self._conversation = conversation
         awaiting = episodes.JUDGE if for_judge else None
-        self.message = self._change(
-            "episode", lambda change: episodes.add_unkeyed(change, Kind.EPISODE, text, CHAT, awaiting=awaiting), text
-        )
+
+        def keep(change: Change) -> Belief:
+            return Reader.of(change).belief(episodes.add_unkeyed(change, Kind.EPISODE, text, CHAT, awaiting=awaiting))
+
+        self.message = memory.engine.change("episode", keep, learning=[text])
         self._grounds = Grounds(text, CHAT, self.message.id)
 
     def reply(self, answer: str, notice: str = "") -> Turn:
@@ -119,9 +121,11 @@ class Exchange:
         return task
 
     def _change(self, operation: str, work: Callable[[Change], str], *learning: str) -> Belief:
-        return self.memory.engine.change(
-            operation, lambda change: Reader.of(change).belief(work(change)), learning=learning
-        )
+        def unless_erased(change: Change) -> Belief:
+            require_active(change, [self.message.id])  # else its words would be stored again, as evidence
+            return Reader.of(change).belief(work(change))
+
+        return self.memory.engine.change(operation, unless_erased, learning=learning)
 
 
 def recall(memory: Memory, query: str, kind: Kind, k: int) -> list[Belief]:

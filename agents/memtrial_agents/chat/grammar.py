@@ -87,6 +87,10 @@ def read(message: str) -> list[Statement | Command]:
     return [intent for part in parts if re.search(r"\w", part) for intent in _sentence(part)]
 
 
+def commands(message: str, *verbs: _Verb) -> list[Command]:
+    return [intent for intent in read(message) if isinstance(intent, Command) and intent.verb in verbs]
+
+
 def restated(belief_text: str) -> Statement | None:
     """What a belief says, whoever wrote it, so that a new value can find it under any key."""
     text = re.sub(r"^The user's ", "My ", belief_text.rstrip("."))

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from memtrial_agents.chat import grammar
 from memtrial_agents.chat.blanking import blanked
 from memtrial_agents.chat.exchange import Exchange
 from memtrial_agents.chat.spending import OverCap
@@ -74,6 +75,8 @@ class ModelReplies:
             if not (reply.tool_calls and rounds_left):
                 break
             results += [self._call(call, exchange, shown) for call in reply.tool_calls[:_CALLS_IN_A_ROUND]]
+        if not self._takes_tools and grammar.commands(exchange.message.text, "add_task", "finish"):
+            raise ModelError("It cannot call tools, which tasks need.")
         text = blanked(str(reply.output or "")).rpartition("</think>")[2]
         if not (plain := _CITATION.sub(lambda found: found[0] if found[1].isdigit() else "", text).strip()):
             raise ModelError("It gave no reply in words.")

@@ -6,14 +6,14 @@ from memtrial_agents.chat import grammar
 from memtrial_agents.chat.exchange import Exchange, recall
 from memtrial_agents.chat.grammar import Command, Statement
 from memtrial_agents.chat.turns import CHAT
-from memtrial_agents.chat.words import USER, content, owners, sentence, to_the_user
+from memtrial_agents.chat.words import USER, about_the_user, content, owners, sentence, to_the_user
 from memtrial_agents.secrets import REDACTED
 from memtrial_memory import Belief, BeliefStatus, ConflictError, Memory
 from memtrial_memory.audit.explain import Reason
 from memtrial_memory.errors import excerpt
 from memtrial_memory.records import Kind
 
-_MOST_SENTENCES = 20
+MOST_SENTENCES = 20
 _CANDIDATES = 20
 _MOST_ANSWERS = 5
 _MOST_LISTED = 20
@@ -33,15 +33,15 @@ class Rules:
         """When a model has done part of the work, `judged` is what it learned, and nothing is done twice."""
         intents = grammar.read(self._exchange.message.text)
         lines = [f"Noted: {_quoted(belief)}" for belief in judged or ()]
-        for intent in intents[:_MOST_SENTENCES]:
+        for intent in intents[:MOST_SENTENCES]:
             if isinstance(intent, Statement):
                 lines += [self._state(intent)] if judged is None else []
             elif tasks_changed and intent.verb in ("add_task", "finish"):
                 lines.append(self._tasks(""))
             elif not (judged and intent.verb == "unclear"):
                 lines.append(self._commands[intent.verb](intent.about))
-        if len(intents) > _MOST_SENTENCES:
-            lines.append(f"I read only the first {_MOST_SENTENCES} sentences. Send the rest again.")
+        if len(intents) > MOST_SENTENCES:
+            lines.append(f"I read only the first {MOST_SENTENCES} sentences. Send the rest again.")
         if len(set(lines)) > 1:
             lines = ["I took no belief from the rest." if line == _UNCLEAR else line for line in lines]
         return "\n".join(dict.fromkeys(lines)) or ("I learned nothing new from that." if intents else _HELP)
@@ -109,18 +109,18 @@ class Rules:
         if found := _covering(wanted, beliefs):
             return self._tell(found[:_MOST_ANSWERS], len(found))
         tasks = self._exchange.recall(query, Kind.TASK, _CANDIDATES)
-        episodes = [each for each in self._exchange.recall(query, Kind.EPISODE, _CANDIDATES) if _is_telling(each)]
+        episodes = self._exchange.recall(query, Kind.EPISODE, _CANDIDATES)
         if found := _covering(wanted - {USER}, tasks) or _covering(wanted, episodes):
             return self._tell(found[:_MOST_ANSWERS], len(found))
         subject = wanted - {USER}
-        closest = max([*beliefs, *episodes], key=lambda each: len(subject & _words(each)), default=None)
-        if closest and 2 * len(subject & _words(closest)) >= len(subject):
+        closest = max([*beliefs, *episodes], key=lambda each: _shared(subject, each), default=None)
+        if closest and 2 * _shared(subject, closest) >= len(subject):
             return f"I don't know. The closest thing that I have: {self._tell([closest], 1)}"
         return "I don't know."
 
     def _profile(self, _: str) -> str:
         beliefs = self._exchange.recall("the user", Kind.BELIEF, 5 * _MOST_LISTED)
-        found = [belief for belief in beliefs if belief.source == CHAT and USER in _words(belief)]
+        found = [belief for belief in beliefs if belief.source == CHAT and USER in content(belief.text)]
         found.sort(key=lambda belief: belief.recorded_at)
         return self._tell(found[:_MOST_LISTED], len(found)) or "I know nothing about you yet."
 
@@ -130,27 +130,42 @@ class Rules:
             f"This is disputed: {_quoted(entry)}" if entry.status == BeliefStatus.DISPUTED else _quoted(entry)
             for entry in entries
         ]
-        return "\n".join(lines + _and_more(total - len(entries)))
+        return "\n".join([*dict.fromkeys(lines), *_and_more(total - len(entries))])
 
     def _why(self, _: str) -> str:
         last = [turn for turn, _ in self._exchange.last_turns(_MOST_LISTED) if not _asks_why(turn.message)]
         if not last:
             return "I have said nothing yet in this conversation."
         reasons = self._exchange.memory.why(last[-1].id).because
-        self._exchange.grounding.recalled += [each.id for reason in reasons for each in (reason, *reason.episodes)]
-        return "\n".join(map(_explained, reasons)) or "My last reply rested on no belief."
+        return "\n".join(map(self._explain, reasons)) or "My last reply rested on no belief."
+
+    def _explain(self, reason: Reason) -> str:
+        if not reason.then or reason.status_now == BeliefStatus.RETRACTED:
+            return "It rested on something that has since been forgotten."
+        messages = [episode for episode in reason.episodes if episode.status == BeliefStatus.ACTIVE][:1]
+        self._exchange.saw(reason.then, *messages)
+        parts = [f"It rested on this: {_quoted(reason.then)}", *map(_quoted, messages)]
+        if not reason.episodes and (taught := next((each for each in reason.evidence if each.text), None)):
+            parts.append(f'Its evidence: "{excerpt(taught.text, _LONGEST_QUOTE)}"')
+        return " ".join(
+            parts if reason.status_now == BeliefStatus.ACTIVE else [*parts, f"It is now {reason.status_now}."]
+        )
 
     def _forget(self, about: str) -> str:
         found = forgettable(self._exchange.memory, about)
         self._exchange.saw(*found[:_MOST_LISTED])
         if not found:
             return "I hold nothing that matches that, so I forgot nothing."
-        if len(found) > 1:
+        if len({entry.text for entry in found}) > 1:
             return _which(found)
-        if found[0].source != CHAT:
-            return _not_mine(found[0], "retract")
-        self._exchange.retract(found[0])
-        return f"Forgotten: {_quoted(found[0])} It stays in the audit until `memtrial memory erase` removes it."
+        if foreign := [entry for entry in found if entry.source != CHAT]:
+            return _not_mine(foreign[0], "retract")
+        derived = self._exchange.memory.blast_radius(*(entry.id for entry in found)).beliefs
+        self._exchange.saw(*derived)
+        for entry in found:
+            self._exchange.retract(entry)
+        said = f"Forgotten: {_quoted(found[0])} It stays in the audit until `memtrial memory erase` removes it."
+        return f"{said}\n{_listed('These rested on it, and went with it:', derived)}" if derived else said
 
     def _tasks(self, _: str) -> str:
         tasks = self._exchange.open_tasks()
@@ -176,32 +191,32 @@ def forgettable(memory: Memory, about: str) -> list[Belief]:
     wanted = content(about)
     for kind in (Kind.BELIEF, Kind.TASK, Kind.EPISODE) if wanted - {USER} else ():
         entries = recall(memory, f"{about} {' '.join(sorted(wanted))}", kind, _CANDIDATES)
-        if found := _covering(wanted - {USER} if kind == Kind.TASK else wanted, list(filter(_is_telling, entries))):
+        if found := _covering(wanted - {USER} if kind == Kind.TASK else wanted, entries):
             return found
     return []
 
 
 def _covering(wanted: set[str], entries: Sequence[Belief]) -> list[Belief]:
     """Those that have every word, or just the ones that are about nothing else, if there are any."""
-    found = [entry for entry in entries if wanted and wanted <= _words(entry) and not _is_anothers(wanted, entry)]
+    found = [entry for entry in entries if wanted and _shared(wanted, entry) == len(wanted)]
     return [entry for entry in found if wanted in (content(entry.key), content(entry.text))] or found
 
 
-def _is_anothers(wanted: set[str], entry: Belief) -> bool:
+def _shared(wanted: set[str], entry: Belief) -> int:
+    """How many of these words the entry has in one place."""
+    if entry.kind == Kind.EPISODE and entry.source == CHAT:
+        # A question is no answer, and a statement is answered for by the belief that it became.
+        texts = [about_the_user(each.about) for each in grammar.commands(entry.text, "unclear")]
+    else:
+        texts = [entry.text]
+    subject = set() if entry.key == grammar.NOTES else content(entry.key)
+    return max((len(wanted & (content(text) | subject)) for text in texts if not _is_anothers(wanted, text)), default=0)
+
+
+def _is_anothers(wanted: set[str], text: str) -> bool:
     """My dog's name is not my name."""
-    named = owners(entry.text.partition(" is ")[0])
+    named = owners(text.partition(" is ")[0])
     return bool(named & wanted and named - wanted)
-
-
-def _words(entry: Belief) -> set[str]:
-    return content(entry.text) | (set() if entry.key == grammar.NOTES else content(entry.key))
-
-
-def _is_telling(entry: Belief) -> bool:
-    """A question or a request in an earlier message is no answer."""
-    if entry.kind != Kind.EPISODE or entry.source != CHAT:
-        return True
-    return all(isinstance(each, Statement) or each.verb == "unclear" for each in grammar.read(entry.text))
 
 
 def _says(belief: Belief, statement: Statement) -> bool:
@@ -221,17 +236,6 @@ def _quoted(entry: Belief) -> str:
     if entry.kind == Kind.TASK:
         return f"Task: {sentence(text)}"
     return sentence(to_the_user(text) if entry.source == CHAT else text)
-
-
-def _explained(reason: Reason) -> str:
-    if reason.status_now not in (BeliefStatus.ACTIVE, BeliefStatus.SUPERSEDED, BeliefStatus.DONE) or not reason.then:
-        return f"It rested on something that is now {reason.status_now}."
-    line = f"It rested on this: {_quoted(reason.then)}"
-    if reason.episodes:
-        line += f" {_quoted(reason.episodes[0])}"
-    elif taught := next((each for each in reason.evidence if each.text or each.source), None):
-        line += f' Its evidence: "{excerpt(taught.text or taught.source, _LONGEST_QUOTE)}"'
-    return line if reason.status_now == BeliefStatus.ACTIVE else f"{line} It is now {reason.status_now}."
 
 
 def _not_mine(belief: Belief, command: str) -> str:
