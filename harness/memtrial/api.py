@@ -117,8 +117,8 @@ def rollback(version: str | None = None, *, reason: str = "", actor: str | None 
         return reviews.rollback(version, reason, actor)
 
 
-def open_store(suite: SuitePath | None, db: str | None, namespace: str | None) -> Memory:
-    return open_memory(db, namespace, suite_file(suite).parent if suite else None)
+def open_store(suite: SuitePath | None, db: str | None, namespace: str | None, create: bool = False) -> Memory:
+    return open_memory(db, namespace, suite_file(suite).parent if suite else None, create=create)
 
 
 @contextmanager
@@ -133,7 +133,7 @@ def _job(
     if control is None or treatment is None:
         raise InputError('A trial needs both control= and treatment=. Write "none" for no memory.')
     options, suite = Options.of(given), load_suite(path)
-    with open_store(suite.path, db, namespace) as memory:
+    with open_store(suite.path, db, namespace, create=True) as memory:
         yield Job(memory, suite, control, treatment, options)
 
 

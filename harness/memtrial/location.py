@@ -3,27 +3,46 @@
 import os
 from pathlib import Path
 
+from memtrial_agents.secrets import is_reference, resolve
 from memtrial_agents.titan import embedder_named
-from memtrial_memory import InputError, Memory, StoreError
+from memtrial_memory import InputError, Memory, NotFoundError, StoreError
 
 SUITE_FILE = "memtrial.toml"
 _DEFAULT_STORE = Path(".memtrial", "memtrial.db")
 
 
 def open_memory(
-    db: str | None = None, namespace: str | None = None, beside: Path | None = None, *, read_only: bool = False
+    db: str | None = None,
+    namespace: str | None = None,
+    beside: Path | None = None,
+    *,
+    create: bool = True,
+    read_only: bool = False,
 ) -> Memory:
     """Open `db`, else MEMTRIAL_DB, else the SQLite file in the suite's folder, which `beside` names."""
-    url = db or os.environ.get("MEMTRIAL_DB")
     try:
         return Memory.open(
-            url or _default_store(beside or _nearest_suite_folder(), read_only),
+            named_store(db) or _default_store(beside or _nearest_suite_folder(), create and not read_only),
             namespace=namespace or os.environ.get("MEMTRIAL_NAMESPACE") or "default",
             find_embedder=embedder_named,
+            create=create,
             read_only=read_only,
         )
     except StoreError as error:
         raise InputError(str(error)) from error  # nothing has run yet, so it is the set-up that is wrong
+
+
+def named_store(db: str | None) -> str | None:
+    """The URL or path that `db` or MEMTRIAL_DB gives, itself or as env:NAME or ssm:/path. It can hold a password."""
+    if db == "":  # most often a shell variable that is not set, and the default store is then the wrong one
+        raise InputError("--db is empty. Give it a URL or a path, or leave it out for the default store.")
+    named = db or os.environ.get("MEMTRIAL_DB") or None
+    if not isinstance(named, str) or not is_reference(named):
+        return named
+    url = resolve(named)
+    if "://" not in url:  # as a path, it would put a secret in a file's name and in messages
+        raise InputError(f"{named} must hold a whole URL, such as postgresql://user:password@host/database.")
+    return url
 
 
 def suite_file(given: str | os.PathLike[str] | None = None) -> Path:
@@ -38,9 +57,16 @@ def _nearest_suite_folder() -> Path:
     return here if (here / _DEFAULT_STORE).exists() else next(holders, here)
 
 
-def _default_store(folder: Path, read_only: bool) -> Path:
+def _default_store(folder: Path, create: bool) -> Path:
     path = folder / _DEFAULT_STORE
-    if not read_only and not path.parent.exists():
+    if not create and not os.path.lexists(path):
+        advice = (
+            ", so there is no trial yet. Make one with `memtrial run`"
+            if (folder / SUITE_FILE).exists()
+            else ". Go to the folder of your suite"
+        )
+        raise NotFoundError(f"There is no store at {path}{advice}, or name a store with --db or MEMTRIAL_DB.")
+    if not path.parent.exists():
         try:
             path.parent.mkdir(exist_ok=True)
             (path.parent / ".gitignore").write_text("*\n")

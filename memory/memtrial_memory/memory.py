@@ -23,7 +23,7 @@ from memtrial_memory.beliefs.claims import (
     metadata_json,
 )
 from memtrial_memory.beliefs.reading import Reader
-from memtrial_memory.beliefs.snapshot import version_of
+from memtrial_memory.beliefs.snapshot import present_version
 from memtrial_memory.changes import Change
 from memtrial_memory.db import open_database
 from memtrial_memory.embedders import Embedder
@@ -70,6 +70,7 @@ class Memory:
         judge: Judge | None = None,
         actor: str | None = None,
         find_embedder: FindEmbedder | None = None,
+        create: bool = True,
         read_only: bool = False,
     ) -> Self:
         """Open a sqlite://, postgresql:// or cockroachdb:// URL, making or upgrading its tables.
@@ -77,11 +78,12 @@ class Memory:
         Without an `embedder`, a namespace keeps the one that it has, and a new one gets "hashed". `find_embedder`
         turns an embedder's name into one. `actor` is who the log names for each change.
 
-        With `read_only`, the store and the namespace must exist, and the database itself refuses every write.
+        With `create=False`, the store and the namespace must exist. With `read_only` they must too, and the database
+        itself refuses every write.
         """
-        database = open_database(url, read_only)
+        database = open_database(url, read_only, create)
         try:
-            return cls(Engine(Namespace.open(database, namespace), embedder, find_embedder, actor), judge)
+            return cls(Engine(Namespace.open(database, namespace, create), embedder, find_embedder, actor), judge)
         except BaseException:
             database.close()
             raise
@@ -245,7 +247,7 @@ class Memory:
     def blast_radius(self, *ids: str) -> Impact:
         """What would fall if these beliefs did. Nothing is changed."""
         return self.engine.read(
-            lambda reader: downstream(reader.tx, [reader.find(id, "beliefs")[1] for id in ids]).impact(reader)
+            lambda r: downstream(r.tx, [r.find(id, "beliefs")[1] for id in ids], r.overdue).impact(r)
         )
 
     # Reading
@@ -397,13 +399,7 @@ class Memory:
 
     def snapshot(self) -> Version:
         """Store the current beliefs as a version, laid out like `live` as far as they agree with it."""
-
-        def read(reader: Reader) -> Version:
-            live = self.versions.current_in(reader.tx, LIVE)
-            layout = self.versions.get_in(reader.tx, live).entries if live else ()
-            return version_of(listing.present_beliefs(reader), layout)
-
-        return self.versions.add(self.engine.read(read), "snapshot")
+        return self.versions.add(present_version(self.engine), "snapshot")
 
     def impact(self, old: Version, new: Version) -> Impact:
         """What applying the difference between two versions to the beliefs would invalidate. Nothing is changed."""

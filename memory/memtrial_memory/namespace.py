@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from memtrial_memory.clock import now_micros
 from memtrial_memory.db import Database, Transaction
-from memtrial_memory.errors import InputError, NotFoundError, excerpt
+from memtrial_memory.errors import InputError, NotFoundError, did_you_mean, excerpt
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
@@ -19,25 +19,27 @@ class Namespace:
     name: str
 
     @classmethod
-    def open(cls, database: Database, name: str) -> "Namespace":
-        """Find the namespace, making it on first use unless the database is read-only."""
+    def open(cls, database: Database, name: str, create: bool = True) -> "Namespace":
+        """Find the namespace, making it on first use if `create` and the database is not read-only."""
         if not name.strip() or len(name) > 200:
             raise InputError("A namespace needs a name of 1 to 200 characters.")
         require_storable(name)
         find = "SELECT id FROM namespaces WHERE name = ?"
         proposed = new_id()
 
-        def create(tx: Transaction) -> str:
+        def add(tx: Transaction) -> str:
             tx.execute("INSERT INTO namespaces VALUES (?, ?, ?) ON CONFLICT DO NOTHING", proposed, name, now_micros())
             return str(tx.rows(find, name)[0][0])
 
         found = database.read(lambda tx: tx.row(find, name))
-        if not found and database.read_only:
+        if not found and (database.read_only or not create):
+            others = [other for (other,) in database.read(lambda tx: tx.rows("SELECT name FROM namespaces"))]
+            hint = did_you_mean(name, others) or (f' It has only "{others[0]}".' if len(others) == 1 else "")
             raise NotFoundError(
-                f'{database.location} has no namespace "{excerpt(name)}", and reading makes none. '
-                "Check the name, or write something to it first."
+                f'{database.location} has no namespace "{excerpt(name)}", and none was made.{hint} '
+                "Name the namespace that you mean, or write something to this one first."
             )
-        return cls(database, found[0] if found else database.write(create), name)
+        return cls(database, found[0] if found else database.write(add), name)
 
 
 def new_id() -> str:

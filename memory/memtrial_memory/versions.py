@@ -16,6 +16,7 @@ from memtrial_memory.namespace import Namespace, new_id, require_storable, stora
 from memtrial_memory.texts import store_texts
 
 LIVE = "live"
+LIVE_IS_UNSET = "live has never been set. `memtrial promote` sets it, to the treatment of a trial that passed."
 _REF_NAME = re.compile(r"\w[\w./-]{0,99}")
 _ID_PREFIX = re.compile(r"[0-9a-f]{6,32}")
 
@@ -160,6 +161,8 @@ class Versions:
                 raise InputError(f"More than one version id starts with {name}. Give more of it.")
             if found:
                 return str(found[0][0])
+        if name == LIVE:
+            raise NotFoundError(LIVE_IS_UNSET)
         hint = did_you_mean(name, self._refs(tx)) or " `memtrial memory log` lists them."
         raise NotFoundError(f'There is no version or ref "{excerpt(name)}".{hint}')
 

@@ -64,7 +64,10 @@ def test_a_sweep_exports_spans_and_metrics_where_otel_variables_say(local, tmp_p
         worker = start_worker(local, tmp_path, "--once", "--stuck-after", "0.01", OTEL_EXPORTER_OTLP_ENDPOINT=url)
         output, _ = worker.communicate(timeout=PATIENCE)
     assert worker.returncode == 0
-    assert "2 done, 1 held.\nWaiting for a person: 1." in output
+    assert (
+        '2 done, 1 held.\nThis worker has no handler for "unhandled". Outstanding: 1.\nWaiting for a person: 1.'
+        in output
+    )
 
     batches = [ExportTraceServiceRequest.FromString(post).resource_spans[0] for post in posts["/v1/traces"]]
     spans = [span for batch in batches for span in batch.scope_spans[0].spans]

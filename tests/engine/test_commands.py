@@ -1,4 +1,6 @@
+import gzip
 import json
+import os
 import sqlite3
 from pathlib import Path
 
@@ -71,7 +73,7 @@ def test_every_command(run, monkeypatch):
     run("import", "all.jsonl", "--db", "copy.db")
     assert run("verify", "--db", "copy.db") == run("verify")
     run("erase", "--whole-namespace", "--yes")
-    assert "No version" in run("log")
+    assert 'no namespace "default"' in run("log", code=2)
     assert run.used >= group.commands.keys()
 
 
@@ -107,3 +109,27 @@ def test_an_altered_store_exits_3(run):
     run("believe", "k", "v", "--db", "a.db")
     sqlite3.connect("a.db", isolation_level=None).execute("UPDATE beliefs SET confidence = 1").connection.close()
     assert "was edited" in run("verify", "--db", "a.db", code=3) and "failed" in run("doctor", "--db", "a.db", code=3)
+
+
+def test_a_newcomers_mistakes_are_answered_with_the_next_step(run):
+    belief = run("believe", "refund.limit", "Refund up to 300 dollars.")[:12]
+    assert f"It is a key, whose latest belief has the id {belief}." in run("contradict", "refund.limit", code=2)
+    for words in (["diff", "live", "now"], ["recall", "refund", "--at", "live"], ["release", "now"]):
+        assert "`memtrial promote`" in run(*words, code=2)
+    assert 'under the key "refund"' in run("beliefs", "--key", "refund")
+    run("show", "now")
+    assert "No version is stored" in run("log")  # looking stores nothing
+
+    assert "name a file" in run("export", "-", code=2)
+    run("export", "all.jsonl")
+    Path("all.gz").write_bytes(gzip.compress(Path("all.jsonl").read_bytes()))
+    Path("wide.jsonl").write_text(Path("all.jsonl").read_text(), encoding="utf-16")
+    os.mkfifo("pipe")
+    for file, cause in {
+        "all.gz": "gzip",
+        "wide.jsonl": "UTF-16",
+        ".memtrial/memtrial.db": "--db",
+        "pipe": "pipe.",
+    }.items():
+        assert cause in run("import", file, "--db", "copy.db", code=2)
+    assert "has no changes" in run("verify", "--db", "copy.db")

@@ -36,12 +36,9 @@ def memory_loader(suite: Path, db: str | None, namespace: str | None) -> Callabl
 
     def load(spec: str) -> "LoadedMemory":
         from memtrial.location import open_memory, suite_file
-        from memtrial.sources import load_memory, needs_store, read_memory
+        from memtrial.sources import look_up_memory
 
-        if not needs_store(spec):
-            return read_memory(spec)
-        with open_memory(db, namespace, suite_file(suite).parent) as memory:
-            return load_memory(spec, memory)
+        return look_up_memory(spec, lambda: open_memory(db, namespace, suite_file(suite).parent, create=False))
 
     return load
 

@@ -25,7 +25,10 @@ model_option = click.option(
 def store_options(command: Command) -> Command:
     """Adds `db` and `namespace`, which go to `memtrial.location.open_memory`."""
     db = click.option(
-        "--db", metavar="URL", help="The store. Default: MEMTRIAL_DB, else .memtrial/memtrial.db beside the suite."
+        "--db",
+        metavar="URL",
+        help="The store: a URL, a path, env:NAME or ssm:/path. "
+        "Default: MEMTRIAL_DB, else .memtrial/memtrial.db beside the suite.",
     )
     namespace = click.option("--namespace", metavar="NAME", help='Default: MEMTRIAL_NAMESPACE, else "default".')
     return db(namespace(command))

@@ -23,8 +23,8 @@ def where_options(command: Command) -> Command:
 
 def where_words(options: Mapping[str, Any]) -> str:
     """What the next command needs to find the same store. A URL can hold a password, so it is never repeated."""
-    suite = options.get("suite")
+    suite, db = options.get("suite"), options.get("db")
     is_elsewhere = suite and (suite if suite.is_dir() else suite.parent).resolve() != Path.cwd()
-    words = ["--db", "URL"] if options.get("db") else ["--suite", str(suite)] if is_elsewhere else []
+    words = ["--db", "URL" if "://" in db else db] if db else ["--suite", str(suite)] if is_elsewhere else []
     words += ["--namespace", options["namespace"]] if options.get("namespace") else []
     return "".join(f" {shlex.quote(word)}" for word in words)

@@ -1,6 +1,7 @@
 """Where a memory comes from: `none`, a file, a folder, `git:REV:PATH`, a ref, a version id or `now`."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,9 +9,11 @@ from memtrial.files.text import similar_file
 from memtrial.sources.reading import read_tree
 from memtrial.sources.trees import DiskTree
 from memtrial_memory import InputError, Memory, NotFoundError, Version
+from memtrial_memory.beliefs.snapshot import present_version
 from memtrial_memory.errors import did_you_mean, excerpt
+from memtrial_memory.versions import LIVE, LIVE_IS_UNSET
 
-__all__ = ["LoadedMemory", "load_memory", "needs_store", "read_memory"]
+__all__ = ["LoadedMemory", "load_memory", "look_up_memory", "read_memory"]
 
 _FORMS = "A memory is none, a file, a folder, git:REV:PATH, a ref, a version id or now."
 
@@ -26,7 +29,7 @@ class LoadedMemory:
 def load_memory(spec: str | os.PathLike[str] | Version, memory: Memory) -> LoadedMemory:
     """Read a memory from any source, and store its version. Paths are relative to the working folder."""
     loaded = (isinstance(spec, str) and _from_store(spec, memory)) or read_memory(spec)
-    memory.versions.add(loaded.version, loaded.label)
+    memory.versions.add(loaded.version, "snapshot" if spec == "now" else loaded.label)
     return loaded
 
 
@@ -50,9 +53,20 @@ def read_memory(spec: str | os.PathLike[str] | Version) -> LoadedMemory:
     return LoadedMemory(Version.of(entries), label, tuple(warnings))
 
 
-def needs_store(spec: str) -> bool:
-    """Whether it can only be a ref, a version id or `now`."""
-    return not (spec == "none" or spec.startswith("git:") or _exists(spec))
+def look_up_memory(spec: str, open_store: Callable[[], Memory]) -> LoadedMemory:
+    """Read a memory from any source, and store nothing. The store is opened only for a name that may be in it."""
+    in_store = spec in (LIVE, "now")
+    if spec == "none" or spec.startswith("git:") or not spec.strip() or (_exists(spec) and not in_store):
+        return read_memory(spec)
+    try:
+        memory = open_store()
+    except NotFoundError as no_store:
+        if _exists(spec):
+            return read_memory(spec)
+        no_file = f'There is no file or folder "{excerpt(spec, 200)}".{similar_file(_path(spec))} '
+        raise NotFoundError(f"{'' if in_store else no_file}{no_store}") from None
+    with memory:
+        return _from_store(spec, memory) or read_memory(spec)
 
 
 def _from_store(name: str, memory: Memory) -> LoadedMemory | None:
@@ -63,6 +77,8 @@ def _from_store(name: str, memory: Memory) -> LoadedMemory | None:
     except NotFoundError:
         if _exists(name):
             return None
+        if name == LIVE:
+            raise NotFoundError(f"{LIVE_IS_UNSET} Until then, name a file, or none.") from None
         hint = similar_file(_path(name)) or did_you_mean(name, ["none", "now", *memory.versions.refs()])
         raise NotFoundError(
             f'There is no file, folder, ref or version "{excerpt(name, 200)}".{hint or " " + _FORMS}'
@@ -70,7 +86,7 @@ def _from_store(name: str, memory: Memory) -> LoadedMemory | None:
     if _exists(name):
         other = "rename it to use the current beliefs" if name == "now" else f"{stored[:16]} for the stored version"
         raise InputError(f'"{name}" is both a path and a name in the store. Write ./{name} for the path, or {other}.')
-    return LoadedMemory(memory.snapshot() if name == "now" else memory.versions.get(stored), name)
+    return LoadedMemory(present_version(memory.engine) if name == "now" else memory.versions.get(stored), name)
 
 
 def _path(name: str) -> Path:

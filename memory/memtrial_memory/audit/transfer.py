@@ -19,6 +19,7 @@ from memtrial_memory.audit.tables import REBUILT, Table, namespaced_tables
 from memtrial_memory.audit.verify import verify
 from memtrial_memory.changes import lock_head
 from memtrial_memory.db import Transaction
+from memtrial_memory.db.migrate import schema_tables
 from memtrial_memory.errors import AlteredError, ConflictError, InputError, excerpt
 from memtrial_memory.hashing import canonical_json
 from memtrial_memory.namespace import Namespace
@@ -28,11 +29,18 @@ _FORMAT = 1
 # What JSON lacks, and what one database gives as a number and another takes only as a truth value.
 _READERS: dict[str, Callable[[Any], object]] = {"blob": b64decode, "bytea": b64decode, "boolean": bool}
 _BATCH = 1000
+_MISTAKEN_FOR_ONE = {
+    b"\x1f\x8b": "is compressed with gzip. Unpack it first",
+    b"PK\x03\x04": "is a zip archive. Unpack it first",
+    b"\xff\xfe": "has been saved again as UTF-16. Convert it back to UTF-8",
+    b"SQLite format 3": "is an SQLite database, not an export. If it is a store, name it with --db",
+    b"PGDMP": "is a backup from pg_dump, not an export. Restore it with pg_restore",
+}
 
 
 def export(namespace: Namespace, path: Path) -> int:
     """Returns the number of rows. The file appears whole or not at all, and only its owner can read it."""
-    if path.is_dir() or not path.parent.is_dir():
+    if str(path) == "-" or (path.exists() and not path.is_file()) or not path.parent.is_dir():
         raise InputError(f"Cannot write {path}: name a file in a folder that exists.")
     if path.exists() and _first_line(path) is None:
         raise InputError(f"{path} exists and is not an export, so it was left alone. Name another file.")
@@ -62,8 +70,13 @@ def export(namespace: Namespace, path: Path) -> int:
 
 def import_into(empty: Namespace, path: Path) -> Namespace:
     """Replace an empty namespace. The file's keeps its id, on which idempotency keys rest, and takes this name."""
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is not a file. An export is read more than once, so it cannot come through a pipe.")
     if (header := _first_line(path)) is None:
-        raise InputError(f"{path} is not a memtrial export. Make one with `memtrial memory export`.")
+        with path.open("rb") as file:
+            start = file.read(20)
+        known = (what for mark, what in _MISTAKEN_FOR_ONE.items() if start.startswith(mark))
+        raise InputError(f"{path} {next(known, 'is not a memtrial export. Make one with `memtrial memory export`')}.")
     if header["memtrial_export"] != _FORMAT:
         raise InputError(f"{path} was written by a newer memtrial. Upgrade memtrial to import it.")
     for _ in _read(path):  # a damaged file is refused before anything is locked
@@ -112,6 +125,8 @@ def _items(tx: Transaction, namespace: Namespace) -> Iterator[object]:
         "namespace_id": namespace.id,
         "created_at": created_at,
     }
+    for name in schema_tables():  # one that this role may not read would otherwise be left out, as if it were not there
+        tx.rows(f"SELECT 1 FROM {name} LIMIT 0")
     for table in namespaced_tables(tx, namespace.database):
         if table.name not in REBUILT:
             yield {"table": table.name, "columns": list(table.columns)}

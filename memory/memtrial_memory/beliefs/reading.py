@@ -1,11 +1,15 @@
 """Rows as records."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import TypeVar
 
+from memtrial_memory.beliefs.spans import NOTHING_OVERDUE, Overdue
 from memtrial_memory.changes import Change
 from memtrial_memory.clock import FOREVER, from_micros
 from memtrial_memory.db import Row, Transaction
 from memtrial_memory.errors import InputError, NotFoundError, excerpt
+from memtrial_memory.namespace import storable
 from memtrial_memory.records import (
     Action,
     ActionStatus,
@@ -31,13 +35,16 @@ _EVIDENCE = f"""SELECT belief_id, stance, {body_sql("r", "text_id")}, {body_sql(
     recorded_at FROM evidence r"""
 _SHORTEST_PREFIX = 6
 
+Record = TypeVar("Record", Belief, Decision, Action)
+
 
 class Reader:
     """One namespace in one transaction. Each `clause` is more SQL after `WHERE namespace_id = ?`."""
 
-    def __init__(self, tx: Transaction, namespace_id: str) -> None:
+    def __init__(self, tx: Transaction, namespace_id: str, overdue: Overdue = NOTHING_OVERDUE) -> None:
         self.tx = tx
         self.namespace_id = namespace_id
+        self.overdue = overdue
 
     @classmethod
     def of(cls, change: Change) -> "Reader":
@@ -45,31 +52,31 @@ class Reader:
 
     def beliefs(self, clause: str, *params: object) -> list[Belief]:
         return [
-            _belief(*row)
+            self._current(_belief(*row))
             for row in self.tx.rows(f"{_BELIEFS} WHERE namespace_id = ? {clause}", self.namespace_id, *params)
         ]
 
     def decisions(self, clause: str, *params: object) -> list[Decision]:
         return [
-            _decision(*row)
+            self._current(_decision(*row))
             for row in self.tx.rows(f"{_DECISIONS} WHERE namespace_id = ? {clause}", self.namespace_id, *params)
         ]
 
     def actions(self, clause: str, *params: object) -> list[Action]:
         return [
-            _action(*row)
+            self._current(_action(*row))
             for row in self.tx.rows(f"{_ACTIONS} WHERE namespace_id = ? {clause}", self.namespace_id, *params)
         ]
 
     def beliefs_by_id(self, ids: Sequence[str]) -> list[Belief]:
         """In the order given, without those that do not exist."""
-        return [_belief(*row) for row in self._by_id(_BELIEFS, ids)]
+        return [self._current(_belief(*row)) for row in self._by_id(_BELIEFS, ids)]
 
     def decisions_by_id(self, ids: Sequence[str]) -> list[Decision]:
-        return [_decision(*row) for row in self._by_id(_DECISIONS, ids)]
+        return [self._current(_decision(*row)) for row in self._by_id(_DECISIONS, ids)]
 
     def actions_by_id(self, ids: Sequence[str]) -> list[Action]:
-        return [_action(*row) for row in self._by_id(_ACTIONS, ids)]
+        return [self._current(_action(*row)) for row in self._by_id(_ACTIONS, ids)]
 
     def belief(self, id: str) -> Belief:
         return self.beliefs_by_id([self.find(id, "beliefs")[1]])[0]
@@ -92,14 +99,19 @@ class Reader:
             raise InputError(f"More than one id starts with {id}. Give more of it.")
         if not found:
             what = " or ".join(table.removesuffix("s") for table in tables)
-            raise NotFoundError(f'No {what} in this namespace has the id "{excerpt(str(id))}".')
+            raise NotFoundError(f'No {what} in this namespace has the id "{excerpt(str(id))}".{self._as_key(id)}')
         return found[0]
+
+    def _as_key(self, word: object) -> str:
+        """A sentence for someone who gave a key where an id is wanted."""
+        generations = self.of_key(storable(word)) if isinstance(word, str) else []
+        return f" It is a key, whose latest belief has the id {generations[-1].id[:12]}." if generations else ""
 
     def of_key(self, key: str, clause: str = "") -> list[Belief]:
         """A key's beliefs, in the order in which they were written."""
         key_id = find_text_id(self.tx, self.namespace_id, key)
         rows = self.tx.rows(f"{_BELIEFS} WHERE key_text_id = ? {clause} ORDER BY generation", key_id) if key_id else []
-        return [_belief(*row) for row in rows]
+        return [self._current(_belief(*row)) for row in rows]
 
     def evidence(self, belief_id: str, up_to_seq: int = FOREVER) -> list[Evidence]:
         """For an id that is known to be this namespace's."""
@@ -113,6 +125,10 @@ class Reader:
         """The last change that erased something, or 0."""
         sql = "SELECT MAX(seq) FROM changes WHERE namespace_id = ? AND operation = 'erase'"
         return int(self.tx.rows(sql, self.namespace_id)[0][0] or 0)
+
+    def _current(self, record: Record) -> Record:
+        status = self.overdue.statuses.get(record.id)
+        return replace(record, status=type(record.status)(status)) if status else record
 
     def _by_id(self, select: str, ids: Sequence[str]) -> Iterable[Row]:
         rows = {

@@ -3,13 +3,28 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from memtrial_memory.audit.listing import present_beliefs
 from memtrial_memory.beliefs.claims import split_key
+from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.blocks import DISPUTED_MARK
+from memtrial_memory.engine import Engine
 from memtrial_memory.entries import Entry, Version
 from memtrial_memory.hashing import content_hash
 from memtrial_memory.records import Belief, BeliefStatus
+from memtrial_memory.versions import LIVE, Versions
 
 MULTI_VALUED, DISPUTED = "#", "?"
+
+
+def present_version(engine: Engine) -> Version:
+    """The current beliefs, laid out like `live`. It is not stored."""
+    versions = Versions(engine.namespace)
+
+    def read(reader: Reader) -> Version:
+        live = versions.current_in(reader.tx, LIVE)
+        return version_of(present_beliefs(reader), versions.get_in(reader.tx, live).entries if live else ())
+
+    return engine.read(read)
 
 
 def version_of(beliefs: Iterable[Belief], layout: Sequence[Entry] = ()) -> Version:

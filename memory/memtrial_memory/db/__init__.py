@@ -1,18 +1,25 @@
 """Opening a database by its URL. What differs between databases stays inside this package."""
 
 import os
+import re
 
 from memtrial_memory.db.base import Database, Row, Transaction
-from memtrial_memory.db.migrate import migrate, require_current
+from memtrial_memory.db.migrate import migrate, require_current, require_store
 from memtrial_memory.errors import InputError
 
 __all__ = ["Database", "Row", "Transaction", "open_database"]
 
+# Taken for a path, a mistyped URL would make an empty store, in a folder that is named after its password.
+_NOT_A_PATH = re.compile(r"(?i)password=|^\W*(postgres\w*|cockroach\w*|sqlite|ssm|env):|^[^/:]*(//[^/:]*)?:[^/\\]*@")
 
-def open_database(url: str | os.PathLike[str], read_only: bool = False) -> Database:
+
+def open_database(url: str | os.PathLike[str], read_only: bool = False, create: bool = True) -> Database:
     """Connect, and bring the schema up to date unless `read_only`. A plain path means SQLite."""
-    database = _connect(os.fspath(url), read_only)
+    create = create and not read_only
+    database = _connect(os.fspath(url), read_only, create)
     try:
+        if not create:
+            require_store(database)
         (require_current if read_only else migrate)(database)
     except BaseException:
         database.close()
@@ -20,7 +27,7 @@ def open_database(url: str | os.PathLike[str], read_only: bool = False) -> Datab
     return database
 
 
-def _connect(url: str, read_only: bool) -> Database:
+def _connect(url: str, read_only: bool, create: bool) -> Database:
     scheme, separator, rest = url.partition("://")
     if scheme in ("postgresql", "postgres", "cockroachdb") and separator:
         from memtrial_memory.db.cockroach import Cockroach
@@ -31,10 +38,10 @@ def _connect(url: str, read_only: bool) -> Database:
 
     from memtrial_memory.db.sqlite import Sqlite
 
-    if not separator and url and "password=" not in url:
-        return Sqlite(url, read_only)
+    if not separator and url and not _NOT_A_PATH.search(url):
+        return Sqlite(url, read_only, create)
     if scheme == "sqlite" and rest.startswith("/") and rest[1:]:
-        return Sqlite(rest[1:], read_only)
+        return Sqlite(rest[1:], read_only, create)
     # The URL is not repeated, since it may hold a password.
     raise InputError(
         "The database URL is not one that memtrial knows. Write sqlite:///relative.db, sqlite:////absolute.db, "

@@ -19,6 +19,10 @@ _INSERT_CHUNK = 40
 _INSERT_CHARACTERS = 1_000_000
 
 
+class ForbiddenError(StoreError):
+    """The role lacks a privilege."""
+
+
 class Transaction(ABC):
     for_update: ClassVar[str] = ""
     """Ends a SELECT whose rows no other writer may have until this transaction is over."""
@@ -97,6 +101,7 @@ class Database(ABC):
     columns_sql: ClassVar[str]
     """The name and type of each column of the table `?` that can be written: none that is generated."""
     driver_error: ClassVar[type[Exception]]
+    privilege_errors: ClassVar[tuple[type[Exception], ...]] = ()
     vector_index: ClassVar[VectorIndex | None] = None
 
     def __init__(self, location: str, read_only: bool) -> None:
@@ -142,6 +147,11 @@ class Database(ABC):
             try:
                 with begin() as tx:
                     return work(tx)
+            except self.privilege_errors as error:
+                raise ForbiddenError(
+                    f"{self.product} at {self.location}: {str(error).strip().splitlines()[0]}. "
+                    "Connect as a role that may do this, or have the tables' owner grant it."
+                ) from error
             except self.driver_error as error:
                 if not self._is_transient(error) or time.monotonic() > deadline:
                     raise StoreError(f"{self.product} at {self.location}: {str(error).strip()}") from error

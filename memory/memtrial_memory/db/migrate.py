@@ -4,11 +4,12 @@ On CockroachDB a migration can stop halfway, so every statement must be safe to 
 """
 
 import re
+from collections.abc import Mapping
 from importlib.resources import files
 from string import Template
 
 from memtrial_memory.clock import now_micros
-from memtrial_memory.db.base import Database, Transaction
+from memtrial_memory.db.base import Database, ForbiddenError, Transaction
 from memtrial_memory.errors import StoreError
 
 
@@ -21,35 +22,50 @@ def migrate(database: Database) -> None:
         pending = _pending(tx, database, scripts)  # another process may have got here first
         tx.execute("CREATE TABLE IF NOT EXISTS memtrial_migrations (number BIGINT PRIMARY KEY, applied_at BIGINT)")
         for number in pending:
-            for statement in _statements(scripts[number], database):
+            for statement in _statements(scripts[number], database.schema_parts):
                 tx.execute(statement)
             tx.execute("INSERT INTO memtrial_migrations VALUES (?, ?) ON CONFLICT DO NOTHING", number, now_micros())
         if pending and database.vector_index:
             database.vector_index.create(tx)
 
-    database.change_schema(apply)
+    try:
+        database.change_schema(apply)
+    except ForbiddenError as error:
+        require_store(database)
+        raise _outdated(database, "this role may not upgrade it") from error
+
+
+def require_store(database: Database) -> None:
+    if not database.read(lambda tx: ("memtrial_migrations",) in tx.rows(database.table_names_sql)):
+        raise StoreError(
+            f"{database.location} holds no memtrial store that this role can see, and none was made. Check the URL "
+            "and the role's grants. `memtrial doctor` makes the tables, when run as a role that may."
+        )
 
 
 def require_current(database: Database) -> None:
-    """For a reader, which can neither make the tables nor upgrade them."""
+    """For a reader, which cannot upgrade the tables."""
     scripts = _scripts()
-    pending = database.read(lambda tx: _pending(tx, database, scripts))
-    if len(pending) == len(scripts):
-        raise StoreError(
-            f"{database.location} holds no memtrial store that this user can see, and reading makes none. "
-            "Check the URL and the user's grants, or write something to it first."
-        )
-    if pending:
-        raise StoreError(
-            f"{database.location} was written by an older memtrial, and reading does not upgrade it. "
-            "Run `memtrial doctor` on it once, as a user who may change its tables."
-        )
+    if database.read(lambda tx: _pending(tx, database, scripts)):
+        raise _outdated(database, "reading does not upgrade it")
 
 
 def schema_tables() -> list[str]:
     """Every table that the migrations make, each after those that it refers to."""
     scripts = _scripts()
     return re.findall(r"CREATE TABLE IF NOT EXISTS (\w+)", "".join(scripts[number] for number in sorted(scripts)))
+
+
+def schema_statements(parts: Mapping[str, str]) -> list[str]:
+    """All the migrations, for a database with these `schema_parts`."""
+    return [statement for _, script in sorted(_scripts().items()) for statement in _statements(script, parts)]
+
+
+def _outdated(database: Database, obstacle: str) -> StoreError:
+    return StoreError(
+        f"{database.location} was written by an older memtrial, and {obstacle}. "
+        "Run `memtrial doctor` on it once, as the role that owns its tables."
+    )
 
 
 def _scripts() -> dict[int, str]:
@@ -75,6 +91,6 @@ def _pending(tx: Transaction, database: Database, scripts: dict[int, str]) -> li
     return sorted(scripts.keys() - applied)
 
 
-def _statements(script: str, database: Database) -> list[str]:
-    sql = Template(re.sub(r"--.*", "", script)).substitute(database.schema_parts)
+def _statements(script: str, parts: Mapping[str, str]) -> list[str]:
+    sql = Template(re.sub(r"--.*", "", script)).substitute(parts)
     return [statement.strip() for statement in sql.split(";") if statement.strip()]

@@ -92,6 +92,7 @@ class Postgres(Database):
                      AND table_schema = current_schema() AND COALESCE(generation_expression, '') = ''
                      ORDER BY ordinal_position"""
     driver_error = psycopg.Error
+    privilege_errors = (psycopg.errors.InsufficientPrivilege,)
     vector_index: ClassVar[VectorIndex | None] = Pgvector()
     _transaction_type: ClassVar[type[PostgresTransaction]] = _BulkTransaction
     _begin_read = f"BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; {_BY_INDEX}"

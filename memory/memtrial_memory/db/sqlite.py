@@ -14,7 +14,7 @@ from memtrial_memory.errors import InputError, StoreError
 _BUSY_SECONDS = 30
 
 
-class _SqliteTransaction(Transaction):
+class SqliteTransaction(Transaction):
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
 
@@ -54,15 +54,14 @@ class Sqlite(Database):
     columns_sql = "SELECT name, type FROM pragma_table_info(?)"
     driver_error = sqlite3.Error
 
-    def __init__(self, path: str, read_only: bool = False) -> None:
+    def __init__(self, path: str, read_only: bool = False, create: bool = True) -> None:
         if path == ":memory:":
             raise InputError("An in-memory SQLite database cannot be shared by connections. Use a temporary file.")
         self._path = Path(path).expanduser().absolute()
         super().__init__(str(self._path), read_only)
-        if read_only and not os.path.isfile(self._path):  # noqa: PTH113, since Path raises where it may not look
+        if not create and not os.path.isfile(self._path):  # noqa: PTH113, since Path raises where it may not look
             raise StoreError(
-                f"There is no store at {self._path}, and reading makes none. "
-                "Check the path, or write something to it first."
+                f"There is no store at {self._path}, and none was made. Check the path, or write something to it first."
             )
         try:
             self._path.parent.mkdir(parents=True, exist_ok=True)
@@ -115,7 +114,7 @@ class Sqlite(Database):
         try:
             connection.use(settings)
             connection.execute(begin)
-            yield _SqliteTransaction(connection)
+            yield SqliteTransaction(connection)
             connection.commit()
         finally:
             connection.rollback()

@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 from memtrial.cli.options import OUTPUT_FILE, PASSED, UNDECIDED, call_options, trial_argument
-from memtrial.cli.stored_trials import where_options
+from memtrial.cli.stored_trials import where_options, where_words
 
 
 @click.command()
@@ -21,11 +21,14 @@ def command(context: click.Context, /, trial: str | None, json_file: Path | None
     """
     import memtrial
     from memtrial.cli.mending import print_blame
+    from memtrial.cli.output import say
     from memtrial.files.writing import require_writable, write_atomic
 
     require_writable(json_file)
     blame = memtrial.blame(trial, progress=True, **options)
     print_blame(blame)
+    if blame.causes:
+        say(f"To try an edit that mends it: memtrial propose {blame.trial}{where_words(options)}")
     if json_file:
         write_atomic(json_file, blame.to_json())
     context.exit(PASSED if blame.complete else UNDECIDED)

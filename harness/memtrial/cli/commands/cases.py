@@ -98,7 +98,7 @@ def from_audit(
     from memtrial.location import open_memory, suite_file
 
     settings = optional_settings(suite)
-    with open_memory(db, namespace, suite and suite_file(suite).parent) as memory:
+    with open_memory(db, namespace, suite and suite_file(suite).parent, create=False) as memory:
         decisions = memory.decisions(since=since and since.astimezone(), **filters)
     if len(agents := sorted({decision.agent for decision in decisions})) > 1:
         names = ", ".join(f'"{agent}"' for agent in agents)

@@ -40,8 +40,7 @@ def command(
     from datetime import timedelta
     from pathlib import Path
 
-    from memtrial.cli.executions import print_step
-    from memtrial.cli.output import say
+    from memtrial.cli.executions import print_shift, print_step
     from memtrial.cli.working import exporting, load_handlers, stop_on_signals
     from memtrial.location import open_memory
     from memtrial_agents.secrets import redactor
@@ -50,10 +49,11 @@ def command(
 
     if max_seconds and not once:
         raise click.UsageError("--max-seconds needs --once.")
-    with closing(UserCode(Path.cwd())) as code, open_memory(db, namespace) as memory, exporting():
+    with closing(UserCode(Path.cwd())) as code, open_memory(db, namespace, create=False) as memory, exporting():
+        by_name = load_handlers(code, handlers, memory)
         worker = Worker(
             memory,
-            load_handlers(code, handlers, memory),
+            by_name,
             name=name,
             concurrency=concurrency,
             lease=lease,
@@ -64,7 +64,4 @@ def command(
         )
         stop_on_signals(worker)
         ends = worker.sweep(max_seconds) if once else worker.run(poll)
-        waiting = sum(counts.approval + counts.reconciliation for counts in Actions(memory).counts().values())
-    say(", ".join(f"{count:,} {kind}" for kind, count in ends.items()) + "." if ends else "Nothing was due.")
-    if waiting:
-        say(f"Waiting for a person: {waiting:,}. See `memtrial actions list --waiting`.")
+        print_shift(ends, Actions(memory).counts(), by_name)

@@ -15,6 +15,11 @@ _SECTIONS = {
 
 
 class _Sections(click.Group):
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name == "release":  # the nearest name is `erase`
+            ctx.fail("There is no such command. `memtrial promote` releases a version, once it has passed a trial.")
+        return super().get_command(ctx, cmd_name)
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, commands in _SECTIONS.items():
             with formatter.section(title):

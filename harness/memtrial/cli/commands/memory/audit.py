@@ -84,7 +84,10 @@ def changes(memory: "Memory", limit: int, before: int | None) -> Result:
 def verify(memory: "Memory", anchor: str | None) -> Result:
     """Check the hash chain, and the tables against it. Exits 3 if they were altered."""
     found = memory.verify(anchor)
-    return Result(found, lambda: say(f"The record is whole. Changes: {found.changes:,}. Head: {found.head or 'none'}"))
+    whole = f"The record is whole. Changes: {found.changes:,}. Head: {found.head}"
+    return Result(
+        found, lambda: say(whole if found.changes else f'The namespace "{memory.namespace.name}" has no changes.')
+    )
 
 
 @memory_command("erase")
@@ -126,7 +129,7 @@ def export(memory: "Memory", file: Path) -> Result:
     return Result({"rows": rows}, lambda: say(f"Wrote {rows:,} rows to {file}."))
 
 
-@memory_command("import")
+@memory_command("import", creates=True)
 @click.argument("file", type=click.Path(path_type=Path))
 def import_(memory: "Memory", file: Path) -> Result:
     """Fill an empty namespace from an export."""
@@ -135,7 +138,7 @@ def import_(memory: "Memory", file: Path) -> Result:
     return Result({"namespace": name}, lambda: say(f'Imported and verified, as the namespace "{name}".'))
 
 
-@memory_command("reembed")
+@memory_command("reembed", creates=True)
 @click.argument("embedder")
 def reembed(memory: "Memory", embedder: str) -> Result:
     """Move the namespace to an embedder (hashed, minilm or titan) and rebuild its search index."""

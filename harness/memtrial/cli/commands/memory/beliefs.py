@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _confidence_option = click.option("--confidence", type=click.FloatRange(0, 1), default=0.8, show_default=True)
 
 
-@memory_command("believe")
+@memory_command("believe", creates=True)
 @click.argument("key")
 @click.argument("text")
 @evidence_option
@@ -102,7 +102,7 @@ def unquarantine(memory: "Memory", id: str, reason: str) -> Result:
     return one(memory.unquarantine(id, reason=reason))
 
 
-@memory_command("multi-valued")
+@memory_command("multi-valued", creates=True)
 @click.argument("key")
 def multi_valued(memory: "Memory", key: str) -> Result:
     """Let a key hold several values at once."""

@@ -17,7 +17,7 @@ def _json(ctx: click.Context, param: click.Parameter, text: str | None) -> Any:
     return None if text is None else parse_json(text, param.opts[0])
 
 
-@memory_command("decide")
+@memory_command("decide", creates=True)
 @click.argument("text")
 @click.option("--because", metavar="ID", multiple=True, help="A belief that it rests on. Can be repeated.")
 @click.option("--recalled", metavar="ID", multiple=True, help="A belief that was only seen. Can be repeated.")

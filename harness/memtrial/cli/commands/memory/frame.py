@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import wraps
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import click
 
@@ -27,16 +27,35 @@ class Result(NamedTuple):
     exit_code: int = 0
 
 
-def memory_command(name: str) -> Callable[[Callable[..., Result]], click.Command]:
-    """Make a command of a function that takes the open `Memory` first."""
+def memory_command(
+    name: str, *, creates: bool | Literal["if named"] = False
+) -> Callable[[Callable[..., Result]], click.Command]:
+    """Make a command of a function that takes the open `Memory` first.
+
+    Only one that `creates` may make the store or the namespace, so that a mistyped name is not answered as empty.
+    """
 
     def decorate(function: Callable[..., Result]) -> click.Command:
         @wraps(function)
-        def run(db: str | None, namespace: str | None, as_json: bool, **arguments: Any) -> None:
-            from memtrial.location import open_memory
+        def run(db: str | None, namespace: str | None, **arguments: Any) -> Result:
+            from memtrial.location import named_store, open_memory
 
-            with open_memory(db, namespace) as memory:
-                result = function(memory, **arguments)
+            url = named_store(db)
+            with open_memory(url, namespace, create=bool(url if creates == "if named" else creates)) as memory:
+                return function(memory, **arguments)
+
+        return result_command(name)(run)
+
+    return decorate
+
+
+def result_command(name: str) -> Callable[[Callable[..., Result]], click.Command]:
+    """Make a command of a function that takes `db` and `namespace`, and opens the store itself."""
+
+    def decorate(function: Callable[..., Result]) -> click.Command:
+        @wraps(function)
+        def run(as_json: bool, **arguments: Any) -> None:
+            result = function(**arguments)
             if as_json:
                 click.echo(json.dumps(result.data, default=_plain, indent=2))
             else:

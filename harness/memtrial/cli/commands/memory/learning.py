@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 _at_option = click.option("--at", type=MOMENT, help="When it happened. Default: now.")
 
 
-@memory_command("observe")
+@memory_command("observe", creates=True)
 @click.argument("text", required=False)
 @click.option(
     "--file", type=click.Path(path_type=Path, allow_dash=True), help="A text document, or - for standard input."
@@ -78,7 +78,7 @@ def consolidate(memory: "Memory", before: datetime, model: str | None, limit: in
     return _learned(observations, failed=any(observation.pending for observation in observations))
 
 
-@memory_command("add-episode")
+@memory_command("add-episode", creates=True)
 @click.argument("text")
 @source_option
 @pairs_option("--metadata", "Such as user_id=7.")
@@ -96,7 +96,7 @@ def episodes(memory: "Memory", pending: bool, limit: int) -> Result:
     return many(memory.episodes(limit, pending=pending), "There are no such episodes.")
 
 
-@memory_command("add-task")
+@memory_command("add-task", creates=True)
 @click.argument("text")
 @source_option
 @pairs_option("--metadata", "Such as user_id=7.")

@@ -61,7 +61,9 @@ def beliefs(memory: "Memory", **arguments: Any) -> Result:
     found = memory.beliefs(**arguments)
     if arguments["system_time"]:
         say(f"Served by: {found.served_by}.", err=True)
-    return Result(found, lambda: _show_beliefs(found, "Nothing is believed for that time."))
+    under = f' under the key "{arguments["key"]}"' if arguments["key"] else ""
+    then = " for that time" if arguments["valid_at"] or arguments["known_at"] else ""
+    return Result(found, lambda: _show_beliefs(found, f"Nothing is believed{under}{then}."))
 
 
 @memory_command("history")

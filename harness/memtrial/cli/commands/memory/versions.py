@@ -1,15 +1,25 @@
 """Versions and refs."""
 
 from datetime import datetime
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from memtrial.cli.commands.memory.frame import MOMENT, Result, limit_option, memory_command, short, table, when
+from memtrial.cli.commands.memory.frame import (
+    MOMENT,
+    Result,
+    limit_option,
+    memory_command,
+    result_command,
+    short,
+    table,
+    when,
+)
 from memtrial.cli.commands.memory.reading import diff_moments
 from memtrial.cli.output import printable, say, warn
 
 if TYPE_CHECKING:
+    from memtrial.sources import LoadedMemory
     from memtrial_memory import Memory, Version
     from memtrial_memory.version_diff import Change
 
@@ -18,7 +28,7 @@ _ref_option = click.option("--ref", metavar="NAME", help="Point this ref at it."
 _reason_option = click.option("--reason", default="", help="For the ref's log.")
 
 
-@memory_command("add")
+@memory_command("add", creates=True)
 @click.argument("source", metavar="MEMORY")
 @_ref_option
 @_reason_option
@@ -38,7 +48,7 @@ def snapshot(memory: "Memory", ref: str | None, reason: str) -> Result:
     return _store(memory, "now", ref, reason)
 
 
-@memory_command("set-ref")
+@memory_command("set-ref", creates=True)
 @click.argument("ref")
 @click.argument("source", metavar="MEMORY")
 @click.option("--expect", metavar="VERSION", help="Refuse if the ref is now at any other version.")
@@ -55,12 +65,12 @@ def refs(memory: "Memory") -> Result:
     return Result(found, lambda: table(["Ref", "Version"], found.items(), "No ref is set."))
 
 
-@memory_command("show")
+@result_command("show")
 @click.argument("source", metavar="MEMORY")
 @click.option("--entries", is_flag=True, help="List its entries with their keys.")
-def show(memory: "Memory", source: str, entries: bool) -> Result:
+def show(source: str, entries: bool, **where: Any) -> Result:
     """Print a memory as an agent is given it."""
-    version = _load(memory, source)
+    version = _look_up(source, where)
     rows = (
         (entry.key, " > ".join(filter(None, (entry.source, *entry.headings))), entry.text) for entry in version.entries
     )
@@ -69,19 +79,20 @@ def show(memory: "Memory", source: str, entries: bool) -> Result:
     return Result(version, lambda: click.echo(printable(version.text), nl=False))
 
 
-@memory_command("diff")
+@result_command("diff")
 @click.argument("sources", metavar="[OLD NEW]", nargs=-1)
 @click.option("--since", type=MOMENT, help="Compare the beliefs at this time with now, in place of two memories.")
 @click.option("--until", type=MOMENT, help="With --since: the second moment.")
-def diff(memory: "Memory", sources: tuple[str, ...], since: datetime | None, until: datetime | None) -> Result:
+def diff(sources: tuple[str, ...], since: datetime | None, until: datetime | None, **where: Any) -> Result:
     """Compare two memories, or the beliefs at two moments."""
     from memtrial_memory.version_diff import diff_versions
 
     if since and not sources:
-        return diff_moments(memory, since, until)
+        with _open(where) as memory:
+            return diff_moments(memory, since, until)
     if len(sources) != 2 or since or until:
         raise click.UsageError("Give two memories (`memtrial memory diff live now`) or a time (`--since 2d`).")
-    old, new = (_load(memory, source) for source in sources)
+    old, new = (_look_up(source, where) for source in sources)
     changes = diff_versions(old, new)
 
     def show() -> None:
@@ -127,16 +138,26 @@ def log(memory: "Memory", ref: str | None, limit: int) -> Result:
     return Result(moves, lambda: table(["Version", "Moved (UTC)", "By", "Reason"], lines, ""))
 
 
-def _load(memory: "Memory", source: str) -> "Version":
-    from memtrial.sources import load_memory
+def _open(where: dict[str, Any]) -> "Memory":
+    from memtrial.location import open_memory
 
-    loaded = load_memory(source, memory)
+    return open_memory(**where, create=False)
+
+
+def _look_up(source: str, where: dict[str, Any]) -> "Version":
+    from memtrial.sources import look_up_memory
+
+    return _with_warnings(look_up_memory(source, lambda: _open(where)))
+
+
+def _with_warnings(loaded: "LoadedMemory") -> "Version":
     for warning in loaded.warnings:
         warn(warning)
     return loaded.version
 
 
 def _store(memory: "Memory", source: str, ref: str | None, reason: str, expected: str | None = None) -> Result:
+    from memtrial.sources import load_memory
     from memtrial_memory import InputError
     from memtrial_memory.versions import LIVE
 
@@ -144,7 +165,7 @@ def _store(memory: "Memory", source: str, ref: str | None, reason: str, expected
         raise InputError(
             "live is protected. Run a trial of the memory, then `memtrial promote`; `memtrial rollback` moves it back."
         )
-    version = _load(memory, source)
+    version = _with_warnings(load_memory(source, memory))
     if ref is not None:
         memory.versions.set_ref(ref, version.id, expected=expected, reason=reason)
     return Result({"id": version.id, "entries": len(version.entries), "ref": ref}, lambda: say(version.id))
