@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from memtrial.sources import read_memory
-from memtrial_memory import InputError
+from memtrial_memory import InputError, Memory
 from memtrial_memory.blocks import render
 from memtrial_memory.delivery import Selector
 
@@ -130,11 +130,30 @@ def test_langgraph_from_json_and_from_its_database(load):
 
 
 def test_mem0_history_is_replayed():
-    events = [("a", "old", "ADD"), ("b", "gone", "ADD"), ("a", "new", "UPDATE"), ("b", None, "DELETE")]
+    events = [("a", "old", "ADD"), ("b", "gone", "ADD"), ("a", b"new", "UPDATE"), ("b", None, "DELETE")]
     with closing(sqlite3.connect("history.db", isolation_level=None)) as database:
         database.execute("CREATE TABLE history (memory_id, new_memory, event)")
         database.executemany("INSERT INTO history VALUES (?, ?, ?)", events)
     assert pairs(read_memory("history.db")) == [("a", "new")]
+
+
+def test_a_database_or_workbook_that_was_cut_short_is_not_an_empty_memory(load, folder):
+    with closing(sqlite3.connect("whole.db", isolation_level=None)) as database:
+        database.executescript(
+            """CREATE TABLE store (prefix, key, value); INSERT INTO store VALUES ('a', 'k', '"x"')"""
+        )
+    whole = (folder / "whole.db").read_bytes()
+    for length in range(20, len(whole), 509):
+        with pytest.raises(InputError, match=r"cut\.db"):
+            load(whole[:length], "cut.db")
+    with pytest.raises(InputError, match=r"memory\.xlsx is empty"):
+        load(b"", "memory.xlsx")
+
+
+def test_memtrials_own_store_is_named_as_such():
+    Memory.open("own.db").close()
+    with pytest.raises(InputError, match="Name it with --db"):
+        read_memory("own.db")
 
 
 def test_the_mcp_memory_server(load):

@@ -22,12 +22,16 @@ def read_database(data: bytes, name: str, mid_write: bool) -> tuple[list[Item], 
                     f"{name} is open in another program, and its latest rows are in {name}-wal. "
                     f'Use a copy made with: sqlite3 {name} ".backup copy.db"'
                 )
+            if len(data) % database.execute("PRAGMA page_size").fetchone()[0]:  # SQLite reads what is missing as zeros
+                raise InputError(f"{name} is an SQLite database that was cut short. Copy it again.")
             if "store" in tables:
                 return _langgraph(database, name), []
             if "history" in tables:
                 return _mem0(database), [f"{name} is Mem0's history, which does not say whose each memory is."]
         except sqlite3.Error as error:
             raise InputError(f"Cannot read {name} as LangGraph's store or Mem0's history: {error}.") from error
+    if "memtrial_migrations" in tables:
+        raise NotTextError(f"{name} is a memtrial store. Name it with --db, and its memory as live, now or a ref.")
     raise NotTextError(f"{name} is an SQLite database, but neither LangGraph's store nor Mem0's history.")
 
 
@@ -44,9 +48,10 @@ def _langgraph(database: sqlite3.Connection, name: str) -> list[Item]:
 def _mem0(database: sqlite3.Connection) -> list[Item]:
     """Replayed in the order written: the stamps mix time zones, and a deletion's is in another column."""
     latest: dict[str, str] = {}
-    for memory_id, text, event in database.execute("SELECT memory_id, new_memory, event FROM history ORDER BY rowid"):
+    changes = database.execute("SELECT memory_id, CAST(new_memory AS TEXT), event FROM history ORDER BY rowid")
+    for memory_id, text, event in changes:
         if event == "DELETE":
             latest.pop(memory_id, None)
         elif text:
-            latest[memory_id] = as_text(text)
+            latest[memory_id] = text
     return [Item(text, as_text(memory_id)) for memory_id, text in latest.items()]

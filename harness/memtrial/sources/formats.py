@@ -13,7 +13,8 @@ from memtrial_memory import Entry, InputError
 from memtrial_memory.markdown import parse_markdown
 
 MARKDOWN_SUFFIXES = (".md", ".markdown", ".mdc", ".mdx")
-_TABLES = (".csv", ".tsv", ".tab", ".xlsx", ".xlsm")
+_WORKBOOKS = (".xlsx", ".xlsm")
+_TEXT_TABLES = (".csv", ".tsv", ".tab")
 
 
 def parse_file(data: bytes, name: str, source: str, mid_write: bool = False) -> Parsed:
@@ -23,7 +24,7 @@ def parse_file(data: bytes, name: str, source: str, mid_write: bool = False) -> 
         from memtrial.sources.databases import read_database
 
         items, warnings = read_database(data, name, mid_write)
-    elif suffix in _TABLES and data.strip():
+    elif suffix in _WORKBOOKS or (suffix in _TEXT_TABLES and data.strip()):
         items, warnings = tabular.from_table(_table(data, name))
     else:
         text = unix_newlines(decode(data, name))
