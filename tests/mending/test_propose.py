@@ -1,4 +1,5 @@
 import json
+import shlex
 import shutil
 import subprocess
 
@@ -6,7 +7,9 @@ import pytest
 
 import memtrial
 from memtrial.causes import job
+from memtrial.location import open_memory
 from memtrial.sources import read_memory
+from memtrial_memory import Claim
 from support.model_server import ModelServer, Response
 from support.suites import Project, run_command
 
@@ -207,3 +210,21 @@ def test_a_rejected_proposal_is_not_offered_for_shipping_again(tmp_path):
     memtrial.reject(memtrial.propose(project.run()).trial, reason="Too blunt", actor="ops")
     said = project.command("propose").stdout
     assert ("ops rejected this proposal" in said, "To ship it" in said) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("harmful", "advice"),
+    [({"rule": "This is GOOD. This is BAD."}, "believe"), ({"rule": "This is GOOD.", "other": "BAD"}, "retract")],
+)
+def test_harm_that_agents_learned_is_mended_by_the_command_that_propose_gives(tmp_path, harmful, advice):
+    project = project_with(tmp_path)
+    with open_memory(beside=tmp_path) as memory:
+        memory.believe("note", "A plain note.")
+        memory.release(memory.snapshot())
+        memory.believe_all([Claim(key, text) for key, text in harmful.items()])
+        proposal = memtrial.propose(project.run("live", "now"))
+        words = shlex.split(proposal.warnings[-1].partition("run: memtrial ")[2])
+        assert words[1] == advice and project.command(*words).returncode == 0
+        assert not any("still holds" in warning for warning in memtrial.propose(proposal.trial).warnings)
+        memtrial.promote(proposal.trial)
+        assert memory.snapshot().id == memory.versions.resolve("live") == proposal.version

@@ -1,6 +1,7 @@
 """Proposing an edit for a trial that found harm."""
 
-from collections.abc import Mapping, Sequence
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -25,6 +26,8 @@ from memtrial.trials.trial import Trial, read_trial
 from memtrial.verdicts.words import Gate, Verdict
 from memtrial_agents.models.blocking import BlockingModel
 from memtrial_memory import InputError, Memory, MemtrialError, Version
+from memtrial_memory.beliefs.claims import split_key
+from memtrial_memory.errors import excerpt
 from memtrial_memory.version_diff import Change, diff_versions
 
 _PROPOSED = ", as proposed"
@@ -93,6 +96,7 @@ def propose_edit(memory: Memory, trial: Trial, options: CallOptions) -> Proposal
         warnings.append(f"There is no patch. {why}")
     rejection = next((each for each in Reviews(memory).log(tested.id) if each.outcome is Outcome.REJECTED), None)
     changes = diff_versions(failed.plan.treatment, version)
+    warnings += _still_believed(memory, changes, failed.plan.control)
     return Proposal(name, changes, tested, blame, choice.scores, choice.helps_tried, patch, folder, warnings, rejection)
 
 
@@ -140,6 +144,23 @@ def _patch(memory: Memory, failed: Trial, proposed: Version) -> tuple[bytes, Pat
         head = heads[note["mends"]] = store.head(note["mends"])
     treatments = [memory.versions.get(each.treatment_id) for each in heads.values()]
     return make_patch(head.invocation.treatment_label, working_folder(memory, head.invocation), treatments, proposed)
+
+
+def _still_believed(memory: Memory, changes: Sequence[Change], control: Version) -> Iterator[str]:
+    """When the harm came from the beliefs, as with `now`. Promoting applies only what differs from the control."""
+    in_control = {(split_key(entry.key)[0], entry.text) for entry in control.entries}
+    for change in changes:
+        if not change.before or (key := split_key(change.before.key)[0], change.before.text) in in_control:
+            continue
+        for belief in memory.beliefs(key=key):
+            if belief.text == change.before.text and not (change.after and change.after.text == belief.text):
+                mend = ["retract", belief.id[:12]]
+                if change.after and change.after.key == key:
+                    mend = ["believe", key, change.after.text]
+                yield (
+                    f'The belief "{excerpt(key)}" still holds the harmful text. '
+                    f"Before you promote, run: memtrial memory {shlex.join(mend)}"
+                )
 
 
 def _rewordings(
