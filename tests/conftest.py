@@ -58,6 +58,14 @@ def db_url(request, tmp_path):
 
 
 @pytest.fixture(scope="session")
+def actionlint():
+    program = shutil.which(os.environ.get("MEMTRIAL_TEST_ACTIONLINT") or "actionlint")
+    if not program:
+        unavailable("actionlint was not found. Install it, or name its program in MEMTRIAL_TEST_ACTIONLINT.")
+    return program
+
+
+@pytest.fixture(scope="session")
 def public_data():
     if not os.environ.get("MEMTRIAL_DATA"):
         pytest.skip("Set MEMTRIAL_DATA to the folder of public data sets (see datasets/README.md).")

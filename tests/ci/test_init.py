@@ -13,7 +13,6 @@ import yaml
 
 from memtrial import InputError
 from memtrial.scaffold.source import given_source, installed_source
-from support import unavailable
 from support.suites import Project, run_command
 
 ADDRESS = "git+https://git.test/team/memtrial@0123abc"
@@ -136,10 +135,7 @@ def test_a_memory_that_one_side_lacks_is_none(repository, tmp_path, without, kin
     assert (code, [change["kind"] for change in report["changes"]]) == (0, [kind])
 
 
-def test_actionlint_passes_with_and_without_secrets(repository, tmp_path):
-    program = shutil.which(os.environ.get("MEMTRIAL_TEST_ACTIONLINT") or "actionlint")
-    if not program:
-        unavailable("actionlint was not found. Install it, or name its program in MEMTRIAL_TEST_ACTIONLINT.")
+def test_actionlint_passes_with_and_without_secrets(repository, tmp_path, actionlint):
     tables = '[collector]\nurl = "env:TRACES"\nheaders = { authorization = "Bearer env:TRACES_KEY" }'
     project = Project(tmp_path / "other", agent='type = "openai"\nmodel = "m"', tables=tables)
     project.write("CLAUDE.md", "- A note.\n")
@@ -148,7 +144,7 @@ def test_actionlint_passes_with_and_without_secrets(repository, tmp_path):
         "env"
     ].items()
     files = list(tmp_path.glob("*/.github/workflows/*.yml"))
-    done = subprocess.run([program, *files], cwd=tmp_path, capture_output=True, text=True)
+    done = subprocess.run([actionlint, *files], cwd=tmp_path, capture_output=True, text=True)
     assert (len(files), done.returncode, done.stdout) == (2, 0, "")
 
 
