@@ -26,6 +26,7 @@ def held(memory):
         ("Remember that staging resets at 2 a.m. daily", ["Staging resets at 2 a.m. daily."]),
         ("Remember that I went to Rome", ['The user said: "I went to Rome."']),
         ("Remember that Bo said no", ["Bo said no."]),
+        ("The rule is refund, not credit, when late", ["The rule is refund, not credit, when late."]),
         ("Maybe the server is down", []),
         ("I think the deploy window is Friday", []),
         ("The deploy window is Friday?", []),
@@ -81,9 +82,16 @@ def test_a_new_value_supersedes_and_a_repeat_reinforces(say, local):
 def test_facts_that_can_stand_together_do(say, local):
     say("I like tea. I like jazz. Bo is a nurse. Bo is a runner. The API is slow. The API is written in Go.")
     assert len(held(local)) == 6
-    assert say("I don't like tea anymore") == "I no longer believe this: You like tea."
-    assert say("The API is not fast") == "I did not believe that, so nothing changes."
-    assert say("What do I like?") == "You like jazz." and len(held(local)) == 5
+
+
+def test_a_denial_and_its_statement_are_never_both_held(say, local):
+    say("I like tea. I like jazz. I am from Porto.")
+    assert say("I don't like tea anymore") == "Noted: You do not like tea. That replaces: You like tea."
+    assert say("Do I like tea?", "I no longer like tea") == "I already knew that: You do not like tea."
+    assert say("I like tea") == "Noted: You like tea. That replaces: You do not like tea."
+    assert say("I am not from Braga") == "Noted: You are not from Braga."
+    assert say("Where am I from?").splitlines() == ["You are from Porto.", "You are not from Braga."]
+    assert len(held(local)) == 4
 
 
 def test_a_new_value_finds_the_key_that_a_model_chose(say, local):

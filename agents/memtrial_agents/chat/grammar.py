@@ -7,6 +7,7 @@ from typing import Literal
 from memtrial_agents.chat.words import THIRD_PERSON, about_the_user, content, sentence
 
 NOTES = "chat.notes"
+_NOT = " (not)"
 _Verb = Literal["why", "tasks", "profile", "greet", "thank", "add_task", "finish", "forget", "ask", "unclear"]
 
 
@@ -17,7 +18,11 @@ class Statement:
     value: str
     several: bool = False
     """Whether the key can hold other values beside this one."""
-    denied: bool = False
+
+    @property
+    def opposite(self) -> "Statement":
+        """For finding what this one contradicts. A denial is kept under a key of its own."""
+        return replace(self, key=self.key.removesuffix(_NOT) if self.key.endswith(_NOT) else self.key + _NOT)
 
     def says_the_same(self, other: "Statement") -> bool:
         return (self.key, self.value.casefold()) == (other.key, other.value.casefold())
@@ -35,14 +40,18 @@ def _pattern(pattern: str) -> re.Pattern[str]:
 
 _BREAK = re.compile(r"\n|(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b(?:Mr|Ms|Dr|St|vs)\.)(?<!Mrs\.)(?<!\.[a-z]\.) ")
 _LEAD_IN = _pattern(
-    r"^(?:(?:hi|hello|hey|ok|okay|actually|also|and|please|fyi|btw|by the way|sorry|correction)[,:!]? |no, |now )+"
+    r"^(?:(?:hi|hello|hey|ok|okay|actually|also|and|please|fyi|btw|by the way|sorry|correction)[,:!]? "
+    r"(?!there\W*$)|no, |now )+"
 )
 _REQUEST = _pattern(r"^(?:can|could|would|will) you (?:please )?(?=remind|forget|remember (?:that|to)|add|mark)")
 _CONTRACTIONS = {"i'm": "I am", "i've": "I have", "don't": "do not", "isn't": "is not", "aren't": "are not", "i": "I"}
 _COMMANDS: tuple[tuple[_Verb, re.Pattern[str]], ...] = (
     ("why", _pattern(r"why(?: (?:do|did) you (?:say|think|believe) (?:that|so))?|how do you know(?: that)?")),
     ("profile", _pattern(r"who am I|what do you (?:know|remember) about me|tell me about (?:me|myself)")),
-    ("greet", _pattern(r"hi|hello|hey|help|good (?:morning|afternoon|evening)|what can you do|who are you")),
+    (
+        "greet",
+        _pattern(r"(?:hi|hello|hey)(?: there)?|help|good (?:morning|afternoon|evening)|what can you do|who are you"),
+    ),
     ("thank", _pattern(r"thanks|thank you|ok|okay|great|bye|goodbye")),
     (
         "tasks",
@@ -108,8 +117,7 @@ def _sentence(written: str) -> list[Statement | Command]:
     if "?" in written[-3:] or (_QUESTION.match(text) and not text.lower().startswith("do not")):
         return [Command("ask", text)]
     if wanted := _REMEMBER.fullmatch(text):
-        stated = _statements(wanted[1])
-        return [*stated] if stated and not any(each.denied for each in stated) else [*stated, _note(wanted[1])]
+        return [*_statements(wanted[1])] or [_note(wanted[1])]
     return [*_statements(text)] or [Command("unclear", text)]
 
 
@@ -131,11 +139,14 @@ def _statement(clause: str) -> Statement | None:
     clause = re.sub(
         r"(?i) (?:now|any ?more)$|(?<=\bis) now\b|(?<=\bare) now\b|(?<=^I) (?:now|also|really)\b", "", clause
     )
-    affirmed = re.sub(r"(?i)^(I) (?:do not|no longer)\b|\b(is|are|am) (?:not|no longer)\b", r"\1\2", clause, count=1)
+    clause = re.sub(r"\b(is|are|am) no longer\b", r"\1 not", clause.replace("I no longer ", "I do not "))
+    affirmed = re.sub(r"(?i)^(I) do not\b|\b(is|are|am)(?: not)?\b", r"\1\2", clause, count=1)
     statement = _about_oneself(affirmed) or _about_a_subject(affirmed)
     if not statement or (not content(statement.value) and len(statement.value) > 3):
         return None
-    return replace(statement, text=sentence(statement.text), denied=affirmed != clause)
+    if affirmed != clause:
+        statement = replace(statement.opposite, text=about_the_user(clause), several=True)
+    return replace(statement, text=sentence(statement.text), value=statement.value.partition(", not ")[0])
 
 
 def _about_oneself(clause: str) -> Statement | None:

@@ -64,11 +64,18 @@ class Rules:
     def _state(self, statement: Statement) -> str:
         if REDACTED in statement.text:
             return "That holds a secret, so I blanked it and learned nothing from it."
+        opposed = [belief for belief in self._holders(statement.opposite) if _says(belief, statement.opposite)]
+        self._exchange.saw(*opposed)
+        if foreign := [belief for belief in opposed if belief.source != CHAT]:
+            return _not_mine(foreign[0], "contradict")
+        for belief in opposed:
+            self._exchange.contradict(belief)
+        return " ".join([self._learn(statement), *(f"That replaces: {_quoted(belief)}" for belief in opposed)])
+
+    def _learn(self, statement: Statement) -> str:
         held = self._holders(statement)
         self._exchange.saw(*held)
         same = [belief for belief in held if _says(belief, statement)]
-        if statement.denied:
-            return "\n".join(map(self._deny, same)) or "I did not believe that, so nothing changes."
         key, text = (held[0].key if held else statement.key), (same[0].text if same else statement.text)
         try:
             belief = self._exchange.believe(key, text, several=statement.several and not held)
@@ -91,14 +98,7 @@ class Rules:
             if not belief.metadata  # else it is about one customer, or one section of a file
             and (said := grammar.restated(belief.text))
             and (said.says_the_same(statement) if statement.several else said.key == statement.key)
-            and not said.denied
         ]
-
-    def _deny(self, belief: Belief) -> str:
-        if belief.source != CHAT:
-            return _not_mine(belief, "contradict")
-        self._exchange.contradict(belief)
-        return f"I no longer believe this: {_quoted(belief)}"
 
     def _ask(self, question: str) -> str:
         wanted = content(question)
@@ -220,8 +220,10 @@ def _is_anothers(wanted: set[str], text: str) -> bool:
 
 
 def _says(belief: Belief, statement: Statement) -> bool:
+    if belief.key == statement.key and belief.text.casefold() == statement.text.casefold():
+        return True
     said = grammar.restated(belief.text)
-    return belief.text.casefold() == statement.text.casefold() or bool(said and said.says_the_same(statement))
+    return bool(said and said.says_the_same(statement))
 
 
 def _asks_why(message: str) -> bool:

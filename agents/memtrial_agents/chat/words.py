@@ -17,7 +17,7 @@ _SELF = frozenset({"i", "me", "my", "mine", "myself"})
 _FILLER = frozenset(
     re.findall(
         r"\w+",
-        """a about again all am an and any anything are as at be been by can could currently d did do does for from had
+        """a about again all am an and any anything are as at be been by can could currently d did do does for had
         has have how in is it its just know ll m many much now of on or our please re remember s said say so still tell
         that the their there they this to told us ve was we were what whats when where which who whom whose why will
         with would you your""",
