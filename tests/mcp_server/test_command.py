@@ -1,4 +1,5 @@
 import json
+import signal
 import subprocess
 import sys
 
@@ -34,6 +35,17 @@ def test_observe_uses_the_named_model(connect, db_url, memory, incident, tmp_pat
     assert seen["judged"] and [belief["id"] for belief in seen["contradicted"]] == [incident.belief.id]
     assert memory.get(incident.action.id).status == "blocked" and memory.log(1)[0].actor == "ana (mcp)"
     assert memory.versions.resolve("live") == incident.live
+
+
+@pytest.mark.parametrize("db_url", ["sqlite"], indirect=True)
+def test_it_stops_when_told_while_its_input_is_open(db_url, memory):
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(memtrial_command("mcp", "--db", db_url), text=True, **pipes) as server:
+        assert server.stderr.readline().endswith("read-only.\n")
+        print(json.dumps({"jsonrpc": "2.0", "id": 1, "method": "ping"}), file=server.stdin, flush=True)
+        assert json.loads(server.stdout.readline())["id"] == 1
+        server.terminate()
+        assert server.wait(30) == -signal.SIGTERM
 
 
 def test_mistakes_exit_2_and_make_nothing(tmp_path, monkeypatch, capsys):

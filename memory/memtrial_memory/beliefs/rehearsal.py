@@ -20,7 +20,8 @@ def rehearse_catch_up(tx: Transaction, namespace_id: str, head: Head) -> Overdue
         change = Change(scratch, namespace_id, head, "")
         _copy_reach(tx, change)
         catch_up(change)
-        statuses, reaches = {}, {}
+        statuses: dict[str, str] = {}
+        reaches: dict[str, int] = {}
         for table in ("decisions", "actions"):
             statuses.update(scratch.rows(f"SELECT id, status FROM {table} WHERE changed_seq = ?", change.seq))
         changed = "SELECT seq, id, previous_id, status, answers_until FROM beliefs WHERE changed_seq = ? ORDER BY seq"

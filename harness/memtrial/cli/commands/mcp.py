@@ -1,5 +1,6 @@
 """`memtrial mcp`."""
 
+import signal
 from contextlib import ExitStack
 from importlib.util import find_spec
 from pathlib import Path
@@ -44,5 +45,7 @@ def command(write: bool, model: str | None, suite: Path | None, db: str | None, 
         from memtrial.mcp.server import make_server
 
         server, served = make_server(reader, writer), reader.namespace
+        for stop in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(stop, signal.SIG_DFL)  # as an exception, it would wait for the thread that reads the input
         click.echo(printable(f'Serving namespace "{served.name}" of {served.database.location}, {mode}.'), err=True)
         server.run()
