@@ -42,7 +42,7 @@ class _Found(BaseModel):
 
 class _Claimed(BaseModel):
     key: str
-    text: str
+    text: str = Field(pattern=r"\w")  # a small model may copy the example's "..."
     confidence: float = Field(ge=0, le=1)
 
 

@@ -22,7 +22,7 @@ def learns_lisbon(prompt):
 
 def prompt_of(request):
     content = request["messages"][-1]["content"]
-    return json.loads(content if isinstance(content, str) else content[0]["text"])
+    return json.loads((content if isinstance(content, str) else content[0]["text"]).partition("\n")[0])
 
 
 def scripted(reply, judge=learns_lisbon):

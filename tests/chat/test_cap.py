@@ -77,6 +77,12 @@ def test_a_failed_call_costs_what_it_may_have(local, answer, spent):
         assert chat.say("Hello").answered_by == "rules" and chat.spent_today() == pytest.approx(spent)
 
 
+def test_a_rejected_request_is_free_even_after_an_answered_one(local):
+    script = writing(5) | {"reply": lambda prompt: Response(400, "bad request")}
+    with chatting(local, **script, daily_cap=5, **BY_OUTPUT) as (chat, _):
+        assert chat.say("Hello").answered_by == "rules" and chat.spent_today() == pytest.approx(0.05)
+
+
 @pytest.mark.parametrize(
     ("settings", "assumed", "per_million"),
     [

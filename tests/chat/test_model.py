@@ -36,6 +36,7 @@ def test_it_learns_through_the_judge_and_rests_only_on_what_it_cites(memory):
     assert (reason.id,) == told.learned and [episode.text for episode in reason.episodes] == [told.message]
     assert {each.text for each in why.recalled} == {other.text, told.message, asked.message}
     assert prompt_of(server.requests[-1])["last_turns"] == [{"user": told.message, "you": told.reply}]
+    assert server.requests[-1]["messages"][-1]["content"].endswith(f"\n{asked.message}")
 
 
 def test_bedrock_learns_and_uses_a_tool(memory, monkeypatch):
@@ -106,7 +107,7 @@ def test_an_invented_citation_is_no_reason(local):
     assert turn.reply == "Order [12345678] is late." and local.why(turn.id).because == ()
 
 
-@pytest.mark.parametrize("failure", [Response(401, "wrong key"), "not JSON"])
+@pytest.mark.parametrize("failure", [Response(401, "wrong key"), "not JSON", judgement(LISBON | {"text": "..."})])
 def test_when_the_judge_fails_the_rules_learn_and_nothing_is_left_pending(memory, failure):
     with chatting(memory, judge=lambda prompt: failure) as (chat, server):
         turn = chat.say("I live in Lisbon.")

@@ -6,6 +6,7 @@ from typing import Self
 
 from memtrial_agents.config import ModelConfig
 from memtrial_agents.models import Question, open_model
+from memtrial_agents.models.rejections import Rejected
 from memtrial_agents.protocol import Refused, Reply, Unavailable
 from memtrial_agents.secrets import redactor
 from memtrial_memory import MemtrialError, ModelError
@@ -36,7 +37,7 @@ class BlockingModel:
         except TimeoutError:
             raise ModelError(f"The model gave no answer within {self._timeout:g} s.") from None
         except MemtrialError as error:
-            failure = NotServed if isinstance(error, Unavailable | Refused) else ModelError
+            failure = NotServed if isinstance(error, Unavailable | Refused | Rejected) else ModelError
             raise failure(excerpt(redactor()(str(error)), 500)) from None
 
     def close(self) -> None:

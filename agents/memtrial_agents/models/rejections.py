@@ -11,12 +11,18 @@ _ABOUT_THE_CONTENT = re.compile(
 )
 
 
+class Rejected(Crash):
+    """The provider turned the request away before the model read it."""
+
+
 def is_about_the_content(message: str) -> bool:
     return bool(_ABOUT_THE_CONTENT.search(message))
 
 
 def rejection(message: str, has_answered: bool) -> Crash | Refused:
     """A memory can overflow the context or trip a filter, which is harm. A wrong setting fails from the first call."""
-    if has_answered or is_about_the_content(message):
+    if is_about_the_content(message):
         return Crash(message)
+    if has_answered:
+        return Rejected(message)
     return Refused(f'The model rejects the request. Check its name and settings, or try structured = "none". {message}')
