@@ -47,8 +47,14 @@ def read_only_tools(memory: Memory) -> list[Tool]:
         skips that many, for the next page.
         """
         check_page(limit, offset)
-        found = memory.beliefs(known_at=moment(known_at), valid_at=moment(valid_at), key=key)
-        return bounded({"total": len(found), "beliefs": found[offset:]}, limit)
+        found = memory.beliefs(
+            known_at=moment(known_at), valid_at=moment(valid_at), key=key, limit=limit, offset=offset
+        )
+        page = bounded({"total": found.total, "beliefs": found}, limit)
+        if (shown := len(page["beliefs"])) < (rest := found.total - offset):
+            others = (note for note in page.get("cut", ()) if not note.startswith("beliefs: only"))
+            page["cut"] = [f"beliefs: only the first {shown:,} of {rest:,}", *others]
+        return page
 
     def diff(start: str, end: str | None = None, limit: int = 20, offset: int = 0) -> dict[str, Any]:
         """Show which beliefs were learned, revised, retired or reinforced between `start` and `end` (default: now).

@@ -49,8 +49,6 @@ class Engine:
         self.actor = actor
         self.namespace = namespace
         self.find_embedder = find_embedder or embedder_named
-        self.timekeeper = self
-        """Records that a span has opened or closed. A read-only engine can be lent one that may write."""
         self._search = Search(namespace)
         self._rehearsed = NOTHING_OVERDUE
         self._embedder = self._asked_for = None if embedder is None else self.resolve(embedder)
@@ -115,7 +113,7 @@ class Engine:
         if results := self.namespace.database.read(when_current):
             return results[0]
         with suppress(StoreError):  # a role that may not write should be opened read-only
-            self.timekeeper.change("clock", lambda change: None)
+            self.change("clock", lambda change: None)
         return self.namespace.database.read(lambda tx: work(Reader(tx, self.namespace.id)))
 
     def query(self, text: str) -> Query:

@@ -299,13 +299,19 @@ class Memory:
         known_at: datetime | None = None,
         valid_at: datetime | None = None,
         key: str | None = None,
+        containing: str = "",
+        limit: int | None = None,
+        offset: int = 0,
         system_time: bool = False,
     ) -> past.Beliefs:
         """What was true at `valid_at`, as known at `known_at`. Both default to now.
 
+        A belief's key or text must hold each word of `containing`. `.total` counts them all, whatever the `limit`.
         `system_time` asks CockroachDB for AS OF SYSTEM TIME. `.served_by` says whether it or the rows answered.
         """
-        return listing.beliefs(self.engine, known_at, valid_at, key, system_time)
+        words = checked(containing, "search", required=False)
+        wanted = past.Wanted(key, words, listing.checked_limit(limit), listing.checked_limit(offset or 0))
+        return listing.beliefs(self.engine, known_at, valid_at, wanted, system_time)
 
     def history(self, key: str) -> list[Belief]:
         """Every generation of a key, oldest first."""

@@ -1,10 +1,13 @@
 import csv
 import random
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from itertools import combinations
 
 import pytest
 
 from memtrial_memory import Claim, ConflictError
+from memtrial_memory.beliefs import past
 
 DAY = timedelta(days=1)
 
@@ -134,3 +137,29 @@ def test_dyknow_in_shuffled_order(memory, public_data):
             assert held(memory, key=key, valid_at=start + ((stop or end) - start) / 2) == [value], span
             checked += 1
     assert checked > 900
+
+
+def test_a_diff_misses_nothing_that_comparing_every_belief_finds(memory, clock):
+    rng, beliefs, moments = random.Random(3), [], [clock.now()]
+    for step in range(60):
+        key, text, opens = f"key{rng.randrange(12)}", f"value {rng.randrange(3)}", rng.choice([-9, 0, 0, 2])
+        span = {"valid_from": clock.now() + opens * DAY, "valid_to": rng.choice([None, clock.now() + 3 * DAY])}
+        with suppress(ConflictError):
+            if beliefs and rng.random() < 0.3:
+                rng.choice([memory.support, memory.contradict])(rng.choice(beliefs).id)
+            else:
+                beliefs.append(memory.dispute(key, text) if rng.random() < 0.1 else memory.believe(key, text, **span))
+        for _ in range(2 * (step % 10 == 9)):  # between these two, only the clock moves
+            moments.append(clock.now())
+            clock.skip(2.2 * DAY)
+    whole = {moment: memory.beliefs(known_at=moment, valid_at=moment) for moment in moments}
+    for first, last in combinations(moments, 2):
+        assert memory.diff(first, last) == past.diff(whole[first], whole[last])
+    assert any(memory.diff(*pair) for pair in zip(moments[1::2], moments[2::2], strict=True))
+
+
+def test_beliefs_are_searched_and_paged_in_the_order_of_their_keys(memory):
+    memory.believe_all([Claim(f"city.{n}", f"Straße {n} is {'odd' if n % 2 else 'even'}.") for n in (5, 2, 9, 1, 7)])
+    page = memory.beliefs(containing="ODD strasse city.", offset=1, limit=2)
+    assert ([belief.key for belief in page], page.total) == (["city.5", "city.7"], 4)
+    assert (memory.beliefs(offset=5), memory.beliefs(limit=0).total) == ([], 5)

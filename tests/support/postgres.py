@@ -60,8 +60,11 @@ class PostgresServer:
         return self
 
     def __exit__(self, *exception):
-        self._run("pg_ctl", "-m", "immediate", "-w", "stop", check=False)
+        self.stop()
         shutil.rmtree(self.data, ignore_errors=True)
+
+    def stop(self):
+        self._run("pg_ctl", "-m", "immediate", "-w", "stop", check=False)
 
     def start(self):
         options = f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories='' -c max_connections=300"

@@ -1,5 +1,7 @@
 """The review app on a real socket, and a store with something for each of its pages."""
 
+import subprocess
+import sys
 import threading
 from contextlib import contextmanager
 from datetime import timedelta
@@ -30,10 +32,10 @@ class Served:
         self.site, self.address, self.memory = site, address, site.writer
         self.client = httpx.Client(base_url=address, trust_env=False, timeout=60)
 
-    def get(self, route, status=200, **query):
+    def get(self, route, status=200, /, **query):
         return self._answer(self.client.get(f"api/v1/{route}", params=query), status)
 
-    def post(self, route, status=200, **body):
+    def post(self, route, status=200, /, **body):
         return self._answer(self.client.post(f"api/v1/{route}", json=body), status)
 
     def _answer(self, response, status):
@@ -113,3 +115,22 @@ def marked_up(memory):
     memory.believe("office.city", "The office is in Porto.", source="handbook")
     memory.dispute("office.city", f"The office is in Lisbon. {MARKUP}", source=MARKUP)
     return belief, decision, action
+
+
+def fuzz(url, folder, address, examples, phases):
+    """Run Schemathesis, mostly with real ids so that requests get past the first lookup."""
+    trials = [trial.id for trial in propose(url, folder)[:2]]
+    with Memory.open(url) as memory:
+        ids = [each.id for each in (*incident(memory), *marked_up(memory))] + waiting_actions(memory)
+    (folder / "schemathesis.toml").write_text(
+        f"""
+        dictionaries = {{ ids.values = {ids}, trials.values = {trials} }}
+        [parameters]
+        "path.id" = {{ dictionary = "ids", probability = 0.7 }}
+        "path.trial" = {{ dictionary = "trials", probability = 0.7 }}
+        """
+    )
+    checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+    command = [sys.executable, "-m", "schemathesis.cli", "run", f"{address}api/openapi.json", "--checks", checks]
+    command += ["--phases", phases, "--max-examples", str(examples), "--seed", "1", "--generation-database", "none"]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=3000)

@@ -1,5 +1,6 @@
 """Options and exit codes that commands share."""
 
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
@@ -52,3 +53,34 @@ def review_options(command: Command) -> Command:
     reason = click.option("--reason", default="", metavar="TEXT", help="Why, for the log.")
     actor = click.option("--by", "actor", metavar="NAME", help="Who. Default: MEMTRIAL_USER, else your login name.")
     return reason(actor(command))
+
+
+def chat_options(command: Command) -> Command:
+    """Adds `model`, `daily_cap` and `price`."""
+    daily_cap = click.option(
+        "--daily-cap",
+        type=click.FloatRange(0),
+        default=1.0,
+        show_default=True,
+        metavar="DOLLARS",
+        help="The most to spend on the model in a UTC day. Past it, plain rules answer.",
+    )
+    price = click.option(
+        "--price",
+        metavar="IN,OUT",
+        callback=_price,
+        help="The model's dollars for a million tokens, or 0 if it is free. Default: the suite's, else its list price.",
+    )
+    return model_option(daily_cap(price(command)))
+
+
+def _price(ctx: click.Context, param: click.Parameter, written: str | None) -> tuple[float, float] | None:
+    if written is None:
+        return None
+    try:
+        read, wrote = map(float, ("0,0" if written.strip() == "0" else written).split(","))
+    except ValueError:
+        read = wrote = math.nan
+    if not (0 <= read < math.inf and 0 <= wrote < math.inf):
+        raise click.BadParameter('write the dollars for a million input and output tokens, such as "3,15", or 0.')
+    return read, wrote

@@ -16,7 +16,8 @@ class Grid:
 
 
 def lay_out(graph: Graph) -> Grid:
-    nodes: dict[str, Node] = {node.id: node for node in (*graph.beliefs, *graph.decisions, *graph.actions)}
+    listed: list[Node] = [*graph.beliefs, *graph.decisions, *graph.actions]
+    nodes = {node.id: node for node in listed}
     parents: dict[str, list[str]] = {id: [] for id in nodes}
     for parent, child in graph.edges:
         if parent in nodes and child in nodes:
@@ -30,7 +31,8 @@ def lay_out(graph: Graph) -> Grid:
         name = "Derived belief" if isinstance(node, Belief) and parents[node.id] else type(node).__name__
         column = columns.index(name)
         if row is None or any(row[column:]):
-            rows.append(row := [None] * len(columns))
+            rows.append([None] * len(columns))
+            row = rows[-1]
         row[column] = node
         placed.add(node.id)
         for child in nodes.values():

@@ -60,7 +60,6 @@ def open_site(
             stack.enter_context(open_memory(db, namespace, file.parent, read_only=read_only))
             for read_only in (False, True, True)
         )
-        reader.engine.timekeeper = writer.engine
         reader.namespace.database.retry_seconds = _READ_PATIENCE
         probe.namespace.database.retry_seconds = 1
         chat = stack.enter_context(Chat(writer, model=model, daily_cap=daily_cap, tools=inspection_tools(reader)))

@@ -15,13 +15,13 @@ from memtrial_memory.texts import find_text_id
 
 
 def beliefs(
-    engine: Engine, known_at: datetime | None, valid_at: datetime | None, key: str | None, system_time: bool
+    engine: Engine, known_at: datetime | None, valid_at: datetime | None, wanted: past.Wanted, system_time: bool
 ) -> past.Beliefs:
     known, valid = (None if moment is None else to_micros(moment) for moment in (known_at, valid_at))
 
     def read(reader: Reader) -> past.Beliefs:
         moment = read_head(reader.tx, reader.namespace_id).present if valid is None else valid
-        return past.beliefs_at(reader, moment, FOREVER if known is None else past.seq_at(reader, known), key)
+        return past.beliefs_at(reader, moment, FOREVER if known is None else past.seq_at(reader, known), wanted)
 
     if system_time and known is not None and 0 < known < now_micros():
         namespace = engine.namespace
@@ -42,7 +42,7 @@ def diff(reader: Reader, start: datetime, end: datetime | None) -> past.Diff:
     last = max(first, read_head(reader.tx, reader.namespace_id).present) if end is None else to_micros(end)
     if last < first:
         raise InputError(f"A diff runs forwards, but {end} is before {start}. Swap them.")
-    return past.diff(*(past.beliefs_at(reader, moment, past.seq_at(reader, moment)) for moment in (first, last)))
+    return past.diff_between(reader, first, last)
 
 
 def moments(reader: Reader) -> list[datetime]:

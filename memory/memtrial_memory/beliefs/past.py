@@ -3,11 +3,12 @@
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from memtrial_memory.beliefs.reading import Reader
-from memtrial_memory.beliefs.spans import SPAN_COLUMNS, Span, answering
+from memtrial_memory.beliefs.spans import SPAN_COLUMNS, Span, answering, spans_by_id
 from memtrial_memory.clock import FOREVER
+from memtrial_memory.entries import TOMBSTONE
 from memtrial_memory.records import Belief, BeliefStatus
 from memtrial_memory.texts import find_text_id
 
@@ -18,6 +19,18 @@ class Beliefs(list[Belief]):
     """Beliefs in the order of their keys."""
 
     served_by: Literal["rows", "system time"] = "rows"
+    total: int = 0
+    """How many there are before `offset` and `limit`."""
+
+
+class Wanted(NamedTuple):
+    key: str | None = None
+    containing: str = ""
+    limit: int = FOREVER
+    offset: int = 0
+
+
+_ALL = Wanted()
 
 
 @dataclass(frozen=True)
@@ -53,14 +66,47 @@ def seq_at(reader: Reader, moment: int) -> int:
     return int((reader.tx.row(sql, reader.namespace_id, moment) or (0,))[0])
 
 
-def beliefs_at(reader: Reader, valid_at: int, seq: int = FOREVER, key: str | None = None) -> Beliefs:
+def beliefs_at(reader: Reader, valid_at: int, seq: int = FOREVER, wanted: Wanted = _ALL) -> Beliefs:
+    key_ids = None if wanted.key is None else [find_text_id(reader.tx, reader.namespace_id, wanted.key) or ""]
+    spans = _winners(reader, valid_at, seq, key_ids)
+    # Making a Belief costs far more than its span, so only those on the page are made.
+    if words := wanted.containing.casefold().split():
+        keys, texts = _bodies(reader, (span.key_text_id for span in spans)), _bodies(reader, (s.text_id for s in spans))
+        said = ((span, f"{keys[span.key_text_id]} {texts[span.text_id]}".casefold()) for span in spans)
+        spans = [span for span, text in said if all(word in text for word in words)]
+    total = len(spans)
+    if wanted.offset or total > wanted.limit:
+        keys = _bodies(reader, (span.key_text_id for span in spans))
+        spans = sorted(spans, key=lambda span: (keys[span.key_text_id], span.generation))[wanted.offset :][
+            : wanted.limit
+        ]
+    found = Beliefs(sorted(as_beliefs(reader, spans), key=lambda belief: (belief.key, belief.generation)))
+    found.total = total
+    return found
+
+
+def diff_between(reader: Reader, first: int, last: int) -> Diff:
+    """Only a key that was written to since, or that has a span with an edge in between, can differ."""
+    seqs = seq_at(reader, first), seq_at(reader, last)
+    edges = " OR ".join(f"{edge} BETWEEN ? AND ?" for edge in ("valid_from", "valid_to", "answers_until"))
+    sql = f"""SELECT key_text_id FROM beliefs WHERE namespace_id = ? AND kind = 'belief' AND seq <= ?
+              AND (changed_seq > ? OR {edges})"""
+    key_ids = {id for (id,) in reader.tx.rows(sql, reader.namespace_id, seqs[1], seqs[0], *(first, last) * 3)}
+    overdue = spans_by_id(reader.tx, reader.namespace_id, list(reader.overdue.reaches))
+    key_ids.update(filter(None, (span.key_text_id for span in overdue)))
+    sides = (_winners(reader, moment, seq, list(key_ids)) for moment, seq in zip((first, last), seqs, strict=True))
+    return diff(*(as_beliefs(reader, sorted(spans, key=lambda span: span.generation)) for spans in sides))
+
+
+def _winners(reader: Reader, valid_at: int, seq: int, key_ids: Sequence[str] | None) -> list[Span]:
     # A row that has not changed since `seq` can be judged as it stands. The others are replayed first.
-    column = "namespace_id" if key is None else "key_text_id"
-    owner = reader.namespace_id if key is None else find_text_id(reader.tx, reader.namespace_id, key) or ""
-    sql = f"""SELECT changed_seq, {SPAN_COLUMNS} FROM beliefs WHERE {column} = ?
-              AND kind = 'belief' AND seq <= ? AND valid_from <= ? AND valid_to > ?
-              AND (answers_until > ? OR changed_seq > ?)"""
-    rows = reader.tx.rows(sql, owner, seq, valid_at, valid_at, valid_at, seq)
+    sql = f"""SELECT changed_seq, {SPAN_COLUMNS} FROM beliefs WHERE kind = 'belief' AND seq <= ? AND valid_from <= ?
+              AND valid_to > ? AND (answers_until > ? OR changed_seq > ?)"""
+    bounds = (seq, valid_at, valid_at, valid_at, seq)
+    if key_ids is None:
+        rows = reader.tx.rows(f"{sql} AND namespace_id = ?", *bounds, reader.namespace_id)
+    else:
+        rows = list(reader.tx.rows_in(f"{sql} AND key_text_id IN (...)", *bounds, among=key_ids))
     spans = [Span(*row[1:]) for row in rows if row[0] <= seq]
     spans += rewound(reader, [Span(*row[1:]) for row in rows if row[0] > seq], seq)
     if seq == FOREVER:
@@ -68,8 +114,13 @@ def beliefs_at(reader: Reader, valid_at: int, seq: int = FOREVER, key: str | Non
     slots: dict[tuple[str, str], list[Span]] = {}
     for span in spans:
         slots.setdefault((span.key_text_id, span.slot), []).append(span)
-    winners = [span for rivals in slots.values() for span in answering(rivals, valid_at)]
-    return Beliefs(sorted(as_beliefs(reader, winners), key=lambda belief: (belief.key, belief.generation)))
+    return [span for rivals in slots.values() for span in answering(rivals, valid_at)]
+
+
+def _bodies(reader: Reader, text_ids: Iterable[str]) -> dict[str, str]:
+    sql = "SELECT id, body FROM texts WHERE namespace_id = ? AND id IN (...)"
+    rows = reader.tx.rows_in(sql, reader.namespace_id, among=sorted(set(text_ids)))
+    return {id: body or TOMBSTONE for id, body in rows}
 
 
 def rewound(reader: Reader, spans: Sequence[Span], seq: int) -> list[Span]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from memtrial.cli.options import model_option
+from memtrial.cli.options import chat_options
 from memtrial.cli.output import say
 from memtrial.cli.stored_trials import where_options
 
@@ -20,10 +20,9 @@ from memtrial.cli.stored_trials import where_options
     multiple=True,
     help="A name by which people reach it. Can be repeated. Default: MEMTRIAL_ALLOW_HOSTS, with commas between.",
 )
-@model_option
-@click.option("--daily-cap", type=click.FloatRange(0), default=1.0)
+@chat_options
 @where_options
-def command(host: str, port: int, names: tuple[str, ...], model: str | None, **options: Any) -> None:
+def command(host: str, port: int, names: tuple[str, ...], **options: Any) -> None:
     """Start the review app: trials, approvals, the memory over time, a chat and waiting actions."""
     from memtrial_memory.errors import missing_extra
 
@@ -38,7 +37,8 @@ def command(host: str, port: int, names: tuple[str, ...], model: str | None, **o
     allowed = ",".join(names) or os.environ.get("MEMTRIAL_ALLOW_HOSTS", "")
     token = resolve(os.environ.get("MEMTRIAL_TOKEN", "").strip())
     access = Access.of(host, allowed.replace(",", " ").split(), token)
-    with listen(host, port) as listener, open_site(access, chosen_model(model, options["suite"]), **options) as site:
+    model = chosen_model(options.pop("model"), options["suite"], options.pop("price"))
+    with listen(host, port) as listener, open_site(access, model, **options) as site:
         database = site.reader.namespace.database
         say(f"Serving {database.product} at {database.location}. Ctrl-C stops it.")
         say(f"Open {home_page(listener)}{' and sign in with MEMTRIAL_TOKEN' if token else ''}", bold=True)

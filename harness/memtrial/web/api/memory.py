@@ -62,12 +62,15 @@ def list_beliefs(
     known_at: AwareDatetime | None = None,
     valid_at: AwareDatetime | None = None,
     key: str | None = None,
+    containing: Annotated[str, Query(description="Words that the key or the text must hold.")] = "",
     limit: Limit = 100,
     offset: Offset = 0,
 ) -> BeliefPage:
     """What was true at `valid_at`, as known at `known_at`, in the order of the keys. Both default to now."""
-    beliefs = site.reader.beliefs(known_at=known_at, valid_at=valid_at, key=key)
-    return BeliefPage(len(beliefs), beliefs[offset : offset + limit])
+    beliefs = site.reader.beliefs(
+        known_at=known_at, valid_at=valid_at, key=key, containing=containing, limit=limit, offset=offset
+    )
+    return BeliefPage(beliefs.total, beliefs)
 
 
 @router.post("/beliefs")

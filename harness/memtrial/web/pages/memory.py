@@ -9,12 +9,12 @@ from fastapi import APIRouter
 from pydantic import AwareDatetime
 from starlette.responses import HTMLResponse
 
+from memtrial.reports.numbers import listed, plural
 from memtrial.web.api.shapes import Offset
 from memtrial.web.drawing import lay_out
 from memtrial.web.rendering import page
 from memtrial.web.site import TheSite
-from memtrial_memory import Belief, Decision
-from memtrial_memory.beliefs import past
+from memtrial_memory import Belief, Decision, Impact
 
 router = APIRouter(prefix="/memory")
 
@@ -36,28 +36,24 @@ def memory_page(
     memory = site.reader
     moments = memory.moments()
     moments[:0] = [first - timedelta(microseconds=1) for first in moments[:1]]  # before anything was believed
-    compared = since or (
-        moments[max(bisect_right(moments, at) - 2 if at else len(moments) - 2, 0)] if moments else None
-    )
-
-    then = memory.beliefs(known_at=at or None, valid_at=at or None)
-    other = memory.beliefs(known_at=compared, valid_at=compared)
+    reached = bisect_right(moments, at) if at else len(moments)
+    compared = since or (moments[max(reached - 2, 0)] if moments else None)
     backwards = bool(at and compared and compared > at)
-    listed = memory.beliefs(known_at=at or None, valid_at=datetime.combine(true_on, time(12), UTC)) if true_on else then
-    words = q.casefold().split()
-    found = [belief for belief in listed if all(word in f"{belief.key} {belief.text}".casefold() for word in words)]
+    ends = sorted(moment for moment in (at, compared) if moment)
+    valid_at = datetime.combine(true_on, time(12), UTC) if true_on else at or None
+    beliefs = memory.beliefs(known_at=at or None, valid_at=valid_at, containing=q, limit=_A_PAGE, offset=offset)
     return page(
         "memory_page.html",
-        stops=_stops(moments, [moment for moment in (at, compared) if moment]),
+        stops=_stops(moments, ends),
         at=at,
         since=since,
         compared=compared,
         backwards=backwards,
-        diff=past.diff(then, other) if backwards else past.diff(other, then),
+        diff=memory.diff(*ends) if ends else None,
         true_on=true_on,
         q=q,
-        total=len(found),
-        beliefs=found[offset : offset + _A_PAGE],
+        total=beliefs.total,
+        beliefs=beliefs,
         offset=offset,
         step=_A_PAGE,
         disputes=memory.disputes(),
@@ -70,15 +66,25 @@ def memory_page(
 def record_page(site: TheSite, id: str) -> HTMLResponse:
     memory = site.reader
     why = memory.why(id)
-    subject, lineage, impact = why.subject, list[Belief](), None
+    subject, lineage, falling = why.subject, list[Belief](), ""
     if isinstance(subject, Belief):
-        kind, impact = subject.kind.value, memory.blast_radius(subject.id)
+        kind, falling = subject.kind.value, _counted(memory.blast_radius(subject.id))
         history = memory.history(subject.key) if subject.key else []
         lineage = [each for each in history if abs(each.generation - subject.generation) <= _GENERATIONS_SHOWN]
     else:
         kind = "decision" if isinstance(subject, Decision) else "action"
     graph = memory.graph(subject.id)
-    return page("record.html", why=why, kind=kind, lineage=lineage, impact=impact, graph=graph, grid=lay_out(graph))
+    return page("record.html", why=why, kind=kind, lineage=lineage, falling=falling, graph=graph, grid=lay_out(graph))
+
+
+def _counted(impact: Impact) -> str:
+    counts = (
+        (impact.beliefs, "derived belief"),
+        (impact.decisions, "decision"),
+        (impact.actions, "pending action"),
+        (impact.replies, "chat reply", "chat replies"),
+    )
+    return listed([plural(len(records), *nouns) for records, *nouns in counts if records])
 
 
 def _stops(moments: Sequence[datetime], chosen: Sequence[datetime]) -> list[datetime]:

@@ -1,6 +1,7 @@
 // A form goes to the JSON API. Its button, its chosen option or the form itself names the route in data-post.
 
 const NAME = "memtrial-name";
+const CONFLICT = 409;
 
 function sign() {
   for (const field of document.querySelectorAll("[name=actor]")) field.value ||= localStorage.getItem(NAME) ?? "";
@@ -15,7 +16,7 @@ async function post(route, body) {
     throw new Error("The server gave no answer. Reload the page to see whether the change was made.");
   }
   const answer = await response.json().catch(() => ({}));
-  if (!response.ok) throw new Error(answer.error ?? `The server answered HTTP ${response.status}.`);
+  if (!response.ok) throw new Error(answer.error ?? `The server answered HTTP ${response.status}.`, { cause: response.status });
   return answer;
 }
 
@@ -38,7 +39,8 @@ document.addEventListener("submit", async (event) => {
     if (answer.pending) notify(`${answer.pending} The evidence is kept, and waits for a judge.`, "inconclusive");
     else if (done) notify(done, "helped");
   } catch (error) {
-    return notify(error.message, "harmed"); // what was typed stays
+    notify(error.message, "harmed");
+    if (error.cause !== CONFLICT) return; // after a conflict the page is out of date
   } finally {
     form.ariaBusy = null;
     sign();
@@ -46,5 +48,10 @@ document.addEventListener("submit", async (event) => {
   await show();
 });
 
+// Enter would press a form's first button, and that must not be how an edit ships.
+document.addEventListener("keydown", (event) => {
+  const offersChoice = event.target.matches("input") && event.target.form?.querySelector("button:is([data-post], [data-with])");
+  if (event.key === "Enter" && offersChoice) event.preventDefault();
+});
 document.addEventListener("shown", sign);
 sign();

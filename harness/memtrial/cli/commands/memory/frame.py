@@ -2,9 +2,8 @@
 
 import dataclasses
 import json
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from functools import wraps
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -15,9 +14,6 @@ from memtrial.cli.output import print_table, say
 
 if TYPE_CHECKING:
     from memtrial_memory import Action, Belief, Decision, Impact
-
-_AGO = re.compile(r"(\d{1,6})\s*([smhdw])(?:\s+ago)?")
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
 class Result(NamedTuple):
@@ -74,18 +70,13 @@ class _Moment(click.ParamType):  # type: ignore[type-arg, unused-ignore]
     name = "time"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> datetime:
-        text = str(value).strip()
+        from memtrial_memory import InputError
+        from memtrial_memory.clock import parse_moment
+
         try:
-            if text == "now":
-                return datetime.now(UTC)
-            if ago := _AGO.fullmatch(text):
-                return datetime.now(UTC) - timedelta(**{_UNITS[ago[2]]: int(ago[1])})
-            moment = datetime.fromisoformat(text.removesuffix(" UTC"))
-        except (ValueError, OverflowError):
-            self.fail(
-                f'"{text}" is not a time. Write 2026-03-01, 2026-03-01T09:30+01:00, now, or 3d for three days ago.'
-            )
-        return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+            return parse_moment(str(value))
+        except InputError as error:
+            self.fail(str(error))
 
 
 MOMENT = _Moment()

@@ -1,0 +1,256 @@
+"""The review app, used in a real browser."""
+
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from playwright.sync_api import expect
+
+from support.report_trials import LONG_WORD, MARKUP
+from web.served import LATENCY, TOKEN, incident, marked_up, propose, serving, waiting_actions
+
+expect.set_options(timeout=20_000)
+PAGES = ("", "impact", "memory", "chat", "actions", "status", "api", "login")
+
+
+@pytest.fixture
+def page(browser):
+    """An error in a script, a breach of the page's policy or a request to anywhere else fails the test."""
+    problems = []
+    with browser.new_context(viewport={"width": 1200, "height": 800}) as context:
+        page = context.new_page()
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on("console", lambda said: "status of 4" in said.text or problems.append(said.text))
+        page.on("request", lambda sent: sent.url.startswith("http://127.0.0.1:") or problems.append(sent.url))
+        yield page
+    assert not problems
+
+
+@pytest.fixture
+def proposed(url, tmp_path):
+    with ThreadPoolExecutor(1) as pool:  # Playwright's event loop is running on this thread
+        return pool.submit(propose, url, tmp_path).result()
+
+
+def fill(part, **fields):
+    for name, text in fields.items():
+        part.locator(f"[name={name}]").fill(text)
+
+
+def press(part, label):
+    part.get_by_role("button", name=label, exact=True).click()
+
+
+def test_a_proposal_is_reviewed_and_approved(proposed, local, page):
+    failed, proposal, decision = proposed
+    page.goto(local.address)
+    expect(page.locator(".trend a")).to_have_class(["harmed", "helped"])
+    page.get_by_role("link", name="Report").last.click()
+    expect(page.locator("h1")).to_contain_text("Do not ship")
+    page.get_by_role("link", name="Review this edit").click()
+    expect(page.locator("#trace-control h3")).to_contain_text("right")
+    expect(page.locator("#trace-treatment")).to_contain_text("decision: expected link, got new")
+    expect(page.get_by_role("button", name="Approve")).to_have_count(0)
+
+    page.get_by_role("link", name="Impact").click()
+    page.get_by_role("link", name="Review", exact=True).click()
+    expect(page.locator("#proposal del")).to_contain_text("This is BAD.")
+    expect(page.locator("a.outcome")).to_have_text([re.compile(r"C1.*Harmed.*No change", re.S), re.compile("C0")])
+    expect(page.locator("#invalidates")).to_contain_text("Send ticket 7 to billing.")
+    fill(page, reason="Keeps the help.", actor="Ana")
+    page.locator("a.outcome").last.click()
+    expect(page.locator("#trace-control h3")).to_contain_text("wrong")
+    page.locator("#treatment-2").click()
+    expect(page.locator("#treatment-2")).to_have_attribute("aria-current", "true")
+
+    page.locator("[name=actor]").press("Enter")
+    page.locator("#treatment-3").click()
+    expect(page.locator("#treatment-3")).to_have_attribute("aria-current", "true")
+    assert local.memory.versions.refs()["live"] == failed.control
+    press(page, "Approve")
+    expect(page.locator("#decide")).to_contain_text(re.compile("approved.*Keeps the help.*Ana.*Production reads", re.S))
+    assert (local.memory.versions.refs()["live"], local.memory.get(decision.id).status) == (
+        proposal.treatment,
+        "invalid",
+    )
+
+
+def test_a_rejection_made_meanwhile_stops_an_approval_until_it_is_overridden(proposed, local, page):
+    failed, proposal, _ = proposed
+    page.goto(f"{local.address}impact/{proposal.id}")
+    other = page.context.new_page()
+    other.goto(page.url)
+    fill(other, reason="Not this week.", actor="Bo")
+    press(other, "Reject")
+    expect(other.locator("#decide")).to_contain_text("it was rejected")
+
+    fill(page, reason="Looks fine.", actor="Ana")
+    press(page, "Approve")
+    expect(page.locator("#notice")).to_contain_text("it was rejected")
+    expect(page.locator("#decide")).to_contain_text("Not this week.")
+    assert local.memory.versions.refs()["live"] == failed.control
+    fill(page, reason="Bo has agreed.")
+    page.get_by_text("Ship it anyway", exact=True).click()
+    press(page, "Override and ship")
+    expect(page.locator("#decide")).to_contain_text(re.compile("overridden.*Ana.*Although it was rejected", re.S))
+
+
+def test_another_sites_page_cannot_approve(proposed, local, browser, tmp_path):
+    failed, proposal, _ = proposed
+    route = f"{local.address}api/v1/trials/{proposal.id}/promote"
+    with serving(f"sqlite:///{tmp_path / 'other.db'}", tmp_path) as other_site, browser.new_context() as context:
+        page = context.new_page()
+        page.goto(f"{other_site.address}healthz")
+        page.set_content(f'<form method="post" action="{route}" enctype="text/plain"><button>Go</button></form>')
+        with page.expect_response(route) as answer:
+            press(page, "Go")
+        assert answer.value.status == 403
+    assert local.memory.versions.refs()["live"] == failed.control
+
+
+def test_the_incident(app, page):
+    belief, decision, action = incident(app.memory)
+    page.goto(f"{app.address}memory")
+    page.locator("#beliefs").get_by_text(LATENCY).click()
+    states = page.locator(".node .state")
+    expect(states).to_have_text(["active · generation 1", "valid", "pending"])
+    expect(page.locator("#stances")).to_contain_text("1 decision and 1 pending action")
+
+    fill(page, text="Lock contention began before 742.", actor="Ana")
+    press(page, "It contradicts this")
+    expect(states).to_have_text(["revised · generation 1", "invalid", "blocked"])
+    expect(page.locator(".node.turned")).to_have_count(3)
+    expect(page.locator(".graph path.fallen")).to_have_count(2)
+
+    fill(page, text="742 doubled the lock time.")
+    press(page, "It supports this")
+    expect(states).to_have_text(["revised · generation 1", "invalid", "blocked", "active · generation 2"])
+    expect(page.locator("#lineage .badge")).to_have_text(["revised", "active"])
+    expect(page.locator("#evidence")).to_contain_text("Lock contention began before 742.")
+    assert [app.memory.get(each.id).status for each in (belief, decision, action)] == ["revised", "invalid", "blocked"]
+
+
+def test_the_slider_rewinds_and_compares(local, page):
+    local.memory.believe("city", "Ana lives in Porto.")
+    pet = local.memory.believe("pet", "Ana has a cat.")
+    local.memory.decide("A decision is no stop on the slider.")
+    local.memory.believe("city", "Ana lives in Lisbon.")
+    local.memory.retract(pet.id)
+    page.goto(f"{local.address}memory")
+    beliefs, changes = page.locator("#beliefs a"), page.locator("#diff .kind")
+    expect(beliefs).to_have_text(["Ana lives in Lisbon."])
+    expect(changes).to_have_text(["Retired"])
+
+    slider = page.get_by_label("As it stood")
+    slider.press("ArrowLeft")
+    expect(changes).to_have_text(["Revised"])
+    page.keyboard.press("ArrowLeft")
+    expect(beliefs).to_have_text(["Ana lives in Porto.", "Ana has a cat."])
+    page.reload()
+    expect(slider).to_have_value("2")
+    expect(beliefs).to_have_count(2)
+    fill(page, q="CAT")
+    expect(beliefs).to_have_text(["Ana has a cat."])
+    fill(page, q="")
+
+    box = slider.bounding_box()
+    page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+    page.mouse.down()
+    page.mouse.move(box["x"], box["y"])
+    expect(page.locator("#beliefs")).to_contain_text("Nothing was believed then.")
+    page.mouse.move(box["x"] + box["width"], box["y"])  # the same drag, after the page has changed under it
+    page.mouse.up()
+    expect(beliefs).to_have_text(["Ana lives in Lisbon."])
+    page.get_by_label("Compared with").fill("2")
+    expect(changes).to_have_text(["Revised", "Retired"])
+    expect(page.locator("#diff del")).to_have_text("Ana lives in Porto.")
+
+
+def test_a_reply_shows_its_beliefs_and_the_message_that_taught_each(local, page):
+    page.goto(f"{local.address}chat")
+    for count, message in enumerate(
+        ["The deploy window is Friday.", "My name is Ana.", "When is the deploy window?"], 1
+    ):
+        page.get_by_label("Message").fill(message)
+        page.keyboard.press("Enter")
+        expect(page.locator(".reply")).to_have_count(count)
+    expect(page.locator(".reply").last).to_contain_text(re.compile("Friday.*plain rules. No model is configured", re.S))
+    local.site.chat.say("The deploy window is Monday.")
+    page.locator(".reply").last.click()
+    behind = page.locator("#audit > .reason")
+    expect(behind).to_have_count(1)
+    expect(behind.locator("blockquote")).to_contain_text(re.compile("Taught by.*The deploy window is Friday", re.S))
+    expect(behind).to_contain_text("now superseded")
+
+
+def test_disputes_evidence_and_actions_are_settled(local, page):
+    marked_up(local.memory)
+    held, reused, _ = waiting_actions(local.memory)
+    page.goto(f"{local.address}memory")
+    page.get_by_label("The office is in Porto.").check()
+    fill(page.locator(".dispute"), reason="I asked.", actor="Ana")
+    press(page, "Resolve")
+    expect(page.locator(".dispute")).to_have_count(0)
+    assert [each.status for each in local.memory.history("office.city")] == ["active", "revised"]
+
+    fill(page.locator("#observe"), text="We may move.")
+    press(page, "Submit")
+    expect(page.locator("#notice")).to_contain_text("No judge is configured. The evidence is kept")
+    fill(page.locator("#believe"), key=" ", text="The sky is blue.")
+    press(page, "Believe")
+    expect(page.locator("#notice")).to_contain_text("The key is empty.")
+    fill(page.locator("#believe"), key="sky")
+    press(page, "Believe")
+    expect(page.locator("#diff")).to_contain_text("The sky is blue.")
+
+    page.get_by_role("link", name="Actions").click()
+    expect(page.locator("#reconciliation .key")).to_contain_text(reused)
+    fill(page.locator("#reconciliation"), note="Typed early.")
+    press(page, "Approve")
+    expect(page.locator("#approval")).to_have_count(0)
+    press(page, "It was done")
+    expect(page.locator("#actions")).to_contain_text("No action waits for a person.")
+    assert [local.memory.get(id).status for id in (held, reused)] == ["pending", "done"]
+    assert local.get(f"actions/{reused}")["execution"]["steps"][-1]["note"] == "Typed early."
+
+
+def test_signing_in_returns_to_the_page_that_was_asked_for(url, tmp_path, page):
+    with serving(url, tmp_path, token=TOKEN) as app:
+        page.goto(f"{app.address}memory?q=cat")
+        fill(page, token="a wrong token")
+        press(page, "Sign in")
+        expect(page.locator("#notice")).to_contain_text("not this server's token")
+        fill(page, token=TOKEN)
+        page.keyboard.press("Enter")
+        expect(page).to_have_url(f"{app.address}memory?q=cat")
+        page.get_by_role("link", name="Status").click()
+        press(page, "Sign out")
+        expect(page.locator("h1")).to_have_text("Sign in")
+
+
+def test_every_page_fits_a_phone_when_empty(local, page):
+    page.set_viewport_size({"width": 360, "height": 700})
+    for path in PAGES:
+        assert page.goto(local.address + path).ok
+        assert page.evaluate("document.documentElement.scrollWidth") == 360, path
+
+
+def test_markup_stays_text_and_long_words_fit_on_every_page(proposed, local, page):
+    failed, proposal, _ = proposed
+    belief, decision, action = marked_up(local.memory)
+    long = local.memory.believe(LONG_WORD, LONG_WORD, source=LONG_WORD, evidence=LONG_WORD)
+    local.post(f"trials/{failed.id}/reject", reason=MARKUP, actor=MARKUP)
+    local.site.chat.say(f"Remember that {MARKUP}")
+    turn = local.site.chat.say(f"What about bold {LONG_WORD}?")
+    marked = [
+        *("", "impact", "memory", "actions", f"chat?turn={turn.id}", "memory/<b>bold<b>", 'memory?q="><b>bold</b>'),
+        *(f"{path}/{trial.id}" for path in ("impact", "trials") for trial in (failed, proposal)),
+        *(f"memory/{each.id}" for each in (belief, decision, action)),
+        *(f"actions/{id}" for id in waiting_actions(local.memory)),
+    ]
+    page.set_viewport_size({"width": 360, "height": 700})
+    for path in (*marked, f"memory/{long.id}"):
+        page.goto(local.address + path)
+        assert page.evaluate("document.documentElement.scrollWidth") == 360, path
+        assert page.locator("img, b:text-is('bold')").count() == 0, path
+        assert path not in marked or "<b>bold<" in page.locator("main").text_content(), path
