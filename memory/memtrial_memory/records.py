@@ -132,7 +132,7 @@ class Impact:
     actions: tuple[Action, ...] = ()
     """Pending, so they are blocked."""
     started: tuple[Action, ...] = ()
-    """Actions of those decisions that are under way, halted or done. They are too late to block."""
+    """Actions of those decisions that are under way, halted after a receipt, or done. They are too late to block."""
     edges: tuple[tuple[str, str], ...] = ()
     """The ids of each parent and child, to draw the graph."""
     replies: tuple[Decision, ...] = ()

@@ -89,11 +89,20 @@ def test_a_refund_that_failed_can_be_planned_again(local):
 def test_a_held_action_whose_decision_falls_is_blocked(rig):
     id = rig.plan(cents=60_000)
     rig.sweep_here()
+    preview = rig.memory.blast_radius(rig.belief.id)
+    assert ([action.id for action in preview.actions], preview.started) == ([id], ())
     rig.memory.contradict(rig.belief.id)
-    with pytest.raises(ConflictError, match="has fallen"):
-        rig.actions.approve(id)
-    rig.sweep_here()
     assert (rig.status(id), rig.actions.waiting()) == ("blocked", [])
+    with pytest.raises(ConflictError, match="it is blocked"):
+        rig.actions.approve(id)
+
+    erased = rig.plan("2", cents=60_000)
+    rig.sweep_here()
+    rig.memory.erase(rig.actions.get(erased).decision.id)
+    with pytest.raises(ConflictError, match="has fallen"):
+        rig.actions.approve(erased)
+    rig.sweep_here()
+    assert (rig.status(erased), rig.actions.waiting()) == ("blocked", [])
 
 
 def test_a_decision_on_a_quarantined_belief_waits_for_approval(local):

@@ -54,11 +54,14 @@ def downstream(tx: Transaction, roots: Sequence[str], overdue: Overdue = NOTHING
                     seen.add(child)
                     (frontier if as_belief else found.decisions).append(child)
         found.beliefs += frontier
-    actions = "SELECT seq, id, decision_id, status FROM actions WHERE decision_id IN (...)"
-    for _, action, decision, status in sorted(tx.rows_in(actions, among=found.decisions)):
+    # One that waits for a person and has no receipt has sent nothing, so it can still be blocked.
+    actions = """SELECT seq, id, decision_id, status, status = 'needs_person' AND
+            (SELECT id FROM receipts r WHERE r.namespace_id = a.namespace_id AND r.action_id = a.id) IS NULL
+        FROM actions a WHERE decision_id IN (...)"""
+    for _, action, decision, status, unsent in sorted(tx.rows_in(actions, among=found.decisions)):
         if status == ActionStatus.PENDING or status in _STARTED:
             found.edges.append((decision, action))
-            (found.started if status in _STARTED else found.pending).append(action)
+            (found.pending if status == ActionStatus.PENDING or unsent else found.started).append(action)
     return found
 
 

@@ -101,7 +101,7 @@ def postpone(journal: Journal, why: str, at_least: float | None) -> Step:
 
 
 def loose_ends(reader: Reader) -> list[str]:
-    """What the cascade leaves behind: it blocks only pending actions, and knows nothing of leases."""
+    """What is left behind: erasure blocks only pending actions, and the cascade knows nothing of leases."""
     held = f"""SELECT id FROM actions r WHERE namespace_id = ? AND {WAITING} AND NOT {HAS_RECEIPT} AND 'invalid' =
                (SELECT status FROM decisions d WHERE d.namespace_id = r.namespace_id AND d.id = r.decision_id)"""
     leased = """SELECT action_id FROM leases l WHERE namespace_id = ? AND 'blocked' =
