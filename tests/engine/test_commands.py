@@ -8,6 +8,8 @@ import pytest
 
 from memtrial.cli import _exit_code
 from memtrial.cli.commands.memory import command as group
+from memtrial.location import open_memory
+from memtrial_memory import InputError
 from support.model_server import ModelServer
 
 
@@ -113,10 +115,14 @@ def test_an_altered_store_exits_3(run):
 
 def test_a_newcomers_mistakes_are_answered_with_the_next_step(run):
     belief = run("believe", "refund.limit", "Refund up to 300 dollars.")[:12]
-    assert f"It is a key, whose latest belief has the id {belief}." in run("contradict", "refund.limit", code=2)
+    assert f"It is a key, and its active belief has the id {belief}." in run("contradict", "refund.limit", code=2)
     for words in (["diff", "live", "now"], ["recall", "refund", "--at", "live"], ["release", "now"]):
         assert "`memtrial promote`" in run(*words, code=2)
     assert 'under the key "refund"' in run("beliefs", "--key", "refund")
+    assert run("erase", "--key", "refund") == "Nothing matched.\n"
+    assert "not a whole hash" in run("verify", "--anchor", run("changes").split()[-1], code=2)
+    with open_memory() as memory, pytest.raises(InputError, match=r"Pass its \.id"):
+        memory.contradict(memory.get(belief))
     run("show", "now")
     assert "No version is stored" in run("log")  # looking stores nothing
 

@@ -1,6 +1,7 @@
 """Checking the chain, and then the tables against it."""
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby, islice
@@ -10,7 +11,7 @@ from memtrial_memory.audit.tables import namespaced_tables
 from memtrial_memory.changes import CHANGE_COLUMNS, EVENT_COLUMNS, chain_hash, read_head, seal
 from memtrial_memory.db import Row, Transaction
 from memtrial_memory.entries import version_id
-from memtrial_memory.errors import AlteredError
+from memtrial_memory.errors import AlteredError, InputError, excerpt
 from memtrial_memory.namespace import Namespace
 from memtrial_memory.texts import text_digest
 from memtrial_memory.versions import Versions
@@ -27,6 +28,8 @@ class Verification:
 
 
 def verify(tx: Transaction, namespace: Namespace, anchor: str | None = None) -> Verification:
+    if anchor and not re.fullmatch("[0-9a-f]{64}", anchor):  # or a slip in copying it would read as tampering
+        raise InputError(f'The anchor "{excerpt(anchor)}" is not a whole hash. Give all 64 characters of the head.')
     check = _Check(tx, namespace)
     try:
         # Without a sound chain there is nothing to check the tables against.

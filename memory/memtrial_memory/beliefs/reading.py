@@ -98,6 +98,8 @@ class Reader:
         if len(found) > 1:
             raise InputError(f"More than one id starts with {id}. Give more of it.")
         if not found:
+            if isinstance(id, Belief | Decision | Action):
+                raise InputError(f"This takes an id, not the whole {type(id).__name__}. Pass its .id.")
             what = " or ".join(table.removesuffix("s") for table in tables)
             raise NotFoundError(f'No {what} in this namespace has the id "{excerpt(str(id))}".{self._as_key(id)}')
         return found[0]
@@ -105,7 +107,8 @@ class Reader:
     def _as_key(self, word: object) -> str:
         """A sentence for someone who gave a key where an id is wanted."""
         generations = self.of_key(storable(word)) if isinstance(word, str) else []
-        return f" It is a key, whose latest belief has the id {generations[-1].id[:12]}." if generations else ""
+        latest = [belief for belief in generations if belief.status == BeliefStatus.ACTIVE] or generations
+        return f" It is a key, and its {latest[-1].status} belief has the id {latest[-1].id[:12]}." if latest else ""
 
     def of_key(self, key: str, clause: str = "") -> list[Belief]:
         """A key's beliefs, in the order in which they were written."""

@@ -66,7 +66,7 @@ def why(memory: "Memory", id: str) -> Result:
 @click.option("--before", type=click.IntRange(1), metavar="NUMBER", help="Only changes before this one.")
 def changes(memory: "Memory", limit: int, before: int | None) -> Result:
     """List the chain of changes, newest first."""
-    log = memory.log(limit, before=before)
+    log = memory.changes(limit, before=before)
     rows = []
     for change in log:
         counts = Counter(
@@ -112,6 +112,8 @@ def erase(
         planned = memory.erase(*ids, dry_run=True, **filters)
         if dry_run:
             return Result(planned, lambda: say(f"This would erase {_counts(planned)}."))
+        if not planned:
+            return Result(planned, lambda: say("Nothing matched."))
         _confirm(yes, f"This erases {_counts(planned)}.")
     done = memory.erase(*ids, **filters)
     if done.remains_in:
