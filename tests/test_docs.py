@@ -7,6 +7,7 @@ A shell block must exit 0, or as `exit=N` says.
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -16,6 +17,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from memtrial.cli import cli
+from support import unavailable
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "datasets/README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -50,6 +52,9 @@ def steps_of(page):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if any(steps_of(page))], ids=lambda page: page.name)
 def test_the_examples_run(page, tmp_path):
+    shell = " ".join(text for kind, _, _, text in steps_of(page) if kind == "sh")
+    for program in set(re.findall(r"\b(curl|git|jq) ", shell)):
+        shutil.which(program) or unavailable(f"The page's examples need {program}. Install it.")
     folder = tmp_path / "reader"
     folder.mkdir()
     script = tmp_path / "page.py"
@@ -80,7 +85,7 @@ def test_the_readme_lists_every_page():
 def test_every_option_of_the_main_commands_is_documented():
     docs = "".join(page.read_text(encoding="utf-8") for page in PAGES)
     context = click.Context(cli)
-    for name in ("run", "report", "blame", "propose", "promote", "reject", "rollback", "demo"):
+    for name in ("run", "report", "blame", "propose", "promote", "reject", "rollback", "demo", "serve", "chat", "mcp"):
         options = [param for param in cli.get_command(context, name).params if isinstance(param, click.Option)]
         assert [
             (name, option.opts) for option in options if (option.secondary_opts or option.opts)[0] not in docs

@@ -10,7 +10,7 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 
 from memtrial_agents.paths import follow
 from memtrial_agents.protocol import Crash, Refused, Unavailable
-from memtrial_agents.secrets import SECRET_NAME, is_reference, redactor, resolve, resolve_all
+from memtrial_agents.secrets import SECRET_NAME, is_reference, redactor, resolve_secret, resolve_secrets
 from memtrial_agents.web import Endpoint, Response
 from memtrial_memory import Action, InputError
 from memtrial_memory.effects import Declined, KeyReused, Prepared, TryAgain
@@ -82,7 +82,7 @@ class HttpHandler:
 
     def _resolved(self) -> tuple[str, dict[str, str]]:
         """Read again after a refusal, since a key may have been rotated."""
-        secrets = self._secrets = self._secrets or (resolve(self._url), resolve_all(self._references))
+        secrets = self._secrets = self._secrets or (resolve_secret(self._url), resolve_secrets(self._references))
         return secrets
 
 

@@ -24,7 +24,7 @@ def is_reference(value: str) -> bool:
     return bool(_REFERENCE.fullmatch(value))
 
 
-def resolve(value: str) -> str:
+def resolve_secret(value: str) -> str:
     """The secret that a reference names, also after a scheme ("Bearer env:NAME"). Other text is returned as it is."""
     scheme, space, reference = value.rpartition(" ")
     if not is_reference(reference):
@@ -35,8 +35,8 @@ def resolve(value: str) -> str:
     return scheme + space + secret
 
 
-def resolve_all(values: Mapping[str, str]) -> dict[str, str]:
-    return {name: resolve(value) for name, value in values.items()}
+def resolve_secrets(values: Mapping[str, str]) -> dict[str, str]:
+    return {name: resolve_secret(value) for name, value in values.items()}
 
 
 def redactor() -> Callable[[str], str]:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from memtrial_agents.protocol import Refused
-from memtrial_agents.secrets import is_reference, resolve
+from memtrial_agents.secrets import is_reference, resolve_secret
 from memtrial_memory.errors import not_one_of
 
 _PLACEHOLDER = re.compile(r"\{\{\s*([^{}]+?)\s*\}\}")
@@ -25,7 +25,7 @@ def with_secrets(template: Any) -> Any:
         return {key: with_secrets(child) for key, child in template.items()}
     if isinstance(template, list):
         return [with_secrets(child) for child in template]
-    return resolve(template) if isinstance(template, str) and is_reference(template) else template
+    return resolve_secret(template) if isinstance(template, str) and is_reference(template) else template
 
 
 def fill(template: Any, request: Mapping[str, Any]) -> Any:

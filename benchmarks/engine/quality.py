@@ -4,28 +4,12 @@ import argparse
 import random
 import statistics
 import uuid
-from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import Any
 
-from memtrial_memory import Claim, Embedder, Memory, embedder_named
+from memtrial.trials.embedding import remembering
+from memtrial_memory import Claim, Embedder, Memory
 
 from .stores import public_rows, store, store_argument
-
-
-class _Remembering:
-    """Embeds each text once, since every draw asks the same 3,080 questions."""
-
-    def __init__(self, embedder: Embedder) -> None:
-        self.name = embedder.name
-        self._embedder = embedder
-        self._vectors: dict[str, Any] = {}
-
-    def embed(self, texts: Sequence[str]) -> list[Any]:
-        if new := [text for text in texts if text not in self._vectors]:
-            vectors: Any = self._embedder.embed(new)
-            self._vectors.update(zip(new, vectors, strict=True))
-        return [self._vectors[text] for text in texts]
 
 
 def banking77(url: str, embedder: Embedder, seed: int, every: int = 1) -> float:
@@ -67,7 +51,7 @@ def main() -> None:
     parser.add_argument("--embedder", default="hashed")
     store_argument(parser, "sqlite")
     arguments = parser.parse_args()
-    embedder = _Remembering(embedder_named(arguments.embedder))
+    embedder = remembering(arguments.embedder)
     for kind in arguments.db:
         with store(kind) as url:
             first, five, asked = hadoop(url, embedder)

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from memtrial.api import blame, estimate, load, promote, propose, reject, rollback, run
     from memtrial.proposals.job import NoProposalError
-    from memtrial.tracing import publish
+    from memtrial.sources import read_memory
+    from memtrial.tracing import PublishError, publish
     from memtrial.trials.trial import Trial
-    from memtrial_agents import Reply, Request, ToolCall, Unavailable
+    from memtrial_agents import Refused, Reply, Request, ToolCall, Unavailable
     from memtrial_memory import ConflictError, InputError, MemtrialError
 
 __all__ = [
@@ -16,6 +17,8 @@ __all__ = [
     "InputError",
     "MemtrialError",
     "NoProposalError",
+    "PublishError",
+    "Refused",
     "Reply",
     "Request",
     "ToolCall",
@@ -27,11 +30,19 @@ __all__ = [
     "promote",
     "propose",
     "publish",
+    "read_memory",
     "reject",
     "rollback",
     "run",
 ]
-_HOMES = ("memtrial_memory", "memtrial_agents", "memtrial.api", "memtrial.proposals.job", "memtrial.tracing")
+_HOMES = (
+    "memtrial_memory",
+    "memtrial_agents",
+    "memtrial.api",
+    "memtrial.sources",
+    "memtrial.proposals.job",
+    "memtrial.tracing",
+)
 
 
 def __getattr__(name: str) -> Any:

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from memtrial_agents.secrets import is_reference, resolve
+from memtrial_agents.secrets import is_reference, resolve_secret
 from memtrial_agents.titan import embedder_named
 from memtrial_memory import InputError, Memory, NotFoundError, StoreError
 
@@ -39,7 +39,7 @@ def named_store(db: str | None) -> str | None:
     named = db or os.environ.get("MEMTRIAL_DB") or None
     if not isinstance(named, str) or not is_reference(named):
         return named
-    url = resolve(named)
+    url = resolve_secret(named)
     if "://" not in url:  # as a path, it would put a secret in a file's name and in messages
         raise InputError(f"{named} must hold a whole URL, such as postgresql://user:password@host/database.")
     return url

@@ -367,7 +367,7 @@ class Memory:
         """What was built on a belief, standing or fallen, or what leads to and from a decision. It is cut to size."""
         return self.engine.read(lambda reader: graph(reader, id))
 
-    def log(self, limit: int = 50, *, before: int | None = None) -> list[explain.LoggedChange]:
+    def changes(self, limit: int = 50, *, before: int | None = None) -> list[explain.LoggedChange]:
         """The latest changes, or those before a change's number, newest first."""
         return self.engine.read(lambda r: explain.log(r, listing.checked_limit(limit), listing.checked_limit(before)))
 
@@ -419,14 +419,13 @@ class Memory:
         actor: str | None = None,
         reason: str = "",
         ref: str = LIVE,
-        also: Callable[[Change], object] | None = None,
     ) -> release.Release:
-        """Move a ref to a version and apply the difference to the beliefs, in one transaction that `also` can join.
+        """Move a ref to a version and apply the difference to the beliefs, in one transaction.
 
         Raises ConflictError, changing nothing, if the ref is set and is not at `expected`, or if a key that the
         difference touches has come to hold a third value.
         """
-        return release.release(self.engine, version, expected, actor, reason, ref, also)
+        return release.release(self.engine, version, expected, actor, reason, ref)
 
     def reembed(self, embedder: Embedder | str) -> int:
         """Move the namespace to an embedder and rebuild its search index. Returns how many texts were embedded."""

@@ -4,7 +4,7 @@ from moto.server import ThreadedMotoServer
 from pydantic import ValidationError
 
 from memtrial_agents.config import CommandConfig, HttpConfig, OpenAIConfig, PythonConfig
-from memtrial_agents.secrets import resolve
+from memtrial_agents.secrets import resolve_secret
 from memtrial_memory import InputError
 from support.agents import attempt, spec, write
 from support.bedrock_server import CREDENTIALS
@@ -32,7 +32,7 @@ def test_ssm_is_decrypted_sent_and_blanked(monkeypatch):
         assert server.requests[0].headers["Authorization"] == "Bearer from-ssm-9876"
         assert done.text.endswith("Bad key: Bearer [secret]")
         with pytest.raises(InputError, match=r"ssm:/desk/other.*ParameterNotFound"):
-            resolve("ssm:/desk/other")
+            resolve_secret("ssm:/desk/other")
     finally:
         moto.stop()
 

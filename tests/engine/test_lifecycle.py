@@ -179,7 +179,7 @@ def test_bad_input_is_explained_and_changes_nothing(memory):
     }.items():
         with pytest.raises(InputError, match=message):
             call()
-    assert memory.log() == []
+    assert memory.changes() == []
 
 
 def test_the_schema_itself_allows_one_head(memory):

@@ -133,7 +133,7 @@ class AgainstModel(RuleBasedStateMachine):
         standing = (*self.memory.decisions(status="valid"), *self.memory.actions(status="pending"))
         assert {record.id for record in standing} == {node.id for node in self.model.others if node.standing}
         tick = len(self.past) * 3 % NOW
-        self.past.append((self.memory.log(1)[0].at, tick, self.model.answers(tick)))
+        self.past.append((self.memory.changes(1)[0].at, tick, self.model.answers(tick)))
 
     def teardown(self):
         with self.memory as memory:

@@ -1,6 +1,7 @@
 import pytest
 
 from memtrial_memory import Claim, ConflictError, Entry, InputError, Version
+from memtrial_memory.beliefs.release import release
 from memtrial_memory.markdown import parse_markdown
 
 
@@ -40,7 +41,7 @@ def test_a_conflict_changes_nothing(memory):
     with pytest.raises(ConflictError, match="live is now at"):
         memory.release(version(a="3", b="1"), expected=new.id)
     with pytest.raises(ZeroDivisionError):
-        memory.release(version(a="3", b="1"), also=lambda change: 1 / 0)
+        release(memory.engine, version(a="3", b="1"), None, None, "", also=lambda change: 1 / 0)
     assert memory.verify().head == head and memory.versions.resolve("live") == old.id
 
 

@@ -33,7 +33,7 @@ def test_observe_uses_the_named_model(connect, db_url, memory, incident, tmp_pat
             model.respond = lambda request: json.dumps(answer)
             seen = call("observe", text="Lock contention began before 742.")
     assert seen["judged"] and [belief["id"] for belief in seen["contradicted"]] == [incident.belief.id]
-    assert memory.get(incident.action.id).status == "blocked" and memory.log(1)[0].actor == "ana (mcp)"
+    assert memory.get(incident.action.id).status == "blocked" and memory.changes(1)[0].actor == "ana (mcp)"
     assert memory.versions.resolve("live") == incident.live
 
 

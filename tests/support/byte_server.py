@@ -1,8 +1,9 @@
 """A loopback server for bodies that are not JSON, such as OTLP's."""
 
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from typing import Any, NamedTuple
+
+from support.model_server import LoopbackServer
 
 
 class Request(NamedTuple):
@@ -12,28 +13,16 @@ class Request(NamedTuple):
     body: bytes
 
 
-class ByteServer:
+class ByteServer(LoopbackServer):
     """`respond(request)` returns a status and a body, or None to say nothing until the server closes."""
 
     def __init__(self, respond=lambda request: (200, b"")):
-        self.respond, self.requests, self._closing = respond, [], threading.Event()
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
-        self._server.owner = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
-
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
-        return self
-
-    def __exit__(self, *exception):
-        self._closing.set()
-        self._server.shutdown()
-        self._server.server_close()
+        super().__init__(respond, _Handler)
 
     def answer(self, request):
         self.requests.append(request)
         if (response := self.respond(request)) is None:
-            self._closing.wait()
+            self._stopping.wait()
         return response
 
 

@@ -27,16 +27,14 @@ class Received(dict):
         self.path, self.headers = path, headers
 
 
-class JsonServer:
-    """Calls `respond(body)` on a thread for each POST. It returns a Response, or just the body of a success."""
-
-    def __init__(self, respond):
+class LoopbackServer:
+    def __init__(self, respond, handler):
         self.respond = respond
         self.requests = []
         self.connections = 0
         self._stopping = threading.Event()
         self._errors = []
-        self._server = _Server(("127.0.0.1", 0), _Handler)
+        self._server = _Server(("127.0.0.1", 0), handler)
         self._server.owner = self
         self.url = f"http://127.0.0.1:{self._server.server_port}"
 
@@ -50,6 +48,13 @@ class JsonServer:
         self._server.server_close()
         if self._errors:  # a mistake in a test must not pass for a fault in transport
             raise self._errors[0]
+
+
+class JsonServer(LoopbackServer):
+    """Calls `respond(body)` on a thread for each POST. It returns a Response, or just the body of a success."""
+
+    def __init__(self, respond):
+        super().__init__(respond, _Handler)
 
     def answer(self, request):
         self.requests.append(request)

@@ -58,7 +58,7 @@ def test_evidence_cascades_and_is_read_back(app):
     assert statuses(back["graph"]) == {**statuses(fell["graph"]), "beliefs": ["revised", "active"]}
     assert [hit["id"] for hit in app.get("recall", query="latency")] == [back["belief"]["id"]]
     assert [each["generation"] for each in app.get("history", key="latency.cause")] == [1, 2]
-    assert app.memory.log(1)[0].actor != "Ana"
+    assert app.memory.changes(1)[0].actor != "Ana"
     assert "live" not in app.memory.versions.refs()
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from memtrial_agents.adapters.wire import reply_from_text, request_json
 from memtrial_agents.config import CommandConfig
 from memtrial_agents.protocol import MAX_REPLY_BYTES, Crash, Refused, Reply, Request, Unavailable, reply_too_large
-from memtrial_agents.secrets import resolve_all
+from memtrial_agents.secrets import resolve_secrets
 from memtrial_memory import InputError
 
 _TEMPORARY_FAILURE = 75  # EX_TEMPFAIL in sysexits.h
@@ -48,7 +48,7 @@ class _Child(asyncio.SubprocessProtocol):
 class CommandAdapter:
     def __init__(self, config: CommandConfig, folder: Path) -> None:
         self._folder = folder.absolute()
-        self._environment = {**os.environ, **resolve_all(config.env)}
+        self._environment = {**os.environ, **resolve_secrets(config.env)}
         self._command = [_find_program(config.command[0], folder, self._environment), *config.command[1:]]
 
     async def call(self, request: Request) -> Reply:

@@ -7,7 +7,7 @@ from memtrial_agents.adapters.wire import reply_from_text, request_json
 from memtrial_agents.config import HttpConfig
 from memtrial_agents.paths import follow
 from memtrial_agents.protocol import Crash, Reply, Request
-from memtrial_agents.secrets import resolve, resolve_all
+from memtrial_agents.secrets import resolve_secret, resolve_secrets
 from memtrial_agents.template import fill, with_secrets
 from memtrial_agents.web import Endpoint
 
@@ -16,7 +16,7 @@ class HttpAdapter:
     def __init__(self, config: HttpConfig) -> None:
         self._config = config
         self._body = with_secrets(config.body)
-        self._endpoint = Endpoint(resolve(config.url), resolve_all(config.headers))
+        self._endpoint = Endpoint(resolve_secret(config.url), resolve_secrets(config.headers))
 
     async def call(self, request: Request) -> Reply:
         body: Any = request_json(request)

@@ -10,7 +10,7 @@ from memtrial_agents.config import OpenAIModelConfig
 from memtrial_agents.models import Question
 from memtrial_agents.models.rejections import is_about_the_content, rejection
 from memtrial_agents.protocol import Refused, Reply, ToolCall, Unavailable
-from memtrial_agents.secrets import resolve, resolve_all
+from memtrial_agents.secrets import resolve_secret, resolve_secrets
 from memtrial_agents.web import Endpoint, is_loopback
 from memtrial_memory import InputError
 
@@ -23,7 +23,7 @@ _OPTIONAL_FIELDS = {
 
 
 def base_url(config: OpenAIModelConfig) -> str:
-    return resolve(config.base_url or os.environ.get("OPENAI_BASE_URL") or OPENAI_URL).rstrip("/")
+    return resolve_secret(config.base_url or os.environ.get("OPENAI_BASE_URL") or OPENAI_URL).rstrip("/")
 
 
 class OpenAIModel:
@@ -34,7 +34,7 @@ class OpenAIModel:
         headers = {"Authorization": f"Bearer {key}"} if key else {}
         parts = urlsplit(base)
         url = parts._replace(path=parts.path.removesuffix("/chat/completions") + "/chat/completions").geturl()
-        self._endpoint = Endpoint(url, headers | resolve_all(config.headers))
+        self._endpoint = Endpoint(url, headers | resolve_secrets(config.headers))
         self._limit_field = "max_completion_tokens" if base == OPENAI_URL else "max_tokens"
         self._droppable = {"seed", "response_format"} if config.structured == "auto" else {"seed"}
         self._dropped: set[str] = set()
@@ -115,11 +115,11 @@ def _tool_call(function: dict[str, Any]) -> ToolCall:
 
 def _api_key(config: OpenAIModelConfig, base: str) -> str | None:
     if config.api_key:
-        return resolve(config.api_key)
+        return resolve_secret(config.api_key)
     # OPENAI_API_KEY goes only where it was meant to go. Any other host needs `api_key`.
     meant_for_it = base in (OPENAI_URL, os.environ.get("OPENAI_BASE_URL", "").rstrip("/")) or is_loopback(base)
     if meant_for_it and os.environ.get("OPENAI_API_KEY"):
-        return resolve("env:OPENAI_API_KEY")
+        return resolve_secret("env:OPENAI_API_KEY")
     if base == OPENAI_URL:
         raise InputError('OpenAI needs a key. Set OPENAI_API_KEY, or write api_key = "env:NAME".')
     return None

@@ -56,7 +56,7 @@ class TicketApi:
         if credentials:
             _require_reference(credentials.client_secret, "The client secret")
         self._client = client
-        self._headers = {"Accept": "application/json", **secrets.resolve_all(headers)}
+        self._headers = {"Accept": "application/json", **secrets.resolve_secrets(headers)}
         self._credentials = credentials
         self._tokens: list[str] = []
 
@@ -80,7 +80,7 @@ class TicketApi:
         return lambda text: pattern.sub(secrets.REDACTED, redact(text))
 
     async def _sign_in(self, credentials: ClientCredentials) -> None:
-        client_id, secret = secrets.resolve(credentials.client_id), secrets.resolve(credentials.client_secret)
+        client_id, secret = secrets.resolve_secret(credentials.client_id), secrets.resolve(credentials.client_secret)
         asked = {"grant_type": "client_credentials", "scope": credentials.scope, "audience": credentials.audience}
         form = {name: value for name, value in asked.items() if value}
         url, accept = credentials.token_url, {"Accept": "application/json"}

@@ -51,6 +51,7 @@ def tell(folder: Path) -> None:
         say(f"  {shown}/reports/{name}.html ({trial.gate})")
     say(f"The edit to the file is in {shown}/reports/proposal.patch. A person who agrees would run:")
     say(f'  cd {shlex.quote(shown)} && memtrial promote {proposal.trial.id} --reason "Keeps the help, drops the harm"')
+    say(f"Or review and approve it in a browser: cd {shlex.quote(shown)} && memtrial serve")
     say("To try your own agent, start with: memtrial init")
 
 

@@ -8,7 +8,7 @@ from enum import StrEnum
 from memtrial.trials.store import TrialHead, TrialStore
 from memtrial.verdicts.words import Gate
 from memtrial_memory import ConflictError, InputError, Memory
-from memtrial_memory.beliefs.release import Release
+from memtrial_memory.beliefs.release import Release, release
 from memtrial_memory.changes import Change, lock_head
 from memtrial_memory.clock import from_micros, now_micros
 from memtrial_memory.db import Transaction
@@ -75,7 +75,7 @@ class Reviews:
 
         logged = f"Override of trial {head.id}: {reason}" if obstacles else reason
         expected = live or head.control_id
-        return self._memory.release(head.treatment_id, expected=expected, actor=actor, reason=logged, also=record)
+        return release(self._memory.engine, head.treatment_id, expected, actor, logged, also=record)
 
     def reject(self, trial: str | None, reason: str, actor: str | None = None) -> Review:
         head, review_id = self._store.head(trial), new_id()
@@ -108,7 +108,7 @@ class Reviews:
         def record(change: Change) -> None:
             self._record(change.tx, new_id(), None, Outcome.ROLLED_BACK, target, change.actor, reason)
 
-        return self._memory.release(target, expected=held[-1], actor=actor, reason=reason, also=record)
+        return release(self._memory.engine, target, held[-1], actor, reason, also=record)
 
     def _obstacles(self, head: TrialHead, live: str | None) -> Iterator[str]:
         if head.gate is not Gate.PASS:

@@ -14,7 +14,7 @@ from memtrial.tracing.destinations import collector_address, public
 from memtrial.tracing.sending import PublishError, Sent
 from memtrial.tracing.spans import SpanMaker, traces_of
 from memtrial.trials.trial import Trial
-from memtrial_agents.secrets import redactor, resolve_all
+from memtrial_agents.secrets import redactor, resolve_secrets
 from memtrial_memory import InputError
 from memtrial_memory.errors import excerpt
 from memtrial_memory.hashing import content_hash
@@ -34,7 +34,7 @@ def publish_to_collector(
     ledger, traces = _Ledger(namespace, url), traces_of(trial)
     accepted = set() if again else ledger.among([trace.id for trace in traces])
     unsent = [trace for trace in traces if trace.id not in accepted]
-    exporter = OTLPSpanExporter(url, headers=resolve_all(settings.headers) or None, timeout=timeout)
+    exporter = OTLPSpanExporter(url, headers=resolve_secrets(settings.headers) or None, timeout=timeout)
     done = len(traces) - len(unsent)
     with _complaints() as complaints:
         try:

@@ -14,7 +14,7 @@ import httpx
 from memtrial.suite.config import PhoenixSettings
 from memtrial.tracing.destinations import phoenix_address, public
 from memtrial.tracing.sending import PublishError
-from memtrial_agents.secrets import redactor, resolve
+from memtrial_agents.secrets import redactor, resolve_secret
 from memtrial_memory import InputError
 from memtrial_memory.errors import excerpt
 
@@ -33,7 +33,7 @@ class AlreadyHeldError(PublishError):
 class Connection:
     def __init__(self, settings: PhoenixSettings, timeout: float) -> None:
         url = phoenix_address(settings)
-        key = resolve(settings.api_key) if settings.api_key else os.environ.get("PHOENIX_API_KEY", "").strip()
+        key = resolve_secret(settings.api_key) if settings.api_key else os.environ.get("PHOENIX_API_KEY", "").strip()
         if not re.fullmatch("[ -~]*", key):
             raise InputError("Phoenix's API key holds a line break or another character that no key has.")
         self.address = public(url)

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit, urlunsplit
 
 from memtrial.suite.config import CollectorSettings, PhoenixSettings
 from memtrial.suite.file import read_settings
-from memtrial_agents.secrets import resolve
+from memtrial_agents.secrets import resolve_secret
 from memtrial_memory import InputError
 
 TRACES_PATH = "/v1/traces"
@@ -53,7 +53,7 @@ def public(url: str) -> str:
 
 
 def _checked(written: str, whose: str) -> str:
-    url = resolve(written) if written.startswith("ssm:") else _from_environment(written)
+    url = resolve_secret(written) if written.startswith("ssm:") else _from_environment(written)
     try:
         parts = urlsplit(url)
         if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and url.isprintable():
@@ -65,8 +65,8 @@ def _checked(written: str, whose: str) -> str:
 
 
 def _from_environment(written: str) -> str:
-    # `resolve` would count the address as a secret, and blank it in every later message. It still explains a gap.
-    return (written.startswith("env:") and _variable(written[4:])) or resolve(written)
+    # Resolving would count the address as a secret, and blank it in every later message. It still explains a gap.
+    return (written.startswith("env:") and _variable(written[4:])) or resolve_secret(written)
 
 
 def _phoenix_of_environment() -> PhoenixSettings | None:

@@ -17,7 +17,7 @@ _FAILURES: dict[int | str, dict[str, Any]] = {
 }
 
 
-def create_app(site: Site) -> Guard:
+def create_app(site: Site) -> FastAPI:
     app = FastAPI(
         title="memtrial",
         version=version("memtrial"),
@@ -37,4 +37,5 @@ def create_app(site: Site) -> Guard:
     for router in pages.ROUTERS:
         app.include_router(router, include_in_schema=False)
     answer_failures(app)
-    return Guard(app, site.access)
+    app.add_middleware(Guard, access=site.access)
+    return app

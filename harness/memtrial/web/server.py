@@ -1,6 +1,7 @@
 """Listening, and running the app until it is stopped."""
 
 import errno
+import logging
 import socket
 
 import uvicorn
@@ -29,6 +30,7 @@ def home_page(listener: socket.socket) -> str:
 
 
 def server_for(site: Site) -> uvicorn.Server:
+    logging.getLogger("psycopg.pool").setLevel(logging.ERROR)  # in an outage it warns of each try, and answers say why
     config = uvicorn.Config(
         create_app(site),
         log_level="warning",

@@ -15,7 +15,7 @@ from memtrial_memory.entries import TOMBSTONE, Entry, Version
 from memtrial_memory.errors import ConflictError, InputError, excerpt
 from memtrial_memory.records import Belief, Impact
 from memtrial_memory.texts import find_text_ids
-from memtrial_memory.versions import Versions
+from memtrial_memory.versions import LIVE, Versions
 
 _Values = Mapping[str, Entry]
 
@@ -60,9 +60,10 @@ def release(
     expected: str | None,
     actor: str | None,
     reason: str,
-    ref: str,
-    also: Callable[[Change], object] | None,
+    ref: str = LIVE,
+    also: Callable[[Change], object] | None = None,
 ) -> Release:
+    """`also` joins the transaction."""
     versions = Versions(engine.namespace)
     new = versions.get(version if isinstance(version, str) else versions.add(version).id)
     if new.erased:

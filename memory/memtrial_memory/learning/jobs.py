@@ -8,7 +8,7 @@ from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.changes import Change
 from memtrial_memory.clock import FOREVER, NEVER, now_micros
 from memtrial_memory.engine import Engine
-from memtrial_memory.errors import ModelError
+from memtrial_memory.errors import InputError, ModelError
 from memtrial_memory.learning.judge import Judge
 from memtrial_memory.learning.observe import Learner, Observation
 from memtrial_memory.learning.passages import LONGEST_PASSAGE
@@ -38,6 +38,8 @@ def judge_pending(engine: Engine, judge: Judge | None, limit: int) -> list[Obser
 
 
 def consolidate(engine: Engine, judge: Judge | None, older_than: timedelta, limit: int) -> list[Observation]:
+    if not isinstance(older_than, timedelta):
+        raise InputError(f"older_than is a timedelta, such as timedelta(days=1), not {older_than!r}.")
     before = max(now_micros() - older_than // timedelta(microseconds=1), NEVER)
     return _learn_from(engine, judge, list(_batches(_waiting(engine, CONSOLIDATION, before, limit))), CONSOLIDATION)
 

@@ -32,10 +32,10 @@ def command(host: str, port: int, names: tuple[str, ...], **options: Any) -> Non
     from memtrial.web.access import Access
     from memtrial.web.server import home_page, listen, server_for
     from memtrial.web.site import open_site
-    from memtrial_agents.secrets import resolve
+    from memtrial_agents.secrets import resolve_secret
 
     allowed = ",".join(names) or os.environ.get("MEMTRIAL_ALLOW_HOSTS", "")
-    token = resolve(os.environ.get("MEMTRIAL_TOKEN", "").strip())
+    token = resolve_secret(os.environ.get("MEMTRIAL_TOKEN", "").strip())
     access = Access.of(host, allowed.replace(",", " ").split(), token)
     model = chosen_model(options.pop("model"), options["suite"], options.pop("price"))
     with listen(host, port) as listener, open_site(access, model, **options) as site:

@@ -112,7 +112,7 @@ def multi_valued(memory: "Memory", key: str) -> Result:
 
 def _with_fallout(memory: "Memory", belief: "Belief", fallen_id: str | None) -> Result:
     """Also say what the latest change took down, if the belief that fell was its cause."""
-    events = [event for change in memory.log(1) for event in change.events if event.cause_id == fallen_id]
+    events = [event for change in memory.changes(1) for event in change.events if event.cause_id == fallen_id]
     tables = [event.table for event in events if event.event in ("invalidated", "blocked")]
 
     def show() -> None:
