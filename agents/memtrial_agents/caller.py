@@ -96,9 +96,11 @@ class LocalCaller:
         return Attempt("refused" if isinstance(error, Refused) else "crashed", seconds, text)
 
     def _clean(self, text: str) -> str:
+        if not text:
+            return ""
         if len(os.environ) != self._variables:  # an agent may load its .env file during a call
             self._redact, self._variables = redactor(), len(os.environ)
-        return storable(self._redact(text)) if text else ""
+        return storable(self._redact(text))
 
 
 class _WatchedRequest(Request):
