@@ -14,7 +14,7 @@ from statistics import median
 
 import click
 from aiohttp import web
-from measuring import MEMTRIAL, measure
+from measuring import MEMTRIAL, Measured, measure
 
 CASES, REPETITIONS, CONCURRENCY, LATENCY = 200, 5, 64, 0.1
 ANSWER = {"decision": "link", "linked_issue": "KI-7", "symptom_class": "latency", "severity": "low"}
@@ -91,25 +91,29 @@ def write_job(folder: Path) -> None:
 
 @click.command()
 @click.option("--peer", required=True, type=click.Path(exists=True, dir_okay=False), metavar="PYTHON")
-@click.option("--rounds", default=3, show_default=True)
+@click.option("--rounds", default=11, show_default=True)
 def main(peer: str, rounds: int) -> None:
     model, calls = Model(), CASES * 2 * REPETITIONS
     os.environ.update(OPENAI_BASE_URL=model.url, OPENAI_API_KEY="none", LOGFIRE_SEND_TO_LOGFIRE="false")
     ours = f"run --control control.md --treatment treatment.md --json r.json --html r.html --concurrency {CONCURRENCY}"
     commands = {"memtrial": [MEMTRIAL, *ours.split()], "pydantic-evals": [str(Path(peer).absolute()), "-c", _PEER]}
+    results: dict[str, list[Measured]] = {name: [] for name in commands}
+    for name in [*commands] * rounds:  # in turn, since a virtual machine's speed drifts
+        with tempfile.TemporaryDirectory() as folder:
+            write_job(Path(folder))
+            model.calls = 0
+            results[name].append(measured := measure(*commands[name], cwd=Path(folder)))
+            if measured.exit_code or model.calls != calls:
+                raise click.ClickException(f"{name} exited {measured.exit_code} after {model.calls} calls.")
     print(f"The ideal is {-(-calls // CONCURRENCY) * LATENCY:.1f} s. Medians of {rounds}.\n")
     print("| Tool | Wall | CPU | Peak memory |\n|---|---|---|---|")
-    for name, command in commands.items():
-        results = []
-        for _ in range(rounds):
-            with tempfile.TemporaryDirectory() as folder:
-                write_job(Path(folder))
-                model.calls = 0
-                results.append(measure(*command, cwd=Path(folder)))
-                if results[-1].exit_code or model.calls != calls:
-                    raise click.ClickException(f"{name} exited {results[-1].exit_code} after {model.calls} calls.")
-        _, wall, cpu, megabytes = map(median, zip(*results, strict=True))
-        print(f"| {name} | {wall:.2f} s | {cpu:.2f} s | {megabytes:.0f} MB |", flush=True)
+    for name, own in results.items():
+        _, wall, cpu, megabytes = map(median, zip(*own, strict=True))
+        print(f"| {name} | {wall:.2f} s | {cpu:.2f} s | {megabytes:.0f} MB |")
+    shares = sorted(one.cpu / other.cpu for one, other in zip(*results.values(), strict=True))
+    print(
+        f"\nShare of the peer's CPU, round by round: {shares[0]:.2f} to {shares[-1]:.2f}, median {median(shares):.2f}."
+    )
 
 
 if __name__ == "__main__":

@@ -52,19 +52,23 @@ def answered(reply: Reply, seconds: float, read_memory: bool | None, clean: Call
     reasoning = str(reply.reasoning or "")
     if len((text + tool_calls + reasoning).encode(errors="replace")) > MAX_REPLY_BYTES:
         raise reply_too_large()
-    counts = (reply.input_tokens, reply.output_tokens, reply.reasoning_tokens, reply.cached_tokens)
-    amounts = map(amount, (*counts, reply.cache_write_tokens))
     return Attempt(
         "answered",
         seconds,
         clean(text),
         clean(tool_calls),
         clean(reasoning),
-        Tokens(*(None if count is None else int(count) for count in amounts)),
+        tokens_of(reply),
         clean(str(reply.model)) if reply.model else None,
         amount(reply.cost),
         read_memory,
     )
+
+
+def tokens_of(reply: Reply) -> Tokens:
+    counts = (reply.input_tokens, reply.output_tokens, reply.reasoning_tokens, reply.cached_tokens)
+    amounts = [None if count is None else amount(count) for count in (*counts, reply.cache_write_tokens)]
+    return Tokens._make([None if count is None else int(count) for count in amounts])
 
 
 def amount(value: Any) -> float | None:

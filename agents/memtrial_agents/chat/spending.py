@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict
 
-from memtrial_agents.attempt import Tokens, amount
+from memtrial_agents.attempt import Tokens, tokens_of
 from memtrial_agents.config import ModelConfig, Price
 from memtrial_agents.judge import ModelJudge
 from memtrial_agents.models import Question
@@ -55,8 +55,7 @@ class CappedModel(ModelJudge):
         except NotServed:
             self._settle(reservation, 0)
             raise
-        counts = (reply.input_tokens, reply.output_tokens, None, reply.cached_tokens, reply.cache_write_tokens)
-        used = Tokens(*(None if count is None else int(count) for count in map(amount, counts)))
+        used = tokens_of(reply)
         if used.input and used.output is not None:
             self._settle(reservation, self._cost(used))
         return reply

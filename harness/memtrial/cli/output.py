@@ -4,9 +4,11 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 
 import click
 
+_WIDEST_PADDING = 80
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -32,19 +34,30 @@ def warn(text: str) -> None:
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    cells = [[printable(str(cell)) for cell in row] for row in (headers, *rows)]
+    echo("\n".join(line.rstrip() for line in (_fitted if sys.stdout.isatty() else _unwrapped)(cells)))
+
+
+def _unwrapped(cells: Sequence[Sequence[str]]) -> list[str]:
+    """A log has no edge to wrap at, and a row on one line can be found with grep."""
+    flat = [[" ".join(cell.expandtabs(1).splitlines()) for cell in row] for row in cells]
+    widths = [min(max(map(len, column)), _WIDEST_PADDING) for column in zip_longest(*flat, fillvalue="")]
+    header, *lines = ("   ".join(map(str.ljust, row, widths)) for row in flat)
+    return [header, "─" * len(header), *lines]
+
+
+def _fitted(cells: Sequence[Sequence[str]]) -> list[str]:
     from rich import box
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for header in headers:
-        table.add_column(Text(printable(header)), overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(printable(str(cell))) for cell in row))
+    for header in cells[0]:
+        table.add_column(Text(header), overflow="fold")
+    for row in cells[1:]:
+        table.add_row(*map(Text, row))
     console = Console()
-    if not console.is_terminal:
-        console.width = 160  # a log has no edge to wrap at
     with console.capture() as drawn:
         console.print(table)
-    echo("\n".join(line.rstrip() for line in drawn.get().splitlines()))
+    return drawn.get().splitlines()

@@ -29,15 +29,19 @@ class _Saver:
         self._save = lambda runs: store.save(trial_id, plan, runs)
         self._thread = ThreadPoolExecutor(1, "memtrial-store")
         self._batch: list[Run] = []
-        self._next: asyncio.Task[list[Run]] | None = None
+        self._next: tuple[asyncio.Task[list[Run]], asyncio.Event] | None = None
         self._one_at_a_time = asyncio.Lock()
 
     async def save(self, runs: list[Run], patience: float = 0) -> list[Run]:
         """`patience` is how long, in seconds, a new batch may wait for company."""
         start = len(self._batch)
         self._batch += runs
-        self._next = self._next or asyncio.create_task(self._commit(patience))
-        return (await asyncio.shield(self._next))[start : start + len(runs)]
+        if self._next is None:
+            self._next = commit, ended = asyncio.create_task(self._commit(patience)), asyncio.Event()
+            commit.add_done_callback(lambda _: ended.set())
+        commit, ended = self._next
+        await ended.wait()  # not the task, which a cancelled caller would take with it
+        return commit.result()[start : start + len(runs)]
 
     async def close(self) -> None:
         try:

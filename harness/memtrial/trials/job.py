@@ -3,7 +3,6 @@
 import os
 import time
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
 
 from memtrial.files.text import display_name
@@ -95,7 +94,6 @@ class Job:
             from memtrial.reports.html.shell import load_templates
 
             load_templates()
-            import_module("rich.table")
 
     def _write_notes(self) -> None:
         store, trial_id = self.store, self.earlier.trial_id
