@@ -1,0 +1,251 @@
+"""Record what a release promises: its interface, and stores that it wrote. Run it once, as a release is cut.
+
+python -m released.record    (from tests/, with PostgreSQL as for the tests)
+"""
+
+import asyncio
+import dataclasses
+import enum
+import gzip
+import inspect
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from contextlib import chdir, suppress
+from datetime import UTC, datetime, timedelta
+from importlib import import_module
+from importlib.metadata import version
+from pathlib import Path
+
+import click
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+
+import memtrial
+from memtrial.cli import cli
+from memtrial.grading.fields import Field
+from memtrial.mcp.server import make_server
+from memtrial.suite.config import AgentSettings, Delivery, SuiteSettings
+from memtrial.trials.options import Options
+from memtrial.web.access import Access
+from memtrial.web.app import create_app
+from memtrial.web.site import open_site
+from memtrial_agents import Chat, OpenAIModelConfig
+from memtrial_agents.config import AGENT_TYPES
+from memtrial_memory import Claim, Memory
+from memtrial_memory.effects import Actions, Point, Policy, Prepared, Worker
+from memtrial_memory.versions import Versions
+from support.model_server import ModelServer
+from support.postgres import PostgresServer, create_database, find_postgres
+
+HERE = Path(__file__).parent
+PUBLIC_MODULES = ("memtrial", "memtrial_agents", "memtrial_memory", "memtrial_memory.effects")
+SUITE = {
+    "memtrial.toml": """name = "desk"
+cases = "cases.csv"
+reuse_days = 36500
+[fields]
+decision = ["link", "new"]
+[agents.triage]
+type = "python"
+target = "agent.py:decide"
+answer_key = "key.csv"
+version = "1"
+""",
+    "agent.py": """def decide(request):
+    wrong = "BAD" in request.memory if request.case["id"] != "C0" else "GOOD" not in request.memory
+    return {"decision": "new" if wrong else "link"}
+""",
+    "cases.csv": "id,text\nC0,Où est mon colis ?\nC1,Charged twice\nC2,返金\n",
+    "key.csv": "id,decision,role,split\nC0,link,help,\nC1,link,,\nC2,link,,holdout\n",
+    "control.md": "# Desk\n\n- Refunds go to billing.\n",
+    "treatment.md": "# Desk\n\n- Refunds go to billing.\n- This is GOOD. This is BAD.\n",
+}
+_WORDING = ("headline", "warnings")  # free to improve
+_INTERNAL = ("Trial.head", "Trial.plan", "Trial.conclusion", "Trial.notes")
+
+
+class Refunds:
+    def __init__(self):
+        self.keys = []
+
+    def prepare(self, action):
+        return Prepared(action.arguments, {"cents": action.arguments["cents"]})
+
+    def send(self, request, key):
+        self.keys.append(key)
+        return {"paid": request["cents"]}
+
+
+def write_suite(folder):
+    for name, text in SUITE.items():
+        (folder / name).write_text(text, encoding="utf-8")
+
+
+def answers(url, asked):
+    """What a store says of the ids and keys in `asked`, as plain data."""
+    with Memory.open(url) as memory:
+        reports = (json.loads(memtrial.load(id, db=url).to_json()) for id in asked["trials"])
+        found = {
+            "trials": [{name: part for name, part in each.items() if name not in _WORDING} for each in reports],
+            "beliefs": memory.beliefs(valid_at=datetime(2015, 1, 1, tzinfo=UTC)),
+            "histories": [memory.history(key) for key in asked["keys"]],
+            "whys": [memory.why(id) for id in asked["ids"]],
+            "executions": Actions(memory).latest(),
+            "turns": Chat(memory).turns(),
+            "live": [memory.versions.get("live").text, memory.versions.log("live")],
+            "recalled": [hit.key for hit in memory.recall("Why the latency?", k=1, strengthen=False)],
+            "changes": memory.changes(1000),
+        }
+    return to_jsonable_python(found)
+
+
+def interface(folder):
+    """For each promised name: its arguments in order, those that may also come in any order, and those it requires."""
+    found = {}
+    for module in map(import_module, PUBLIC_MODULES):
+        for name in module.__all__:
+            found |= _python(f"{module.__name__}.{name}", getattr(module, name))
+    for name in ("add", "get", "resolve", "list", "refs", "log", "set_ref"):
+        found |= _python(f"memtrial_memory.Memory.versions.{name}", getattr(Versions, name))
+    tables = {"": SuiteSettings, " agents": AgentSettings, " memory": Delivery, " fields": Field}
+    for name, table in (tables | {f" agents {kind}": table for kind, table in AGENT_TYPES.items()}).items():
+        found |= _python(f"memtrial.toml{name}", table)
+    found |= _python("memtrial.run options", Options) | _commands("memtrial", cli)
+    with open_site(Access(), None, 1.0, folder, f"sqlite:///{folder / 'empty.db'}") as site:
+        described = create_app(site).openapi()
+        tools = asyncio.run(make_server(site.reader, site.writer).list_tools())
+    for path, methods in described["paths"].items():
+        for method, route in methods.items():
+            given = {each["name"]: each["required"] for each in route.get("parameters", ())}
+            body = route.get("requestBody", {}).get("content", {}).get("application/json", {}).get("schema")
+            shape = described["components"]["schemas"][body["$ref"].rpartition("/")[2]] if body else {}
+            found[f"{method.upper()} {path}"] = _signature([], given | _fields(shape))
+    return found | {f"mcp {tool.name}": _signature([], _fields(tool.input_schema)) for tool in tools}
+
+
+def _fields(schema):
+    return {name: name in schema.get("required", ()) for name in schema.get("properties", ())}
+
+
+def _signature(in_order, required_by_name):
+    return [in_order, sorted(required_by_name), sorted(name for name, needed in required_by_name.items() if needed)]
+
+
+def _python(name, thing):
+    if isinstance(thing, type) and issubclass(thing, BaseModel):
+        return {name: _signature([], {field: about.is_required() for field, about in thing.model_fields.items()})}
+    found = {name: _signature([], {})}
+    # These are made by the library alone, so their constructors are not promised.
+    with suppress(TypeError, ValueError):
+        if not (isinstance(thing, enum.EnumType) or name.endswith((".Memory", ".Trial"))):
+            given = [p for p in inspect.signature(thing).parameters.values() if not str(p).startswith(("*", "self"))]
+            in_order = [p.name for p in given if p.kind is not p.KEYWORD_ONLY]
+            found[name] = _signature(in_order, {p.name: p.default is p.empty for p in given})
+    if isinstance(thing, type):
+        fields = [field.name for field in dataclasses.fields(thing)] if dataclasses.is_dataclass(thing) else []
+        for member in {*vars(thing), *fields}:
+            if not member.startswith("_") and not f"{name}.{member}".endswith(_INTERNAL):
+                value = getattr(thing, member, None)
+                found |= _python(f"{name}.{member}", value if inspect.isroutine(value) else None)
+    return found
+
+
+def _commands(name, command):
+    arguments = [param for param in command.params if isinstance(param, click.Argument)]
+    flags = {flag: param.required for param in command.params for flag in (*param.opts, *param.secondary_opts)}
+    found = {name: _signature([argument.name for argument in arguments], flags)}
+    if isinstance(command, click.Group):
+        context = click.Context(command)
+        for inner in command.list_commands(context):
+            found |= _commands(f"{name} {inner}", command.get_command(context, inner))
+    return found
+
+
+def _fill(url):
+    """Something of every kind that a store holds. Returns what to ask of it later."""
+    failed = memtrial.run(".", "control.md", "treatment.md", db=url)
+    memtrial.blame(failed, db=url, holdout=True)
+    proposal = memtrial.propose(failed, db=url).trial
+    memtrial.reject(failed, db=url, reason="It harms C1.")
+    memtrial.promote(proposal, db=url, reason="It keeps the help.")
+    unfinished = memtrial.run(".", "none", "treatment.md", db=url, max_calls=4, fresh=True)
+    with Memory.open(url) as memory:
+        belief = memory.believe("latency.cause", "Latency began after deployment 742.", evidence="pager note")
+        derived = memory.believe("rollback.wise", "Undoing 742 will help.", because=[belief])
+        decision = memory.decide("Roll back 742.", because=[derived], recalled=memory.recall("refunds", at="live"))
+        action = memory.plan(decision.id, "rollback", {"deployment": 742})
+        memory.contradict(belief.id, evidence="Lock contention began before 742.")
+        memory.support(belief.id, evidence="742 doubled the lock time.")
+        years = (datetime(year, 1, 1, tzinfo=UTC) for year in (2010, 2020, 2999))
+        memory.believe_all(Claim("office", f"Office {start.year}.", valid_from=start) for start in years)
+        memory.declare_multi_valued("languages")
+        memory.believe_all([Claim("languages", "中文"), Claim("languages", "العربية", metadata={"user_id": "7"})])
+        memory.believe("plan", "Gold.", source="crm")
+        memory.dispute("plan", "Silver.", source="invoice")
+        memory.erase(memory.believe("card", "Ends in 4242.").id)
+        memory.observe("The desk has moved.")
+        Chat(memory).say("The deploy window is Friday. Remind me to rotate the keys.")
+        with (
+            ModelServer(lambda request: "Hello.") as server,
+            Chat(memory, OpenAIModelConfig(model="gpt-4o-mini", base_url=server.url)) as chat,
+        ):
+            chat.say("Hello?")
+        _leave_a_refund_in_flight(memory)
+    keys = ["latency.cause", "office", "languages", "plan", "card"]
+    ids = [each.id for each in (belief, derived, decision, action)]
+    return {"trials": [failed.id, proposal.id, unfinished.id], "keys": keys, "ids": ids}
+
+
+def _leave_a_refund_in_flight(memory):
+    class CrashError(BaseException):
+        pass
+
+    def crash_on_the_last(point, action):
+        if point is Point.ANSWERED and action.arguments["cents"] == 300:
+            raise CrashError
+
+    Actions(memory).set_policy("refund", Policy({"cents": 500}, once_per=["cents"], key_lifetime=timedelta(days=36500)))
+    for cents in (100, 900, 300):
+        memory.plan(memory.decide(f"Refund {cents}.").id, "refund", {"cents": cents})
+    with suppress(CrashError):
+        Worker(memory, {"refund": Refunds()}, name="worker", lease=1, at_point=crash_on_the_last).sweep()
+
+
+def _record_store(url):
+    asked = _fill(url)
+    with Memory.open(url) as memory:
+        head = memory.verify().head
+    return {"asked": asked, "head": head, "answers": answers(url, asked)}
+
+
+def main():
+    target = HERE / version("memtrial")
+    if target.exists():
+        sys.exit(f"{target} records a release, and is never written again. Raise the version first.")
+    os.environ["MEMTRIAL_USER"] = "ops"
+    with tempfile.TemporaryDirectory() as name, chdir(name), PostgresServer(find_postgres()) as server:
+        folder, (_, postgres) = Path(name), create_database(server.url)
+        write_suite(folder)
+        expected = {"sqlite": _record_store("sqlite:///store.db"), "postgres": _record_store(postgres)}
+        with Memory.open("store.db") as memory:
+            memory.export_to("export.jsonl")
+        dump = subprocess.check_output([server.programs / "pg_dump", "--no-owner", postgres])
+        too_new = rb"(?m)^(\\(un)?restrict|SET transaction_timeout) .*"  # for an older server or psql
+        (folder / "postgres.sql").write_bytes(re.sub(too_new, b"", dump))
+        (folder / "expected.json").write_text(json.dumps(expected), encoding="utf-8")
+        promised = interface(folder)
+        target.mkdir()
+        for file in ("store.db", "postgres.sql", "export.jsonl", "expected.json"):
+            (target / f"{file}.gz").write_bytes(gzip.compress((folder / file).read_bytes(), mtime=0))
+        shutil.copytree(folder, target / "suite", ignore=lambda _, names: set(names) - SUITE.keys())
+    lines = (f"{json.dumps(name)}: {json.dumps(promised[name])}" for name in sorted(promised))
+    (target / "interface.json").write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()
