@@ -147,6 +147,13 @@ def test_erasing_one_belief_spares_another_with_the_same_words(memory):
     assert memory.believe("bo", "Lives in Oslo.").status == "active" and len(memory.recall("Oslo")) == 1
 
 
+def test_a_phrase_that_only_a_refs_reason_holds_is_a_match(memory):
+    memory.versions.set_ref("draft", memory.snapshot().id, reason=f"{MARKER} asked")
+    assert memory.erase(containing=MARKER, dry_run=True).texts_with_phrase == 1
+    assert memory.erase(containing=MARKER) and MARKER not in str(everything(memory))
+    assert not memory.erase(containing=MARKER)
+
+
 def test_a_word_of_memtrials_own_matches_no_entry(memory):
     memory.versions.add(Version.of([Entry("k", "text")]))
     assert not memory.erase(containing="headings")

@@ -121,9 +121,19 @@ def test_erasing_a_text_takes_the_replies_and_causes_that_held_it(project, memor
     trial = project.run("v1.csv", "bad.csv")
     memtrial.blame(trial)
     assert "zebra-marker" in memtrial.load().to_html()
+    assert memory.erase(containing="zebra-marker", dry_run=True).remains_in == ()
     assert memory.erase(containing="zebra-marker").remains_in == ()
     erased = memtrial.load()
     assert erased.gate == "fail"
     assert "zebra" not in erased.to_json() + erased.to_html()
     with pytest.raises(memtrial.InputError, match="erasure"):
         project.run("v1.csv", trial.treatment)
+
+
+def test_erasure_says_that_a_case_still_holds_the_phrase(project, memory):
+    project.edit("cases.csv", "ticket about topic1", "ticket from José Ñúñez")
+    project.run("v1.csv", "v2.csv")
+    for dry_run in (True, False):
+        assert memory.erase(containing="JOSÉ ÑÚÑEZ", dry_run=dry_run).remains_in == ("cases.body",)
+    asked = project.command("memory", "erase", "--containing", "José")
+    assert (asked.returncode, "cases.body" in asked.stderr) == (0, True)

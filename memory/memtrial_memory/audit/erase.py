@@ -4,7 +4,8 @@ import json
 from bisect import bisect_left
 from dataclasses import dataclass, replace
 
-from memtrial_memory.audit.reach import Phrase, Reach, Selection, find_reach
+from memtrial_memory.audit.plain_columns import PlainColumns
+from memtrial_memory.audit.reach import Reach, Selection, find_reach
 from memtrial_memory.audit.tables import REBUILT, Table, namespaced_tables
 from memtrial_memory.beliefs.claims import SHARED_KEY
 from memtrial_memory.beliefs.reading import Reader
@@ -22,6 +23,7 @@ from memtrial_memory.versions import Versions, context_json
 
 _OWNERS = ("id", "belief_id", "episode_id", "decision_id", "action_id")
 _SEARCH_TABLES = (*REBUILT, "vectors")
+_HANG_FROM_BLOCKS = ("runs", "trial_notes")
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,10 @@ class Erasure:
     versions: tuple[str, ...]
     texts_with_phrase: int
     remains_in: tuple[str, ...] = ()
-    """Each table.column that still holds the phrase, such as the name of a change's actor."""
+    """Each table.column that still holds the phrase, such as the name of a change's actor.
+
+    A dry run that reaches a version leaves out trials' replies and notes, which may go with it.
+    """
     scrubbed: bool = False
     """Whether the words are known to have left the database's files too."""
 
@@ -43,14 +48,28 @@ class Erasure:
 
 
 def erase(engine: Engine, selection: Selection, dry_run: bool) -> Erasure:
-    if dry_run:
-        return engine.read(lambda reader: _summary(find_reach(reader, selection)))
+    namespace = engine.namespace
+
+    def preview(reader: Reader) -> Erasure:
+        reach = find_reach(reader, selection)
+        if not reach.phrase:
+            return _summary(reach)
+        plain = PlainColumns(reader.tx, namespace.id, reach.phrase)
+        may_go = _HANG_FROM_BLOCKS if reach.entries or reach.surroundings else ()
+        return _summary(reach, plain.count_remarks(), plain.out_of_reach(_tables(reader.tx, namespace), but=may_go))
 
     def work(change: Change) -> Erasure:
-        reach = find_reach(Reader.of(change), selection)
-        return replace(_summary(reach), remains_in=_Eraser(change, engine.namespace, reach).run())
+        reach, tables = find_reach(Reader.of(change), selection), _tables(change.tx, namespace)
+        if _summary(reach):
+            _Eraser(change, namespace, reach, tables).run()
+        if not reach.phrase:
+            return _summary(reach)
+        plain = PlainColumns(change.tx, namespace.id, reach.phrase)
+        return _summary(reach, plain.blank_remarks(), plain.out_of_reach(tables))
 
-    return replace(engine.change("erase", work), scrubbed=engine.namespace.database.scrub())
+    if dry_run:
+        return engine.read(preview)
+    return replace(engine.change("erase", work), scrubbed=namespace.database.scrub())
 
 
 def delete_namespace(tx: Transaction, namespace: Namespace) -> None:
@@ -63,40 +82,40 @@ def delete_namespace(tx: Transaction, namespace: Namespace) -> None:
     tx.execute("DELETE FROM namespaces WHERE id = ?", namespace.id)
 
 
-def _summary(reach: Reach) -> Erasure:
+def _tables(tx: Transaction, namespace: Namespace) -> list[Table]:
+    return [table for table in namespaced_tables(tx, namespace.database) if table.name not in _SEARCH_TABLES]
+
+
+def _summary(reach: Reach, remarks: int = 0, remains_in: tuple[str, ...] = ()) -> Erasure:
     versions = {entry.version_id for entry in (*reach.entries, *reach.surroundings)}
     beliefs, decisions, actions, changed = (
         tuple(sorted(ids)) for ids in (reach.beliefs, reach.decisions, reach.actions, versions)
     )
-    return Erasure(beliefs, decisions, actions, changed, len(reach.texts))
+    return Erasure(beliefs, decisions, actions, changed, len(reach.texts) + remarks, remains_in)
 
 
 class _Eraser:
     """A text is stored once and may serve unrelated rows. So the rows let go of it, and it goes when none is left."""
 
-    def __init__(self, change: Change, namespace: Namespace, reach: Reach) -> None:
+    def __init__(self, change: Change, namespace: Namespace, reach: Reach, tables: list[Table]) -> None:
         self._change = change
         self._tx = change.tx
         self._namespace = namespace
         self._reach = reach
-        self._tables = [
-            table for table in namespaced_tables(change.tx, namespace.database) if table.name not in _SEARCH_TABLES
-        ]
+        self._tables = tables
         self._tombstone = new_id()
         self._let_go: set[str] = set()
 
-    def run(self) -> tuple[str, ...]:
-        if _summary(self._reach):
-            self._tx.insert("texts", ["namespace_id", "id"], [(self._namespace.id, self._tombstone)])
-            hashed_keys = self._withdraw()
-            for table in self._tables:
-                self._detach(table)
-            versions = self._entries()
-            self._clear_texts(self._reach.texts | hashed_keys | self._unused())
-            for id in versions:
-                remains = version_id(Versions(self._namespace).get_in(self._tx, id).entries)
-                self._change.log("versions", [id], {"remains": remains}, "erased")
-        return self._plain_columns(self._reach.phrase) if self._reach.phrase else ()
+    def run(self) -> None:
+        self._tx.insert("texts", ["namespace_id", "id"], [(self._namespace.id, self._tombstone)])
+        hashed_keys = self._withdraw()
+        for table in self._tables:
+            self._detach(table)
+        versions = self._entries()
+        self._clear_texts(self._reach.texts | hashed_keys | self._unused())
+        for id in versions:
+            remains = version_id(Versions(self._namespace).get_in(self._tx, id).entries)
+            self._change.log("versions", [id], {"remains": remains}, "erased")
 
     def _withdraw(self) -> set[str]:
         """Returns the texts of keys that are only a hash of the erased words."""
@@ -199,19 +218,3 @@ class _Eraser:
             "DELETE FROM vectors WHERE namespace_id = ? AND text_id IN (...)", self._namespace.id, among=ids
         )
         self._change.log("texts", [self._tombstone, *ids], {}, "erased")
-
-    def _plain_columns(self, phrase: Phrase) -> tuple[str, ...]:
-        """Clear the phrase from the notes on versions and refs, and say where else it is written."""
-        remains = []
-        for table in self._tables:
-            for column, kind in table.columns.items() if table.name not in ("events", "texts", "heads") else ():
-                if kind != "text" or column.endswith(("id", "hash", "seals", "slot", "entry_key")):
-                    continue
-                sql = f"SELECT DISTINCT {column} FROM {table.name} WHERE namespace_id = ? AND {column} IS NOT NULL"
-                holders = [value for (value,) in self._tx.stream(sql, self._namespace.id) if phrase.is_in(value)]
-                if (table.name, column) in (("versions", "origin"), ("ref_moves", "reason")):
-                    blank = f"UPDATE {table.name} SET {column} = ? WHERE namespace_id = ? AND {column} IN (...)"
-                    self._tx.execute_in(blank, TOMBSTONE, self._namespace.id, among=holders)
-                elif holders:
-                    remains.append(f"{table.name}.{column}")
-        return tuple(remains)

@@ -1,6 +1,7 @@
 """Finding all that an erasure must take: what was asked for, and what was derived from it."""
 
 import json
+import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from memtrial_memory.errors import InputError
 from memtrial_memory.texts import body_sql, checked, find_text_id, find_text_ids, from_json
 
 _CONTEXT_NAMES = Entry("", "").context.keys()
+_ESCAPED = re.compile(r"(?:\\u[0-9a-fA-F]{4})+")
 
 
 class Phrase:
@@ -23,8 +25,9 @@ class Phrase:
 
     def is_in(self, text: str) -> bool:
         folded = _folded(text)
-        if "\\" in folded:  # JSON writes a line break as two characters
-            folded += " " + _folded(text.replace("\\n", " ").replace("\\t", " ").replace("\\r", " "))
+        if "\\" in folded:  # JSON writes a line break as two characters, and may write é as six
+            unescaped = _ESCAPED.sub(lambda found: json.loads(f'"{found[0]}"'), text)
+            folded += " " + _folded(unescaped.replace("\\n", " ").replace("\\t", " ").replace("\\r", " "))
         return any(spelling in folded for spelling in self._spellings)
 
     def is_in_stored(self, body: str) -> bool:

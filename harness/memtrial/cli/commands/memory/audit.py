@@ -110,14 +110,15 @@ def erase(
         return Result({"namespace": memory.namespace.name}, lambda: say("The namespace is erased."))
     if dry_run or not yes:
         planned = memory.erase(*ids, dry_run=True, **filters)
+        if dry_run or not planned:
+            _warn_of_remains(planned)
         if dry_run:
             return Result(planned, lambda: say(f"This would erase {_counts(planned)}."))
         if not planned:
             return Result(planned, lambda: say("Nothing matched."))
         _confirm(yes, f"This erases {_counts(planned)}.")
     done = memory.erase(*ids, **filters)
-    if done.remains_in:
-        warn(f"The phrase is also written in {', '.join(done.remains_in)}, which erasure does not change.")
+    _warn_of_remains(done)
     if done and not done.scrubbed:
         warn("Copies can remain in the database's log and free space until it reclaims them, and in backups.")
     return Result(done, lambda: say(f"Erased {_counts(done)}." if done else "Nothing matched."))
@@ -157,6 +158,11 @@ def _show_evidence(evidence: Iterable["Evidence"], indent: str) -> None:
         if item.text or item.source:
             by, words = item.source and f" by {item.source}", item.text and f": {excerpt(item.text, 200)}"
             say(f"{indent}{item.stance}{by}{words}")
+
+
+def _warn_of_remains(erasure: "Erasure") -> None:
+    if erasure.remains_in:
+        warn(f"The phrase is written in {', '.join(erasure.remains_in)}, which erasure does not change.")
 
 
 def _counts(erasure: "Erasure") -> str:
