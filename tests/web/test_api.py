@@ -1,10 +1,13 @@
 """The JSON API, over real sockets and stores."""
 
 import json
+import logging
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
+import httpx
 import pytest
 
 from memtrial_agents.config import OpenAIModelConfig, Price
@@ -109,6 +112,39 @@ def test_mistakes_are_explained(local):
     for path, status in (("nowhere", 404), ("trials/abcdef", 404), ("impact/abcdef", 404), ("memory?at=soon", 400)):
         page = local.client.get(path)
         assert (page.status_code, 'id="failure"' in page.text) == (status, True)
+
+
+def test_a_bug_is_answered_like_any_failure_and_logged_without_secrets(local, monkeypatch, caplog):
+    def broken():
+        raise RuntimeError("Cannot use " + "sk-desk-123456789")
+
+    monkeypatch.setenv("DESK_KEY", "sk-desk-123456789")
+    monkeypatch.setattr(local.site.reader, "disputes", broken)
+    monkeypatch.setattr(logging.getLogger("uvicorn.error"), "handlers", [caplog.handler])
+    answer = local.client.get("api/v1/disputes")
+    assert (answer.status_code, answer.headers.get("Cache-Control")) == (500, "no-store")
+    assert "RuntimeError: Cannot use [secret]" in caplog.text and "sk-desk" not in caplog.text + answer.text
+
+
+def test_the_health_check_answers_while_slow_requests_pile_up(local, monkeypatch):
+    arrived, released = threading.Semaphore(0), threading.Event()
+
+    def slow():
+        arrived.release()
+        released.wait(60)
+        return []
+
+    monkeypatch.setattr(local.site.reader, "disputes", slow)
+    with ThreadPoolExecutor(50) as pool:
+        waiting = [pool.submit(local.get, "disputes") for _ in range(50)]
+        try:
+            assert arrived.acquire(timeout=30)
+            while arrived.acquire(timeout=0.5):  # until the server takes on no more
+                pass
+            assert httpx.get(f"{local.address}healthz", trust_env=False, timeout=10).status_code == 200
+        finally:
+            released.set()
+    assert [each.result() for each in waiting] == [[]] * 50
 
 
 def test_with_no_model_it_says_so(local):

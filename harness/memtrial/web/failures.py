@@ -1,6 +1,7 @@
 """Errors as answers: JSON for the API, and a page for a person."""
 
 import logging
+import traceback
 from collections.abc import Mapping
 
 from fastapi import FastAPI
@@ -9,6 +10,7 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from memtrial.web.rendering import page
 from memtrial_agents.secrets import redactor
@@ -17,6 +19,7 @@ from memtrial_memory.errors import excerpt
 from memtrial_memory.namespace import storable
 
 API = "/api/v1"
+_LOG = logging.getLogger("uvicorn.error")
 _STATUSES = ((NotFoundError, 404), (InputError, 400), (ConflictError, 409))
 _TITLES = {400: "That cannot be shown", 404: "Not found", 503: "Unavailable"}
 
@@ -34,15 +37,30 @@ def json_failure(status: int, message: str, headers: Mapping[str, str] | None = 
 
 
 def answer_failures(app: FastAPI) -> None:
-    for kind in (MemtrialError, RequestValidationError, HTTPException, Exception):
+    for kind in (MemtrialError, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _answer)
+    app.add_middleware(_answering_bugs)
+
+
+def _answering_bugs(app: ASGIApp) -> ASGIApp:
+    """A handler for Exception would answer from outside the guard, and have the server log any secret in it."""
+
+    async def call(scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            await app(scope, receive, send)
+        except Exception as error:
+            _LOG.error(redactor()(traceback.format_exc()))
+            response = await _answer(Request(scope), error)
+            await response(scope, receive, send)
+
+    return call
 
 
 async def _answer(request: Request, error: Exception) -> Response:
     status, message = _explain(error)
     message = storable(redactor()(message))
     if status == 503:
-        logging.getLogger("uvicorn.error").warning(message)
+        _LOG.warning(message)
     if wants_json(request):
         return json_failure(status, message, getattr(error, "headers", None))
     return page("failure.html", status, title=_TITLES.get(status, "That did not work"), message=message)

@@ -1,5 +1,7 @@
-"""What every request passes before it reaches a route: its Host, its Origin, the token, and a limit on its size."""
+"""What every request passes before it reaches a route: its Host, its Origin, the token, its size and its turn."""
 
+import asyncio
+from contextlib import nullcontext
 from urllib.parse import urlencode
 
 from starlette.datastructures import MutableHeaders
@@ -12,6 +14,7 @@ from memtrial.web.failures import API, json_failure, wants_json
 
 HEALTH = "/healthz"
 LARGEST_BODY = 1_000_000
+_AT_ONCE = 32  # routes share 40 threads, so slow ones can never keep the health check waiting for one
 _NEED_NO_TOKEN = ("/login", f"{API}/session")
 _HEADERS = {
     "Cache-Control": "no-store",  # an erased text must not outlive its erasure in a browser
@@ -25,6 +28,7 @@ class Guard:
     def __init__(self, app: ASGIApp, access: Access) -> None:
         self._app = app
         self._access = access
+        self._turns = asyncio.Semaphore(_AT_ONCE)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -49,7 +53,8 @@ class Guard:
         async def replay() -> Message:
             return unread.pop() if unread else await receive()
 
-        await self._app(scope, replay, send_with_headers)
+        async with nullcontext() if scope["path"] == HEALTH else self._turns:
+            await self._app(scope, replay, send_with_headers)
 
     def _refusal(self, request: Request) -> Response | None:
         path, headers, reads = request.scope["path"], request.headers, request.method in ("GET", "HEAD")
