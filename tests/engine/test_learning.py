@@ -1,5 +1,6 @@
 import asyncio
 import json
+import threading
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -181,3 +182,24 @@ def test_titan_embeds_retries_and_says_when_it_cannot(tmp_path, bedrock):
             memory.believe("c", "cow")
     with pytest.raises(InputError, match='Did you mean "titan"'):
         embedder_named("titen")
+
+
+def test_closing_a_judge_ends_the_calls_under_way_and_refuses_more():
+    asked, failures = threading.Event(), []
+
+    def assess():
+        try:
+            judge.assess("We moved.", [])
+        except ModelError as error:
+            failures.append(str(error))
+
+    with ModelServer(lambda request: asked.set() or Response(200, {}, delay=60)) as server:
+        judge = ModelJudge(OpenAIModelConfig(model="m", base_url=server.url))
+        caller = threading.Thread(target=assess, daemon=True)
+        caller.start()
+        assert asked.wait(30)
+        judge.close()
+        caller.join(10)
+        assert len(failures) == 1
+        assess()
+    assert ["closed" in failure for failure in failures] == [True, True]

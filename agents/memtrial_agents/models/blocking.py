@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from concurrent.futures import CancelledError
 from typing import Self
 
 from memtrial_agents.config import ModelConfig
@@ -29,11 +30,18 @@ class BlockingModel:
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="memtrial-model", daemon=True)
         self._thread.start()
+        self._closing = threading.Lock()
 
     def ask(self, question: Question) -> Reply:
         """Raises ModelError, with any secret blanked, if there is no answer."""
+        with self._closing:
+            if self._loop.is_closed():
+                raise NotServed("The model has been closed. Open it again.")
+            answer = asyncio.run_coroutine_threadsafe(self._with_retries(question), self._loop)
         try:
-            return asyncio.run_coroutine_threadsafe(self._with_retries(question), self._loop).result()
+            return answer.result()
+        except CancelledError:
+            raise ModelError("The model was closed before it answered.") from None
         except TimeoutError:
             raise ModelError(f"The model gave no answer within {self._timeout:g} s.") from None
         except MemtrialError as error:
@@ -41,17 +49,26 @@ class BlockingModel:
             raise failure(excerpt(redactor()(str(error)), 500)) from None
 
     def close(self) -> None:
-        if not self._loop.is_closed():
-            asyncio.run_coroutine_threadsafe(self._model.close(), self._loop).result()
-            self._loop.call_soon_threadsafe(self._loop.stop)
-            self._thread.join()
-            self._loop.close()
+        """A question that is under way on another thread ends with ModelError."""
+        with self._closing:
+            if not self._loop.is_closed():
+                asyncio.run_coroutine_threadsafe(self._wind_down(), self._loop).result()
+                self._loop.call_soon_threadsafe(self._loop.stop)
+                self._thread.join()
+                self._loop.close()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    async def _wind_down(self) -> None:
+        under_way = asyncio.all_tasks() - {asyncio.current_task()}
+        for task in under_way:
+            task.cancel()
+        await asyncio.gather(*under_way, return_exceptions=True)
+        await self._model.close()
 
     async def _with_retries(self, question: Question) -> Reply:
         for attempt in range(_ATTEMPTS - 1):
