@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 from memtrial_agents.protocol import Refused, Reply, Request, ToolCall, Unavailable
 
 if TYPE_CHECKING:
-    from memtrial_agents.chat import Chat
-    from memtrial_agents.config import BedrockModelConfig, OpenAIModelConfig
+    from memtrial_agents.chat import Chat, Turn
+    from memtrial_agents.config import BedrockModelConfig, OpenAIModelConfig, Price
     from memtrial_agents.http_handler import HttpHandler
     from memtrial_agents.judge import ModelJudge
     from memtrial_agents.secrets import resolve_secret
@@ -19,11 +19,13 @@ __all__ = [
     "HttpHandler",
     "ModelJudge",
     "OpenAIModelConfig",
+    "Price",
     "Refused",
     "Reply",
     "Request",
     "TitanEmbedder",
     "ToolCall",
+    "Turn",
     "Unavailable",
     "resolve_secret",
 ]
@@ -34,7 +36,9 @@ _HOMES = {
     "HttpHandler": "http_handler",
     "ModelJudge": "judge",
     "OpenAIModelConfig": "config",
+    "Price": "config",
     "TitanEmbedder": "titan",
+    "Turn": "chat",
     "resolve_secret": "secrets",
 }
 

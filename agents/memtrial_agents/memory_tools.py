@@ -9,10 +9,10 @@ from memtrial_agents.bounded import bounded, check_limit
 from memtrial_memory import InputError, Memory
 from memtrial_memory.clock import parse_moment
 
-Tool = Callable[..., Any]
+ToolFunction = Callable[..., Any]
 
 
-def read_only_tools(memory: Memory) -> list[Tool]:
+def read_only_tools(memory: Memory) -> list[ToolFunction]:
     """None of them changes a belief or counts as a use of one. Each returns JSON data, and raises MemtrialError."""
 
     def recall(

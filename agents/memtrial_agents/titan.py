@@ -8,10 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache, cached_property
 from typing import Any
 
-import memtrial_memory
 from memtrial_agents.protocol import Unavailable
 from memtrial_memory import Embedder, InputError, ModelError
-from memtrial_memory.embedders import LOCAL_EMBEDDERS
+from memtrial_memory.embedders import LOCAL_EMBEDDERS, embedder_named
 from memtrial_memory.errors import not_one_of
 
 EMBEDDERS = (*LOCAL_EMBEDDERS, "titan")
@@ -46,11 +45,11 @@ class TitanEmbedder:
 
 
 @cache
-def embedder_named(name: str) -> Embedder:
-    """As the engine's function of this name, with "titan" too. Pass it to `Memory.open` as `find_embedder`."""
+def find_embedder(name: str) -> Embedder:
+    """The engine's embedders and "titan", for `Memory.open`'s argument of this name."""
     if name not in EMBEDDERS:
         raise InputError(f"The embedder {not_one_of(name, EMBEDDERS)}")
-    return TitanEmbedder() if name == "titan" else memtrial_memory.embedder_named(name)
+    return TitanEmbedder() if name == "titan" else embedder_named(name)
 
 
 def _embed(client: Any, text: str) -> list[float]:

@@ -7,23 +7,30 @@ if TYPE_CHECKING:
     from memtrial.api import blame, estimate, load, promote, propose, reject, rollback, run
     from memtrial.proposals.job import NoProposalError
     from memtrial.sources import read_memory
-    from memtrial.tracing import PublishError, publish
-    from memtrial.trials.trial import Trial
+    from memtrial.tracing.job import publish
+    from memtrial.tracing.sending import PublishError
+    from memtrial.trials.trial import CaseResult, Trial
+    from memtrial.verdicts.words import Gate, Verdict
     from memtrial_agents import Refused, Reply, Request, ToolCall, Unavailable
-    from memtrial_memory import ConflictError, InputError, MemtrialError
+    from memtrial_memory import ConflictError, InputError, MemtrialError, NotFoundError, StoreError
 
 __all__ = [
+    "CaseResult",
     "ConflictError",
+    "Gate",
     "InputError",
     "MemtrialError",
     "NoProposalError",
+    "NotFoundError",
     "PublishError",
     "Refused",
     "Reply",
     "Request",
+    "StoreError",
     "ToolCall",
     "Trial",
     "Unavailable",
+    "Verdict",
     "blame",
     "estimate",
     "load",
@@ -35,21 +42,24 @@ __all__ = [
     "rollback",
     "run",
 ]
-_HOMES = (
-    "memtrial_memory",
-    "memtrial_agents",
-    "memtrial.api",
-    "memtrial.sources",
-    "memtrial.proposals.job",
-    "memtrial.tracing",
-)
+# Each name is imported on first use, so that `memtrial --help` and an agent's own imports stay quick.
+_HOMES = {
+    "memtrial.api": ("blame", "estimate", "load", "promote", "propose", "reject", "rollback", "run"),
+    "memtrial.proposals.job": ("NoProposalError",),
+    "memtrial.sources": ("read_memory",),
+    "memtrial.tracing.job": ("publish",),
+    "memtrial.tracing.sending": ("PublishError",),
+    "memtrial.trials.trial": ("CaseResult", "Trial"),
+    "memtrial.verdicts.words": ("Gate", "Verdict"),
+    "memtrial_agents": ("Refused", "Reply", "Request", "ToolCall", "Unavailable"),
+    "memtrial_memory": ("ConflictError", "InputError", "MemtrialError", "NotFoundError", "StoreError"),
+}
 
 
 def __getattr__(name: str) -> Any:
-    # Each name is imported on first use, so that `memtrial --help` and an agent's own imports stay quick.
-    for home in _HOMES if name in __all__ else ():
-        if hasattr(module := import_module(home), name):
-            return getattr(module, name)
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(home), name)
     raise AttributeError(f"module 'memtrial' has no attribute {name!r}")
 
 

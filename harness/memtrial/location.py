@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from memtrial_agents.secrets import is_reference, resolve_secret
-from memtrial_agents.titan import embedder_named
+from memtrial_agents.titan import find_embedder
 from memtrial_memory import InputError, Memory, NotFoundError, StoreError
 
 SUITE_FILE = "memtrial.toml"
@@ -24,7 +24,7 @@ def open_memory(
         return Memory.open(
             named_store(db) or _default_store(beside or _nearest_suite_folder(), create and not read_only),
             namespace=namespace or os.environ.get("MEMTRIAL_NAMESPACE") or "default",
-            find_embedder=embedder_named,
+            find_embedder=find_embedder,
             create=create,
             read_only=read_only,
         )

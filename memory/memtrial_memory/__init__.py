@@ -1,7 +1,13 @@
 """The memory engine. A production agent imports this package alone."""
 
+from memtrial_memory.audit.erase import Erasure
+from memtrial_memory.audit.explain import Basis, Event, LoggedChange, Why
+from memtrial_memory.audit.graph import Graph
+from memtrial_memory.audit.verify import Verification
 from memtrial_memory.beliefs.claims import Claim
-from memtrial_memory.embedders import Embedder, embedder_named
+from memtrial_memory.beliefs.past import Beliefs, Diff, Revision
+from memtrial_memory.beliefs.release import Release
+from memtrial_memory.embedders import Embedder
 from memtrial_memory.entries import Entry, Version
 from memtrial_memory.errors import (
     AlteredError,
@@ -12,32 +18,68 @@ from memtrial_memory.errors import (
     NotFoundError,
     StoreError,
 )
+from memtrial_memory.health import Health
 from memtrial_memory.learning.judge import Assessment, Judge
+from memtrial_memory.learning.observe import Observation
 from memtrial_memory.memory import Memory
-from memtrial_memory.records import Action, ActionStatus, Belief, BeliefStatus, Decision, DecisionStatus, Hit, Impact
+from memtrial_memory.records import (
+    Action,
+    ActionStatus,
+    Belief,
+    BeliefStatus,
+    Decision,
+    DecisionStatus,
+    Dispute,
+    Evidence,
+    Hit,
+    Hits,
+    Impact,
+    Kind,
+    Stance,
+)
+from memtrial_memory.versions import RefMove, VersionInfo
 
 __all__ = [
     "Action",
     "ActionStatus",
     "AlteredError",
     "Assessment",
+    "Basis",
     "Belief",
     "BeliefStatus",
+    "Beliefs",
     "Claim",
     "ConflictError",
     "Decision",
     "DecisionStatus",
+    "Diff",
+    "Dispute",
     "Embedder",
     "Entry",
+    "Erasure",
+    "Event",
+    "Evidence",
+    "Graph",
+    "Health",
     "Hit",
+    "Hits",
     "Impact",
     "InputError",
     "Judge",
+    "Kind",
+    "LoggedChange",
     "Memory",
     "MemtrialError",
     "ModelError",
     "NotFoundError",
+    "Observation",
+    "RefMove",
+    "Release",
+    "Revision",
+    "Stance",
     "StoreError",
+    "Verification",
     "Version",
-    "embedder_named",
+    "VersionInfo",
+    "Why",
 ]

@@ -7,7 +7,7 @@ import pytest
 
 from memtrial_agents.config import BedrockModelConfig, OpenAIModelConfig
 from memtrial_agents.judge import ModelJudge
-from memtrial_agents.titan import TitanEmbedder, embedder_named
+from memtrial_agents.titan import TitanEmbedder, find_embedder
 from memtrial_memory import Assessment, Claim, InputError, Memory, ModelError
 from support import bedrock_server
 from support.model_server import JsonServer, ModelServer, Response
@@ -181,7 +181,7 @@ def test_titan_embeds_retries_and_says_when_it_cannot(tmp_path, bedrock):
         with pytest.raises(ModelError, match="AccessDenied"):
             memory.believe("c", "cow")
     with pytest.raises(InputError, match='Did you mean "titan"'):
-        embedder_named("titen")
+        find_embedder("titen")
 
 
 def test_closing_a_judge_ends_the_calls_under_way_and_refuses_more():

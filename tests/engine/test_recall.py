@@ -5,9 +5,10 @@ import psycopg
 import pytest
 
 from benchmarks.engine import quality
-from memtrial_memory import Claim, Entry, InputError, Memory, ModelError, Version, embedder_named
+from memtrial_memory import Claim, Entry, InputError, Memory, ModelError, Version
 from memtrial_memory.blocks import render
 from memtrial_memory.delivery import Selector
+from memtrial_memory.embedders import embedder_named
 from memtrial_memory.recall import search
 from support.postgres import create_database, drop_database
 

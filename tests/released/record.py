@@ -66,7 +66,7 @@ version = "1"
     "treatment.md": "# Desk\n\n- Refunds go to billing.\n- This is GOOD. This is BAD.\n",
 }
 _WORDING = ("headline", "warnings")  # free to improve
-_INTERNAL = ("Trial.head", "Trial.plan", "Trial.conclusion", "Trial.notes")
+_INTERNAL = ("Trial.head", "Trial.plan", "Trial.conclusion", "Trial.notes", "CaseResult.item", "CaseResult.runs")
 
 
 class Refunds:
@@ -142,7 +142,7 @@ def _python(name, thing):
     found = {name: _signature([], {})}
     # These are made by the library alone, so their constructors are not promised.
     with suppress(TypeError, ValueError):
-        if not (isinstance(thing, enum.EnumType) or name.endswith((".Memory", ".Trial"))):
+        if not (isinstance(thing, enum.EnumType) or name.endswith((".Memory", ".Trial", ".CaseResult"))):
             given = [p for p in inspect.signature(thing).parameters.values() if not str(p).startswith(("*", "self"))]
             in_order = [p.name for p in given if p.kind is not p.KEYWORD_ONLY]
             found[name] = _signature(in_order, {p.name: p.default is p.empty for p in given})

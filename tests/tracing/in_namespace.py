@@ -13,7 +13,8 @@ import pytest
 from phoenix.client import Client
 from playwright.sync_api import expect
 
-from memtrial.tracing import PublishError, publish, publish_if_configured
+from memtrial import PublishError, publish
+from memtrial.cli.publishing import publish_if_configured
 from memtrial.tracing.links import trial_links
 from support.byte_server import ByteServer
 from support.model_server import ModelServer

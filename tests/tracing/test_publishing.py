@@ -8,8 +8,9 @@ import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 import memtrial
+from memtrial import PublishError, publish
+from memtrial.cli.publishing import publish_if_configured
 from memtrial.location import open_memory
-from memtrial.tracing import PublishError, publish, publish_if_configured
 from memtrial.tracing.destinations import collector_address, configured, phoenix_address, public
 from memtrial.tracing.links import trial_links
 from memtrial.tracing.spans import MOST_CHARACTERS, MOST_DOCUMENTS
@@ -133,7 +134,7 @@ def test_each_destination_gets_its_own_secrets_alone(tmp_path, collector, monkey
     ],
 )
 def test_a_failing_phoenix_changes_nothing_and_says_how_to_go_on(tmp_path, monkeypatch, capsys, respond, why):
-    monkeypatch.setattr("memtrial.tracing._TIMEOUT_AFTER_A_RUN", 2)
+    monkeypatch.setattr("memtrial.cli.publishing._TIMEOUT_AFTER_A_RUN", 2)
     trial = Project(tmp_path, cases=1).run(repetitions=1)
     with ByteServer(respond) as server:
         monkeypatch.setenv("PHOENIX_ENDPOINT", server.url)
@@ -156,8 +157,8 @@ def test_ctrl_c_while_publishing_leaves_the_exit_code_alone(tmp_path, monkeypatc
 def test_with_no_destination_nothing_is_imported_or_said(tmp_path):
     Project(tmp_path, cases=1).run(repetitions=1)
     code = """
-import sys, memtrial, memtrial.tracing
-assert memtrial.tracing.publish_if_configured(memtrial.load()) is None
+import sys, memtrial, memtrial.cli.publishing
+assert memtrial.cli.publishing.publish_if_configured(memtrial.load()) is None
 assert not {"opentelemetry", "phoenix", "httpx"} & sys.modules.keys()"""
     done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")

@@ -12,9 +12,9 @@ from memtrial_agents.chat.exchange import Exchange
 from memtrial_agents.chat.model_replies import TASK_TOOLS, ModelReplies
 from memtrial_agents.chat.rules import MOST_SENTENCES, Rules, forgettable
 from memtrial_agents.chat.spending import CappedModel, OverCap, spent_today
-from memtrial_agents.chat.tools import Function
 from memtrial_agents.chat.turns import Turn
 from memtrial_agents.config import ModelConfig
+from memtrial_agents.memory_tools import ToolFunction
 from memtrial_agents.secrets import REDACTED
 from memtrial_memory import Assessment, Belief, ConflictError, InputError, Memory, ModelError
 from memtrial_memory.audit.listing import checked_limit
@@ -35,7 +35,11 @@ class Chat:
     """
 
     def __init__(
-        self, memory: Memory, model: ModelConfig | None = None, daily_cap: float = 1.0, tools: Iterable[Function] = ()
+        self,
+        memory: Memory,
+        model: ModelConfig | None = None,
+        daily_cap: float = 1.0,
+        tools: Iterable[ToolFunction] = (),
     ) -> None:
         if isinstance(daily_cap, bool) or not isinstance(daily_cap, int | float) or not daily_cap >= 0:
             raise InputError(f"The daily cap is a number of US dollars, 0 or more, not {excerpt(repr(daily_cap))}.")

@@ -9,8 +9,9 @@ from memtrial_agents.chat import grammar
 from memtrial_agents.chat.blanking import blanked
 from memtrial_agents.chat.exchange import Exchange
 from memtrial_agents.chat.spending import OverCap
-from memtrial_agents.chat.tools import Function, Toolbox
+from memtrial_agents.chat.tools import Toolbox
 from memtrial_agents.chat.turns import without_footnote
+from memtrial_agents.memory_tools import ToolFunction
 from memtrial_agents.models import Question, Tool
 from memtrial_agents.models.blocking import BlockingModel
 from memtrial_agents.protocol import Reply, ToolCall
@@ -60,7 +61,7 @@ TASK_TOOLS = (add_task.__name__, complete_task.__name__)
 
 
 class ModelReplies:
-    def __init__(self, tools: Iterable[Function]) -> None:
+    def __init__(self, tools: Iterable[ToolFunction]) -> None:
         self._toolbox = Toolbox([add_task, complete_task, *tools])
         self._takes_tools = True
 

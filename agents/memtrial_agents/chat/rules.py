@@ -9,7 +9,7 @@ from memtrial_agents.chat.turns import CHAT
 from memtrial_agents.chat.words import USER, about_the_user, content, owners, sentence, to_the_user
 from memtrial_agents.secrets import REDACTED
 from memtrial_memory import Belief, BeliefStatus, ConflictError, Memory
-from memtrial_memory.audit.explain import Reason
+from memtrial_memory.audit.explain import Basis
 from memtrial_memory.errors import excerpt
 from memtrial_memory.records import Kind
 
@@ -139,7 +139,7 @@ class Rules:
         reasons = self._exchange.memory.why(last[-1].id).because
         return "\n".join(map(self._explain, reasons)) or "My last reply rested on no belief."
 
-    def _explain(self, reason: Reason) -> str:
+    def _explain(self, reason: Basis) -> str:
         if not reason.then or reason.status_now == BeliefStatus.RETRACTED:
             return "It rested on something that has since been forgotten."
         messages = [episode for episode in reason.episodes if episode.status == BeliefStatus.ACTIVE][:1]

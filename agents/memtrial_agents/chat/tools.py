@@ -1,25 +1,25 @@
 """Plain functions as tools that a model can call."""
 
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 from pydantic_core import to_json
 
 from memtrial_agents.chat.blanking import blanked
+from memtrial_agents.memory_tools import ToolFunction
 from memtrial_agents.models import Tool
 from memtrial_agents.protocol import ToolCall
 from memtrial_memory import InputError, MemtrialError
 from memtrial_memory.errors import excerpt, not_one_of
 
-Function = Callable[..., Any]
 _LONGEST_RESULT = 6000
 
 
 class Toolbox:
-    def __init__(self, functions: Iterable[Function]) -> None:
-        self._functions: dict[str, tuple[Function, type[BaseModel]]] = {}
+    def __init__(self, functions: Iterable[ToolFunction]) -> None:
+        self._functions: dict[str, tuple[ToolFunction, type[BaseModel]]] = {}
         self.tools: list[Tool] = []
         for function in functions:
             name, arguments = function.__name__, _arguments(function)
@@ -48,7 +48,7 @@ class Toolbox:
         return text if len(text) <= _LONGEST_RESULT else f"{text[:_LONGEST_RESULT]}… (cut short: ask for less)"
 
 
-def _arguments(function: Function) -> type[BaseModel]:
+def _arguments(function: ToolFunction) -> type[BaseModel]:
     """A positional-only parameter is for `leading`, and the model is not told of it."""
     hints = get_type_hints(function, include_extras=True)
     fields: dict[str, Any] = {

@@ -13,7 +13,7 @@ from mcp.types import CallToolResult, InputRequiredResult, ToolAnnotations
 from memtrial.mcp.sql import select_tool
 from memtrial.mcp.tools import inspection_tools
 from memtrial.mcp.writing import writing_tools
-from memtrial_agents.memory_tools import Tool
+from memtrial_agents.memory_tools import ToolFunction
 from memtrial_memory import Memory, MemtrialError
 from memtrial_memory.errors import not_one_of
 
@@ -58,7 +58,7 @@ def make_server(reader: Memory, writer: Memory | None = None) -> MCPServer:
     return server
 
 
-def _add(server: MCPServer, tool: Tool, annotations: ToolAnnotations) -> None:
+def _add(server: MCPServer, tool: ToolFunction, annotations: ToolAnnotations) -> None:
     @wraps(tool)
     def call(**arguments: Any) -> Any:
         try:

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 from memtrial.mcp import sql_process
 from memtrial_agents.bounded import MOST_CHARACTERS, check_limit
-from memtrial_agents.memory_tools import Tool
+from memtrial_agents.memory_tools import ToolFunction
 from memtrial_memory import InputError, Memory, StoreError
 from memtrial_memory.audit.tables import REBUILT, namespaced_tables
 from memtrial_memory.db import Transaction
@@ -67,7 +67,7 @@ class _Table(NamedTuple):
         return f"SELECT {', '.join(columns)} FROM {self.name} WHERE {self.owner} = ?"
 
 
-def select_tool(memory: Memory, seconds: float = SECONDS) -> Tool:
+def select_tool(memory: Memory, seconds: float = SECONDS) -> ToolFunction:
     namespace = memory.namespace
     tables = _tables(namespace)
     schema = " ".join(table.schema() for table in tables)

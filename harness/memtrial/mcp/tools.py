@@ -7,7 +7,7 @@ from memtrial.trials.store import TrialHead, TrialStore
 from memtrial.trials.trial import read_trial
 from memtrial.verdicts.words import Verdict
 from memtrial_agents.bounded import bounded
-from memtrial_agents.memory_tools import Tool, check_page, read_only_tools
+from memtrial_agents.memory_tools import ToolFunction, check_page, read_only_tools
 from memtrial_memory import InputError, Memory
 from memtrial_memory.clock import from_micros
 from memtrial_memory.errors import not_one_of
@@ -17,7 +17,7 @@ _CASE = ("agent", "case", "verdict", "reason", "fields", "control", "treatment",
 _RANK = {verdict: place for place, verdict in enumerate(Verdict)}
 
 
-def inspection_tools(memory: Memory) -> list[Tool]:
+def inspection_tools(memory: Memory) -> list[ToolFunction]:
     """`read_only_tools`, and two more for trials."""
     store = TrialStore(memory)
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from memtrial_agents.bounded import bounded
-from memtrial_agents.memory_tools import Tool, moment
+from memtrial_agents.memory_tools import ToolFunction, moment
 from memtrial_memory import Memory
 from memtrial_memory.beliefs.claims import DEFAULT_CONFIDENCE
 
@@ -11,7 +11,7 @@ _SOURCE = "mcp"
 _OUTCOMES = ("learned", "supported", "contradicted", "disputed")
 
 
-def writing_tools(memory: Memory) -> list[Tool]:
+def writing_tools(memory: Memory) -> list[ToolFunction]:
     def believe(
         key: str,
         text: str,

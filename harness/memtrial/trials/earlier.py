@@ -10,11 +10,10 @@ from memtrial.trials.store import TrialHead, TrialStore
 from memtrial.verdicts.case import Outcome
 from memtrial.verdicts.schedule import Call
 from memtrial.verdicts.words import ARMS, Arm, Phase, Status
-from memtrial_memory.clock import now_micros
+from memtrial_memory.clock import DAY, now_micros
 from memtrial_memory.hashing import content_hash
 from memtrial_memory.namespace import new_id
 
-_DAY = 86_400 * 1_000_000
 _RESUMABLE_DAYS = 7
 
 
@@ -22,7 +21,7 @@ class Earlier:
     def __init__(self, store: TrialStore, plan: Plan, reuse_days: float, fresh: bool) -> None:
         self._plan = plan
         self._graders = {name: Grader(agent) for name, agent in plan.agents.items()}
-        self._oldest = now_micros() - int(reuse_days * _DAY)
+        self._oldest = now_micros() - int(reuse_days * DAY)
         siblings = store.with_same_calls(plan)
         self.continued = None if fresh else self._to_continue(siblings)
         """The trial that this command resumes, or returns if it is finished."""
@@ -70,7 +69,7 @@ class Earlier:
         if head is None:
             return None
         if not head.finished:
-            return head if head.created_at > min(self._oldest, now_micros() - _RESUMABLE_DAYS * _DAY) else None
+            return head if head.created_at > min(self._oldest, now_micros() - _RESUMABLE_DAYS * DAY) else None
         all_known = all(agent.known for agent in self._plan.agents.values())
         return head if all_known and head.created_at > self._oldest else None
 

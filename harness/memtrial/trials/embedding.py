@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-from memtrial_agents.titan import embedder_named
+from memtrial_agents.titan import find_embedder
 from memtrial_memory.embedders import Embedder
 
 _MOST_REMEMBERED = 50_000
@@ -27,4 +27,4 @@ class _Remembering:
 
 @cache
 def remembering(name: str) -> Embedder:
-    return _Remembering(embedder_named(name))
+    return _Remembering(find_embedder(name))

@@ -14,7 +14,7 @@ from memtrial_memory.texts import body_sql, find_text_id
 
 
 @dataclass(frozen=True)
-class Reason:
+class Basis:
     """A belief that something rested on or was shown, or an entry of a version."""
 
     id: str
@@ -43,8 +43,8 @@ class Event:
 @dataclass(frozen=True)
 class Why:
     subject: Belief | Decision | Action
-    because: tuple[Reason, ...]
-    recalled: tuple[Reason, ...]
+    because: tuple[Basis, ...]
+    recalled: tuple[Basis, ...]
     evidence: tuple[Evidence, ...]
     """The subject's own, if it is a belief."""
     events: tuple[Event, ...]
@@ -64,7 +64,7 @@ class LoggedChange:
 def why(reader: Reader, id: str) -> Why:
     """An action's reasons are those of its decision."""
     subject = reader.get(id)
-    reasons: dict[str, list[Reason]] = {"because": [], "recalled": []}
+    reasons: dict[str, list[Basis]] = {"because": [], "recalled": []}
     links = "SELECT relation, parent_id, seq FROM links WHERE child_id = ? ORDER BY ordinal"
     for relation, parent, seq in reader.tx.rows(
         links, subject.decision_id if isinstance(subject, Action) else subject.id
@@ -91,7 +91,7 @@ def log(reader: Reader, limit: int, before: int) -> list[LoggedChange]:
     return changes
 
 
-def _belief(reader: Reader, id: str, seq: int) -> Reason:
+def _belief(reader: Reader, id: str, seq: int) -> Basis:
     (now,) = spans_by_id(reader.tx, reader.namespace_id, [id])
     (then,) = as_beliefs(reader, rewound(reader, [now], seq))
     evidence = reader.evidence(id, seq)
@@ -101,10 +101,10 @@ def _belief(reader: Reader, id: str, seq: int) -> Reason:
     cited = dict.fromkeys([*parents, *(item.episode_id for item in evidence if item.episode_id)])
     episodes = tuple(belief for belief in reader.beliefs_by_id(list(cited)) if belief.kind == "episode")
     status_now = BeliefStatus(reader.overdue.applied(now).status)
-    return Reason(id, then.key, then.text, then, status_now, tuple(evidence), episodes)
+    return Basis(id, then.key, then.text, then, status_now, tuple(evidence), episodes)
 
 
-def _entry(reader: Reader, id: str, seq: int) -> Reason:
+def _entry(reader: Reader, id: str, seq: int) -> Basis:
     """With the belief that said the same, if there was one by then."""
     version, _, ordinal = id.partition(":")
     sql = f"""SELECT entry_key, text_id, {body_sql("e", "text_id")} FROM version_entries e
@@ -113,4 +113,4 @@ def _entry(reader: Reader, id: str, seq: int) -> Reason:
     same = "SELECT id FROM beliefs WHERE key_text_id = ? AND text_id = ? AND seq <= ? ORDER BY generation DESC LIMIT 1"
     key_id = find_text_id(reader.tx, reader.namespace_id, split_key(key)[0])
     belief = reader.tx.row(same, key_id or "", text_id, seq)
-    return replace(_belief(reader, belief[0], seq), id=id) if belief else Reason(id, key, text)
+    return replace(_belief(reader, belief[0], seq), id=id) if belief else Basis(id, key, text)

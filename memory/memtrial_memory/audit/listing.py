@@ -71,7 +71,7 @@ def decisions(
     reader: Reader, agent: str | None, status: str | None, since: datetime | None, limit: int | None
 ) -> list[Decision]:
     agent_id = None if agent is None else find_text_id(reader.tx, reader.namespace_id, agent) or ""
-    clause, params = _equal(agent_text_id=agent_id, status=_status(status, DecisionStatus))
+    clause, params = _equal(agent_text_id=agent_id, status=checked_status(status, DecisionStatus))
     if agent is None:  # the chat's replies are many, and are listed only when asked for
         clause += " AND NOT EXISTS (SELECT 1 FROM turns t WHERE t.namespace_id = r.namespace_id AND t.id = r.id)"
     after = NEVER if since is None else to_micros(since)
@@ -82,7 +82,7 @@ def decisions(
 
 def actions(reader: Reader, decision: str | None, status: str | None, limit: int | None) -> list[Action]:
     decision_id = None if decision is None else reader.find(decision, "decisions")[1]
-    clause, params = _equal(decision_id=decision_id, status=_status(status, ActionStatus))
+    clause, params = _equal(decision_id=decision_id, status=checked_status(status, ActionStatus))
     return reader.actions(f"{clause} ORDER BY seq DESC, id LIMIT ?", *params, checked_limit(limit))
 
 
@@ -92,7 +92,7 @@ def checked_limit(limit: int | None) -> int:
     return FOREVER if limit is None else min(limit, FOREVER)
 
 
-def _status(status: str | None, known: Iterable[str]) -> str | None:
+def checked_status(status: str | None, known: Iterable[str]) -> str | None:
     if status is not None and status not in list(known):
         raise InputError(f"The status {not_one_of(status, known)}")
     return status

@@ -63,13 +63,14 @@ class Claim:
         check_confidence(self.confidence)
         metadata_json(self.metadata)
 
-    def span(self, now: int) -> tuple[int, int]:
-        start = now if self.valid_from is None else to_micros(self.valid_from)
-        stop = FOREVER if self.valid_to is None else to_micros(self.valid_to)
-        if stop <= start:
-            began = self.valid_from or "which is the time of the write unless you give it"
-            raise InputError(f"valid_to ({self.valid_to}) must be later than valid_from ({began}).")
-        return start, stop
+
+def valid_span(claim: Claim, now: int) -> tuple[int, int]:
+    start = now if claim.valid_from is None else to_micros(claim.valid_from)
+    stop = FOREVER if claim.valid_to is None else to_micros(claim.valid_to)
+    if stop <= start:
+        began = claim.valid_from or "which is the time of the write unless you give it"
+        raise InputError(f"valid_to ({claim.valid_to}) must be later than valid_from ({began}).")
+    return start, stop
 
 
 def split_key(entry_key: str) -> tuple[str, str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from memtrial_memory.beliefs.claims import DEFAULT_CONFIDENCE, Claim, Grounds, metadata_json
+from memtrial_memory.beliefs.claims import DEFAULT_CONFIDENCE, Claim, Grounds, metadata_json, valid_span
 from memtrial_memory.beliefs.decisions import link, require_active
 from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.beliefs.spans import Span, answering, spans_by_id, spans_reaching, turning_points
@@ -31,7 +31,7 @@ def believe(
     follows: str | None = None,
 ) -> str:
     """Reinforce the belief that already says this, or add a generation. Returns its id."""
-    start, stop = claim.span(change.now)
+    start, stop = valid_span(claim, change.now)
     parents = require_active(change, because)
     metadata = metadata_json(claim.metadata)
     change.store(claim.key, claim.text, metadata, grounds.text, grounds.source)
@@ -165,7 +165,7 @@ def is_multi_valued(change: Change, key_text_id: str) -> bool:
 def _first_span(change: Change, claim: Claim) -> Span:
     """The claim as its key's first generation, with no status yet."""
     key_id, text_id = str(change.text_id(claim.key)), str(change.text_id(claim.text))
-    metadata_id, (start, stop) = change.text_id(metadata_json(claim.metadata)), claim.span(change.now)
+    metadata_id, (start, stop) = change.text_id(metadata_json(claim.metadata)), valid_span(claim, change.now)
     return Span(new_id(), key_id, "", text_id, metadata_id, "", float(claim.confidence), start, stop, stop, 1, 0)
 
 

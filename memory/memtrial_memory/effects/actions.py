@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from datetime import timedelta
 
-from memtrial_memory.audit.listing import checked_limit
+from memtrial_memory.audit.listing import checked_limit, checked_status
 from memtrial_memory.beliefs import lifecycle
 from memtrial_memory.beliefs.claims import Claim, Grounds
 from memtrial_memory.beliefs.reading import Reader
@@ -64,8 +64,7 @@ class Actions:
 
     def latest(self, *, status: str | None = None, name: str | None = None, limit: int | None = 50) -> list[Execution]:
         """Newest first."""
-        if status is not None and status not in list(ActionStatus):
-            raise InputError(f"The status {not_one_of(status, ActionStatus)}")
+        checked_status(status, ActionStatus)
         given = {column: checked(value, column) for column, value in (("status", status), ("name", name)) if value}
         clause = "".join(f"AND {column} = ? " for column in given)
         return self._find(f"{clause} ORDER BY seq DESC", limit, *given.values())

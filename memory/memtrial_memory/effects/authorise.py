@@ -1,6 +1,6 @@
 """The transaction before anything leaves the process: the decision, the policy, and then the receipt."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.changes import Change, seal
@@ -20,7 +20,7 @@ def authorise(journal: Journal, prepared: Prepared) -> Step:
         return journal.add(StepKind.BLOCKED, ActionStatus.BLOCKED)
     body, subject = as_json(prepared.request, "request"), _subject(journal)
     objections = [
-        *journal.policy.objections(prepared.amounts),
+        *_over_limits(journal.policy.limits, prepared.amounts),
         *_repeats(journal, subject),
         *_doubtful_grounds(change, execution.decision.id),
     ]
@@ -49,6 +49,14 @@ def request_hash(change: Change, body: str) -> str | None:
     text_id = find_text_id(change.tx, change.namespace_id, body)
     found = change.tx.row("SELECT salt FROM texts WHERE namespace_id = ? AND id = ?", change.namespace_id, text_id)
     return seal(found[0], body) if found else None
+
+
+def _over_limits(limits: Mapping[str, int], amounts: Mapping[str, int]) -> Iterator[str]:
+    for unit, limit in limits.items():
+        if unit not in amounts:
+            yield f"The limit is in {unit}, and the handler gave no amount in {unit}."
+        elif amounts[unit] > limit:
+            yield f"{amounts[unit]:,} {unit} is over the limit of {limit:,}."
 
 
 def _approved(journal: Journal, body: str, prepared: Prepared, objections: list[str]) -> bool:

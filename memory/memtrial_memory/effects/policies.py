@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 
@@ -44,13 +44,6 @@ class Policy:
         parts += [f"once per {' and '.join(self.once_per)}"] if self.once_per else []
         hours = self.key_lifetime.total_seconds() / 3600
         return ", ".join([*parts, f"keys last {hours:g} h", f"at most {self.max_attempts} attempts"])
-
-    def objections(self, amounts: Mapping[str, int]) -> Iterator[str]:
-        for unit, limit in self.limits.items():
-            if unit not in amounts:
-                yield f"The limit is in {unit}, and the handler gave no amount in {unit}."
-            elif amounts[unit] > limit:
-                yield f"{amounts[unit]:,} {unit} is over the limit of {limit:,}."
 
 
 @dataclass(frozen=True)

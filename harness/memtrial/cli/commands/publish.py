@@ -26,8 +26,8 @@ def command(trial: str | None, **options: Any) -> None:
 
     Exit codes, whatever the trial's gate: 0 all was published, 2 bad input, 3 a server failed.
     """
-    from memtrial.cli.published import print_published
-    from memtrial.tracing import PublishError, publish
+    from memtrial import PublishError, publish
+    from memtrial.cli.publishing import print_published
 
     outputs = take_outputs(options)
     try:

@@ -45,9 +45,9 @@ def command(context: click.Context, /, suite: Path, dry_run: bool, blame: bool, 
     """
     import memtrial
     from memtrial.cli.output import say
+    from memtrial.cli.publishing import publish_if_configured
     from memtrial.cli.summary import print_estimate, print_trial
     from memtrial.location import suite_file
-    from memtrial.tracing import publish_if_configured
 
     outputs = take_outputs(options)
     if dry_run:

@@ -41,7 +41,7 @@ def command(
     from pathlib import Path
 
     from memtrial.cli.executions import print_shift, print_step
-    from memtrial.cli.working import exporting, load_handlers, stop_on_signals
+    from memtrial.cli.worker_process import exporting, load_handlers, stop_on_signals
     from memtrial.location import open_memory
     from memtrial_agents.secrets import redactor
     from memtrial_agents.user_code import UserCode

@@ -23,7 +23,7 @@ from memtrial.cli.output import say, warn
 if TYPE_CHECKING:
     from memtrial_memory import Memory
     from memtrial_memory.audit.erase import Erasure
-    from memtrial_memory.audit.explain import Reason
+    from memtrial_memory.audit.explain import Basis
     from memtrial_memory.records import Evidence
 
 
@@ -35,7 +35,7 @@ def why(memory: "Memory", id: str) -> Result:
 
     found = memory.why(id)
 
-    def show_reason(reason: "Reason") -> None:
+    def show_reason(reason: "Basis") -> None:
         if not reason.then:
             say(f"  {reason.text} (from version {short(reason.id)})")
             return
