@@ -113,3 +113,13 @@ def test_help_imports_nothing_heavy():
     shown = subprocess.run([sys.executable, "-c", script, "--help"], capture_output=True, text=True, check=True).stdout
     assert "Usage:" in shown
     assert not {"pydantic", "rich", "numpy", "aiohttp", "sqlite3", "asyncio"} & set(shown.split())
+
+
+def test_a_bug_exits_3_with_a_traceback_that_holds_no_secret(tmp_path, monkeypatch):
+    monkeypatch.setenv("DESK_KEY", "sk-desk-123456789")
+    code = """
+import os, memtrial, memtrial.cli
+memtrial.load = lambda *args, **options: {}[os.environ["DESK_KEY"]]
+memtrial.cli.main()"""
+    done = subprocess.run([sys.executable, "-c", code, "report"], cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, "KeyError: '[secret]'" in done.stderr, "sk-desk" in done.stderr) == (3, True, False)

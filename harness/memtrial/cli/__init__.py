@@ -79,11 +79,12 @@ def _exit_code() -> int:
 
 def _explain(error: Exception) -> int:
     from memtrial.cli.output import printable
+    from memtrial_agents.secrets import redactor
     from memtrial_memory.errors import ConflictError, InputError, MemtrialError
 
     if isinstance(error, MemtrialError | OSError):
         click.echo(f"Error: {printable(str(error))}", err=True)
         return BAD_INPUT if isinstance(error, InputError | ConflictError) else UNDECIDED
-    traceback.print_exception(error)
+    click.echo(redactor()("".join(traceback.format_exception(error))), err=True, nl=False)
     click.echo("memtrial itself failed. What it had finished is stored.", err=True)
     return UNDECIDED
