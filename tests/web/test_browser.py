@@ -6,6 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from playwright.sync_api import expect
 
+import memtrial
+from memtrial_memory import Claim
 from support.report_trials import LONG_WORD, MARKUP
 from web.served import LATENCY, TOKEN, incident, marked_up, propose, serving, waiting_actions
 
@@ -41,7 +43,7 @@ def press(part, label):
     part.get_by_role("button", name=label, exact=True).click()
 
 
-def test_a_proposal_is_reviewed_and_approved(proposed, local, page):
+def test_a_proposal_is_reviewed_approved_and_rolled_back(proposed, url, local, page):
     failed, proposal, decision = proposed
     page.goto(local.address)
     expect(page.locator(".trend a")).to_have_class(["harmed", "helped"])
@@ -52,7 +54,8 @@ def test_a_proposal_is_reviewed_and_approved(proposed, local, page):
     expect(page.locator("#trace-treatment")).to_contain_text("decision: expected link, got new")
     expect(page.get_by_role("button", name="Approve")).to_have_count(0)
 
-    page.get_by_role("link", name="Impact").click()
+    page.get_by_role("link", name="Trials").click()
+    page.get_by_role("link", name="Review the edits that wait").click()
     page.get_by_role("link", name="Review", exact=True).click()
     expect(page.locator("#proposal del")).to_contain_text("This is BAD.")
     expect(page.locator("a.outcome")).to_have_text([re.compile(r"C1.*Harmed.*No change", re.S), re.compile("C0")])
@@ -73,6 +76,22 @@ def test_a_proposal_is_reviewed_and_approved(proposed, local, page):
         proposal.treatment,
         "invalid",
     )
+    expect(page.locator("#decide")).to_be_focused()
+
+    memtrial.rollback(db=url)
+    page.reload()
+    expect(page.locator("#jump")).to_contain_text("no longer live")
+
+
+def test_a_trial_that_lost_a_text_can_only_be_rejected(proposed, local, page):
+    local.memory.erase(containing="Refunds go to finance")
+    page.goto(f"{local.address}impact/{proposed[1].id}")
+    expect(page.locator("#decide button")).to_have_text(["Reject"])
+    fill(page, reason="Erased.", actor="Ana")
+    press(page, "Reject")
+    expect(page.locator("#decide button")).to_have_count(0)
+    page.goto(f"{local.address}impact")
+    expect(page.locator("#waiting")).to_contain_text("Nothing is waiting.")
 
 
 def test_a_rejection_made_meanwhile_stops_an_approval_until_it_is_overridden(proposed, local, page):
@@ -89,6 +108,7 @@ def test_a_rejection_made_meanwhile_stops_an_approval_until_it_is_overridden(pro
     expect(page.locator("#notice")).to_contain_text("it was rejected")
     expect(page.locator("#decide")).to_contain_text("Not this week.")
     assert local.memory.versions.refs()["live"] == failed.control
+    expect(page.locator("[name=reason]")).to_have_value("Looks fine.")
     fill(page, reason="Bo has agreed.")
     page.get_by_text("Ship it anyway", exact=True).click()
     press(page, "Override and ship")
@@ -183,6 +203,40 @@ def test_a_reply_shows_its_beliefs_and_the_message_that_taught_each(local, page)
     expect(behind).to_contain_text("now superseded")
 
 
+def test_what_is_typed_while_a_reply_is_awaited_is_kept(local, page):
+    page.goto(f"{local.address}chat")
+    held = []
+    page.route("**/api/v1/chat", lambda route: held.append(route))
+    page.get_by_label("Message").press_sequentially("My name is Ana.\nAnd I")
+    held[0].continue_()
+    expect(page.locator(".reply")).to_have_count(1)
+    expect(page.get_by_label("Message")).to_have_value("And I")
+
+
+def test_a_slow_double_click_does_not_settle_the_next_action(local, page):
+    first, second = waiting_actions(local.memory)[0], waiting_actions(local.memory)[0]
+    page.goto(f"{local.address}actions")
+    for id in (first, second):
+        fill(page.locator(f"#action-{id}"), actor="Ana")
+    press(page.locator(f"#action-{first}"), "Approve")
+    expect(page.locator(f"#action-{first}")).to_have_count(0)
+    page.locator(f"#action-{second}").get_by_role("button", name="Approve").hover()
+    page.mouse.down(click_count=2)
+    page.mouse.up(click_count=2)
+    press(page.locator(f"#action-{second}"), "Reject")
+    expect(page.locator("#approval")).to_have_count(0)
+    assert [local.memory.get(id).status for id in (first, second)] == ["pending", "cancelled"]
+
+
+def test_the_next_page_of_beliefs_opens_at_the_list(local, page):
+    local.memory.believe_all([Claim(f"fact.{number:03}", f"Fact {number}.") for number in range(70)])
+    page.goto(f"{local.address}memory")
+    page.get_by_role("link", name="Next").click()
+    expect(page.locator("#beliefs").get_by_text("Fact 50.")).to_be_in_viewport()
+    page.goto(f"{local.address}memory?offset=100")
+    expect(page.locator("#beliefs")).to_contain_text("The list ends before this page.")
+
+
 def test_disputes_evidence_and_actions_are_settled(local, page):
     marked_up(local.memory)
     held, reused, _ = waiting_actions(local.memory)
@@ -223,6 +277,17 @@ def test_signing_in_returns_to_the_page_that_was_asked_for(url, tmp_path, page):
         fill(page, token=TOKEN)
         page.keyboard.press("Enter")
         expect(page).to_have_url(f"{app.address}memory?q=cat")
+
+        page.context.clear_cookies()
+        fill(page.locator("#believe"), key="sky", text="The sky is blue.", actor="Ana")
+        press(page, "Believe")
+        with page.context.expect_page() as opened:
+            page.get_by_role("link", name="Sign in again").click()
+        fill(opened.value, token=TOKEN)
+        press(opened.value, "Sign in")
+        expect(opened.value.locator("h1")).to_have_text("Trials")
+        press(page, "Believe")
+        expect(page.locator("#diff")).to_contain_text("The sky is blue.")
         page.get_by_role("link", name="Status").click()
         press(page, "Sign out")
         expect(page.locator("h1")).to_have_text("Sign in")

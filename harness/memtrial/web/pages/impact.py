@@ -16,7 +16,7 @@ from memtrial.trials.runs import Run
 from memtrial.trials.trial import CaseResult, Trial, read_trial
 from memtrial.verdicts.words import ARMS, Arm, Gate, Reason, Verdict
 from memtrial.web.api.shapes import Offset
-from memtrial.web.api.trials import get_impact, list_trials
+from memtrial.web.api.trials import TrialSummary, get_impact, list_reviews, list_trials
 from memtrial.web.rendering import page
 from memtrial.web.site import TheSite
 from memtrial_memory import Entry
@@ -52,20 +52,28 @@ class Trace:
         return self.runs[self.number]
 
 
-@router.get("")
-def waiting_page(site: TheSite) -> HTMLResponse:
+def waiting_among(trials: Sequence[TrialSummary], site: TheSite) -> list[TrialSummary]:
+    """Those that could be approved, and that nobody has reviewed."""
     reviews, live = Reviews(site.reader), site.reader.versions.refs().get(LIVE)
-    log = reviews.log()
-    reviewed = {review.trial for review in log}
-    waiting = [
+    reviewed = {review.trial for review in reviews.log()}
+    return [
         trial
-        for trial in list_trials(site, _TRIALS_SEARCHED)
+        for trial in trials
         if trial.gate is Gate.PASS
         and trial.id not in reviewed
         and trial.treatment not in (trial.control, live)
         and not reviews.obstacles(site.trials.head(trial.id))
     ]
-    return page("impact_list.html", waiting=waiting, log=log[:50], live=live)
+
+
+@router.get("")
+def waiting_page(site: TheSite) -> HTMLResponse:
+    return page(
+        "impact_list.html",
+        waiting=waiting_among(list_trials(site, _TRIALS_SEARCHED), site),
+        log=list_reviews(site),
+        live=site.reader.versions.refs().get(LIVE),
+    )
 
 
 @router.get("/{trial_id}")

@@ -12,6 +12,7 @@ from memtrial.reports.html import render_html
 from memtrial.trials.trial import read_trial
 from memtrial.web.api.shapes import Offset
 from memtrial.web.api.trials import TrialSummary, list_trials
+from memtrial.web.pages.impact import waiting_among
 from memtrial.web.rendering import page
 from memtrial.web.site import TheSite
 from memtrial_memory.versions import LIVE
@@ -49,6 +50,7 @@ def trials_page(site: TheSite, offset: Offset = 0) -> HTMLResponse:
     return page(
         "trials.html",
         trials=trials[:_A_PAGE],
+        waiting=waiting_among(trials[:_A_PAGE], site),
         trends=list(_trends(trials[:_A_PAGE])),
         reviews={review.trial: review for review in reversed(Reviews(site.reader).log())},
         live=site.reader.versions.refs().get(LIVE),

@@ -1,7 +1,7 @@
 // A form goes to the JSON API. Its button, its chosen option or the form itself names the route in data-post.
 
 const NAME = "memtrial-name";
-const CONFLICT = 409;
+const [SIGNED_OUT, CONFLICT] = [401, 409];
 
 function sign() {
   for (const field of document.querySelectorAll("[name=actor]")) field.value ||= localStorage.getItem(NAME) ?? "";
@@ -20,6 +20,19 @@ async function post(route, body) {
   return answer;
 }
 
+// An answer can take a while, and what was typed meanwhile is the start of the next message.
+function clear(form, sent) {
+  const areas = [...form.querySelectorAll("textarea")].map((area) => [area, area.value.replace(sent[area.name], "")]);
+  form.reset();
+  for (const [area, since] of areas) area.value = since;
+}
+
+function offerSignIn() {
+  notify("Your session has ended, and nothing was changed. ", "harmed");
+  const link = { href: "/login", target: "_blank", textContent: "Sign in again in a new tab" };
+  document.getElementById("notice").append(Object.assign(document.createElement("a"), link), ", then send this again.");
+}
+
 document.addEventListener("submit", async (event) => {
   event.preventDefault();
   const form = event.target;
@@ -34,11 +47,12 @@ document.addEventListener("submit", async (event) => {
   notify("");
   try {
     const answer = await post(route, body);
+    clear(form, body);
     if (then) return location.assign(then);
-    form.reset();
     if (answer.pending) notify(`${answer.pending} The evidence is kept, and waits for a judge.`, "inconclusive");
     else if (done) notify(done, "helped");
   } catch (error) {
+    if (error.cause === SIGNED_OUT && !("token" in body)) return offerSignIn();
     notify(error.message, "harmed");
     if (error.cause !== CONFLICT) return; // after a conflict the page is out of date
   } finally {
@@ -52,6 +66,10 @@ document.addEventListener("submit", async (event) => {
 document.addEventListener("keydown", (event) => {
   const offersChoice = event.target.matches("input") && event.target.form?.querySelector("button:is([data-post], [data-with])");
   if (event.key === "Enter" && offersChoice) event.preventDefault();
+});
+// By the second click of a double click, the next action's Approve can be under the pointer.
+document.addEventListener("click", (event) => {
+  if (event.detail > 1 && event.target.closest("form button")) event.preventDefault();
 });
 document.addEventListener("shown", sign);
 sign();

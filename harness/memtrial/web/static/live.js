@@ -33,12 +33,13 @@ async function show(address = location.href, { keep } = {}) {
   if (new URL(request.responseURL).pathname !== location.pathname) return location.assign(request.responseURL);
 
   const states = new Map([...document.querySelectorAll("[data-state]")].map((each) => [each.dataset.id, each.dataset.state]));
-  const focused = document.activeElement.id;
+  const focused = document.activeElement;
+  const around = focused.closest("[data-live]");
   for (const part of document.querySelectorAll("[data-live]")) {
     const next = request.response.getElementById(part.id);
     if (next && part !== keep && !next.isEqualNode(drawn.get(part))) swap(part, next);
   }
-  if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
+  if (focused !== document.activeElement) refocus(focused, around);
   for (const each of document.querySelectorAll("[data-state]")) {
     if (states.has(each.dataset.id) && states.get(each.dataset.id) !== each.dataset.state) each.classList.add("turned");
   }
@@ -46,10 +47,18 @@ async function show(address = location.href, { keep } = {}) {
   document.dispatchEvent(new CustomEvent("shown", { detail: request.response }));
 }
 
+// The keyboard keeps its place: on the same element, else on its successor, else on the part that held it.
+function refocus(element, part) {
+  const same = element.isConnected ? element : document.getElementById(element.id);
+  const target = same ?? document.getElementById(part?.id);
+  if (target && !same) target.tabIndex = -1;
+  target?.focus({ preventScroll: true });
+}
+
 function swap(part, next) {
   const { scrollTop } = part;
   drawn.set(next, next.cloneNode(true));
-  for (const form of part.querySelectorAll("form[id]")) {
+  for (const form of part.querySelectorAll("form[id], .fields[id]")) {
     next.querySelector(`#${form.id}`)?.replaceWith(form); // with whatever has been typed in it
   }
   part.replaceWith(next);
