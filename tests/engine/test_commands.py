@@ -28,6 +28,14 @@ def run(tmp_path, monkeypatch, capsys):
     return run
 
 
+def test_a_suite_in_another_folder_names_the_store(run):
+    Path("evals").mkdir()
+    Path("evals/memtrial.toml").touch()
+    run("believe", "city", "Ana lives in Porto.", "--suite", "evals")
+    assert "Porto" in run("show", "now", "--suite", "evals/memtrial.toml")
+    assert Path("evals/.memtrial/memtrial.db").exists() and not Path(".memtrial").exists()
+
+
 def test_every_command(run, monkeypatch):
     Path("old.md").write_text("# Refunds\n\n- Refund up to 300 dollars.\n")
     Path("new.md").write_text("# Refunds\n\n- Refund up to 500 dollars.\n")

@@ -11,6 +11,7 @@ import click
 from memtrial.cli.curating import REVIEW_ADVICE, memory_loader, optional_settings, optional_suite, pairs, tell
 from memtrial.cli.options import OUTPUT_FILE, call_options, store_options, suite_argument, trial_argument
 from memtrial.cli.output import print_table, say, warn
+from memtrial.cli.stored_trials import where_options
 from memtrial.reports.numbers import listed, plural
 
 _MOST_SHOWN = 100
@@ -74,7 +75,7 @@ def draft(suite: Path, control: str | None, log: Path | None, **options: Any) ->
 @click.option("--all", "everything", is_flag=True, help="Every case that the control mostly fails, `help` cases too.")
 @_json_option
 @_csv_option
-@store_options
+@where_options
 def review(
     trial: str | None, agent: str | None, everything: bool, json_file: Path | None, csv_file: Path | None, **store: Any
 ) -> None:

@@ -5,12 +5,13 @@ import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from functools import wraps
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import click
 
-from memtrial.cli.options import store_options
 from memtrial.cli.output import print_table, say
+from memtrial.cli.stored_trials import suite_folder, where_options
 
 if TYPE_CHECKING:
     from memtrial_memory import Action, Belief, Decision, Impact
@@ -33,11 +34,12 @@ def memory_command(
 
     def decorate(function: Callable[..., Result]) -> click.Command:
         @wraps(function)
-        def run(db: str | None, namespace: str | None, **arguments: Any) -> Result:
+        def run(suite: Path | None, db: str | None, namespace: str | None, **arguments: Any) -> Result:
             from memtrial.location import named_store, open_memory
 
             url = named_store(db)
-            with open_memory(url, namespace, create=bool(url if creates == "if named" else creates)) as memory:
+            create = bool(url if creates == "if named" else creates)
+            with open_memory(url, namespace, suite_folder(suite), create=create) as memory:
                 return function(memory, **arguments)
 
         return result_command(name)(run)
@@ -46,7 +48,7 @@ def memory_command(
 
 
 def result_command(name: str) -> Callable[[Callable[..., Result]], click.Command]:
-    """Make a command of a function that takes `db` and `namespace`, and opens the store itself."""
+    """Make a command of a function that takes `suite`, `db` and `namespace`, and opens the store itself."""
 
     def decorate(function: Callable[..., Result]) -> click.Command:
         @wraps(function)
@@ -61,7 +63,7 @@ def result_command(name: str) -> Callable[[Callable[..., Result]], click.Command
 
         command = click.command(name)(run)
         click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")(command)
-        return store_options(command)
+        return where_options(command)
 
     return decorate
 

@@ -124,7 +124,7 @@ def tasks(memory: "Memory", done: bool) -> Result:
 def _judging(memory: "Memory", model: str | None, required: bool = False) -> Iterator[None]:
     from memtrial.model_choice import chosen_model
 
-    if config := chosen_model(model):
+    if config := chosen_model(model, click.get_current_context().params["suite"]):
         from memtrial_agents.judge import ModelJudge
 
         with ModelJudge(config) as memory.judge:

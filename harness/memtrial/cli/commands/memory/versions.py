@@ -17,6 +17,7 @@ from memtrial.cli.commands.memory.frame import (
 )
 from memtrial.cli.commands.memory.reading import diff_moments
 from memtrial.cli.output import printable, say, warn
+from memtrial.cli.stored_trials import suite_folder
 
 if TYPE_CHECKING:
     from memtrial.sources import LoadedMemory
@@ -141,7 +142,7 @@ def log(memory: "Memory", ref: str | None, limit: int) -> Result:
 def _open(where: dict[str, Any]) -> "Memory":
     from memtrial.location import open_memory
 
-    return open_memory(**where, create=False)
+    return open_memory(where["db"], where["namespace"], suite_folder(where["suite"]), create=False)
 
 
 def _look_up(source: str, where: dict[str, Any]) -> "Version":
