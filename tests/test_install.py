@@ -8,6 +8,9 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
+
+from memtrial.cli import cli
 
 ROOT = Path(__file__).parents[1]
 
@@ -51,6 +54,17 @@ def test_the_demo_tells_the_whole_story_and_its_last_command_works(installed, tm
         "proposal.html",
     }
     assert installed(folder, "-m", "memtrial", "promote", rest.split()[0]).returncode == 0
+
+
+def test_a_demo_says_how_to_reach_a_memtrial_that_is_not_on_the_path(tmp_path, monkeypatch):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/activate").touch()
+    monkeypatch.setattr(sys, "prefix", str(tmp_path))
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+    monkeypatch.chdir(tmp_path)
+    assert f"run: . {tmp_path}/bin/activate" in CliRunner().invoke(cli, ["demo", "incident"]).output
+    (tmp_path / "bin/memtrial").touch(0o755)
+    assert "activate" not in CliRunner().invoke(cli, ["demo", "incident"]).output
 
 
 def test_init_writes_a_suite_that_runs_as_it_is(installed, tmp_path):

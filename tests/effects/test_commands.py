@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -174,6 +175,8 @@ def test_the_demo(tmp_path, capsys):
     assert "Requests that the provider got: 2. Keys among them: 1." in story
     assert "40,000 recipients is over the limit of 5,000." in story
     assert story.count("refunds 1 ($300.00), mailings 0.") == 4
+    listing = story.partition("that wait: memtrial ")[2].splitlines()[0]
+    assert CliRunner().invoke(cli, shlex.split(listing)).output.count("approval") == 2
 
 
 def test_importing_the_engine_loads_no_action_layer():

@@ -1,6 +1,7 @@
 """A worker is killed just after a refund goes through, and the customer is still refunded once."""
 
 import os
+import shlex
 import subprocess
 import sys
 import time
@@ -9,6 +10,7 @@ from pathlib import Path
 from memtrial.cli.executions import print_steps
 from memtrial.cli.output import say
 from memtrial.demos.provider import Provider
+from memtrial.files.text import display_name
 from memtrial_memory import Action, Belief, Memory, MemtrialError
 from memtrial_memory.effects import Actions, Policy
 
@@ -35,6 +37,9 @@ def tell(folder: Path) -> None:
         story.repeat()
         story.mailing()
         say(f"\nThe log of all this is whole: {memory.verify().changes} changes, chained by hashes.")
+    db = shlex.quote(f"sqlite:///{display_name(folder / 'store.db')}")
+    say(f"To list the two actions that wait: memtrial actions list --waiting --db {db}")
+    say(f"To approve or reject them in a browser: memtrial serve --db {db}")
 
 
 class _Story:
@@ -78,6 +83,7 @@ class _Story:
         self._sweep()
         execution = self._actions.get(refund.id)
         print_steps(execution.steps)
+        say("W3/W4 is a crash after sending: the record cannot tell whether the provider acted, so it sends again.")
         keys = {request.key for request in self._provider.received}
         say(f"Requests that the provider got: {len(self._provider.received)}. Keys among them: {len(keys)}.")
         say(f"The action is {execution.action.status}, with the first result: {execution.result['id']}.")

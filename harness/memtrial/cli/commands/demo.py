@@ -1,8 +1,13 @@
 import itertools
+import shlex
+import shutil
+import sys
 from importlib import import_module
 from pathlib import Path
 
 import click
+
+from memtrial.cli.output import say
 
 _STORIES = ("support", "refund", "incident")
 
@@ -27,3 +32,6 @@ def command(story: str, folder: Path | None) -> None:
         raise click.BadParameter(f"{folder} is not empty. Name a new folder.", param_hint="--folder")
     folder.mkdir(parents=True, exist_ok=True)
     import_module(f"memtrial.demos.{story}").tell(folder.absolute())
+    activate = Path(sys.prefix, "bin", "activate")
+    if activate.exists() and not shutil.which("memtrial"):  # as after `make demo`
+        say(f"\nmemtrial is not on your PATH. Before those commands, run: . {shlex.quote(str(activate))}", bold=True)
