@@ -5,27 +5,34 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from memtrial.api import blame, estimate, load, promote, propose, reject, rollback, run
-    from memtrial.proposals.job import NoProposalError
+    from memtrial.causes.findings import Blame
+    from memtrial.proposals.job import NoProposalError, Proposal
+    from memtrial.proposals.reviews import Review
     from memtrial.sources import read_memory
     from memtrial.tracing.job import publish
     from memtrial.tracing.sending import PublishError
+    from memtrial.trials.estimate import Estimate
     from memtrial.trials.trial import CaseResult, Trial
     from memtrial.verdicts.words import Gate, Verdict
     from memtrial_agents import Refused, Reply, Request, ToolCall, Unavailable
     from memtrial_memory import ConflictError, InputError, MemtrialError, NotFoundError, StoreError
 
 __all__ = [
+    "Blame",
     "CaseResult",
     "ConflictError",
+    "Estimate",
     "Gate",
     "InputError",
     "MemtrialError",
     "NoProposalError",
     "NotFoundError",
+    "Proposal",
     "PublishError",
     "Refused",
     "Reply",
     "Request",
+    "Review",
     "StoreError",
     "ToolCall",
     "Trial",
@@ -45,10 +52,13 @@ __all__ = [
 # Each name is imported on first use, so that `memtrial --help` and an agent's own imports stay quick.
 _HOMES = {
     "memtrial.api": ("blame", "estimate", "load", "promote", "propose", "reject", "rollback", "run"),
-    "memtrial.proposals.job": ("NoProposalError",),
+    "memtrial.causes.findings": ("Blame",),
+    "memtrial.proposals.job": ("NoProposalError", "Proposal"),
+    "memtrial.proposals.reviews": ("Review",),
     "memtrial.sources": ("read_memory",),
     "memtrial.tracing.job": ("publish",),
     "memtrial.tracing.sending": ("PublishError",),
+    "memtrial.trials.estimate": ("Estimate",),
     "memtrial.trials.trial": ("CaseResult", "Trial"),
     "memtrial.verdicts.words": ("Gate", "Verdict"),
     "memtrial_agents": ("Refused", "Reply", "Request", "ToolCall", "Unavailable"),

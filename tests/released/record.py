@@ -5,7 +5,6 @@ python -m released.record    (from tests/, with PostgreSQL as for the tests)
 
 import asyncio
 import dataclasses
-import enum
 import gzip
 import inspect
 import json
@@ -56,6 +55,41 @@ target = "agent.py:decide"
 answer_key = "key.csv"
 version = "1"
 """,
+    "every-kind.toml": """name = "every kind"
+cases = "every-kind.csv"
+[fields]
+issue = { pattern = 'KI-\\d+', optional = true }
+refund = { type = "number", tolerance = 0.01, path = "payment.refund" }
+tags = { type = "set", values = ["a", "b"] }
+urgent = "boolean"
+due = { type = "date", format = "%d/%m/%Y" }
+[memory]
+delivery = "recall"
+top_k = 2
+embedder = "hashed"
+[agents.openai]
+type = "openai"
+model = "small"
+base_url = "http://127.0.0.1:9/v1"
+prompt = "control.md"
+price = { input = 1, output = 2 }
+answer_key = "every-kind.csv"
+[agents.bedrock]
+type = "bedrock"
+model = "large"
+region = "us-east-1"
+answer_key = "every-kind.csv"
+[agents.command]
+type = "command"
+command = ["cat"]
+answer_key = "every-kind.csv"
+[agents.http]
+type = "http"
+url = "http://127.0.0.1:9/route"
+body = { notes = "{{memory}}" }
+answer_key = "every-kind.csv"
+""",
+    "every-kind.csv": "id,text,issue,refund,tags,urgent,due\nC0,Good or bad?,KI-1,9.5,a,yes,31/03/2026\n",
     "agent.py": """def decide(request):
     wrong = "BAD" in request.memory if request.case["id"] != "C0" else "GOOD" not in request.memory
     return {"decision": "new" if wrong else "link"}
@@ -65,6 +99,10 @@ version = "1"
     "control.md": "# Desk\n\n- Refunds go to billing.\n",
     "treatment.md": "# Desk\n\n- Refunds go to billing.\n- This is GOOD. This is BAD.\n",
 }
+_MADE_BY_USERS = (
+    *("Actions", "Assessment", "Chat", "Claim", "Entry", "HttpHandler", "ModelJudge", "Policy", "Prepared", "Reply"),
+    *("Request", "TitanEmbedder", "ToolCall", "Worker"),
+)
 _WORDING = ("headline", "warnings")  # free to improve
 _INTERNAL = ("Trial.head", "Trial.plan", "Trial.conclusion", "Trial.notes", "CaseResult.item", "CaseResult.runs")
 
@@ -140,9 +178,8 @@ def _python(name, thing):
     if isinstance(thing, type) and issubclass(thing, BaseModel):
         return {name: _signature([], {field: about.is_required() for field, about in thing.model_fields.items()})}
     found = {name: _signature([], {})}
-    # These are made by the library alone, so their constructors are not promised.
     with suppress(TypeError, ValueError):
-        if not (isinstance(thing, enum.EnumType) or name.endswith((".Memory", ".Trial", ".CaseResult"))):
+        if not isinstance(thing, type) or issubclass(thing, Exception) or thing.__name__ in _MADE_BY_USERS:
             given = [p for p in inspect.signature(thing).parameters.values() if not str(p).startswith(("*", "self"))]
             in_order = [p.name for p in given if p.kind is not p.KEYWORD_ONLY]
             found[name] = _signature(in_order, {p.name: p.default is p.empty for p in given})
@@ -174,6 +211,7 @@ def _fill(url):
     memtrial.reject(failed, db=url, reason="It harms C1.")
     memtrial.promote(proposal, db=url, reason="It keeps the help.")
     unfinished = memtrial.run(".", "none", "treatment.md", db=url, max_calls=4, fresh=True)
+    never_called = memtrial.run("every-kind.toml", "control.md", "treatment.md", db=url, max_calls=0)
     with Memory.open(url) as memory:
         belief = memory.believe("latency.cause", "Latency began after deployment 742.", evidence="pager note")
         derived = memory.believe("rollback.wise", "Undoing 742 will help.", because=[belief])
@@ -198,7 +236,7 @@ def _fill(url):
         _leave_a_refund_in_flight(memory)
     keys = ["latency.cause", "office", "languages", "plan", "card"]
     ids = [each.id for each in (belief, derived, decision, action)]
-    return {"trials": [failed.id, proposal.id, unfinished.id], "keys": keys, "ids": ids}
+    return {"trials": [failed.id, proposal.id, unfinished.id, never_called.id], "keys": keys, "ids": ids}
 
 
 def _leave_a_refund_in_flight(memory):
@@ -227,7 +265,7 @@ def main():
     target = HERE / version("memtrial")
     if target.exists():
         sys.exit(f"{target} records a release, and is never written again. Raise the version first.")
-    os.environ["MEMTRIAL_USER"] = "ops"
+    os.environ.update(MEMTRIAL_USER="ops", AWS_EC2_METADATA_DISABLED="true")
     with tempfile.TemporaryDirectory() as name, chdir(name), PostgresServer(find_postgres()) as server:
         folder, (_, postgres) = Path(name), create_database(server.url)
         write_suite(folder)

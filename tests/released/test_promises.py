@@ -35,7 +35,7 @@ def opens_whole_and_goes_on(url, release, kind, folder):
     assert known_then(answers(url, expected["asked"]), expected["answers"]) == expected["answers"]
 
     suite = shutil.copytree(release / "suite", folder / "suite")
-    failed, _, unfinished = expected["asked"]["trials"]
+    failed, _, unfinished, *_ = expected["asked"]["trials"]
     again = memtrial.run(suite, suite / "control.md", suite / "treatment.md", db=url)
     resumed = memtrial.run(suite, "none", suite / "treatment.md", db=url)
     assert (again.id, again.calls.made, resumed.id, resumed.gate) == (failed, 0, unfinished, "fail")
