@@ -28,7 +28,16 @@ class _Commands(click.Group):
 
             ctx.fail(f"No such command: {not_one_of(cmd_name, self.list_commands(ctx))}")
         command: click.Command = import_module(f"{commands.__name__}.{cmd_name}").command
+        _summarise(command)
         return command
+
+
+def _summarise(command: click.Command) -> None:
+    """Lists of commands then wrap a first sentence, where click would cut it short."""
+    command.short_help = command.get_short_help_str(limit=200)
+    if isinstance(command, click.Group):
+        for each in command.commands.values():
+            _summarise(each)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

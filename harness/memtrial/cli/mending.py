@@ -23,7 +23,8 @@ from memtrial_memory.version_diff import Change
 def print_blame(blame: Blame) -> None:
     for cause in blame.causes:
         subject = "This change harms" if len(cause.changes) == 1 else "Together, and only together, these changes harm"
-        say(f"{subject} {cause.agent} on {listed(cause.cases, 8)}:", bold=True)
+        noun = "case" if len(cause.cases) == 1 else "cases"  # an id can be a bare number
+        say(f"{subject} {cause.agent} on {noun} {listed(cause.cases, 8)}:", bold=True)
         for change in cause.changes:
             say(f"  {change.kind}{f' in {change.source}' if change.source else ''}: {change.text}", colour="red")
             if change.before is not None:
