@@ -1,6 +1,8 @@
 """Every error that memtrial raises on purpose. Each message says what, where and how to fix it."""
 
 import difflib
+import shlex
+import sys
 from collections.abc import Iterable
 
 
@@ -33,7 +35,9 @@ class ModelError(MemtrialError):
 
 
 def missing_extra(what: str, extra: str) -> InputError:
-    return InputError(f"{what} needs the {extra} extra. Install it with: pip install 'memtrial[{extra}]'")
+    # This Python's pip finds memtrial installed. Another's would ask a package index for the name.
+    command = shlex.join([sys.executable, "-m", "pip", "install", f"memtrial[{extra}]"])
+    return InputError(f"{what} needs the {extra} extra. Install it with: {command}")
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

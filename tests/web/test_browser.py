@@ -85,13 +85,14 @@ def test_a_proposal_is_reviewed_approved_and_rolled_back(proposed, url, local, p
 
 def test_a_trial_that_lost_a_text_can_only_be_rejected(proposed, local, page):
     local.memory.erase(containing="Refunds go to finance")
+    page.goto(f"{local.address}impact")
+    expect(page.locator("#waiting")).to_contain_text("Nothing is waiting.")
     page.goto(f"{local.address}impact/{proposed[1].id}")
     expect(page.locator("#decide button")).to_have_text(["Reject"])
     fill(page, reason="Erased.", actor="Ana")
     press(page, "Reject")
     expect(page.locator("#decide button")).to_have_count(0)
-    page.goto(f"{local.address}impact")
-    expect(page.locator("#waiting")).to_contain_text("Nothing is waiting.")
+    expect(page.locator("h1")).to_contain_text("cannot ship")
 
 
 def test_a_rejection_made_meanwhile_stops_an_approval_until_it_is_overridden(proposed, local, page):

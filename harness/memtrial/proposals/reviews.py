@@ -61,7 +61,7 @@ class Reviews:
         if obstacles and not override:
             raise ConflictError(
                 f"Trial {head.id} cannot be promoted: {'; '.join(obstacles)}. Run the whole suite against live, "
-                "or ship it anyway with --override and a --reason, which is logged."
+                "or ship it anyway with an override (--override and a --reason), which is logged."
             )
         reason = reason.strip() or f"Trial {head.id} passed."
         outcome = Outcome.OVERRIDDEN if obstacles else Outcome.APPROVED

@@ -30,6 +30,8 @@ REASONS = {
 
 def headline(trial: Trial) -> str:
     if trial.gate is Gate.UNDECIDED:
+        if trial.head.conclusion is None:
+            return "Do not ship yet: the trial is still running, or its process was killed."
         return f"Do not ship yet: {trial.conclusion.why}."
     counts = trial.conclusion.counts
     harmed, helped = (
@@ -40,6 +42,8 @@ def headline(trial: Trial) -> str:
         harmed += (f"{agent} across the suite" for agent in trial.alarms if not counts[agent][Verdict.HARMED])
         despite = f", though it helps {listed(helped)}" if helped else ""
         return f"Do not ship: this edit harms {listed(harmed)}{despite}."
+    if trial.plan.treatment.erased:
+        return "This edit passed, but cannot ship: a text of its memory has since been erased."
     terms = trial.plan.terms
     lead = "Ship" if terms.all_agents and terms.all_cases else "Passed, on a part of the suite"
     if trial.control == trial.treatment and not terms.run_unaffected:

@@ -63,6 +63,7 @@ def waiting_among(trials: Sequence[TrialSummary], site: TheSite) -> list[TrialSu
         and trial.id not in reviewed
         and trial.treatment not in (trial.control, live)
         and not reviews.obstacles(site.trials.head(trial.id))
+        and not site.reader.versions.get(trial.treatment).erased
     ]
 
 
