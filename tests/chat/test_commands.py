@@ -69,7 +69,7 @@ def test_the_incident(run):
         ["revised", "invalid", "blocked"],
         ["revised", "active", "invalid", "blocked"],
     ]
-    why, serve = (shlex.split(line.partition(": memtrial ")[2]) for line in story.splitlines()[-2:])
+    why, serve = map(shlex.split, re.findall(r"(?m)^To .*: memtrial (.*)", story))
     assert "blocked by" in run(*why).stdout and serve[:2] == ["serve", "--db"]
     with Memory.open(serve[2], read_only=True) as memory:
         assert [belief.generation for belief in memory.history("latency.cause")] == [1, 2]
