@@ -109,10 +109,13 @@ def test_runs_that_do_not_return_leave_room_for_the_next(tmp_path, source):
 @both_kinds
 def test_a_busy_loop_is_ended(tmp_path, kind):
     source = f"""
+        def spin(r):  # apart, since Python 3.13 can skip a `finally` around a bare loop that is interrupted
+            while r.case["text"] == "spin":
+                pass
+
         {kind} decide(r):
             try:
-                while r.case["text"] == "spin":
-                    pass
+                spin(r)
             finally:
                 (HERE / r.case["text"]).touch()
             return str(id(asyncio._get_running_loop()))

@@ -9,7 +9,7 @@ import pytest
 from support.suites import Project
 
 ARMS = ("--memtrial-control=control.md", "--memtrial-treatment=treatment.md")
-OTHER_PLUGINS_OFF = ("-pno:hypothesispytest", "-pno:phoenix", "-pno:anyio")
+OTHER_PLUGINS_OFF = ("--disable-plugin-autoload", "-p", "memtrial", "-p", "xdist")  # by their entry points
 HARMS_C1 = "return WRONG if edited and case == 'C1' else RIGHT"
 
 

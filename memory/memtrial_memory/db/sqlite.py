@@ -136,5 +136,10 @@ class Sqlite(Database):
     def _connect(self, read_only: bool) -> _Connection:
         name = f"{self._path.as_uri()}?mode=ro" if read_only else self._path
         return sqlite3.connect(
-            name, _BUSY_SECONDS, isolation_level=None, check_same_thread=False, factory=_Connection, uri=read_only
+            name,
+            timeout=_BUSY_SECONDS,
+            isolation_level=None,
+            check_same_thread=False,
+            factory=_Connection,
+            uri=read_only,
         )
