@@ -43,6 +43,7 @@ def opens_whole_and_goes_on(url, release, kind, folder):
 
     with Memory.open(url) as memory:
         (in_flight,), refunds = Actions(memory).latest(status="in_flight"), Refunds()
+        memory.namespace.database.write(lambda tx: tx.execute("UPDATE leases SET expires_at = 0"))  # whatever the date
         assert Worker(memory, {"refund": refunds}).sweep() == {"done": 1}
         assert refunds.keys == [in_flight.receipt.idempotency_key]
         assert memory.believe("latency.cause", "Locks.").generation == 3

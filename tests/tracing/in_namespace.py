@@ -111,6 +111,11 @@ def large(tmp_path_factory):
     return project, trial, model.requests
 
 
+def test_the_status_check_finds_it(tmp_path, monkeypatch):
+    monkeypatch.setenv("PHOENIX_ENDPOINT", URL)
+    assert phoenix_check(tmp_path / "memtrial.toml").result == "ok"
+
+
 def test_230_runs_and_their_traces_are_read_back(large):
     _, trial, requests = large
     published = publish(trial, phoenix=URL)
