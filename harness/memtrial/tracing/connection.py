@@ -15,6 +15,7 @@ from memtrial.suite.config import PhoenixSettings
 from memtrial.tracing.destinations import phoenix_address, public
 from memtrial.tracing.sending import PublishError
 from memtrial_agents.secrets import redactor, resolve_secret
+from memtrial_agents.web import is_loopback
 from memtrial_memory import InputError
 from memtrial_memory.errors import excerpt
 
@@ -42,7 +43,7 @@ class Connection:
             base_url=url,
             headers={"Authorization": f"Bearer {key.removeprefix('Bearer ')}"} if key else None,
             timeout=timeout,
-            trust_env=httpx.URL(url).host not in ("127.0.0.1", "localhost", "::1"),  # no proxy reaches these
+            trust_env=not is_loopback(url),  # no proxy reaches it
         )
 
     def close(self) -> None:

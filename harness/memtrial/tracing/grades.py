@@ -16,10 +16,6 @@ class Evaluation(NamedTuple):
     explanation: str
 
 
-def grade_label(run: Run) -> str:
-    return run.status.value if run.status is not Status.ANSWERED else "right" if run.passed else "wrong"
-
-
 def grade(case: CaseResult, run: Run) -> Evaluation | None:
     """A missing run is neither right nor wrong, so it has none."""
     if run.status is Status.MISSING:
@@ -30,4 +26,4 @@ def grade(case: CaseResult, run: Run) -> Evaluation | None:
         for index, field in enumerate(case.item.agent.fields)
         if answer and run.wrong >> index & 1
     ]
-    return Evaluation("correct", grade_label(run), float(run.passed), "; ".join(faults))
+    return Evaluation("correct", run.label, float(run.passed), "; ".join(faults))

@@ -14,7 +14,6 @@ from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import SpanContext, Status, StatusCode, TraceFlags
 
-from memtrial.tracing.grades import grade_label
 from memtrial.trials.runs import Run
 from memtrial.trials.trial import CaseResult, Trial
 from memtrial_agents.prompt import case_message
@@ -122,7 +121,7 @@ class SpanMaker:
             "version": case.item.block(run.call.arm).version.id,
             "seed": run.called.seed,
             "attempts": run.called.attempts,
-            "grade": grade_label(run),
+            "grade": run.label,
         }
         return case.agent, {
             "agent.name": case.agent,

@@ -34,8 +34,17 @@ class Run(NamedTuple):
         return self.status is Status.ANSWERED and not self.wrong
 
     @property
+    def label(self) -> str:
+        return grade_label(self.status, self.wrong)
+
+    @property
     def outcome(self) -> Outcome:
         return Outcome(self.wrong, self.status, self.origin is Origin.REUSED)
+
+
+def grade_label(status: Status, wrong: int) -> str:
+    """Right or wrong, or else how the run ended."""
+    return status.value if status is not Status.ANSWERED else "wrong" if wrong else "right"
 
 
 class Grader:

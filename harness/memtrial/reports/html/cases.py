@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from memtrial.reports.html.pool import Pool
 from memtrial.reports.html.shifts import Shifts
 from memtrial.reports.sentences import NO_VALUE, REASONS, expected, what_changed
-from memtrial.trials.runs import Origin, Run
+from memtrial.trials.runs import Origin, Run, grade_label
 from memtrial.trials.trial import CaseResult, Trial
 from memtrial.verdicts.words import Arm, Phase, Reason, Status, Verdict
 
@@ -143,7 +143,7 @@ def _kind(run: Run) -> tuple[Arm, Phase, int, Status, Origin, int]:
 
 
 def _mark(arm: Arm, phase: Phase, number: int, status: Status, origin: Origin, wrong: int) -> _Mark:
-    outcome = status.value if status is not Status.ANSWERED else "wrong" if wrong else "right"
+    outcome = grade_label(status, wrong)
     return _Mark(arm, phase, number, outcome, origin, [bit for bit in range(wrong.bit_length()) if wrong >> bit & 1])
 
 

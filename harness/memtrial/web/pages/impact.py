@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from fastapi import APIRouter
 from starlette.responses import HTMLResponse
 
-from memtrial.proposals.reviews import Reviews
+from memtrial.proposals.reviews import Review, Reviews
 from memtrial.reports.html.cases import in_order, title_columns
 from memtrial.reports.html.page import summary_context
 from memtrial.reports.html.shifts import Shifts
-from memtrial.tracing.grades import Evaluation, grade, grade_label
+from memtrial.tracing.grades import Evaluation, grade
 from memtrial.tracing.links import trial_links
 from memtrial.trials.runs import Run
 from memtrial.trials.trial import CaseResult, Trial, read_trial
 from memtrial.verdicts.words import ARMS, Arm, Gate, Reason, Verdict
 from memtrial.web.api.shapes import Offset
-from memtrial.web.api.trials import TrialSummary, get_impact, list_reviews, list_trials
+from memtrial.web.api.trials import TrialSummary, get_impact, list_trials
 from memtrial.web.rendering import page
 from memtrial.web.site import TheSite
 from memtrial_memory import Entry
@@ -26,6 +26,7 @@ from memtrial_memory.versions import LIVE
 router = APIRouter(prefix="/impact")
 
 _TRIALS_SEARCHED = 200
+_REVIEWS_SHOWN = 50
 
 
 @dataclass(frozen=True)
@@ -52,10 +53,11 @@ class Trace:
         return self.runs[self.number]
 
 
-def waiting_among(trials: Sequence[TrialSummary], site: TheSite) -> list[TrialSummary]:
+def waiting_among(
+    trials: Sequence[TrialSummary], site: TheSite, log: Sequence[Review], live: str | None
+) -> list[TrialSummary]:
     """Those that could be approved, and that nobody has reviewed."""
-    reviews, live = Reviews(site.reader), site.reader.versions.refs().get(LIVE)
-    reviewed = {review.trial for review in reviews.log()}
+    reviews, reviewed = Reviews(site.reader), {review.trial for review in log}
     return [
         trial
         for trial in trials
@@ -69,12 +71,9 @@ def waiting_among(trials: Sequence[TrialSummary], site: TheSite) -> list[TrialSu
 
 @router.get("")
 def waiting_page(site: TheSite) -> HTMLResponse:
-    return page(
-        "impact_list.html",
-        waiting=waiting_among(list_trials(site, _TRIALS_SEARCHED), site),
-        log=list_reviews(site),
-        live=site.reader.versions.refs().get(LIVE),
-    )
+    log, live = Reviews(site.reader).log(), site.reader.versions.refs().get(LIVE)
+    waiting = waiting_among(list_trials(site, _TRIALS_SEARCHED), site, log, live)
+    return page("impact_list.html", waiting=waiting, log=log[:_REVIEWS_SHOWN], live=live)
 
 
 @router.get("/{trial_id}")
@@ -106,7 +105,6 @@ def impact_page(
             title_columns=title_columns(trial),
             shown=shown,
             traces=[trace for arm in ARMS if shown and (trace := _trace(shown, arm, numbers[arm]))],
-            grade_label=grade_label,
             phoenix=trial_links(trial),
         )
 
@@ -135,7 +133,7 @@ def _trace(case: CaseResult, arm: Arm, number: int) -> Trace | None:
     """With no such run, the first that ended as most of the arm's did."""
     if not (runs := [run for run in case.runs if run.call.arm is arm]):
         return None
-    labels = [grade_label(run) for run in runs]
+    labels = [run.label for run in runs]
     index = number - 1 if 0 < number <= len(runs) else labels.index(max(labels, key=labels.count))
     other = case.item.treatment if arm is Arm.CONTROL else case.item.control
     entries, others = case.item.block(arm).entries, {entry.text for entry in other.entries}

@@ -47,13 +47,14 @@ class Trend:
 @router.get("/")
 def trials_page(site: TheSite, offset: Offset = 0) -> HTMLResponse:
     trials = list_trials(site, _A_PAGE + 1, offset)
+    log, live = Reviews(site.reader).log(), site.reader.versions.refs().get(LIVE)
     return page(
         "trials.html",
         trials=trials[:_A_PAGE],
-        waiting=waiting_among(trials[:_A_PAGE], site),
+        waiting=waiting_among(trials[:_A_PAGE], site, log, live),
         trends=list(_trends(trials[:_A_PAGE])),
-        reviews={review.trial: review for review in reversed(Reviews(site.reader).log())},
-        live=site.reader.versions.refs().get(LIVE),
+        reviews={review.trial: review for review in reversed(log)},
+        live=live,
         offset=offset,
         step=_A_PAGE,
         more=len(trials) > _A_PAGE,
