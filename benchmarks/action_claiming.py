@@ -15,10 +15,10 @@ from functools import partial
 from engine.stores import load_note, store
 
 from memtrial_memory import Memory
-from memtrial_memory.changes import Change, Fields
 from memtrial_memory.effects import Actions, Policy, leases, transitions
 from memtrial_memory.effects.journal import Journal
-from memtrial_memory.namespace import new_id
+from memtrial_memory.log.changes import Change, Fields
+from memtrial_memory.log.namespace import new_id
 
 _BATCH = 5000
 _STEPS = ("claimed", "prepared", "dispatched", "done")

@@ -16,11 +16,11 @@ import click
 import memtrial
 from datasets import banking77
 from datasets.banking77 import Ticket
+from memtrial.arms.blocks import BlockBuilder
 from memtrial.causes.edits import Edits
 from memtrial.causes.findings import Cause
-from memtrial.trials.blocks import Deliverer
 from memtrial_memory import Version
-from memtrial_memory.markdown import parse_markdown
+from memtrial_memory.versions.markdown import parse_markdown
 
 PLAIN_CALLS = 10
 
@@ -113,7 +113,7 @@ def blame_once(seed: int) -> dict[str, int]:
     edits = Edits(trial.plan.control, trial.plan.treatment)
 
     def broken_by(applied: Collection[int]) -> set[str]:
-        deliverer = Deliverer(trial.plan.agents["classifier"], edits.version(applied))
+        deliverer = BlockBuilder(trial.plan.agents["classifier"], edits.version(applied))
         said = {
             id: decide(memtrial.Request(item.case, entries=deliverer.block(item.case).entries))
             for id, item in harmed.items()

@@ -16,13 +16,13 @@ import click
 
 from memtrial.causes.edits import Edits
 from memtrial.causes.job import describe
+from memtrial.causes.probe import HarmProbe, Rates
 from memtrial.causes.search import explain
-from memtrial.causes.symptom import Rates, Symptom
 from memtrial.verdicts.case import Outcome, Rules, Subject, passes
 from memtrial.verdicts.schedule import Schedule
 from memtrial.verdicts.words import ARMS, Arm
 from memtrial_memory import Version
-from memtrial_memory.markdown import parse_markdown
+from memtrial_memory.versions.markdown import parse_markdown
 
 _KEPT_ENTRIES = 10
 _SENTENCES = 3
@@ -82,7 +82,7 @@ def try_blame(
     async def is_wrong(subset: frozenset[int]) -> bool:
         return rng.random() >= rate_of(subset)
 
-    symptom = Symptom(rates, is_wrong)
+    symptom = HarmProbe(rates, is_wrong)
     found = asyncio.run(explain([symptom], edits.groups))
     return {frozenset(change.text for change in describe(edits, cause)) for cause in found.causes}, symptom.calls
 

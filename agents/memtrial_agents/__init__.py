@@ -1,17 +1,19 @@
 """What talks to an agent or a model."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from memtrial_agents.protocol import Refused, Reply, Request, ToolCall, Unavailable
+from memtrial_memory.internal import MovedModules
 
 if TYPE_CHECKING:
     from memtrial_agents.chat import Chat, Turn
-    from memtrial_agents.config import BedrockModelConfig, OpenAIModelConfig, Price
+    from memtrial_agents.core.config import BedrockModelConfig, OpenAIModelConfig, Price
+    from memtrial_agents.core.secrets import resolve_secret
     from memtrial_agents.http_handler import HttpHandler
-    from memtrial_agents.judge import ModelJudge
-    from memtrial_agents.secrets import resolve_secret
-    from memtrial_agents.titan import TitanEmbedder
+    from memtrial_agents.models.judge import ModelJudge
+    from memtrial_agents.models.titan import TitanEmbedder
 
 __all__ = [
     "BedrockModelConfig",
@@ -31,16 +33,25 @@ __all__ = [
 ]
 # Imported on first use, so that an agent which needs only Reply loads no client.
 _HOMES = {
-    "BedrockModelConfig": "config",
+    "BedrockModelConfig": "core.config",
     "Chat": "chat",
     "HttpHandler": "http_handler",
-    "ModelJudge": "judge",
-    "OpenAIModelConfig": "config",
-    "Price": "config",
-    "TitanEmbedder": "titan",
+    "ModelJudge": "models.judge",
+    "OpenAIModelConfig": "core.config",
+    "Price": "core.config",
+    "TitanEmbedder": "models.titan",
     "Turn": "chat",
-    "resolve_secret": "secrets",
+    "resolve_secret": "core.secrets",
 }
+_MOVED = {
+    "memtrial_agents.attempt": ["memtrial_agents.core.attempt"],
+    "memtrial_agents.config": ["memtrial_agents.core.config"],
+    "memtrial_agents.judge": ["memtrial_agents.models.judge"],
+    "memtrial_agents.prompt": ["memtrial_agents.models.prompt"],
+    "memtrial_agents.secrets": ["memtrial_agents.core.secrets"],
+    "memtrial_agents.titan": ["memtrial_agents.models.titan"],
+}
+sys.meta_path.append(MovedModules(_MOVED))
 
 
 def __getattr__(name: str) -> Any:

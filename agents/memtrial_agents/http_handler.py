@@ -8,14 +8,13 @@ from urllib.parse import parse_qsl, quote, urlsplit
 
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from memtrial_agents.paths import follow
+from memtrial_agents.core.http import Endpoint, Response
+from memtrial_agents.core.json_paths import follow
+from memtrial_agents.core.secrets import SECRET_NAME, is_reference, redactor, resolve_secret, resolve_secrets
 from memtrial_agents.protocol import Crash, Refused, Unavailable
-from memtrial_agents.secrets import SECRET_NAME, is_reference, redactor, resolve_secret, resolve_secrets
-from memtrial_agents.web import Endpoint, Response
 from memtrial_memory import Action, InputError
 from memtrial_memory.effects import Declined, KeyReused, Prepared, TryAgain
-from memtrial_memory.effects.calls import as_result
-from memtrial_memory.errors import excerpt
+from memtrial_memory.internal import as_result, excerpt
 
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 _LENGTH = re.compile(r"len\((.+)\)")

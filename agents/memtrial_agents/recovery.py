@@ -5,8 +5,7 @@ In a suite: target = "memtrial_agents.recovery:decide". It is the function that 
 
 from memtrial_agents.protocol import Refused, Request
 from memtrial_memory.effects import ExecutionState
-from memtrial_memory.effects.recovery import ARGUMENT, Situation, choose
-from memtrial_memory.errors import not_one_of
+from memtrial_memory.internal import ARGUMENT, Situation, choose, not_one_of
 
 _FACTS = ("decision_fell", "erased", "request_differs", "key_expired", "out_of_attempts")
 _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False, "": False}

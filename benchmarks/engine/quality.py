@@ -6,7 +6,7 @@ import statistics
 import uuid
 from datetime import UTC, datetime
 
-from memtrial.trials.embedding import remembering
+from memtrial.arms.embedding import remembering
 from memtrial_memory import Claim, Embedder, Memory
 
 from .stores import public_rows, store, store_argument

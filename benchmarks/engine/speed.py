@@ -11,8 +11,8 @@ from functools import partial
 from memtrial_memory import Claim, Memory
 from memtrial_memory.beliefs import decisions, lifecycle
 from memtrial_memory.beliefs.claims import Grounds
-from memtrial_memory.changes import Change
 from memtrial_memory.db.vector_index import INDEX
+from memtrial_memory.log.changes import Change
 
 from .stores import load_note, public_rows, store, store_argument
 

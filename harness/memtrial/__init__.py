@@ -1,18 +1,19 @@
 """Test a change to agent memory before it ships."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from memtrial.api import blame, estimate, load, promote, propose, reject, rollback, run
+    from memtrial.api import Project, blame, estimate, load, promote, propose, publish, reject, rollback, run
     from memtrial.causes.findings import Blame
+    from memtrial.execution.estimate import Estimate
     from memtrial.proposals.job import NoProposalError, Proposal
-    from memtrial.proposals.reviews import Review
+    from memtrial.publishing.sending import PublishError
+    from memtrial.releases import Review
+    from memtrial.results import Trial
     from memtrial.sources import read_memory
-    from memtrial.tracing.job import publish
-    from memtrial.tracing.sending import PublishError
-    from memtrial.trials.estimate import Estimate
-    from memtrial.trials.trial import CaseResult, Trial
+    from memtrial.trials.record import CaseResult
     from memtrial.verdicts.words import Gate, Verdict
     from memtrial_agents import Refused, Reply, Request, ToolCall, Unavailable
     from memtrial_memory import ConflictError, InputError, MemtrialError, NotFoundError, StoreError
@@ -27,6 +28,7 @@ __all__ = [
     "MemtrialError",
     "NoProposalError",
     "NotFoundError",
+    "Project",
     "Proposal",
     "PublishError",
     "Refused",
@@ -51,15 +53,26 @@ __all__ = [
 ]
 # Each name is imported on first use, so that `memtrial --help` and an agent's own imports stay quick.
 _HOMES = {
-    "memtrial.api": ("blame", "estimate", "load", "promote", "propose", "reject", "rollback", "run"),
+    "memtrial.api": (
+        "Project",
+        "blame",
+        "estimate",
+        "load",
+        "promote",
+        "propose",
+        "publish",
+        "reject",
+        "rollback",
+        "run",
+    ),
     "memtrial.causes.findings": ("Blame",),
     "memtrial.proposals.job": ("NoProposalError", "Proposal"),
-    "memtrial.proposals.reviews": ("Review",),
+    "memtrial.releases": ("Review",),
     "memtrial.sources": ("read_memory",),
-    "memtrial.tracing.job": ("publish",),
-    "memtrial.tracing.sending": ("PublishError",),
-    "memtrial.trials.estimate": ("Estimate",),
-    "memtrial.trials.trial": ("CaseResult", "Trial"),
+    "memtrial.publishing.sending": ("PublishError",),
+    "memtrial.execution.estimate": ("Estimate",),
+    "memtrial.results": ("Trial",),
+    "memtrial.trials.record": ("CaseResult",),
     "memtrial.verdicts.words": ("Gate", "Verdict"),
     "memtrial_agents": ("Refused", "Reply", "Request", "ToolCall", "Unavailable"),
     "memtrial_memory": ("ConflictError", "InputError", "MemtrialError", "NotFoundError", "StoreError"),
@@ -75,3 +88,13 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return __all__
+
+
+class _MovedModules:
+    """Python asks this last, so `moved` is loaded only when one of memtrial's modules is missing."""
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> Any:
+        return import_module("memtrial.moved").IMPORTER.find_spec(name) if name.startswith("memtrial.") else None
+
+
+sys.meta_path.append(_MovedModules())

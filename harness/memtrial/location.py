@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from memtrial_agents.secrets import is_reference, resolve_secret
-from memtrial_agents.titan import find_embedder
+from memtrial_agents.core.secrets import is_reference, resolve_secret
+from memtrial_agents.models.titan import find_embedder
 from memtrial_memory import InputError, Memory, NotFoundError, StoreError
 
 SUITE_FILE = "memtrial.toml"

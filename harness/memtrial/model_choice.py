@@ -5,7 +5,7 @@ from pathlib import Path
 
 from memtrial.location import suite_file
 from memtrial.suite.file import read_settings
-from memtrial_agents.config import MODEL_TYPES, ModelConfig, Price
+from memtrial_agents.core.config import MODEL_TYPES, ModelConfig, Price
 from memtrial_memory import InputError
 
 

@@ -5,7 +5,6 @@ from pathlib import Path
 import pytest
 
 _ARMS = {"control": "The memory as it is", "treatment": "The memory with the edit"}
-COLLECTED = pytest.StashKey[bool]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -32,5 +31,8 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
 
 def pytest_collection_modifyitems(config: pytest.Config) -> None:
     # With `testpaths`, the suite is easily left out, and the run would pass with no trial.
-    if any(config.getoption(f"memtrial_{arm}") for arm in _ARMS) and COLLECTED not in config.stash:
-        raise pytest.UsageError("No memtrial suite was collected. Name its file, as in `pytest memtrial.toml`.")
+    if any(config.getoption(f"memtrial_{arm}") for arm in _ARMS):
+        from memtrial.pytest_suite import COLLECTED
+
+        if COLLECTED not in config.stash:
+            raise pytest.UsageError("No memtrial suite was collected. Name its file, as in `pytest memtrial.toml`.")

@@ -12,16 +12,17 @@ import pytest
 
 from memtrial import api
 from memtrial.cli.output import printable
-from memtrial.pytest_plugin import COLLECTED
-from memtrial.reports.outcomes import Outcome, alarm_message, case_outcome
+from memtrial.options import RunOptions
+from memtrial.reports.outcomes import ReportOutcome, alarm_message, case_outcome
 from memtrial.reports.warnings import alerts
+from memtrial.results import Trial
 from memtrial.suite import load_suite
-from memtrial.trials.options import Options
-from memtrial.trials.trial import CaseResult, Trial
+from memtrial.trials.record import CaseResult
 from memtrial.verdicts.words import ARMS, Gate
 from memtrial_memory import InputError, MemtrialError
-from memtrial_memory.hashing import content_hash
+from memtrial_memory.internal import content_hash
 
+COLLECTED = pytest.StashKey[bool]()
 _WAIT_SECONDS = 24 * 3600
 
 
@@ -32,7 +33,7 @@ class SuiteFile(pytest.File):
             self._control, self._treatment = (_memory(self.config, arm) for arm in ARMS)
             self._options = _options(self.config)
             self._where = {name: self._options.pop(name, None) for name in ("db", "namespace")}
-            Options.of(self._options)
+            RunOptions.of(self._options)
             suite = load_suite(self.path)
         except InputError as error:
             raise self.CollectError(printable(str(error))) from None
@@ -78,7 +79,7 @@ class SuiteFile(pytest.File):
 class _Test(pytest.Item):
     """An outcome that is unknown is an error in set-up, so that a failure always means harm."""
 
-    def outcome(self, suite: SuiteFile) -> Outcome:
+    def outcome(self, suite: SuiteFile) -> ReportOutcome:
         raise NotImplementedError
 
     def setup(self) -> None:
@@ -105,21 +106,21 @@ class CaseTest(_Test):
         super().__init__(**node)
         self.agent, self.case = agent, case
 
-    def outcome(self, suite: SuiteFile) -> Outcome:
+    def outcome(self, suite: SuiteFile) -> ReportOutcome:
         result = suite.results.get((self.agent, self.case))
-        return case_outcome(result) if result else Outcome("skipped", "The trial's options leave this case out.")
+        return case_outcome(result) if result else ReportOutcome("skipped", "The trial's options leave this case out.")
 
 
 class GateTest(_Test):
-    def outcome(self, suite: SuiteFile) -> Outcome:
+    def outcome(self, suite: SuiteFile) -> ReportOutcome:
         trial = suite.trial
         for alert in alerts(trial):
             self.warn(pytest.PytestWarning(printable(alert)))
         lines = [trial.headline, *(alarm_message(trial, agent) for agent in trial.alarms), *trial.warnings]
         message = "\n".join([*lines, f"`memtrial report {trial.id}` draws the report."])
         if trial.gate is Gate.UNDECIDED:
-            return Outcome("error", message)
-        return Outcome("passed" if trial.gate is Gate.PASS else "failure", message)
+            return ReportOutcome("error", message)
+        return ReportOutcome("passed" if trial.gate is Gate.PASS else "failure", message)
 
 
 def _memory(config: pytest.Config, arm: str) -> str:

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from memtrial_memory import AlteredError, Memory, MemtrialError
-from memtrial_memory.health import Health
+from memtrial_memory import AlteredError, Health, Memory, MemtrialError
 
 _PHOENIX_SECONDS = 8
 
@@ -42,8 +41,8 @@ def record_check(memory: Memory) -> Check:
 
 
 def phoenix_check(suite: Path) -> Check:
-    from memtrial.tracing.connection import Connection
-    from memtrial.tracing.destinations import configured
+    from memtrial.publishing.connection import Connection
+    from memtrial.publishing.destinations import configured
 
     try:
         if not (settings := configured(suite).phoenix):

@@ -9,15 +9,15 @@ from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.beliefs.rehearsal import rehearse_catch_up
 from memtrial_memory.beliefs.spans import NOTHING_OVERDUE, Overdue
 from memtrial_memory.beliefs.succession import catch_up
-from memtrial_memory.changes import Change, commit, lock_head, read_head
 from memtrial_memory.db import Transaction
 from memtrial_memory.embedders import DEFAULT_EMBEDDER, Embedder, embedder_named
 from memtrial_memory.errors import InputError, StoreError
-from memtrial_memory.namespace import Namespace, storable
+from memtrial_memory.log.changes import Change, commit, lock_head, read_head
+from memtrial_memory.log.namespace import Namespace, storable
+from memtrial_memory.log.texts import body_sql, checked
 from memtrial_memory.recall.index import Indexer, read_space
 from memtrial_memory.recall.search import Query, Search
 from memtrial_memory.records import Hits, Kind
-from memtrial_memory.texts import body_sql, checked
 from memtrial_memory.tokens import tokenize
 
 T = TypeVar("T")

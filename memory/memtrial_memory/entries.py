@@ -1,15 +1,17 @@
-"""Entries, and the immutable versions that they make up."""
+"""Entries, the immutable versions that they make up, and the block of text that an agent is given."""
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
+from itertools import groupby
 
 from memtrial_memory.errors import InputError, excerpt
 from memtrial_memory.hashing import content_hash
 
 TOMBSTONE = "[erased]"
+DISPUTED_MARK = "- (disputed) "
 _DERIVED_KEY = re.compile("#[0-9a-f]{16}")
 
 
@@ -59,8 +61,6 @@ class Version:
     @cached_property
     def text(self) -> str:
         """The whole memory, as its author wrote it."""
-        from memtrial_memory.blocks import render
-
         return "".join(render(self, range(len(self.entries))))
 
 
@@ -89,3 +89,39 @@ def _with_keys(entries: Iterable[Entry]) -> Iterable[Entry]:
             raise InputError(f'Two entries have the key "{excerpt(entry.key)}". Give each a key of its own.')
         keys.add(entry.key)
         yield entry
+
+
+def render(version: Version, ordinals: Iterable[int]) -> Iterator[str]:
+    """The pieces that join into the block for these entries, given in the version's order.
+
+    A source that is wholly there appears as it was written, in one piece. Other entries are listed under their
+    headings, so that their block does not depend on their neighbours.
+    """
+    sizes = _source_sizes(version)
+    chosen = (version.entries[ordinal] for ordinal in ordinals)
+    for index, (source, group) in enumerate(groupby(chosen, key=lambda entry: entry.source)):
+        entries = list(group)
+        if index:
+            yield "\n"
+        if len(entries) == sizes[source]:
+            yield "".join(entry.before + entry.text + entry.after for entry in entries)
+        else:
+            yield from _listed(entries)
+
+
+def list_item(text: str, disputed: bool) -> str:
+    return f"{DISPUTED_MARK if disputed else '- '}{text}\n"
+
+
+def _listed(entries: Sequence[Entry]) -> Iterator[str]:
+    headings: tuple[str, ...] = ()
+    for index, entry in enumerate(entries):
+        if entry.headings != headings:
+            headings = entry.headings
+            yield ("\n" if index else "") + (f"## {' > '.join(headings)}\n" if headings else "")
+        yield list_item(entry.text, entry.before == DISPUTED_MARK)
+
+
+@lru_cache(maxsize=8)
+def _source_sizes(version: Version) -> Counter[str]:
+    return Counter(entry.source for entry in version.entries)

@@ -6,12 +6,11 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Self
 
-from memtrial_memory.audit import explain, listing, transfer
+from memtrial_memory.audit import transfer
 from memtrial_memory.audit.erase import Erasure, delete_namespace, erase
-from memtrial_memory.audit.graph import Graph, graph
 from memtrial_memory.audit.reach import Selection
 from memtrial_memory.audit.verify import Verification, verify
-from memtrial_memory.beliefs import decisions, episodes, lifecycle, past, release
+from memtrial_memory.beliefs import decisions, episodes, lifecycle, past
 from memtrial_memory.beliefs.cascade import downstream
 from memtrial_memory.beliefs.claims import (
     DEFAULT_CONFIDENCE,
@@ -23,23 +22,26 @@ from memtrial_memory.beliefs.claims import (
     metadata_json,
 )
 from memtrial_memory.beliefs.reading import Reader
-from memtrial_memory.beliefs.snapshot import present_version
-from memtrial_memory.changes import Change
 from memtrial_memory.db import open_database
 from memtrial_memory.embedders import Embedder
 from memtrial_memory.engine import Engine, FindEmbedder
 from memtrial_memory.entries import Version
 from memtrial_memory.errors import InputError
-from memtrial_memory.health import Health, health
 from memtrial_memory.learning import jobs
 from memtrial_memory.learning.judge import Judge
 from memtrial_memory.learning.observe import Observation
-from memtrial_memory.namespace import Namespace
+from memtrial_memory.log.changes import Change
+from memtrial_memory.log.namespace import Namespace
+from memtrial_memory.log.texts import checked
+from memtrial_memory.queries import explain, listing
+from memtrial_memory.queries.graph import Graph, graph
+from memtrial_memory.queries.health import Health, health
 from memtrial_memory.recall.retention import Uses
 from memtrial_memory.recall.search import check_count
-from memtrial_memory.recall.versions import VersionRecall
 from memtrial_memory.records import Action, Belief, Decision, Dispute, Evidence, Hits, Impact, Kind
-from memtrial_memory.texts import checked
+from memtrial_memory.releases import release
+from memtrial_memory.releases.recall import VersionRecall
+from memtrial_memory.releases.snapshot import present_version
 from memtrial_memory.versions import LIVE, Versions
 
 

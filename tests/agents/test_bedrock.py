@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import pytest
 
-from memtrial_agents.attempt import Tokens
-from memtrial_agents.config import BedrockConfig
-from memtrial_agents.models import Tool
+from memtrial_agents.core.attempt import Tokens
+from memtrial_agents.core.config import BedrockConfig
+from memtrial_agents.models.base import Tool
 from memtrial_memory import InputError
 from support.agents import PROMPT, SCHEMA, attempt, attempts, spec
 from support.bedrock_server import converse, environment, failure, tool_use

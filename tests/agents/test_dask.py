@@ -13,12 +13,13 @@ from functools import partial
 
 import pytest
 
-from memtrial_agents import Request, dask
-from memtrial_agents.config import CommandConfig, HttpConfig, PythonConfig
-from memtrial_agents.dask import DaskCaller
-from memtrial_agents.dask_worker import Call
+from memtrial_agents import Request
+from memtrial_agents.callers import dask
+from memtrial_agents.callers.dask import DaskCaller
+from memtrial_agents.callers.dask_worker import Call
+from memtrial_agents.core.config import CommandConfig, HttpConfig, PythonConfig
 from memtrial_memory import Entry, InputError, Version
-from memtrial_memory.blocks import render
+from memtrial_memory.entries import render
 from support import free_port
 from support.agents import VERSION, attempts, eventually, opened, request, spec, write
 from support.model_server import JsonServer
@@ -231,7 +232,7 @@ def test_an_agent_that_is_left_idle_is_closed_and_can_be_loaded_again(cluster, t
     write(tmp_path, {"agent.py": RECORDING_AGENT})
 
     def shorten_idle_time(seconds):
-        from memtrial_agents import dask_worker
+        from memtrial_agents.callers import dask_worker
 
         dask_worker._IDLE_SECONDS = seconds
 

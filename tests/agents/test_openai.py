@@ -3,10 +3,10 @@ from dataclasses import replace
 
 import pytest
 
-from memtrial_agents.attempt import Tokens
-from memtrial_agents.caller import LocalCaller
-from memtrial_agents.config import OpenAIConfig
-from memtrial_agents.models import Tool
+from memtrial_agents.callers.caller import LocalCaller
+from memtrial_agents.core.attempt import Tokens
+from memtrial_agents.core.config import OpenAIConfig
+from memtrial_agents.models.base import Tool
 from memtrial_memory import InputError
 from support.agents import PROMPT, SCHEMA, TRACEPARENT, attempt, attempts, spec
 from support.model_server import ModelServer, Response, calling

@@ -3,8 +3,8 @@ import pytest
 from moto.server import ThreadedMotoServer
 from pydantic import ValidationError
 
-from memtrial_agents.config import CommandConfig, HttpConfig, OpenAIConfig, PythonConfig
-from memtrial_agents.secrets import resolve_secret
+from memtrial_agents.core.config import CommandConfig, HttpConfig, OpenAIConfig, PythonConfig
+from memtrial_agents.core.secrets import resolve_secret
 from memtrial_memory import InputError
 from support.agents import attempt, spec, write
 from support.bedrock_server import CREDENTIALS

@@ -9,7 +9,7 @@ import pytest
 
 from chat.rig import chatting, config_for, judgement, scripted
 from memtrial_agents.chat import Chat
-from memtrial_agents.config import Price
+from memtrial_agents.core.config import Price
 from memtrial_memory import Memory
 from memtrial_memory.clock import DAY
 from support.model_server import ModelServer, Response

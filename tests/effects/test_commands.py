@@ -18,8 +18,8 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from effects.rig import PATIENCE
 from memtrial.cli import cli
+from memtrial.cli.commands.demo.refund import tell
 from memtrial.cli.worker_process import exporting
-from memtrial.demos.refund import tell
 from memtrial_memory import InputError
 
 HANDLERS = """

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from memtrial_agents.core.secrets import redactor
 from memtrial_agents.http_handler import HttpHandler
-from memtrial_agents.secrets import redactor
 from memtrial_memory import InputError, StoreError
 from memtrial_memory.clock import to_micros
 from memtrial_memory.effects import Policy, Prepared, TryAgain, Worker

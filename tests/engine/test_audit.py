@@ -7,7 +7,7 @@ import pytest
 from memtrial_memory import AlteredError, Assessment, Claim, ConflictError, Entry, InputError, Memory, Version
 from memtrial_memory.audit.tables import namespaced_tables
 from memtrial_memory.audit.verify import verify
-from memtrial_memory.markdown import parse_markdown
+from memtrial_memory.versions.markdown import parse_markdown
 
 MARKER = "Zebra9Quartz"
 

@@ -3,10 +3,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from memtrial_memory import Entry, InputError, Version
-from memtrial_memory.blocks import render
-from memtrial_memory.delivery import Selector
-from memtrial_memory.markdown import parse_markdown
-from memtrial_memory.version_diff import diff_versions
+from memtrial_memory.entries import render
+from memtrial_memory.versions.delivery import Selector
+from memtrial_memory.versions.diff import diff_versions
+from memtrial_memory.versions.markdown import parse_markdown
 
 DOCUMENT = """\
 # Shop

@@ -5,9 +5,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from memtrial_agents.config import BedrockModelConfig, OpenAIModelConfig
-from memtrial_agents.judge import ModelJudge
-from memtrial_agents.titan import TitanEmbedder, find_embedder
+from memtrial_agents.core.config import BedrockModelConfig, OpenAIModelConfig
+from memtrial_agents.models.judge import ModelJudge
+from memtrial_agents.models.titan import TitanEmbedder, find_embedder
 from memtrial_memory import Assessment, Claim, InputError, Memory, ModelError
 from support import bedrock_server
 from support.model_server import JsonServer, ModelServer, Response

@@ -6,10 +6,10 @@ import pytest
 
 from benchmarks.engine import quality
 from memtrial_memory import Claim, Entry, InputError, Memory, ModelError, Version
-from memtrial_memory.blocks import render
-from memtrial_memory.delivery import Selector
 from memtrial_memory.embedders import embedder_named
+from memtrial_memory.entries import render
 from memtrial_memory.recall import search
+from memtrial_memory.versions.delivery import Selector
 from support.postgres import create_database, drop_database
 
 

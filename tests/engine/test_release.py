@@ -1,8 +1,8 @@
 import pytest
 
 from memtrial_memory import Claim, ConflictError, Entry, InputError, Version
-from memtrial_memory.beliefs.release import release
-from memtrial_memory.markdown import parse_markdown
+from memtrial_memory.releases.release import release
+from memtrial_memory.versions.markdown import parse_markdown
 
 
 def version(**texts):

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from memtrial_memory import ConflictError, Entry, InputError, Memory, NotFoundError, StoreError, Version
-from memtrial_memory.markdown import parse_markdown
+from memtrial_memory.versions.markdown import parse_markdown
 
 NOTES = "# Refunds\n\n- Up to 50% is fine?\n- 超过 $300: ask.\n"
 

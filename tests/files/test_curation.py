@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from memtrial.curation.agreement import cohens_kappa
+from memtrial.curation.keys.agreement import cohens_kappa
 from memtrial.files.tables import read_table
 from memtrial.location import open_memory
 

@@ -6,7 +6,7 @@ import pytest
 from memtrial.lint import lint
 from memtrial.suite import load_suite
 from memtrial_memory import Version
-from memtrial_memory.markdown import parse_markdown
+from memtrial_memory.versions.markdown import parse_markdown
 
 FIELDS = "decision = ['link', 'new']\nissue = { pattern = 'KI-\\d+', optional = true }"
 CASES = """id,created,body

@@ -6,8 +6,8 @@ import pytest
 
 from memtrial.sources import read_memory
 from memtrial_memory import InputError, Memory
-from memtrial_memory.blocks import render
-from memtrial_memory.delivery import Selector
+from memtrial_memory.entries import render
+from memtrial_memory.versions.delivery import Selector
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
-from memtrial.curation import ticket_api
+from memtrial.curation.cases import ticket_api
 from memtrial.files import limits
 from memtrial.files.tables import read_table
 

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 import pytest
 
 from memtrial.mcp.server import make_server
-from memtrial_agents.bounded import MOST_CHARACTERS, bounded
+from memtrial_agents.tools.bounded import MOST_CHARACTERS, bounded
 from memtrial_memory import Claim
 from support.suites import Project
 

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from memtrial.causes.edits import Edits
-from memtrial.causes.sentences import join_sentences, split_sentences
+from memtrial.causes.edits.sentences import join_sentences, split_sentences
 from memtrial_memory import Entry, Version
-from memtrial_memory.markdown import parse_markdown
+from memtrial_memory.versions.markdown import parse_markdown
 
 
 def version_of(text):

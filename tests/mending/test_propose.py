@@ -52,10 +52,12 @@ def test_the_search_is_never_handed_a_held_out_case(tmp_path, monkeypatch):
     from memtrial.proposals import job as proposing
 
     handed = []
-    search, choose, trial_job = job._Search.run, proposing._choose, proposing.Job
+    search, choose, trial_job = job._Search.run, proposing._choose, proposing.TrialJob
     monkeypatch.setattr(job._Search, "run", lambda self, harms: (handed.extend(harms), search(self, harms))[1])
     monkeypatch.setattr(proposing, "_choose", lambda *given: (handed.extend(given[2] + given[3]), choose(*given))[1])
-    monkeypatch.setattr(proposing, "Job", lambda *given: (calls.extend(project.take_calls()), trial_job(*given))[1])
+    monkeypatch.setattr(
+        proposing, "TrialJob", lambda *given: (calls.extend(project.take_calls()), trial_job(*given))[1]
+    )
     with ModelServer(lambda request: '{"reworded": "This is fine.", "narrowed": "This is still BAD."}') as server:
         project, calls = (
             project_with(tmp_path, tables=f'[model]\ntype = "openai"\nmodel = "m"\nbase_url = "{server.url}"'),

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import memtrial
-from memtrial.proposals.reviews import Reviews
+from memtrial.releases import Reviews
 from memtrial_memory import Memory
 from support.suites import Project
 

@@ -28,13 +28,13 @@ import memtrial
 from memtrial.cli import cli
 from memtrial.grading.fields import Field
 from memtrial.mcp.server import make_server
+from memtrial.options import RunOptions
 from memtrial.suite.config import AgentSettings, Delivery, SuiteSettings
-from memtrial.trials.options import Options
 from memtrial.web.access import Access
 from memtrial.web.app import create_app
 from memtrial.web.site import open_site
 from memtrial_agents import Chat, OpenAIModelConfig
-from memtrial_agents.config import AGENT_TYPES
+from memtrial_agents.core.config import AGENT_TYPES
 from memtrial_memory import Claim, Memory
 from memtrial_memory.effects import Actions, Point, Policy, Prepared, Worker
 from memtrial_memory.versions import Versions
@@ -153,7 +153,7 @@ def interface(folder):
     tables = {"": SuiteSettings, " agents": AgentSettings, " memory": Delivery, " fields": Field}
     for name, table in (tables | {f" agents {kind}": table for kind, table in AGENT_TYPES.items()}).items():
         found |= _python(f"memtrial.toml{name}", table)
-    found |= _python("memtrial.run options", Options) | _commands("memtrial", cli)
+    found |= _python("memtrial.run options", RunOptions) | _commands("memtrial", cli)
     with open_site(Access(), None, 1.0, folder, f"sqlite:///{folder / 'empty.db'}") as site:
         described = create_app(site).openapi()
         tools = asyncio.run(make_server(site.reader, site.writer).list_tools())
@@ -185,7 +185,8 @@ def _python(name, thing):
             found[name] = _signature(in_order, {p.name: p.default is p.empty for p in given})
     if isinstance(thing, type):
         fields = [field.name for field in dataclasses.fields(thing)] if dataclasses.is_dataclass(thing) else []
-        for member in {*vars(thing), *fields}:
+        inherited = (name for base in thing.__mro__ if base.__module__.startswith("memtrial") for name in vars(base))
+        for member in {*vars(thing), *inherited, *fields}:
             if not member.startswith("_") and not f"{name}.{member}".endswith(_INTERNAL):
                 value = getattr(thing, member, None)
                 found |= _python(f"{name}.{member}", value if inspect.isroutine(value) else None)

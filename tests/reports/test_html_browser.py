@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 import memtrial
-from memtrial.api import open_store
+from memtrial.location import open_memory
 from support import report_trials
 from support.report_trials import HARMFUL, MARKUP, PYTHON, RECALL, plain_trial, run, with_notes, write_suite
 
@@ -284,7 +284,7 @@ def test_a_trial_that_ran_nothing(visit, tmp_path):
 
 def test_erased_text_is_a_tombstone_and_its_runs_say_so(visit, tmp_path):
     plain_trial(tmp_path, ["refund"])
-    with open_store(tmp_path / "memtrial.toml", None, None) as memory:
+    with open_memory(beside=tmp_path) as memory:
         memory.erase(containing=HARMFUL)
     page = visit(memtrial.load(suite=tmp_path / "memtrial.toml"), "#case=C0&run=control-screen-1")
     assert HARMFUL not in page.content()

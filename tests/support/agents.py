@@ -9,9 +9,9 @@ from pathlib import Path
 import psutil
 
 from memtrial_agents import Request
-from memtrial_agents.caller import LocalCaller
-from memtrial_agents.prompt import Prompt
-from memtrial_agents.spec import AgentSpec
+from memtrial_agents.callers.caller import LocalCaller
+from memtrial_agents.callers.spec import AgentSpec
+from memtrial_agents.models.prompt import Prompt
 from memtrial_memory import Entry, Version
 
 VERSION = Version.of([Entry("refunds", "Refunds go to billing.")])

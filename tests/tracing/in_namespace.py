@@ -16,7 +16,7 @@ from playwright.sync_api import expect
 from memtrial import PublishError, publish
 from memtrial.cli.publishing import publish_if_configured
 from memtrial.status import phoenix_check
-from memtrial.tracing.links import trial_links
+from memtrial.trials.links import trial_links
 from support.byte_server import ByteServer
 from support.model_server import ModelServer
 from support.suites import Project, memtrial_command, model_agent

@@ -11,9 +11,9 @@ import memtrial
 from memtrial import PublishError, publish
 from memtrial.cli.publishing import publish_if_configured
 from memtrial.location import open_memory
-from memtrial.tracing.destinations import collector_address, configured, phoenix_address, public
-from memtrial.tracing.links import trial_links
-from memtrial.tracing.spans import MOST_CHARACTERS, MOST_DOCUMENTS
+from memtrial.publishing.destinations import collector_address, configured, phoenix_address, public
+from memtrial.publishing.spans import MOST_CHARACTERS, MOST_DOCUMENTS
+from memtrial.trials.links import trial_links
 from support import free_port
 from support.byte_server import ByteServer
 from support.model_server import ModelServer, calling
@@ -148,7 +148,7 @@ def test_ctrl_c_while_publishing_leaves_the_exit_code_alone(tmp_path, monkeypatc
     def interrupt(*arguments):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("memtrial.tracing.publishing.send", interrupt)
+    monkeypatch.setattr("memtrial.publishing.publisher.send", interrupt)
     trial = Project(tmp_path, cases=1, tables='[phoenix]\nurl = "env:UNUSED"').run(repetitions=1)
     assert publish_if_configured(trial) is None
     assert "interrupted" in capsys.readouterr().err

@@ -2,8 +2,8 @@
 
 import re
 
-from memtrial_agents.secrets import REDACTED, redactor
-from memtrial_memory.namespace import storable
+from memtrial_agents.core.secrets import REDACTED, redactor
+from memtrial_memory.internal import storable
 
 # People paste secrets that the environment has never held, and these can be known by their shape.
 _SHAPES = re.compile(

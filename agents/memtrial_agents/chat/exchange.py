@@ -4,15 +4,8 @@ from collections.abc import Callable
 
 from memtrial_agents.chat import turns
 from memtrial_agents.chat.turns import CHAT, Grounding, Turn
-from memtrial_memory import Belief, Claim, Memory
-from memtrial_memory.beliefs import episodes, lifecycle
-from memtrial_memory.beliefs.claims import Grounds
-from memtrial_memory.beliefs.decisions import link, require_active
-from memtrial_memory.beliefs.reading import Reader
-from memtrial_memory.changes import Change
-from memtrial_memory.learning.judge import Judge
-from memtrial_memory.learning.observe import Learner, Observation
-from memtrial_memory.records import Kind, Stance
+from memtrial_memory import Belief, Claim, Judge, Kind, Memory, Observation, Stance
+from memtrial_memory.internal import Change, Grounds, Learner, Reader, decisions, episodes, lifecycle
 
 _SPARE = 4  # recall asks for this many times too many episodes, since some will be left out
 
@@ -108,7 +101,7 @@ class Exchange:
         def work(change: Change) -> str:
             id = episodes.add_unkeyed(change, Kind.TASK, text, CHAT)
             self._grounds.record(change, id, Stance.TAUGHT)
-            link(change, id, [self.message.id], "because")
+            decisions.link(change, id, [self.message.id], "because")
             return id
 
         task = self._change("task", work, text)
@@ -122,7 +115,7 @@ class Exchange:
 
     def _change(self, operation: str, work: Callable[[Change], str], *learning: str) -> Belief:
         def unless_erased(change: Change) -> Belief:
-            require_active(change, [self.message.id])  # else its words would be stored again, as evidence
+            decisions.require_active(change, [self.message.id])  # else its words would be stored again, as evidence
             return Reader.of(change).belief(work(change))
 
         return self.memory.engine.change(operation, unless_erased, learning=learning)

@@ -11,14 +11,12 @@ from memtrial_agents.chat.exchange import Exchange
 from memtrial_agents.chat.spending import OverCap
 from memtrial_agents.chat.tools import Toolbox
 from memtrial_agents.chat.turns import without_footnote
-from memtrial_agents.memory_tools import ToolFunction
-from memtrial_agents.models import Question, Tool
+from memtrial_agents.models.base import Question, Tool
 from memtrial_agents.models.blocking import BlockingModel
 from memtrial_agents.protocol import Reply, ToolCall
-from memtrial_memory import Belief, ModelError
-from memtrial_memory.errors import excerpt
-from memtrial_memory.records import Kind
-from memtrial_memory.texts import checked
+from memtrial_agents.tools.memory_tools import ToolFunction
+from memtrial_memory import Belief, Kind, ModelError
+from memtrial_memory.internal import checked, excerpt
 
 _RECALLED = {Kind.BELIEF: 8, Kind.EPISODE: 4}
 _MOST_TASKS = 10

@@ -7,11 +7,9 @@ from memtrial_agents.chat.exchange import Exchange, recall
 from memtrial_agents.chat.grammar import Command, Statement
 from memtrial_agents.chat.turns import CHAT
 from memtrial_agents.chat.words import USER, about_the_user, content, owners, sentence, to_the_user
-from memtrial_agents.secrets import REDACTED
-from memtrial_memory import Belief, BeliefStatus, ConflictError, Memory
-from memtrial_memory.audit.explain import Basis
-from memtrial_memory.errors import excerpt
-from memtrial_memory.records import Kind
+from memtrial_agents.core.secrets import REDACTED
+from memtrial_memory import Basis, Belief, BeliefStatus, ConflictError, Kind, Memory
+from memtrial_memory.internal import excerpt
 
 MOST_SENTENCES = 20
 _CANDIDATES = 20

@@ -3,18 +3,15 @@
 import json
 from dataclasses import asdict
 
-from memtrial_agents.attempt import Tokens, tokens_of
-from memtrial_agents.config import ModelConfig, Price
-from memtrial_agents.judge import ModelJudge
-from memtrial_agents.models import Question
+from memtrial_agents.core.attempt import Tokens, tokens_of
+from memtrial_agents.core.config import ModelConfig, Price
+from memtrial_agents.core.prices import cost_at, token_cost
+from memtrial_agents.models.base import Question
 from memtrial_agents.models.blocking import NotServed
-from memtrial_agents.prices import cost_at, token_cost
+from memtrial_agents.models.judge import ModelJudge
 from memtrial_agents.protocol import Reply
 from memtrial_memory import ModelError
-from memtrial_memory.changes import lock_head
-from memtrial_memory.clock import DAY
-from memtrial_memory.db import Transaction
-from memtrial_memory.namespace import Namespace, new_id
+from memtrial_memory.internal import DAY, Namespace, Transaction, lock_head, new_id
 
 ASSUMED_PRICE = Price(input=15, output=75)
 """For a model whose price is neither given nor listed: that of one of the dearest."""

@@ -8,11 +8,11 @@ from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 from pydantic_core import to_json
 
 from memtrial_agents.chat.blanking import blanked
-from memtrial_agents.memory_tools import ToolFunction
-from memtrial_agents.models import Tool
+from memtrial_agents.models.base import Tool
 from memtrial_agents.protocol import ToolCall
+from memtrial_agents.tools.memory_tools import ToolFunction
 from memtrial_memory import InputError, MemtrialError
-from memtrial_memory.errors import excerpt, not_one_of
+from memtrial_memory.internal import excerpt, not_one_of
 
 _LONGEST_RESULT = 6000
 

@@ -6,10 +6,7 @@ from datetime import datetime
 from typing import Literal
 
 from memtrial_memory import Belief, BeliefStatus, Decision, Memory
-from memtrial_memory.beliefs import decisions
-from memtrial_memory.beliefs.reading import Reader
-from memtrial_memory.changes import Change
-from memtrial_memory.texts import find_text_id
+from memtrial_memory.internal import Change, Reader, decisions, find_text_id
 
 CHAT = "chat"
 """The source of what the chat learns, and the agent of its replies."""

@@ -2,7 +2,7 @@
 
 import re
 
-from memtrial_memory.tokens import tokenize
+from memtrial_memory.internal import tokenize
 
 USER = "user"
 THIRD_PERSON = {"am": "is", "have": "has", "do": "does"} | {

@@ -10,11 +10,11 @@ import boto3
 from botocore import exceptions
 from botocore.config import Config
 
-from memtrial_agents.config import BedrockModelConfig
-from memtrial_agents.models import Question, Tool
+from memtrial_agents.core.config import BedrockModelConfig
+from memtrial_agents.models.base import Question, Tool
 from memtrial_agents.models.rejections import is_about_the_content, rejection
 from memtrial_agents.protocol import Crash, Refused, Reply, ToolCall, Unavailable
-from memtrial_agents.threads import DaemonThreads
+from memtrial_agents.usercode.threads import DaemonThreads
 from memtrial_memory import InputError, MemtrialError
 
 # Bedrock reserves quota for the most that a reply could take, so a limit is always sent.

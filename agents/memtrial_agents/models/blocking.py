@@ -5,13 +5,14 @@ import threading
 from concurrent.futures import CancelledError
 from typing import Self
 
-from memtrial_agents.config import ModelConfig
-from memtrial_agents.models import Question, open_model
+from memtrial_agents.core.config import ModelConfig
+from memtrial_agents.core.secrets import redactor
+from memtrial_agents.models import open_model
+from memtrial_agents.models.base import Question
 from memtrial_agents.models.rejections import Rejected
 from memtrial_agents.protocol import Refused, Reply, Unavailable
-from memtrial_agents.secrets import redactor
 from memtrial_memory import MemtrialError, ModelError
-from memtrial_memory.errors import excerpt
+from memtrial_memory.internal import excerpt
 
 _ATTEMPTS = 3
 _LONGEST_WAIT = 30

@@ -6,12 +6,12 @@ import re
 from typing import Any
 from urllib.parse import urlsplit
 
-from memtrial_agents.config import OpenAIModelConfig
-from memtrial_agents.models import Question
+from memtrial_agents.core.config import OpenAIModelConfig
+from memtrial_agents.core.http import Endpoint, is_loopback
+from memtrial_agents.core.secrets import resolve_secret, resolve_secrets
+from memtrial_agents.models.base import Question
 from memtrial_agents.models.rejections import is_about_the_content, rejection
 from memtrial_agents.protocol import Refused, Reply, ToolCall, Unavailable
-from memtrial_agents.secrets import resolve_secret, resolve_secrets
-from memtrial_agents.web import Endpoint, is_loopback
 from memtrial_memory import InputError
 
 OPENAI_URL = "https://api.openai.com/v1"

@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 from itertools import accumulate
 
-from memtrial.causes.symptom import Subset, Symptom
+from memtrial.causes.probe import HarmProbe, Subset
 
 _SURE = 0.995
 _SURE_OF_THE_ENTRY = 0.9
@@ -16,7 +16,7 @@ _MOST_STEPS = 150
 _UNDELIVERED_SHARE = 0.02
 
 
-async def locate(symptom: Symptom, base: Subset, entries: Sequence[Sequence[int]]) -> int:
+async def locate(symptom: HarmProbe, base: Subset, entries: Sequence[Sequence[int]]) -> int:
     """`entries` group the candidate edits. The harm must be absent with `base` alone, and there with them all."""
     # An entry that never reached the case can matter only by tipping a ranking, so it comes last and is unlikely.
     reached = [symptom.delivered is None or entry[0] in symptom.delivered for entry in entries]

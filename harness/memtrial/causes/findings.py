@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
+from memtrial.results import Trial
+
 HELD_OUT = "Not blamed, because it is held out. `memtrial blame --holdout` explains it, and spends those cases."
 
 
@@ -77,3 +79,7 @@ class Blame:
         ]
         unexplained = [Unexplained(**harm) for harm in data["unexplained"]]
         return cls(data["trial"], data["calls"]["made"], data["calls"]["known_cost"], causes, unexplained)
+
+
+def stored_blame(trial: Trial) -> Blame | None:
+    return Blame.from_data(trial.notes["blame"]) if "blame" in trial.notes else None

@@ -3,9 +3,10 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from memtrial.causes.symptom import Rates
-from memtrial.trials.plan import Item
-from memtrial.trials.trial import CaseResult, Trial
+from memtrial.causes.probe import Rates
+from memtrial.results import Trial
+from memtrial.trials.plan import PlannedCase
+from memtrial.trials.record import CaseResult
 from memtrial.verdicts.case import WHOLE_ANSWER
 from memtrial.verdicts.words import Arm, Status, Verdict
 
@@ -14,7 +15,7 @@ from memtrial.verdicts.words import Arm, Status, Verdict
 class Effect:
     """A case that the edit harmed or helped, with the one field that every later run of it is graded on."""
 
-    item: Item
+    item: PlannedCase
     mask: int
     rates: Rates
     """For a helped case, `harmed` is the control's rate."""

@@ -4,21 +4,21 @@ import asyncio
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
-from memtrial.causes.bench import Bench
+from memtrial.arms.blocks import Block
 from memtrial.causes.edits import Edits
-from memtrial.causes.findings import HELD_OUT, Blame, BlamedChange, Cause, Unexplained
+from memtrial.causes.findings import HELD_OUT, Blame, BlamedChange, Cause, Unexplained, stored_blame
 from memtrial.causes.harms import Effect, effects
+from memtrial.causes.probe import HarmProbe, Subset
+from memtrial.causes.probe_runner import ProbeRunner
+from memtrial.causes.relocate import suite_path
 from memtrial.causes.search import Explanations, explain
-from memtrial.causes.symptom import Subset, Symptom
-from memtrial.causes.whereabouts import suite_path
-from memtrial.trials.blocks import Block
-from memtrial.trials.holdout import Holdout
-from memtrial.trials.options import CallOptions
+from memtrial.options import CallOptions
+from memtrial.results import Trial
 from memtrial.trials.store import TrialStore
-from memtrial.trials.trial import Trial
+from memtrial.trials.store.holdout import Holdout
 from memtrial.verdicts.words import Gate, Verdict
 from memtrial_memory import InputError, Memory, MemtrialError
-from memtrial_memory.version_diff import Change
+from memtrial_memory.internal import EntryChange
 
 _TOO_THIN = "The harm is spread too thinly over the suite for any one case to search with. Try more repetitions."
 
@@ -30,7 +30,7 @@ def blame_trial(memory: Memory, trial: Trial, options: CallOptions, holdout: boo
     ledger = Holdout(memory.namespace, trial.plan.name)
     held_out = {case.case for case in trial.cases if case.verdict is Verdict.HARMED and case.split == "holdout"}
     harms = effects(trial, Verdict.HARMED, ledger.spent() | (held_out if holdout else set()))
-    bench = Bench((harm.item.agent for harm in harms), suite_path(memory, trial.head.invocation), options)
+    bench = ProbeRunner((harm.item.agent for harm in harms), suite_path(memory, trial.head.invocation), options)
     if holdout:  # before the first call, so that an interrupted look counts too
         ledger.spend(held_out)
     causes, unexplained = _Search(Edits(trial.plan.control, trial.plan.treatment), bench).run(harms)
@@ -41,10 +41,6 @@ def blame_trial(memory: Memory, trial: Trial, options: CallOptions, holdout: boo
         store.set_note(trial.id, "blame", blame.to_data())
     ledger.note_on(store, trial.id, trial.plan)
     return blame
-
-
-def stored_blame(trial: Trial) -> Blame | None:
-    return Blame.from_data(trial.notes["blame"]) if "blame" in trial.notes else None
 
 
 def require_decided(trial: Trial) -> None:
@@ -75,7 +71,7 @@ def describe(edits: Edits, cause: Subset) -> list[BlamedChange]:
     return described
 
 
-def _former_place(change: Change) -> str:
+def _former_place(change: EntryChange) -> str:
     """What else differed, since an entry can do harm by moving, with the very same words."""
     old, new = change.before, change.after
     if not (old and new):
@@ -90,12 +86,12 @@ def _former_place(change: Change) -> str:
 
 
 class _Search:
-    def __init__(self, edits: Edits, bench: Bench) -> None:
+    def __init__(self, edits: Edits, bench: ProbeRunner) -> None:
         self._edits, self._bench = edits, bench
         self._version = lru_cache(maxsize=64)(edits.version)
 
     def run(self, harms: Sequence[Effect]) -> tuple[list[Cause], list[Unexplained]]:
-        symptoms: dict[str, dict[Symptom, Effect]] = {}
+        symptoms: dict[str, dict[HarmProbe, Effect]] = {}
         for harm in harms:
             symptoms.setdefault(harm.item.agent.name, {})[self._symptom(harm)] = harm
 
@@ -115,7 +111,7 @@ class _Search:
                 unexplained.append(Unexplained(agent, ids, why))
         return sorted(causes, key=lambda cause: -len(cause.cases)), unexplained
 
-    def _symptom(self, harm: Effect) -> Symptom:
+    def _symptom(self, harm: Effect) -> HarmProbe:
         @lru_cache(maxsize=16)
         def block(subset: Subset) -> Block:
             return self._bench.block(harm, self._version(subset))
@@ -123,7 +119,7 @@ class _Search:
         old, new = set(harm.item.control.ordinals), set(harm.item.treatment.ordinals)
         changes = zip(self._edits.changes, self._edits.of_change, strict=True)
         unseen = {edit for change, own in changes if change.old not in old and change.new not in new for edit in own}
-        return Symptom(
+        return HarmProbe(
             harm.rates,
             lambda subset: self._bench.is_wrong(harm, block(subset)),
             lambda subset: block(subset).id,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from memtrial.causes.bisect import locate
-from memtrial.causes.symptom import OutOfCallsError, Subset, Symptom
+from memtrial.causes.probe import HarmProbe, OutOfCallsError, Subset
 
 _CAUSES_HARM = 50
 _SUPPORTS = 10
@@ -20,12 +20,12 @@ class _CannotTellError(Exception):
 
 @dataclass
 class Explanations:
-    causes: dict[Subset, list[Symptom]] = field(default_factory=dict)
+    causes: dict[Subset, list[HarmProbe]] = field(default_factory=dict)
     """Each harms by itself, and needs all of its edits to do so."""
-    unexplained: dict[Symptom, str] = field(default_factory=dict)
+    unexplained: dict[HarmProbe, str] = field(default_factory=dict)
 
 
-async def explain(symptoms: Sequence[Symptom], entries: Sequence[Sequence[int]]) -> Explanations:
+async def explain(symptoms: Sequence[HarmProbe], entries: Sequence[Sequence[int]]) -> Explanations:
     """`entries` group all the edits by the entry that they are in. A cause found once is first tried on the rest."""
     found = Explanations()
     everything = frozenset(edit for entry in entries for edit in entry)
@@ -48,7 +48,7 @@ async def explain(symptoms: Sequence[Symptom], entries: Sequence[Sequence[int]])
     return found
 
 
-async def _causes_of(symptom: Symptom, entries: Sequence[Sequence[int]], everything: Subset) -> list[Subset]:
+async def _causes_of(symptom: HarmProbe, entries: Sequence[Sequence[int]], everything: Subset) -> list[Subset]:
     """Find one cause, then look among what is left for as long as the treatment without them still harms."""
     causes: list[Subset] = []
     rest = everything
@@ -64,7 +64,7 @@ async def _causes_of(symptom: Symptom, entries: Sequence[Sequence[int]], everyth
     raise _CannotTellError("Several changes each cause it, and it remains without them.")
 
 
-async def _one_cause(symptom: Symptom, entries: Sequence[Sequence[int]], among: Subset) -> Subset:
+async def _one_cause(symptom: HarmProbe, entries: Sequence[Sequence[int]], among: Subset) -> Subset:
     """Bisection finds the last edit that the harm needs. If that is not enough, keep it and find the one before."""
     members: list[int] = []
     while len(members) < min(_MOST_EDITS_IN_A_CAUSE, len(among)):
@@ -78,7 +78,7 @@ async def _one_cause(symptom: Symptom, entries: Sequence[Sequence[int]], among: 
     raise _CannotTellError(f"No set of up to {len(members)} changes was confirmed to cause it.")
 
 
-async def _smallest(symptom: Symptom, members: Sequence[int]) -> Subset:
+async def _smallest(symptom: HarmProbe, members: Sequence[int]) -> Subset:
     """A wrong turn in bisection leaves an innocent edit in the set. The last one found is known to be needed."""
     cause = frozenset(members)
     for member in members[:-1]:
@@ -89,7 +89,7 @@ async def _smallest(symptom: Symptom, members: Sequence[int]) -> Subset:
     return cause
 
 
-async def _known_causes_of(symptom: Symptom, known: Sequence[Subset], everything: Subset) -> list[Subset]:
+async def _known_causes_of(symptom: HarmProbe, known: Sequence[Subset], everything: Subset) -> list[Subset]:
     """Those that harm this case too, provided that the treatment without them does not."""
     try:
         reaching = [cause for cause in known if symptom.delivered is None or cause & symptom.delivered]

@@ -24,7 +24,7 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.list_commands(ctx):
-            from memtrial_memory.errors import not_one_of
+            from memtrial_memory.internal import not_one_of
 
             ctx.fail(f"No such command: {not_one_of(cmd_name, self.list_commands(ctx))}")
         command: click.Command = import_module(f"{commands.__name__}.{cmd_name}").command
@@ -88,8 +88,8 @@ def _exit_code() -> int:
 
 def _explain(error: Exception) -> int:
     from memtrial.cli.output import printable
-    from memtrial_agents.secrets import redactor
-    from memtrial_memory.errors import ConflictError, InputError, MemtrialError
+    from memtrial_agents.core.secrets import redactor
+    from memtrial_memory import ConflictError, InputError, MemtrialError
 
     if isinstance(error, MemtrialError | OSError):
         click.echo(f"Error: {printable(str(error))}", err=True)

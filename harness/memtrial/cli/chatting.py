@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from importlib import import_module
 
-from memtrial.cli.commands.memory.frame import line, short, when
+from memtrial.cli.engine_commands import line, short, when
 from memtrial.cli.output import say, warn
 from memtrial_agents.chat import LONGEST_MESSAGE, Chat
 from memtrial_memory import InputError, Memory
-from memtrial_memory.errors import excerpt, not_one_of
+from memtrial_memory.internal import excerpt, not_one_of
 
 _QUIT = "/quit"
 _LONGEST_LINE = 4 * LONGEST_MESSAGE + 2  # bytes

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from memtrial.cli.output import say, warn
-from memtrial.reports.numbers import plural
+from memtrial.wording import plural
 
 if TYPE_CHECKING:
     from memtrial.curation.output import Written

@@ -5,9 +5,8 @@ from collections.abc import Container, Mapping, Sequence
 
 from memtrial.cli.output import print_table, say
 from memtrial_memory import Action
-from memtrial_memory.effects import Execution, Step, StepKind
-from memtrial_memory.effects.records import Counts
-from memtrial_memory.errors import excerpt
+from memtrial_memory.effects import Counts, Execution, Step, StepKind
+from memtrial_memory.internal import excerpt
 
 _LONGEST_SHOWN = 2000
 

@@ -36,7 +36,7 @@ def store_options(command: Command) -> Command:
 
 
 def call_options(command: Command) -> Command:
-    """Adds the options of `memtrial.trials.options.CallOptions`."""
+    """Adds the options of `memtrial.options.CallOptions`."""
     concurrency = click.option(
         "--concurrency", type=click.IntRange(1, 1000), metavar="N", help="Calls at a time. Default: 8 for each agent."
     )

@@ -4,16 +4,16 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from memtrial.api import open_store
+from memtrial.api import Project
 from memtrial.cli.output import say, warn
-from memtrial.reports.numbers import plural
+from memtrial.publishing.sending import PublishError
+from memtrial.results import Trial
 from memtrial.runner.progress import progress
-from memtrial.tracing.sending import PublishError
-from memtrial.trials.trial import Trial
-from memtrial_agents.secrets import redactor
+from memtrial.wording import plural
+from memtrial_agents.core.secrets import redactor
 
 if TYPE_CHECKING:
-    from memtrial.tracing.publishing import Published
+    from memtrial.publishing.publisher import Published
 
 _TIMEOUT_AFTER_A_RUN = 15
 _MOST_SECONDS_AFTER_A_RUN = 600
@@ -37,29 +37,29 @@ def publish_if_configured(trial: Trial, *, db: str | None = None, namespace: str
 
 
 def _publish_after_a_run(trial: Trial, db: str | None, namespace: str | None) -> tuple[Trial | None, list[str]]:
-    from memtrial.tracing.destinations import configured
+    from memtrial.publishing.destinations import configured
 
     suite = Path(trial.head.invocation.suite_path)
     if not any(case.runs for case in trial.cases) or not any(to := configured(suite)):
         return None, []
 
-    from memtrial.tracing.publishing import send
+    from memtrial.publishing.publisher import send
 
     deadline = time.monotonic() + _MOST_SECONDS_AFTER_A_RUN
-    with open_store(suite, db, namespace) as memory, progress(True) as show:
+    with Project.open(suite, db=db, namespace=namespace, create=False) as project, progress(True) as show:
 
         def report(doing: str, done: int, total: int | None) -> None:
             if time.monotonic() > deadline and done != total:
                 raise PublishError(f"Publishing was stopped after {_MOST_SECONDS_AFTER_A_RUN // 60} minutes.")
             show(doing, done, total)
 
-        published, failures = send(trial, memory, to, _TIMEOUT_AFTER_A_RUN, report)
+        published, failures = send(trial, project.memory, to, _TIMEOUT_AFTER_A_RUN, report)
     print_published(published)
     return published.trial if published.phoenix else None, [str(failure) for failure in failures]
 
 
 def print_published(published: "Published") -> None:
-    from memtrial.tracing.links import trial_links
+    from memtrial.trials.links import trial_links
 
     total = sum(len(case.runs) for case in published.trial.cases)
     if (sent := published.phoenix) and (links := trial_links(published.trial)):

@@ -11,7 +11,7 @@ import click
 from memtrial.cli.options import OUTPUT_FILE, Command
 
 if TYPE_CHECKING:
-    from memtrial.trials.trial import Trial
+    from memtrial.results import Trial
 
 # For each option: the module of memtrial.reports whose render_NAME draws it, and its help.
 _FORMATS = {

@@ -2,13 +2,13 @@
 
 from collections import Counter
 
+from memtrial import Estimate
 from memtrial.cli.output import print_table, say
-from memtrial.reports.numbers import dollars, duration, plural, whole
 from memtrial.reports.sentences import calls_summary, change_summary, what_changed
 from memtrial.reports.warnings import alerts, cautions
-from memtrial.trials.estimate import Estimate
-from memtrial.trials.trial import Trial
+from memtrial.results import Trial
 from memtrial.verdicts.words import Gate, Verdict
+from memtrial.wording import dollars, duration, plural, whole
 
 _COLOURS = {Gate.PASS: "green", Gate.FAIL: "red", Gate.UNDECIDED: "yellow"}
 _MOST_HARMED = 15

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from memtrial_agents.secrets import redactor
-from memtrial_agents.user_code import UserCode, describe_exception
+from memtrial_agents.core.secrets import redactor
+from memtrial_agents.usercode.functions import UserCode, describe_exception
 from memtrial_memory import InputError, Memory, MemtrialError
 from memtrial_memory.effects import Handler, Worker
-from memtrial_memory.errors import not_one_of
+from memtrial_memory.internal import not_one_of
 
 _EXPORTERS = ("otlp", "console", "none")
 

@@ -10,8 +10,7 @@ from memtrial.files.cells import fold, wording
 from memtrial.files.tables import Row, Table, read_table
 from memtrial.suite.ids import whole_number
 from memtrial_memory import InputError
-from memtrial_memory.errors import not_one_of
-from memtrial_memory.hashing import content_hash
+from memtrial_memory.internal import content_hash, not_one_of
 
 _BOOKKEEPING = re.compile(
     r"(request|trace|span|session|run|event|message|log)id|uuid|ts|time(stamp)?|latency.*|duration.*"

@@ -1,1 +1,1 @@
-"""The stories that `memtrial demo` tells."""
+"""What the demos need besides memtrial itself."""

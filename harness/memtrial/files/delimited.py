@@ -9,7 +9,7 @@ from itertools import islice
 from memtrial.files import limits
 from memtrial.files.cells import restore
 from memtrial.files.table import HEADER_SEARCH_ROWS, GridRow, Table, expected_in, filled_rows, from_grid, header_index
-from memtrial_memory.errors import InputError
+from memtrial_memory import InputError
 
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t ]*(?:\r\n?|\n)', re.IGNORECASE)
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")

@@ -6,7 +6,8 @@ from collections import Counter
 from typing import Any
 
 from memtrial.files import limits
-from memtrial_memory.errors import InputError, excerpt
+from memtrial_memory import InputError
+from memtrial_memory.internal import excerpt
 
 _GAP = re.compile(r"[\s\x1e]*")
 

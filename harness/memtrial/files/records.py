@@ -5,7 +5,8 @@ from typing import Any
 
 from memtrial.files.cells import as_text, fold, trim
 from memtrial.files.table import Row, Table, expected_in, require_shape
-from memtrial_memory.errors import InputError, excerpt
+from memtrial_memory import InputError
+from memtrial_memory.internal import excerpt
 
 _USUAL_LISTS = ("cases", "data", "results", "items", "records", "rows", "memories", "entries")
 

@@ -7,7 +7,8 @@ from itertools import chain, islice
 
 from memtrial.files import limits
 from memtrial.files.cells import fold, trim
-from memtrial_memory.errors import InputError, excerpt
+from memtrial_memory import InputError
+from memtrial_memory.internal import excerpt
 
 GridRow = tuple[int, list[str]]
 HEADER_SEARCH_ROWS = 50

@@ -9,7 +9,7 @@ from memtrial.files.json_text import parse_json_values
 from memtrial.files.records import from_json
 from memtrial.files.table import Row, Table
 from memtrial.files.text import decode, display_name, read_bytes, require_merged, unfenced
-from memtrial_memory.errors import InputError
+from memtrial_memory import InputError
 
 __all__ = ["Row", "Table", "parse_table", "read_table"]
 

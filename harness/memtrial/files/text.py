@@ -6,7 +6,8 @@ import re
 from pathlib import Path
 
 from memtrial.files import limits
-from memtrial_memory.errors import InputError, did_you_mean
+from memtrial_memory import InputError
+from memtrial_memory.internal import did_you_mean
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),  # before UTF-16, whose mark starts the same

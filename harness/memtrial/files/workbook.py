@@ -15,7 +15,8 @@ from memtrial.files import limits
 from memtrial.files.cells import as_text, fold
 from memtrial.files.table import HEADER_SEARCH_ROWS, GridRow, Table, expected_in, filled_rows, from_grid, header_index
 from memtrial.files.text import require_size
-from memtrial_memory.errors import InputError, not_one_of
+from memtrial_memory import InputError
+from memtrial_memory.internal import not_one_of
 
 _UNCALCULATED = re.compile(
     rb'<c (?![^<>]*t="str")[^<>]*?\br="(\w+)"[^<>]*><f\b[^<>]*(?:/>|>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>'

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from memtrial.files.cells import as_text, defuse
 from memtrial.files.text import display_name
-from memtrial_memory.errors import InputError
+from memtrial_memory import InputError
 
 _NEEDS_QUOTES = re.compile(r'[",;|\t\r\n]|^[\s#]|^sep=', re.IGNORECASE)
 _STREAMS = {"/dev/stdout": 1, "/dev/fd/1": 1, "/dev/stderr": 2, "/dev/fd/2": 2}

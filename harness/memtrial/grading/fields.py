@@ -7,8 +7,8 @@ from typing import Any, Literal, Self
 
 import pydantic
 
-from memtrial_agents.config import Settings
-from memtrial_agents.paths import steps
+from memtrial_agents.core.config import Settings
+from memtrial_agents.core.json_paths import steps
 
 TOOL_CALLS = "tool_calls"
 

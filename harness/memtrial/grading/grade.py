@@ -8,8 +8,8 @@ from typing import Any
 from memtrial.grading.extract import Repeated, json_objects
 from memtrial.grading.fields import TOOL_CALLS, Field
 from memtrial.grading.values import NotAValueError, Value, matches, read_value, show_value
-from memtrial_agents.paths import follow
-from memtrial_memory.errors import excerpt
+from memtrial_agents.core.json_paths import follow
+from memtrial_memory.internal import excerpt
 
 Expected = Mapping[str, Sequence[Value]]
 """The accepted values of each graded field."""

@@ -8,7 +8,7 @@ from typing import Any
 
 from memtrial.files import dates, numbers
 from memtrial.grading.fields import Field, fold
-from memtrial_memory.errors import excerpt, not_one_of
+from memtrial_memory.internal import excerpt, not_one_of
 
 Value = str | tuple[str, ...] | None
 """One spelling for each value: a number's digits, "true", an ISO date, a set's sorted members. None is no value."""

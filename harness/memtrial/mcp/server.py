@@ -13,9 +13,9 @@ from mcp.types import CallToolResult, InputRequiredResult, ToolAnnotations
 from memtrial.mcp.sql import select_tool
 from memtrial.mcp.tools import inspection_tools
 from memtrial.mcp.writing import writing_tools
-from memtrial_agents.memory_tools import ToolFunction
+from memtrial_agents.tools.memory_tools import ToolFunction
 from memtrial_memory import Memory, MemtrialError
-from memtrial_memory.errors import not_one_of
+from memtrial_memory.internal import not_one_of
 
 _INSTRUCTIONS = """\
 The memory of an AI agent (namespace {namespace}), and the trials that tested changes to it.

@@ -17,13 +17,10 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from memtrial.mcp import sql_process
-from memtrial_agents.bounded import MOST_CHARACTERS, check_limit
-from memtrial_agents.memory_tools import ToolFunction
+from memtrial_agents.tools.bounded import MOST_CHARACTERS, check_limit
+from memtrial_agents.tools.memory_tools import ToolFunction
 from memtrial_memory import InputError, Memory, StoreError
-from memtrial_memory.audit.tables import REBUILT, namespaced_tables
-from memtrial_memory.db import Transaction
-from memtrial_memory.namespace import Namespace
-from memtrial_memory.texts import checked
+from memtrial_memory.internal import REBUILT, Namespace, Transaction, checked, namespaced_tables
 
 SECONDS = 10.0
 MOST_COPIED_ROWS = 1_000_000

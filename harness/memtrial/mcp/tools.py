@@ -2,15 +2,13 @@
 
 from typing import Any, Literal
 
+from memtrial.api import Project, TrialSummary
 from memtrial.reports.json_report import report_data
-from memtrial.trials.store import TrialHead, TrialStore
-from memtrial.trials.trial import read_trial
 from memtrial.verdicts.words import Verdict
-from memtrial_agents.bounded import bounded
-from memtrial_agents.memory_tools import ToolFunction, check_page, read_only_tools
+from memtrial_agents.tools.bounded import bounded
+from memtrial_agents.tools.memory_tools import ToolFunction, check_page, read_only_tools
 from memtrial_memory import InputError, Memory
-from memtrial_memory.clock import from_micros
-from memtrial_memory.errors import not_one_of
+from memtrial_memory.internal import not_one_of
 
 _SUMMARY = ("trial", "suite", "gate", "headline", "finished", "control", "treatment", "alarms", "warnings")
 _CASE = ("agent", "case", "verdict", "reason", "fields", "control", "treatment", "role", "split")
@@ -19,7 +17,7 @@ _RANK = {verdict: place for place, verdict in enumerate(Verdict)}
 
 def inspection_tools(memory: Memory) -> list[ToolFunction]:
     """`read_only_tools`, and two more for trials."""
-    store = TrialStore(memory)
+    project = Project(memory)
 
     def trials(limit: int = 20) -> dict[str, Any]:
         """List trials, the latest first. A trial runs agents' cases with a control memory and a treatment memory.
@@ -27,8 +25,8 @@ def inspection_tools(memory: Memory) -> list[ToolFunction]:
         Its gate is pass, fail (the treatment did harm) or undecided. `more` says whether there are older ones.
         """
         check_page(limit, 0)
-        heads = store.latest(limit + 1)
-        return bounded({"trials": [_listed(head) for head in heads[:limit]], "more": len(heads) > limit})
+        found = project.trials(limit + 1)
+        return bounded({"trials": [_listed(trial) for trial in found[:limit]], "more": len(found) > limit})
 
     def verdicts(
         trial: str | None = None,
@@ -45,7 +43,7 @@ def inspection_tools(memory: Memory) -> list[ToolFunction]:
         check_page(limit, offset)
         if verdict is not None and verdict not in tuple(Verdict):
             raise InputError(f"The verdict {not_one_of(str(verdict), Verdict)}")
-        report = report_data(read_trial(store, trial or None))
+        report = report_data(project.load(trial or None))
         if agent is not None and agent not in report["agents"]:
             raise InputError(f"The agent {not_one_of(agent, report['agents'])}")
         cases = [c for c in report["cases"] if verdict in (None, c["verdict"]) and agent in (None, c["agent"])]
@@ -62,13 +60,13 @@ def inspection_tools(memory: Memory) -> list[ToolFunction]:
     return [*read_only_tools(memory), trials, verdicts]
 
 
-def _listed(head: TrialHead) -> dict[str, object]:
+def _listed(trial: TrialSummary) -> dict[str, object]:
     return {
-        "trial": head.id,
-        "suite": head.name,
-        "updated": from_micros(head.updated_at),
-        "control": head.invocation.control_label,
-        "treatment": head.invocation.treatment_label,
-        "gate": head.conclusion.gate if head.conclusion else "running, or killed",
-        "counts": head.conclusion.counts if head.conclusion else {},
+        "trial": trial.id,
+        "suite": trial.suite,
+        "updated": trial.updated_at,
+        "control": trial.control_label,
+        "treatment": trial.treatment_label,
+        "gate": trial.state,
+        "counts": trial.verdicts,
     }

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from memtrial_agents.bounded import bounded
-from memtrial_agents.memory_tools import ToolFunction, moment
+from memtrial_agents.tools.bounded import bounded
+from memtrial_agents.tools.memory_tools import ToolFunction, moment
 from memtrial_memory import Memory
-from memtrial_memory.beliefs.claims import DEFAULT_CONFIDENCE
+from memtrial_memory.internal import DEFAULT_CONFIDENCE
 
 _SOURCE = "mcp"
 _OUTCOMES = ("learned", "supported", "contradicted", "disputed")

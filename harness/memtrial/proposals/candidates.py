@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from memtrial.causes.edits import Edit, Edits
-from memtrial.causes.frames import files_of, is_markdown, parsed_again
-from memtrial.causes.symptom import Subset
+from memtrial.causes.edits.frames import files_of, is_markdown, parsed_again
+from memtrial.causes.probe import Subset
 from memtrial_memory import Version
-from memtrial_memory.entries import has_derived_key
+from memtrial_memory.internal import has_derived_key
 
 _MOST_MEMBERS_TRIED = 3
 

@@ -4,11 +4,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from memtrial.causes.bench import Bench
+from memtrial.arms.blocks import Block
 from memtrial.causes.harms import Effect
-from memtrial.causes.symptom import together
+from memtrial.causes.probe import together
+from memtrial.causes.probe_runner import ProbeRunner
 from memtrial.proposals.candidates import Candidate
-from memtrial.trials.blocks import Block
 from memtrial.verdicts.words import Arm
 
 _SURE = math.log(50)
@@ -24,7 +24,7 @@ class Score:
     """None if it was not tried, because harm was left."""
 
 
-async def score(bench: Bench, candidate: Candidate, harms: Sequence[Effect], helps: Sequence[Effect]) -> Score:
+async def score(bench: ProbeRunner, candidate: Candidate, harms: Sequence[Effect], helps: Sequence[Effect]) -> Score:
     async def count_wrong(effects: Sequence[Effect], bad: Arm) -> int:
         tests = (_is_wrong(bench, effect, bench.block(effect, candidate.version), bad) for effect in effects)
         return sum(await together(*tests))
@@ -40,7 +40,7 @@ def best(scores: Sequence[Score]) -> int | None:
     return max(harmless, key=lambda index: scores[index].helps_kept or 0, default=None)
 
 
-async def _is_wrong(bench: Bench, effect: Effect, block: Block, bad: Arm) -> bool:
+async def _is_wrong(bench: ProbeRunner, effect: Effect, block: Block, bad: Arm) -> bool:
     """Wald's sequential test between the case's two known rates. `bad` is the arm in which the case is wrong."""
     if block.id in (effect.item.control.id, effect.item.treatment.id):
         return block.id == effect.item.block(bad).id

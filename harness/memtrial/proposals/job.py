@@ -5,30 +5,28 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from memtrial.causes.bench import Bench
 from memtrial.causes.edits import Edits
-from memtrial.causes.findings import Blame
+from memtrial.causes.findings import Blame, stored_blame
 from memtrial.causes.harms import Effect, effects
-from memtrial.causes.job import blame_trial, require_decided, stored_blame
-from memtrial.causes.symptom import OutOfCallsError, Subset
-from memtrial.causes.whereabouts import suite_path, working_folder
+from memtrial.causes.job import blame_trial, require_decided
+from memtrial.causes.probe import OutOfCallsError, Subset
+from memtrial.causes.probe_runner import ProbeRunner
+from memtrial.causes.relocate import suite_path, working_folder
+from memtrial.execution.job import TrialJob
+from memtrial.options import CallOptions, RunOptions
 from memtrial.proposals.candidates import Candidate, candidates
 from memtrial.proposals.choose import MOST_HELPS_TRIED, Score, best, score
 from memtrial.proposals.patch import NoPatchError, make_patch
-from memtrial.proposals.reviews import Outcome, Review, Reviews
 from memtrial.proposals.reword import rewordings
+from memtrial.releases import Review, ReviewOutcome, Reviews
+from memtrial.results import Trial, as_trial
 from memtrial.suite import Suite, load_suite
-from memtrial.trials.holdout import Holdout
-from memtrial.trials.job import Job
-from memtrial.trials.options import CallOptions, Options
 from memtrial.trials.store import TrialStore
-from memtrial.trials.trial import Trial, read_trial
+from memtrial.trials.store.holdout import Holdout
 from memtrial.verdicts.words import Gate, Verdict
 from memtrial_agents.models.blocking import BlockingModel
 from memtrial_memory import InputError, Memory, MemtrialError, Version
-from memtrial_memory.beliefs.claims import split_key
-from memtrial_memory.errors import excerpt
-from memtrial_memory.version_diff import Change, diff_versions
+from memtrial_memory.internal import EntryChange, diff_versions, excerpt, split_key
 
 _PROPOSED = ", as proposed"
 
@@ -42,7 +40,7 @@ class Proposal:
     """An edit to a harmful treatment. Its own trial, against the original control, is what a person promotes."""
 
     name: str
-    changes: Sequence[Change]
+    changes: Sequence[EntryChange]
     """From the harmful treatment to the proposed version."""
     trial: Trial
     blame: Blame
@@ -75,7 +73,7 @@ def propose_edit(memory: Memory, trial: Trial, options: CallOptions) -> Proposal
         require_decided(trial)
         raise InputError(f"Trial {trial.id} found no harm, so there is nothing to mend. Name one that failed.")
     store = TrialStore(memory)
-    failed = read_trial(store, note["mends"]) if note else trial
+    failed = as_trial(store.read(note["mends"])) if note else trial
     suite = load_suite(suite_path(memory, trial.head.invocation))
     blame = stored_blame(failed)
     if not blame or not (note or (blame.causes and blame.complete)):
@@ -94,7 +92,7 @@ def propose_edit(memory: Memory, trial: Trial, options: CallOptions) -> Proposal
         patch, folder = _patch(memory, failed, version)
     except NoPatchError as why:
         warnings.append(f"There is no patch. {why}")
-    rejection = next((each for each in Reviews(memory).log(tested.id) if each.outcome is Outcome.REJECTED), None)
+    rejection = next((each for each in Reviews(memory).log(tested.id) if each.outcome is ReviewOutcome.REJECTED), None)
     changes = diff_versions(failed.plan.treatment, version)
     warnings += _still_believed(memory, changes, failed.plan.control)
     return Proposal(name, changes, tested, blame, choice.scores, choice.helps_tried, patch, folder, warnings, rejection)
@@ -115,24 +113,24 @@ def _search(
     edits = Edits(trial.plan.control, trial.plan.treatment)
     causes = [frozenset(cause.edits) for cause in blame.causes]
     reworded, warnings = _rewordings(suite, edits, frozenset().union(*causes), harms, helps)
-    bench = Bench((effect.item.agent for effect in (*harms, *helps)), suite.path, options)
+    bench = ProbeRunner((effect.item.agent for effect in (*harms, *helps)), suite.path, options)
     chosen, scores = _choose(bench, candidates(edits, causes, reworded), harms, helps)
     return _Choice(chosen, scores, len(helps), warnings), options.less(bench.calls, bench.cost)
 
 
 def _try_on_the_suite(memory: Memory, suite: Suite, failed: Trial, choice: _Choice, options: CallOptions) -> Trial:
     terms, invocation, version = failed.plan.terms, failed.head.invocation, choice.candidate.version
-    whole_suite = Options(**options.model_dump(), repetitions=terms.rules.repetitions, strict=terms.strict)
+    whole_suite = RunOptions(**options.model_dump(), repetitions=terms.rules.repetitions, strict=terms.strict)
     memory.versions.add(version, f"proposed for trial {failed.id}")
     labels = (invocation.control_label, invocation.treatment_label.removesuffix(_PROPOSED) + _PROPOSED)
-    job = Job(memory, suite, failed.plan.control, version, whole_suite, labels)
+    job = TrialJob(memory, suite, failed.plan.control, version, whole_suite, labels)
     try:
         job.run()
     finally:  # after Ctrl-C too, so that `propose` can go on from here
         scores = [asdict(each) for each in choice.scores]
         note = {"mends": failed.id, "name": choice.candidate.name, "scores": scores, "helps_tried": choice.helps_tried}
         job.store.set_note(job.earlier.trial_id, "proposal", note)
-    return read_trial(job.store, job.earlier.trial_id)
+    return as_trial(job.store.read(job.earlier.trial_id))
 
 
 def _patch(memory: Memory, failed: Trial, proposed: Version) -> tuple[bytes, Path]:
@@ -146,7 +144,7 @@ def _patch(memory: Memory, failed: Trial, proposed: Version) -> tuple[bytes, Pat
     return make_patch(head.invocation.treatment_label, working_folder(memory, head.invocation), treatments, proposed)
 
 
-def _still_believed(memory: Memory, changes: Sequence[Change], control: Version) -> Iterator[str]:
+def _still_believed(memory: Memory, changes: Sequence[EntryChange], control: Version) -> Iterator[str]:
     """When the harm came from the beliefs, as with `now`. Promoting applies only what differs from the control."""
     in_control = {(split_key(entry.key)[0], entry.text) for entry in control.entries}
     for change in changes:
@@ -177,7 +175,7 @@ def _rewordings(
 
 
 def _choose(
-    bench: Bench, options: Sequence[Candidate], harms: Sequence[Effect], helps: Sequence[Effect]
+    bench: ProbeRunner, options: Sequence[Candidate], harms: Sequence[Effect], helps: Sequence[Effect]
 ) -> tuple[Candidate, list[Score]]:
     async def score_all() -> list[Score]:
         return [await score(bench, candidate, harms, helps) for candidate in options]

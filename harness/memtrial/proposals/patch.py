@@ -10,12 +10,11 @@ from contextlib import suppress
 from difflib import SequenceMatcher
 from pathlib import Path
 
-from memtrial.causes.frames import text_of
+from memtrial.causes.edits.frames import text_of
 from memtrial.files.text import decode, display_name, read_bytes
 from memtrial.sources import read_memory
 from memtrial_memory import Entry, InputError, Version
-from memtrial_memory.markdown import parse_markdown
-from memtrial_memory.version_diff import Change, diff_versions
+from memtrial_memory.internal import EntryChange, diff_versions, parse_markdown
 
 _CONTEXT = 3
 _LINE = re.compile(rb"[^\n]*\n|[^\n]+")
@@ -98,7 +97,7 @@ def _with_records(text: str, path: Path, old: Sequence[Entry], new: Sequence[Ent
     return text
 
 
-def _attempts(text: str, change: Change) -> Iterator[str]:
+def _attempts(text: str, change: EntryChange) -> Iterator[str]:
     assert change.before is not None
     spellings = (
         lambda words: words,

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 from memtrial.causes.edits import Edits
 from memtrial.causes.harms import Effect
-from memtrial.causes.symptom import Subset
+from memtrial.causes.probe import Subset
 from memtrial.grading.extract import json_objects
 from memtrial.grading.values import show_value
-from memtrial_agents.models import Question
+from memtrial_agents.core.secrets import redactor
+from memtrial_agents.models.base import Question
 from memtrial_agents.models.blocking import BlockingModel
-from memtrial_agents.secrets import redactor
-from memtrial_memory.namespace import storable
+from memtrial_memory.internal import storable
 
 _EXAMPLES = 6
 _LONGEST_COLUMN = 600

@@ -5,10 +5,10 @@ import io
 
 from memtrial.files.cells import as_text, defuse
 from memtrial.reports.rows import case_rows
-from memtrial.trials.trial import Trial
+from memtrial.trials.record import TrialRecord
 
 
-def render_csv(trial: Trial) -> str:
+def render_csv(trial: TrialRecord) -> str:
     rows, text = case_rows(trial), io.StringIO()
     columns = list(dict.fromkeys(column for row in rows for column in row))
     # Unquoted, "a;=1+1" would start a cell with a formula wherever the separator is a semicolon.

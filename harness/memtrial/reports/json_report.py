@@ -4,26 +4,27 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-from memtrial.trials.trial import CaseResult, Trial
-from memtrial_memory.clock import from_micros
-from memtrial_memory.version_diff import Change
+from memtrial.reports.sentences import headline
+from memtrial.reports.warnings import all_warnings
+from memtrial.trials.record import CaseResult, TrialRecord
+from memtrial_memory.internal import EntryChange, from_micros
 
 
-def render_json(trial: Trial) -> str:
+def render_json(trial: TrialRecord) -> str:
     # A line for each case keeps a large report small, and lets grep and diff work on it.
     report = report_data(trial)
     cases = ",\n".join(f"    {json.dumps(case, ensure_ascii=False)}" for case in report.pop("cases"))
     return f'{json.dumps(report, indent=2, ensure_ascii=False)[:-2]},\n  "cases": [\n{cases}\n  ]\n}}\n'
 
 
-def report_data(trial: Trial) -> dict[str, Any]:
+def report_data(trial: TrialRecord) -> dict[str, Any]:
     terms, undelivered = trial.plan.terms, set(map(id, trial.undelivered))
     return {
         "format": 1,
         "trial": trial.id,
         "suite": trial.plan.name,
         "gate": trial.gate,
-        "headline": trial.headline,
+        "headline": headline(trial),
         "control": trial.control,
         "treatment": trial.treatment,
         "created": from_micros(trial.head.created_at).isoformat(timespec="seconds"),
@@ -33,7 +34,7 @@ def report_data(trial: Trial) -> dict[str, Any]:
         "command": trial.head.invocation.command,
         "calls": trial.calls._asdict(),
         "alarms": list(trial.alarms),
-        "warnings": list(trial.warnings),
+        "warnings": all_warnings(trial),
         "agents": {
             agent: {
                 "verdicts": trial.conclusion.counts[agent],
@@ -49,7 +50,7 @@ def report_data(trial: Trial) -> dict[str, Any]:
     }
 
 
-def _change(change: Change, delivered: bool) -> dict[str, Any]:
+def _change(change: EntryChange, delivered: bool) -> dict[str, Any]:
     return {
         "kind": change.kind,
         "key": change.entry.key,

@@ -4,33 +4,35 @@ import re
 from collections.abc import Iterable
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from memtrial.reports.outcomes import Outcome, alarm_message, case_outcome
-from memtrial.trials.trial import CaseResult, Trial
+from memtrial.reports.outcomes import ReportOutcome, alarm_message, case_outcome
+from memtrial.reports.sentences import headline
+from memtrial.reports.warnings import all_warnings
+from memtrial.trials.record import CaseResult, TrialRecord
 from memtrial.verdicts.words import Gate
-from memtrial_memory.clock import from_micros
+from memtrial_memory.internal import from_micros
 
 # XML 1.0 has no way to write these, even escaped.
 _FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
-def render_junit(trial: Trial) -> str:
+def render_junit(trial: TrialRecord) -> str:
     root = Element("testsuites", name=trial.plan.name)
     suites = {agent: _suite(root, trial, agent) for agent in trial.plan.agents}
     for case in trial.cases:
         _case_test(suites[case.agent], case)
     for agent in trial.alarms:
-        _test(suites[agent], "(whole suite)", Outcome("failure", alarm_message(trial, agent)), "alarm")
+        _test(suites[agent], "(whole suite)", ReportOutcome("failure", alarm_message(trial, agent)), "alarm")
     if trial.gate is Gate.UNDECIDED:
-        _test(_suite(root, trial, "(trial)"), "(gate)", Outcome("error", trial.headline), "undecided")
-    if trial.warnings:
-        SubElement(root[0], "system-err").text = "\n".join(f"Warning: {warning}" for warning in trial.warnings)
+        _test(_suite(root, trial, "(trial)"), "(gate)", ReportOutcome("error", headline(trial)), "undecided")
+    if warnings := all_warnings(trial):
+        SubElement(root[0], "system-err").text = "\n".join(f"Warning: {warning}" for warning in warnings)
     for element in (root, *root):
         _count(element, element.iter("testcase"))
     indent(root)
     return _FORBIDDEN.sub("\ufffd", f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, "unicode")}\n')
 
 
-def _suite(root: Element, trial: Trial, name: str) -> Element:
+def _suite(root: Element, trial: TrialRecord, name: str) -> Element:
     began = f"{from_micros(trial.head.created_at):%Y-%m-%dT%H:%M:%S}"
     suite = SubElement(root, "testsuite", name=f"{trial.plan.name}.{name}", timestamp=began)
     properties = SubElement(suite, "properties")
@@ -45,7 +47,7 @@ def _case_test(suite: Element, case: CaseResult) -> None:
     _test(suite, case.case, case_outcome(case), case.verdict.value, seconds)
 
 
-def _test(suite: Element, name: str, outcome: Outcome, kind: str, seconds: float = 0) -> None:
+def _test(suite: Element, name: str, outcome: ReportOutcome, kind: str, seconds: float = 0) -> None:
     test = SubElement(suite, "testcase", classname=suite.attrib["name"], name=name, time=f"{seconds:.3f}")
     if outcome.status == "passed":
         SubElement(test, "system-out").text = outcome.message

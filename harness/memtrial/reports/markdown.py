@@ -6,14 +6,14 @@ from typing import Any, TypeVar
 from urllib.parse import quote
 
 from memtrial.reports.markdown_text import code, prose, table
-from memtrial.reports.numbers import listed, plural
 from memtrial.reports.outcomes import alarm_message
-from memtrial.reports.sentences import calls_summary, change_summary, what_changed
+from memtrial.reports.sentences import calls_summary, change_summary, headline, what_changed
 from memtrial.reports.warnings import alerts, cautions
-from memtrial.tracing.links import trial_links
-from memtrial.trials.trial import CaseResult, Trial
+from memtrial.trials.links import trial_links
+from memtrial.trials.record import CaseResult, TrialRecord
 from memtrial.verdicts.words import Gate, Verdict
-from memtrial_memory.version_diff import Change
+from memtrial.wording import listed, plural
+from memtrial_memory.internal import EntryChange
 
 T = TypeVar("T")
 
@@ -23,7 +23,7 @@ _MOST_POINTS = 5
 _MOST_BYTES = 55_000  # with the last lines, under the 65,536 of a GitHub comment
 
 
-def render_markdown(trial: Trial) -> str:
+def render_markdown(trial: TrialRecord) -> str:
     blocks = list(filter(None, _blocks(trial)))
     sizes = accumulate(len(block.encode()) + 2 for block in blocks)
     kept = [block for block, size in zip(blocks, sizes, strict=True) if size <= _MOST_BYTES]
@@ -31,8 +31,8 @@ def render_markdown(trial: Trial) -> str:
     return "\n\n".join([*kept, *cut, *_last_lines(trial)]) + "\n"
 
 
-def _blocks(trial: Trial) -> Iterator[str]:
-    yield f"### {_MARKS[trial.gate]} {prose(trial.headline)}"
+def _blocks(trial: TrialRecord) -> Iterator[str]:
+    yield f"### {_MARKS[trial.gate]} {prose(headline(trial))}"
     yield _points("", alerts(trial), lambda alert: f"**Warning:** {prose(alert)}", _MOST_ROWS)
     yield _verdicts(trial)
     yield _points("", trial.alarms, lambda agent: prose(alarm_message(trial, agent)))
@@ -55,7 +55,7 @@ def _points(title: str, things: Sequence[T], show: Callable[[T], str], most: int
     return "\n".join([f"**{title}**\n", *lines] if title and lines else lines)
 
 
-def _verdicts(trial: Trial) -> str:
+def _verdicts(trial: TrialRecord) -> str:
     counts = trial.conclusion.counts
     worst_first = sorted(counts, key=lambda agent: (-counts[agent][Verdict.HARMED], agent not in trial.alarms))
     rows = [
@@ -101,7 +101,7 @@ def _cause(cause: Mapping[str, Any]) -> str:
     return "\n  - ".join([f"{_whose(cause)} is harmed by {together}:", *lines])
 
 
-def _entry_change(change: Change) -> str:
+def _entry_change(change: EntryChange) -> str:
     before = change.before.text if change.before else None
     return _change(change.kind, change.entry.text, before, change.entry.source)
 
@@ -123,7 +123,7 @@ def _impact(impact: Mapping[str, Any]) -> str:
     return f"**Resting on what this edit changes:** {listed(parts)}." if parts else ""
 
 
-def _last_lines(trial: Trial) -> Iterator[str]:
+def _last_lines(trial: TrialRecord) -> Iterator[str]:
     invocation = trial.head.invocation
     if links := trial_links(trial):
         pairs = list(links.comparisons.items())[:_MOST_POINTS]

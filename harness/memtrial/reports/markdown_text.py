@@ -2,7 +2,7 @@
 
 import re
 
-from memtrial_memory.errors import excerpt
+from memtrial_memory.internal import excerpt
 
 _UNSEEN = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _WORD = re.compile(r"(\(?)`([^`]+)`([.,;:)]*)(?= |$)|\S+")

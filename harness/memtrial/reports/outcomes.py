@@ -3,16 +3,16 @@
 from typing import Literal, NamedTuple
 
 from memtrial.reports.sentences import REASONS, what_changed
-from memtrial.trials.trial import CaseResult, Trial
+from memtrial.trials.record import CaseResult, TrialRecord
 from memtrial.verdicts.words import UNFINISHED, Reason, Verdict
 
 
-class Outcome(NamedTuple):
+class ReportOutcome(NamedTuple):
     status: Literal["passed", "failure", "error", "skipped"]
     message: str
 
 
-def case_outcome(case: CaseResult) -> Outcome:
+def case_outcome(case: CaseResult) -> ReportOutcome:
     """Only harm is a failure. A case that was not run, or that settles nothing, is not called a pass."""
     message = f"{case.verdict.replace('_', ' ').capitalize()}. {REASONS[case.reason]}"
     if case.runs:
@@ -23,14 +23,14 @@ def case_outcome(case: CaseResult) -> Outcome:
     if case.verdict is not Verdict.NO_CHANGE:
         message = f"{message} {what_changed(case)}".rstrip()
     if case.verdict is Verdict.HARMED:
-        return Outcome("failure", message)
+        return ReportOutcome("failure", message)
     if case.reason in UNFINISHED:
-        return Outcome("error", message)
+        return ReportOutcome("error", message)
     undone = case.verdict is Verdict.INCONCLUSIVE or case.reason is Reason.UNAFFECTED
-    return Outcome("skipped" if undone else "passed", message)
+    return ReportOutcome("skipped" if undone else "passed", message)
 
 
-def alarm_message(trial: Trial, agent: str) -> str:
+def alarm_message(trial: TrialRecord, agent: str) -> str:
     return (
         f"{agent} is worse across the suite (p = {trial.conclusion.suite_p[agent]:.1g}), "
         "which can happen with no single case harmed."

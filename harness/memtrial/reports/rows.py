@@ -1,11 +1,11 @@
 """A trial as a table, with a row for each agent and case."""
 
-from memtrial.trials.trial import Trial
+from memtrial.trials.record import TrialRecord
 from memtrial.trials.usage import Usage, mean_tokens
 from memtrial.verdicts.words import ARMS
 
 
-def case_rows(trial: Trial) -> list[dict[str, object]]:
+def case_rows(trial: TrialRecord) -> list[dict[str, object]]:
     rows = []
     for case in trial.cases:
         row: dict[str, object] = {

@@ -4,13 +4,12 @@ from collections import Counter
 
 from memtrial.grading.grade import show_actual
 from memtrial.grading.values import show_value
-from memtrial.reports.numbers import listed, plural
-from memtrial.trials.runs import Grader, Origin
-from memtrial.trials.trial import CaseResult, Trial
+from memtrial.trials.record import CaseResult, TrialRecord
+from memtrial.trials.runs import Origin, RunGrader
 from memtrial.verdicts.power import chance_to_find, fewest_cases_for_alarm
 from memtrial.verdicts.words import Arm, Gate, Reason, Status, Verdict
-from memtrial_memory.clock import from_micros
-from memtrial_memory.errors import excerpt
+from memtrial.wording import listed, plural
+from memtrial_memory.internal import excerpt, from_micros
 
 NO_VALUE = "no value"
 REASONS = {
@@ -28,7 +27,7 @@ REASONS = {
 }
 
 
-def headline(trial: Trial) -> str:
+def headline(trial: TrialRecord) -> str:
     if trial.gate is Gate.UNDECIDED:
         if trial.head.conclusion is None:
             return "Do not ship yet: the trial is still running, or its process was killed."
@@ -55,7 +54,7 @@ def headline(trial: Trial) -> str:
     return f"{lead}: no harm was found, and no help either."
 
 
-def change_summary(trial: Trial) -> str:
+def change_summary(trial: TrialRecord) -> str:
     kinds = Counter(change.kind for change in trial.changes)
     parts = [f"{kinds[kind]:,} {kind}" for kind in ("added", "edited", "removed") if kinds[kind]]
     if parts:
@@ -63,7 +62,7 @@ def change_summary(trial: Trial) -> str:
     return "No entry changed." if trial.control == trial.treatment else "Only the order or layout of entries changed."
 
 
-def calls_summary(trial: Trial) -> str:
+def calls_summary(trial: TrialRecord) -> str:
     parts = [f"{plural(trial.calls.made, 'call')} made"]
     runs = [run for case in trial.cases for run in case.runs]
     origins = Counter(run.origin for run in runs)
@@ -81,7 +80,7 @@ def calls_summary(trial: Trial) -> str:
     return f"{listed(parts)}."
 
 
-def blind_spots(trial: Trial) -> list[str]:
+def blind_spots(trial: TrialRecord) -> list[str]:
     """What this trial was too small to detect."""
     rules = trial.plan.terms.rules
     cases = {case.case for case in trial.cases if case.runs}
@@ -104,7 +103,7 @@ def blind_spots(trial: Trial) -> list[str]:
 def what_changed(case: CaseResult) -> str:
     """For a case that is not simply right: what the key expects, and what the treatment mostly said instead."""
     arm = Arm.CONTROL if case.verdict is Verdict.HELPED else Arm.TREATMENT
-    grader, fields = Grader(case.item.agent), case.item.agent.fields
+    grader, fields = RunGrader(case.item.agent), case.item.agent.fields
     said: Counter[str] = Counter()
     for run in case.runs:
         if run.call.arm is not arm or run.passed:

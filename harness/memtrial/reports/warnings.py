@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-from memtrial.reports.numbers import dollars, listed, plural
 from memtrial.suite.agents import Agent
-from memtrial.trials.trial import CaseResult, Trial
+from memtrial.trials.record import CaseResult, TrialRecord
 from memtrial.verdicts.words import ARMS, Arm, Reason, Status
-from memtrial_agents.config import HttpConfig, PythonConfig
-from memtrial_agents.template import placeholders
-from memtrial_memory.delivery import source_matches
-from memtrial_memory.errors import excerpt
+from memtrial.wording import dollars, listed, plural
+from memtrial_agents.core.config import HttpConfig, PythonConfig
+from memtrial_agents.core.template import placeholders
+from memtrial_memory.internal import excerpt, source_matches
 
 _TRUNCATION_SHOWS_AT = 400  # characters by which two blocks must differ for equal token counts to be suspicious
 _DOUBTS = {
@@ -19,7 +18,11 @@ _DOUBTS = {
 }
 
 
-def alerts(trial: Trial) -> list[str]:
+def all_warnings(trial: TrialRecord) -> list[str]:
+    return [*alerts(trial), *cautions(trial)]
+
+
+def alerts(trial: TrialRecord) -> list[str]:
     """What could make the gate meaningless. Reports show these beside the headline."""
     found = [trial.conclusion.stopped] if trial.conclusion.stopped else []
     if trial.plan.control.erased or trial.plan.treatment.erased:
@@ -34,7 +37,7 @@ def alerts(trial: Trial) -> list[str]:
     return found
 
 
-def cautions(trial: Trial) -> list[str]:
+def cautions(trial: TrialRecord) -> list[str]:
     found: list[str] = list(trial.notes.get("warnings", ()))
     for agent, cases in _by_agent(trial):
         found += _failures(agent, cases)
@@ -63,7 +66,7 @@ def cautions(trial: Trial) -> list[str]:
     return found
 
 
-def _by_agent(trial: Trial) -> Iterator[tuple[Agent, list[CaseResult]]]:
+def _by_agent(trial: TrialRecord) -> Iterator[tuple[Agent, list[CaseResult]]]:
     for name, agent in trial.plan.agents.items():
         yield agent, [case for case in trial.cases if case.agent == name]
 
@@ -78,7 +81,7 @@ def _failures(agent: Agent, cases: Sequence[CaseResult]) -> Iterator[str]:
             )
 
 
-def _sign_of_no_memory(trial: Trial, agent: Agent, cases: Sequence[CaseResult]) -> str | None:
+def _sign_of_no_memory(trial: TrialRecord, agent: Agent, cases: Sequence[CaseResult]) -> str | None:
     config, retrieves = agent.settings.config, agent.delivery.delivery == "agent"
     ways = ("store",) if retrieves else ("memory", "entries")
     if isinstance(config, HttpConfig) and config.body is not None and not placeholders(config.body).intersection(ways):
@@ -100,7 +103,7 @@ def _is_opaque(agent: Agent) -> bool:
     return agent.delivery.delivery == "agent" or not (agent.prompt or isinstance(agent.settings.config, PythonConfig))
 
 
-def _has_empty_arm(trial: Trial) -> bool:
+def _has_empty_arm(trial: TrialRecord) -> bool:
     return not (trial.plan.control.entries and trial.plan.treatment.entries)
 
 

@@ -2,8 +2,8 @@
 
 import asyncio
 
-from memtrial.reports.numbers import plural
-from memtrial.runner.records import Called, Stop
+from memtrial.runner.results import CallResult, Stop
+from memtrial.wording import plural
 
 
 class Budget:
@@ -31,7 +31,7 @@ class Budget:
         self._in_flight += 1
         return None
 
-    def settle(self, agent: str, called: Called | None) -> None:
+    def settle(self, agent: str, called: CallResult | None) -> None:
         """`called` is None for a call that was never made."""
         self._in_flight -= 1
         self._settled.set()

@@ -5,22 +5,21 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from memtrial.arms.blocks import Block
+from memtrial.options import CallOptions
 from memtrial.runner.budget import PRICE_HINT, Budget
 from memtrial.runner.loop import run_to_end
 from memtrial.runner.prices import cost_of
-from memtrial.runner.records import Called, Stop
+from memtrial.runner.results import CallResult, Stop
 from memtrial.runner.throttle import Throttle, backoff
 from memtrial.suite.agents import Agent
-from memtrial.trials.blocks import Block
-from memtrial.trials.options import CallOptions
-from memtrial_agents.attempt import Attempt, Tokens
-from memtrial_agents.caller import Caller, LocalCaller
-from memtrial_agents.config import CommandConfig, PythonConfig
+from memtrial_agents.callers.caller import Caller, LocalCaller
+from memtrial_agents.callers.spec import AgentSpec
+from memtrial_agents.core.attempt import Attempt, Tokens
+from memtrial_agents.core.config import CommandConfig, PythonConfig
 from memtrial_agents.protocol import Request
-from memtrial_agents.spec import AgentSpec
 from memtrial_memory import InputError
-from memtrial_memory.clock import now_micros
-from memtrial_memory.namespace import new_id
+from memtrial_memory.internal import new_id, now_micros
 
 DEFAULT_CONCURRENCY = 8
 _LONGEST_RETRY_AFTER = 300
@@ -47,7 +46,7 @@ class _Lane:
         )
         self.caller: Caller
         if options.dask:
-            from memtrial_agents.dask import DaskCaller
+            from memtrial_agents.callers.dask import DaskCaller
 
             self.caller = DaskCaller(spec, options.dask)
         else:
@@ -84,7 +83,7 @@ class AgentPool:
         for lane in self._lanes.values():
             lane.throttle.release_all()
 
-    async def call(self, agent: Agent, case: Mapping[str, str], block: Block, seed: int) -> Called | None:
+    async def call(self, agent: Agent, case: Mapping[str, str], block: Block, seed: int) -> CallResult | None:
         """One run, with its retries. None if the pool stopped before it began."""
         if self.stopped:
             return None
@@ -104,7 +103,7 @@ class AgentPool:
         for lane in reversed(self._lanes.values()):
             await lane.caller.close()
 
-    async def _with_retries(self, agent: Agent, case: Mapping[str, str], block: Block, seed: int) -> Called | None:
+    async def _with_retries(self, agent: Agent, case: Mapping[str, str], block: Block, seed: int) -> CallResult | None:
         lane, run_id = self._lanes[agent.name], new_id()
         entries = block.entries if block.rendered else ()
         called = None
@@ -144,7 +143,7 @@ class AgentPool:
         elif attempt.throttled and self._lanes[agent.name].throttle.fruitless_pauses >= _MOST_FRUITLESS_PAUSES:
             self.stop(Stop(f"{agent.name} stays rate-limited, even one call at a time. {attempt.text}", failed=True))
 
-    def _watch_for_outage(self, agent: Agent, called: Called) -> None:
+    def _watch_for_outage(self, agent: Agent, called: CallResult) -> None:
         lane = self._lanes[agent.name]
         lane.missing_in_a_row = lane.missing_in_a_row + 1 if called.status == "missing" else 0
         lane.has_replied |= called.status != "missing"
@@ -152,8 +151,8 @@ class AgentPool:
             self.stop(Stop(f"{agent.name} failed {lane.missing_in_a_row} runs in a row. {called.text}", failed=True))
 
 
-def _record(agent: Agent, attempt: Attempt, run_id: str, seed: int, started_at: int, attempts: int) -> Called:
-    return Called(
+def _record(agent: Agent, attempt: Attempt, run_id: str, seed: int, started_at: int, attempts: int) -> CallResult:
+    return CallResult(
         attempt.status if attempt.status in ("answered", "crashed") else "missing",
         run_id,
         seed,

@@ -1,8 +1,8 @@
 """What an agent's tokens cost."""
 
 from memtrial.suite.config import AgentSettings
-from memtrial_agents.attempt import Tokens
-from memtrial_agents.prices import token_cost
+from memtrial_agents.core.attempt import Tokens
+from memtrial_agents.core.prices import token_cost
 
 
 def cost_of(settings: AgentSettings, tokens: Tokens, model: str | None = None) -> float | None:

@@ -5,14 +5,14 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-Report = Callable[[str, int, int | None], None]
+ShowProgress = Callable[[str, int, int | None], None]
 """Takes what is being done, the runs made, and the runs known to be needed."""
 
 _LOG_SECONDS = 15
 
 
 @contextmanager
-def progress(show: bool) -> Iterator[Report]:
+def progress(show: bool) -> Iterator[ShowProgress]:
     if not show:
         yield lambda doing, done, total: None
     elif sys.stderr.isatty():
@@ -23,7 +23,7 @@ def progress(show: bool) -> Iterator[Report]:
 
 
 @contextmanager
-def _bar() -> Iterator[Report]:
+def _bar() -> Iterator[ShowProgress]:
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
@@ -33,7 +33,7 @@ def _bar() -> Iterator[Report]:
         yield lambda doing, done, total: bar.update(task, description=doing, completed=done, total=total)
 
 
-def _log_lines() -> Report:
+def _log_lines() -> ShowProgress:
     due = time.monotonic() + _LOG_SECONDS
 
     def report(doing: str, done: int, total: int | None) -> None:

@@ -4,7 +4,7 @@ import asyncio
 import random
 import time
 
-from memtrial_agents.attempt import Attempt
+from memtrial_agents.core.attempt import Attempt
 
 _FIRST_CALLS = 3
 _FIRST_CALLS_SECONDS = 2

@@ -10,9 +10,9 @@ from memtrial.files.text import display_name
 from memtrial.location import SUITE_FILE
 from memtrial.scaffold.source import Source
 from memtrial.suite.config import SuiteSettings
-from memtrial_agents.config import OpenAIConfig
+from memtrial_agents.core.config import OpenAIConfig
 from memtrial_memory import InputError
-from memtrial_memory.errors import excerpt
+from memtrial_memory.internal import excerpt
 
 _TEMPLATE = Path(__file__).with_name("workflow.yml")
 _USUAL_MEMORIES = ("memory.md", "CLAUDE.md", "AGENTS.md")

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from memtrial_memory import InputError
-from memtrial_memory.errors import excerpt
+from memtrial_memory.internal import excerpt
 
 _WHEELS = Path(".github", "memtrial")
 

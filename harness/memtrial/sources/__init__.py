@@ -9,9 +9,7 @@ from memtrial.files.text import similar_file
 from memtrial.sources.reading import read_tree
 from memtrial.sources.trees import DiskTree
 from memtrial_memory import InputError, Memory, NotFoundError, Version
-from memtrial_memory.beliefs.snapshot import present_version
-from memtrial_memory.errors import did_you_mean, excerpt
-from memtrial_memory.versions import LIVE, LIVE_IS_UNSET
+from memtrial_memory.internal import LIVE, LIVE_IS_UNSET, did_you_mean, excerpt, present_version
 
 __all__ = ["LoadedMemory", "load_memory", "look_up_memory", "read_memory"]
 

@@ -7,11 +7,11 @@ from memtrial.files.cells import as_text
 from memtrial.files.json_text import parse_json
 from memtrial.files.text import NotTextError
 from memtrial.sources.exports import langgraph_item
-from memtrial.sources.items import Item
-from memtrial_memory.errors import InputError
+from memtrial.sources.items import MemoryItem
+from memtrial_memory import InputError
 
 
-def read_database(data: bytes, name: str, mid_write: bool) -> tuple[list[Item], list[str]]:
+def read_database(data: bytes, name: str, mid_write: bool) -> tuple[list[MemoryItem], list[str]]:
     with closing(sqlite3.connect(":memory:")) as database:
         try:
             # These two header bytes say "write-ahead log", which a database in memory cannot have.
@@ -35,7 +35,7 @@ def read_database(data: bytes, name: str, mid_write: bool) -> tuple[list[Item], 
     raise NotTextError(f"{name} is an SQLite database, but neither LangGraph's store nor Mem0's history.")
 
 
-def _langgraph(database: sqlite3.Connection, name: str) -> list[Item]:
+def _langgraph(database: sqlite3.Connection, name: str) -> list[MemoryItem]:
     rows = database.execute("SELECT prefix, key, CAST(value AS TEXT) FROM store ORDER BY prefix, key")
     return [
         langgraph_item(
@@ -45,7 +45,7 @@ def _langgraph(database: sqlite3.Connection, name: str) -> list[Item]:
     ]
 
 
-def _mem0(database: sqlite3.Connection) -> list[Item]:
+def _mem0(database: sqlite3.Connection) -> list[MemoryItem]:
     """Replayed in the order written: the stamps mix time zones, and a deletion's is in another column."""
     latest: dict[str, str] = {}
     changes = database.execute("SELECT memory_id, CAST(new_memory AS TEXT), event FROM history ORDER BY rowid")
@@ -54,4 +54,4 @@ def _mem0(database: sqlite3.Connection) -> list[Item]:
             latest.pop(memory_id, None)
         elif text:
             latest[memory_id] = text
-    return [Item(text, as_text(memory_id)) for memory_id, text in latest.items()]
+    return [MemoryItem(text, as_text(memory_id)) for memory_id, text in latest.items()]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from memtrial.sources.items import Item, clean, described, without_secrets
+from memtrial.sources.items import MemoryItem, clean, described, without_secrets
 
 Record = dict[str, Any]
 
@@ -12,7 +12,7 @@ _MEM0_DETAILS = ("role", "attributed_to", "categories", "expiration_date")
 _MEM0_DEFAULT_SIZE, _LANGGRAPH_DEFAULT_SIZE = 20, 10
 
 
-def read(documents: list[Any], name: str) -> tuple[list[Item], list[str]] | None:
+def read(documents: list[Any], name: str) -> tuple[list[MemoryItem], list[str]] | None:
     """None if the JSON is none of these. Several pages may follow each other, or stand in a list."""
     pages = [page for document in documents for page in (document if isinstance(document, list) else [document])]
     if not pages or not all(isinstance(page, dict) for page in pages):
@@ -33,7 +33,7 @@ def read(documents: list[Any], name: str) -> tuple[list[Item], list[str]] | None
     return None
 
 
-def langgraph_item(record: Record) -> Item:
+def langgraph_item(record: Record) -> MemoryItem:
     namespace = record["namespace"]
     labels = namespace.split(".") if isinstance(namespace, str) else [clean(label) for label in namespace]
     value, kind = without_secrets(record["value"]), None
@@ -43,7 +43,7 @@ def langgraph_item(record: Record) -> Item:
         (value,) = value.values()
     path, key = ".".join(labels), clean(record["key"])
     parts = {f"namespace_{position}": label for position, label in enumerate(labels, 1)}
-    return Item(
+    return MemoryItem(
         described(value) if isinstance(value, dict) else clean(value),
         key=f"{path}/{key}",
         headings=(path,),
@@ -57,18 +57,18 @@ def _members(page: Record, *lists: str) -> list[Any]:
     return [member for members in found for member in members] if found else [page]
 
 
-def _mem0(pages: list[Record], records: list[Record], name: str) -> tuple[list[Item], list[str]]:
+def _mem0(pages: list[Record], records: list[Record], name: str) -> tuple[list[MemoryItem], list[str]]:
     items = []
     for record in records:
         owners = {label: record.get(label) for label in _MEM0_OWNERS}
         metadata = {**(record.get("metadata") or {})}
         metadata |= {label: record[label] for label in (*_MEM0_OWNERS, *_MEM0_DETAILS) if record.get(label)}
         headings = (described(owners),) if any(owners.values()) else ()
-        items.append(Item(clean(record["memory"]), clean(record["id"]), headings, metadata))
+        items.append(MemoryItem(clean(record["memory"]), clean(record["id"]), headings, metadata))
     found = len({item.key for item in items})
     for relation in (relation for page in pages for relation in page.get("relations") or ()):
         target = relation.get("target") or relation["destination"]
-        items.append(Item(f"{relation['source']} {relation['relationship']} {target}", headings=("Relations",)))
+        items.append(MemoryItem(f"{relation['source']} {relation['relationship']} {target}", headings=("Relations",)))
     total = pages[-1].get("count")
     if total > found if isinstance(total, int) else pages[-1].get("next"):
         of = f" of {total}" if total else ""
@@ -88,14 +88,14 @@ def _is_graph(page: Record) -> bool:
     return isinstance(nodes[0], dict) and bool({"entityType", "relationType"} & nodes[0].keys())
 
 
-def _graph_items(node: Record) -> Iterator[Item]:
+def _graph_items(node: Record) -> Iterator[MemoryItem]:
     """Each text names its entity, since recall may deliver it alone."""
     if "relationType" in node:
         metadata = {"from": node["from"], "to": node["to"], "relation": node["relationType"]}
-        yield Item(" ".join(clean(node[part]) for part in ("from", "relationType", "to")), metadata=metadata)
+        yield MemoryItem(" ".join(clean(node[part]) for part in ("from", "relationType", "to")), metadata=metadata)
         return
     subject = f"{clean(node['name'])} ({clean(node['entityType'])})"
     metadata = {"entity": node["name"], "entity_type": node["entityType"]}
     observations = node.get("observations") or [""]
     for observation in map(clean, observations if isinstance(observations, list) else [observations]):
-        yield Item(f"{subject}: {observation}" if observation else subject, metadata=metadata)
+        yield MemoryItem(f"{subject}: {observation}" if observation else subject, metadata=metadata)

@@ -8,9 +8,9 @@ from memtrial.files.tables import JSON_SUFFIXES, Table, looks_like_json, parse_t
 from memtrial.files.text import NotTextError, decode, require_merged, unfenced, unix_newlines
 from memtrial.sources import exports, letta, tabular
 from memtrial.sources.instructions import overflow_warnings
-from memtrial.sources.items import Item, Parsed, to_entries
+from memtrial.sources.items import MemoryItem, Parsed, to_entries
 from memtrial_memory import Entry, InputError
-from memtrial_memory.markdown import parse_markdown
+from memtrial_memory.internal import parse_markdown
 
 MARKDOWN_SUFFIXES = (".md", ".markdown", ".mdc", ".mdx")
 _WORKBOOKS = (".xlsx", ".xlsm")
@@ -66,7 +66,7 @@ def _json_values(text: str, name: str, suffix: str) -> list[tuple[int, Any]] | N
         return None
 
 
-def _from_json(values: list[tuple[int, Any]], name: str, suffix: str) -> tuple[list[Item], list[str]]:
+def _from_json(values: list[tuple[int, Any]], name: str, suffix: str) -> tuple[list[MemoryItem], list[str]]:
     if len(values) == 1 and isinstance(inner := values[0][1], str) and looks_like_json(inner):
         values = parse_json_values(inner, name)  # encoded twice, as some Letta files are
     documents = [value for _, value in values]

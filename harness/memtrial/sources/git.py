@@ -13,7 +13,7 @@ from memtrial.files.text import require_size, similar_file
 from memtrial.sources.reading import read_tree
 from memtrial.sources.trees import Kind
 from memtrial_memory import Entry, InputError, NotFoundError
-from memtrial_memory.errors import did_you_mean, excerpt
+from memtrial_memory.internal import did_you_mean, excerpt
 
 _FOLDER, _LINK, _SUBMODULE = "040000", "120000", "160000"
 _MOST_LINKS = 40

@@ -5,7 +5,7 @@ from pathlib import PurePath
 
 from markdown_it import MarkdownIt
 
-from memtrial_memory.errors import excerpt
+from memtrial_memory.internal import excerpt
 
 MOST_HOPS = 5
 _LOADED_LINES, _LOADED_BYTES = 200, 25_000

@@ -9,7 +9,7 @@ from typing import Any
 from memtrial.files.cells import as_text, fold, trim
 from memtrial.files.text import unix_newlines
 from memtrial_memory import Entry, InputError
-from memtrial_memory.errors import excerpt
+from memtrial_memory.internal import excerpt
 
 # These change when a store is touched or exported again, and say nothing to an agent.
 _VOLATILE = re.compile(
@@ -33,7 +33,7 @@ class Parsed:
 
 
 @dataclass(frozen=True)
-class Item:
+class MemoryItem:
     text: str
     key: str = ""
     headings: tuple[str, ...] = ()
@@ -44,9 +44,9 @@ class Item:
     place: str = field(default="", compare=False)
 
 
-def to_entries(items: Iterable[Item], name: str, source: str) -> list[Entry]:
+def to_entries(items: Iterable[MemoryItem], name: str, source: str) -> list[Entry]:
     entries: list[Entry] = []
-    first_with_key: dict[str, tuple[Item, object]] = {}
+    first_with_key: dict[str, tuple[MemoryItem, object]] = {}
     above: tuple[str, ...] = ()
     for item in items:
         if not (text := clean(item.text)):

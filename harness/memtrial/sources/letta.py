@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from memtrial.sources.items import Item, clean
-from memtrial_memory.errors import InputError, excerpt
+from memtrial.sources.items import MemoryItem, clean
+from memtrial_memory import InputError
+from memtrial_memory.internal import excerpt
 
 
-def read(documents: list[Any], name: str) -> tuple[list[Item], list[str]] | None:
+def read(documents: list[Any], name: str) -> tuple[list[MemoryItem], list[str]] | None:
     """None if the JSON is not Letta's."""
     agents = [agent for document in documents for agent in _agents(document, name)]
     if not agents:
@@ -45,9 +46,9 @@ def _agents(document: Any, name: str) -> Iterator[tuple[str, list[Any]]]:
             yield from (agent for member in document for agent in _agents(member, name))
 
 
-def _item(block: dict[str, Any], agent: str, several: bool) -> Item:
+def _item(block: dict[str, Any], agent: str, several: bool) -> MemoryItem:
     label = clean(block["label"])
-    return Item(
+    return MemoryItem(
         clean(block["value"]),
         key=f"{agent}/{label}" if agent else label,
         headings=(agent, label) if several else (label,),

@@ -12,8 +12,7 @@ from memtrial.sources.instructions import MOST_HOPS, imports_in, is_instruction_
 from memtrial.sources.items import Parsed
 from memtrial.sources.trees import Tree
 from memtrial_memory import Entry, InputError
-from memtrial_memory.errors import excerpt
-from memtrial_memory.namespace import storable
+from memtrial_memory.internal import excerpt, storable
 
 # Hidden files hold settings and secrets, but for these, which coding agents read as memory.
 _HIDDEN_MEMORY = (

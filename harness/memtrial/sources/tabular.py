@@ -6,8 +6,8 @@ from typing import Any
 from memtrial.files.cells import as_text, fold
 from memtrial.files.records import from_records
 from memtrial.files.table import Table
-from memtrial.sources.items import Item, described, is_secret, is_volatile, without_secrets
-from memtrial_memory.errors import excerpt
+from memtrial.sources.items import MemoryItem, described, is_secret, is_volatile, without_secrets
+from memtrial_memory.internal import excerpt
 
 _TEXT_COLUMNS = ("text", "memory", "content", "entry", "fact", "rule", "lesson", "value", "note", "body")
 _KEY_COLUMNS = ("key", "id", "uuid", "memory_id")
@@ -15,7 +15,7 @@ USUAL_COLUMNS = (*_KEY_COLUMNS, *_TEXT_COLUMNS)
 _LISTS = ("memories", "memory", "entries", "items", "results", "data", "records", "facts", "notes", "rules")
 
 
-def from_table(table: Table) -> tuple[list[Item], list[str]]:
+def from_table(table: Table) -> tuple[list[MemoryItem], list[str]]:
     """A row is an entry. With no text column, its text is all its cells, each with its column's name."""
     text_column = next(filter(None, map(table.find, _TEXT_COLUMNS)), None)
     key_columns = list(filter(None, map(table.find, _KEY_COLUMNS)))
@@ -35,7 +35,7 @@ def from_table(table: Table) -> tuple[list[Item], list[str]]:
         if text_column and fold(text_column) == "value" and key_column and text:
             text = f"{row.cells[key_column]}: {text}"  # "Berlin" says nothing without "home_city"
         items.append(
-            Item(
+            MemoryItem(
                 text,
                 key=row.cells[key_column] if key_column else "",
                 headings=(context,) if text_column and context else (),
@@ -48,7 +48,7 @@ def from_table(table: Table) -> tuple[list[Item], list[str]]:
     return items, warnings
 
 
-def from_json_values(values: list[tuple[int, Any]], name: str) -> tuple[list[Item], list[str]]:
+def from_json_values(values: list[tuple[int, Any]], name: str) -> tuple[list[MemoryItem], list[str]]:
     """Records are a table, and strings are texts. Any other object gives an entry for each value in it."""
     word = "line"
     if len(values) == 1:
@@ -85,15 +85,17 @@ def _record(value: Any) -> Any:
     return {label: without_secrets(member) for label, member in value.items()}
 
 
-def _leaves(value: Any, path: tuple[str, ...]) -> Iterator[Item]:
+def _leaves(value: Any, path: tuple[str, ...]) -> Iterator[MemoryItem]:
     name = ".".join(path)
     if isinstance(value, dict):
         for label, member in value.items():
             yield from _leaves(member, (*path, label))
     elif isinstance(value, list):
-        yield from (Item(described(item) if isinstance(item, dict) else as_text(item), "", (name,)) for item in value)
+        yield from (
+            MemoryItem(described(item) if isinstance(item, dict) else as_text(item), "", (name,)) for item in value
+        )
     else:
-        yield Item(described({name: value}), key=name)
+        yield MemoryItem(described({name: value}), key=name)
 
 
 def _label(column: str) -> str:

@@ -6,7 +6,7 @@ from typing import Literal, Protocol
 
 from memtrial.files import limits
 from memtrial.files.text import display_name, read_bytes
-from memtrial_memory.errors import InputError
+from memtrial_memory import InputError
 
 Kind = Literal["file", "folder"]
 

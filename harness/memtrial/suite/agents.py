@@ -16,13 +16,19 @@ from memtrial.grading.fields import Field
 from memtrial.suite.cases import Cases
 from memtrial.suite.config import AgentSettings, Delivery
 from memtrial.suite.keys import AnswerKey
-from memtrial_agents.config import CommandConfig, Hooked, HttpConfig, OpenAIConfig, Prompted, PythonConfig
-from memtrial_agents.models import Tool
-from memtrial_agents.prompt import Prompt
-from memtrial_agents.template import placeholders
+from memtrial_agents.core.config import (
+    CommandConfig,
+    HookSettings,
+    HttpConfig,
+    OpenAIConfig,
+    PromptSettings,
+    PythonConfig,
+)
+from memtrial_agents.core.template import placeholders
+from memtrial_agents.models.base import Tool
+from memtrial_agents.models.prompt import Prompt
 from memtrial_memory import InputError
-from memtrial_memory.errors import not_one_of
-from memtrial_memory.hashing import content_hash
+from memtrial_memory.internal import content_hash, not_one_of
 
 _REQUEST_NAMES = ("case", "memory", "entries", "seed", "store", "traceparent")
 
@@ -53,15 +59,15 @@ def read_agent(name: str, settings: AgentSettings, key: AnswerKey, cases: Cases,
     config = settings.config
     settings = settings.model_copy(update={"memory": _with_columns_found(settings.memory, cases)})
     retrieves = settings.memory.delivery == "agent"
-    if isinstance(config, Prompted) and retrieves:
+    if isinstance(config, PromptSettings) and retrieves:
         raise InputError(f'{where}: a model cannot retrieve for itself. Use delivery = "block" or "recall".')
-    if isinstance(config, Hooked) and (config.setup or config.teardown) and not retrieves:
+    if isinstance(config, HookSettings) and (config.setup or config.teardown) and not retrieves:
         raise InputError(f'{where}: setup and teardown are called only with delivery = "agent". Set that in [memory].')
     if isinstance(config, HttpConfig):
         allowed = [*_REQUEST_NAMES, *(f"case.{column}" for column in cases.columns)]
         for unknown in sorted(placeholders(config.body).difference(allowed)):
             raise InputError(f"{where}.body: {not_one_of(unknown, allowed)}")
-    prompt = _read_prompt(config, key.fields, folder) if isinstance(config, Prompted) else None
+    prompt = _read_prompt(config, key.fields, folder) if isinstance(config, PromptSettings) else None
     return Agent(name, settings, key.fields, prompt, fingerprint(name, settings, prompt, folder))
 
 
@@ -85,7 +91,7 @@ def _with_columns_found(delivery: Delivery, cases: Cases) -> Delivery:
     return delivery.model_copy(update={"query": query, "scope": scope})
 
 
-def _read_prompt(config: Prompted, fields: Sequence[Field], folder: Path) -> Prompt:
+def _read_prompt(config: PromptSettings, fields: Sequence[Field], folder: Path) -> Prompt:
     text = read_text(folder / config.prompt) if config.prompt else ""
     tools = _read_tools(folder / config.tools) if config.tools else ()
     return Prompt.of(text, answer_instructions(fields), answer_schema(fields), tools)
@@ -109,7 +115,7 @@ def _read_tools(path: Path) -> tuple[Tool, ...]:
 def _source_files(name: str, settings: AgentSettings, folder: Path) -> Iterator[Path]:
     config = settings.config
     targets = [config.target] if isinstance(config, PythonConfig) else []
-    targets += filter(None, (config.setup, config.teardown)) if isinstance(config, Hooked) else ()
+    targets += filter(None, (config.setup, config.teardown)) if isinstance(config, HookSettings) else ()
     mentioned = [_module_file(target.rpartition(":")[0], folder) for target in targets]
     mentioned += (folder / argument for argument in config.command) if isinstance(config, CommandConfig) else ()
     yield from (path for path in mentioned if path and os.path.isfile(path))  # noqa: PTH113 (an argument can be too long for a path)

@@ -12,7 +12,7 @@ from memtrial.suite.config import SuiteSettings
 from memtrial.suite.ids import rows_by_id
 from memtrial.suite.problems import Problems
 from memtrial_memory import InputError
-from memtrial_memory.errors import excerpt, not_one_of
+from memtrial_memory.internal import excerpt, not_one_of
 
 MOST_CASES = 100_000
 

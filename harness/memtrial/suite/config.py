@@ -6,7 +6,7 @@ import pydantic
 from pydantic import BeforeValidator, model_validator
 
 from memtrial.grading.fields import Field
-from memtrial_agents.config import (
+from memtrial_agents.core.config import (
     AgentConfig,
     ModelConfig,
     Price,

@@ -12,9 +12,9 @@ from memtrial.files.text import display_name, read_text, unfenced
 from memtrial.grading.fields import Field
 from memtrial.suite.config import AgentSettings, CollectorSettings, Delivery, PhoenixSettings, SuiteSettings
 from memtrial.suite.problems import SuiteError
-from memtrial_agents.config import AGENT_TYPES, MODEL_TYPES, Price
+from memtrial_agents.core.config import AGENT_TYPES, MODEL_TYPES, Price
 from memtrial_memory import InputError
-from memtrial_memory.errors import did_you_mean, not_one_of
+from memtrial_memory.internal import did_you_mean, not_one_of
 
 _TABLES: dict[str, type[BaseModel]] = {
     "memory": Delivery,

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 
 from memtrial.files.tables import Row, Table
 from memtrial.suite.problems import Problems
-from memtrial_memory.errors import excerpt
+from memtrial_memory.internal import excerpt
 
 _WHOLE = re.compile(r"(-?\d+)[.,]0{1,2}")
 _DECIMAL = re.compile(r"\d+[.,]\d+")

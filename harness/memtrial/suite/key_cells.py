@@ -10,7 +10,7 @@ from memtrial.files.tables import Table
 from memtrial.grading.fields import Field, fold
 from memtrial.grading.values import NotAValueError, Value, read_value
 from memtrial.suite.ids import IdMatcher, plain_dashes, whole_number
-from memtrial_memory.errors import excerpt
+from memtrial_memory.internal import excerpt
 
 UNGRADED = "*"
 _BAR = re.compile(r"(?<!\\)\|")

@@ -14,7 +14,7 @@ from memtrial.suite.ids import rows_by_id
 from memtrial.suite.key_cells import KeyColumn
 from memtrial.suite.problems import Problems
 from memtrial_memory import InputError
-from memtrial_memory.errors import did_you_mean, excerpt, not_one_of
+from memtrial_memory.internal import did_you_mean, excerpt, not_one_of
 
 # The first value of each is what an empty cell means.
 _CHOICES = {"role": ("guard", "help"), "split": ("dev", "holdout"), "reviewed": ("yes", "no")}

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from memtrial.runner.records import Stop
+from memtrial.runner.results import Stop
 from memtrial.trials.plan import Plan
 from memtrial.trials.runs import Run
 from memtrial.verdicts.case import Outcome

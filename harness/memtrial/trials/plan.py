@@ -4,22 +4,21 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property, lru_cache
 
+from memtrial.arms.blocks import Block, BlockBuilder
+from memtrial.options import RunOptions
 from memtrial.suite import Suite
 from memtrial.suite.agents import Agent
 from memtrial.suite.keys import KeyRow
-from memtrial.trials.blocks import Block, Deliverer
-from memtrial.trials.options import Options
 from memtrial.verdicts.case import Rules, Subject
 from memtrial.verdicts.words import Arm
 from memtrial_memory import InputError, Version
-from memtrial_memory.errors import not_one_of
-from memtrial_memory.hashing import content_hash
+from memtrial_memory.internal import content_hash, not_one_of
 
 _reuse_key = lru_cache(maxsize=256)(content_hash)  # a case's repetitions ask for it in a row
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Item:
+class PlannedCase:
     """One agent and one case."""
 
     agent: Agent
@@ -42,7 +41,7 @@ class Item:
 
 
 @dataclass(frozen=True)
-class Terms:
+class TrialSettings:
     """The settings that a trial freezes, beside its agents."""
 
     rules: Rules
@@ -56,11 +55,11 @@ class Terms:
 @dataclass(frozen=True)
 class Plan:
     name: str
-    terms: Terms
+    terms: TrialSettings
     agents: Mapping[str, Agent]
     control: Version
     treatment: Version
-    items: Sequence[Item]
+    items: Sequence[PlannedCase]
 
     @cached_property
     def subjects(self) -> list[Subject]:
@@ -91,7 +90,7 @@ class Plan:
 
 
 def make_plan(
-    suite: Suite, control: Version, treatment: Version, options: Options, copied: Collection[tuple[str, str]] = ()
+    suite: Suite, control: Version, treatment: Version, options: RunOptions, copied: Collection[tuple[str, str]] = ()
 ) -> Plan:
     for arm, version in (("control", control), ("treatment", treatment)):
         if version.erased:
@@ -99,7 +98,7 @@ def make_plan(
     names = _chosen("--agent", options.agents, suite.agents)
     case_ids = _chosen("--case", options.cases, suite.cases.by_id)
     hashes = {case_id: content_hash(list(suite.cases.by_id[case_id].items())) for case_id in case_ids}
-    items: list[Item] = []
+    items: list[PlannedCase] = []
     all_cases = True
     for name in names:
         agent = suite.agents[name]
@@ -108,18 +107,20 @@ def make_plan(
             case_id for case_id in case_ids if case_id in graded and options.split in (None, graded[case_id].split)
         ]
         all_cases &= len(chosen) == len(graded)
-        old, new = Deliverer(agent, control), Deliverer(agent, treatment)
+        old, new = BlockBuilder(agent, control), BlockBuilder(agent, treatment)
         for case_id in chosen:
             case, is_copied = suite.cases.by_id[case_id], (name, case_id) in copied
             items.append(
-                Item(agent, case, hashes[case_id], graded[case_id], old.block(case), new.block(case), is_copied)
+                PlannedCase(agent, case, hashes[case_id], graded[case_id], old.block(case), new.block(case), is_copied)
             )
     if not items:
         cause = "Every field of every answer key is *" if all_cases else "No graded case fits --case and --split"
         raise InputError(f"{cause}, so there is nothing to run.")
     rules = Rules(options.repetitions or suite.settings.repetitions, options.quick, options.confirm)
     all_agents = len(names) == len(suite.agents)
-    terms = Terms(rules, options.strict, options.run_unaffected, all_agents, all_cases, suite.settings.max_cost_rise)
+    terms = TrialSettings(
+        rules, options.strict, options.run_unaffected, all_agents, all_cases, suite.settings.max_cost_rise
+    )
     return Plan(suite.settings.name, terms, {item.agent.name: item.agent for item in items}, control, treatment, items)
 
 
@@ -129,3 +130,6 @@ def _chosen(flag: str, given: Sequence[str], known: Collection[str]) -> list[str
     for unknown in sorted(wanted.difference(known)):
         raise InputError(f"{flag}: {not_one_of(unknown, known)}")
     return [name for name in known if not wanted or name in wanted]
+
+
+Item, Terms = PlannedCase, TrialSettings  # their names in a pickle from 0.1.0

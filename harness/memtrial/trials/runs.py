@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from memtrial.grading.fields import Field
 from memtrial.grading.grade import Answer, read_answer, wrong_fields
-from memtrial.runner.records import Called
+from memtrial.runner.results import CallResult
 from memtrial.suite.agents import Agent
-from memtrial.trials.plan import Item
+from memtrial.trials.plan import PlannedCase
 from memtrial.verdicts.case import Outcome
 from memtrial.verdicts.schedule import Call
 from memtrial.verdicts.words import Status
@@ -27,7 +27,7 @@ class Run(NamedTuple):
     wrong: int
     """A bit for each of the agent's fields that is wrong."""
     origin: Origin
-    called: Called
+    called: CallResult
 
     @property
     def passed(self) -> bool:
@@ -47,17 +47,17 @@ def grade_label(status: Status, wrong: int) -> str:
     return status.value if status is not Status.ANSWERED else "wrong" if wrong else "right"
 
 
-class Grader:
+class RunGrader:
     """Grades one agent's replies. Agents repeat themselves, so each distinct reply is parsed once."""
 
     def __init__(self, agent: Agent) -> None:
         self._fields: Sequence[Field] = agent.fields
         self._read = lru_cache(maxsize=4096)(self._parse)
 
-    def answer(self, called: Called) -> Answer | None:
+    def answer(self, called: CallResult) -> Answer | None:
         return self._read(called.text, called.tool_calls) if called.status == "answered" else None
 
-    def grade(self, item: Item, called: Called) -> Outcome:
+    def grade(self, item: PlannedCase, called: CallResult) -> Outcome:
         if called.status == "missing":
             return Outcome(0, Status.MISSING)
         answer = self.answer(called)
@@ -66,7 +66,7 @@ class Grader:
         )
         return Outcome(wrong_fields(self._fields, item.key.expected, answer), status)
 
-    def run(self, call: Call, item: Item, called: Called, origin: Origin = Origin.MADE) -> Run:
+    def run(self, call: Call, item: PlannedCase, called: CallResult, origin: Origin = Origin.MADE) -> Run:
         outcome = self.grade(item, called)
         return Run(call, outcome.status, outcome.wrong, origin, called)
 

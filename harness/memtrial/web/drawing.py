@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from memtrial_memory import Action, Belief, Decision
-from memtrial_memory.audit.graph import Graph
+from memtrial_memory import Action, Belief, Decision, Graph
 
 Node = Belief | Decision | Action
 

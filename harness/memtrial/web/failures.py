@@ -13,10 +13,9 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from memtrial.web.rendering import page
-from memtrial_agents.secrets import redactor
+from memtrial_agents.core.secrets import redactor
 from memtrial_memory import ConflictError, InputError, MemtrialError, NotFoundError
-from memtrial_memory.errors import excerpt
-from memtrial_memory.namespace import storable
+from memtrial_memory.internal import excerpt, storable
 
 API = "/api/v1"
 _LOG = logging.getLogger("uvicorn.error")

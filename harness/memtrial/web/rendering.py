@@ -11,7 +11,7 @@ from starlette.responses import HTMLResponse
 
 from memtrial.reports.html.page import GATES
 from memtrial.reports.html.shell import TEMPLATES, inline_assets, templates
-from memtrial_memory.errors import excerpt
+from memtrial_memory.internal import excerpt
 
 _HERE = Path(__file__).parent
 _ASSETS = ("report.css", "cases.css", *sorted((_HERE / "static").iterdir()))

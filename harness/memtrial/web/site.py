@@ -9,13 +9,13 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
+from memtrial.api import Project
 from memtrial.location import open_memory, suite_file
 from memtrial.mcp.tools import inspection_tools
-from memtrial.trials.store import TrialStore
 from memtrial.web.access import Access
 from memtrial.web.judging import Judging
 from memtrial_agents.chat import Chat
-from memtrial_agents.config import ModelConfig
+from memtrial_agents.core.config import ModelConfig
 from memtrial_memory import Memory
 
 _READ_PATIENCE = 15
@@ -37,8 +37,9 @@ class Site:
     """Held while a whole trial is in memory, since a large one takes hundreds of megabytes."""
 
     @property
-    def trials(self) -> TrialStore:
-        return TrialStore(self.reader)
+    def project(self) -> Project:
+        """For reading."""
+        return Project(self.reader)
 
     def ping(self) -> None:
         """Raises StoreError unless the database answers."""

@@ -11,14 +11,14 @@ from memtrial_memory.beliefs.claims import SHARED_KEY
 from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.beliefs.spans import spans_by_id
 from memtrial_memory.beliefs.succession import withdraw
-from memtrial_memory.changes import Change, lock_head
 from memtrial_memory.db import Transaction
 from memtrial_memory.engine import Engine
 from memtrial_memory.entries import TOMBSTONE, is_derived_key, version_id
-from memtrial_memory.namespace import Namespace, new_id
+from memtrial_memory.log.changes import Change, lock_head
+from memtrial_memory.log.namespace import Namespace, new_id
+from memtrial_memory.log.texts import find_text_ids, store_texts
 from memtrial_memory.recall.index import Indexer
 from memtrial_memory.records import ActionStatus, BeliefStatus, DecisionStatus
-from memtrial_memory.texts import find_text_ids, store_texts
 from memtrial_memory.versions import Versions, context_json
 
 _OWNERS = ("id", "belief_id", "episode_id", "decision_id", "action_id")

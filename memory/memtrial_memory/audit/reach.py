@@ -11,7 +11,7 @@ from memtrial_memory.beliefs.claims import metadata_json, split_key
 from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.entries import Entry
 from memtrial_memory.errors import InputError
-from memtrial_memory.texts import body_sql, checked, find_text_id, find_text_ids, from_json
+from memtrial_memory.log.texts import body_sql, checked, find_text_id, find_text_ids, from_json
 
 _CONTEXT_NAMES = Entry("", "").context.keys()
 _ESCAPED = re.compile(r"(?:\\u[0-9a-fA-F]{4})+")

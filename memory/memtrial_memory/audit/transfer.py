@@ -17,12 +17,12 @@ from typing import Any
 from memtrial_memory.audit.erase import delete_namespace
 from memtrial_memory.audit.tables import REBUILT, Table, namespaced_tables
 from memtrial_memory.audit.verify import verify
-from memtrial_memory.changes import lock_head
 from memtrial_memory.db import Transaction
 from memtrial_memory.db.migrate import schema_tables
 from memtrial_memory.errors import AlteredError, ConflictError, InputError, excerpt
 from memtrial_memory.hashing import canonical_json
-from memtrial_memory.namespace import Namespace
+from memtrial_memory.log.changes import lock_head
+from memtrial_memory.log.namespace import Namespace
 from memtrial_memory.recall.index import Indexer, has_vector_index
 
 _FORMAT = 1

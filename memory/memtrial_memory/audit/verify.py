@@ -8,12 +8,12 @@ from itertools import groupby, islice
 from typing import Any
 
 from memtrial_memory.audit.tables import namespaced_tables
-from memtrial_memory.changes import CHANGE_COLUMNS, EVENT_COLUMNS, chain_hash, read_head, seal
 from memtrial_memory.db import Row, Transaction
 from memtrial_memory.entries import version_id
 from memtrial_memory.errors import AlteredError, InputError, excerpt
-from memtrial_memory.namespace import Namespace
-from memtrial_memory.texts import text_digest
+from memtrial_memory.log.changes import CHANGE_COLUMNS, EVENT_COLUMNS, chain_hash, read_head, seal
+from memtrial_memory.log.namespace import Namespace
+from memtrial_memory.log.texts import text_digest
 from memtrial_memory.versions import Versions
 
 _MOST_SHOWN = 10

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.beliefs.spans import NOTHING_OVERDUE, Overdue
-from memtrial_memory.changes import Change, Fields
 from memtrial_memory.clock import NEVER
 from memtrial_memory.db import Transaction
+from memtrial_memory.log.changes import Change, Fields
 from memtrial_memory.records import CURRENT, ActionStatus, BeliefStatus, DecisionStatus, Impact
 
 # A belief in any other status has already taken down what rested on it.

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
-from memtrial_memory.changes import Change, Fields
 from memtrial_memory.clock import FOREVER, to_micros
 from memtrial_memory.errors import InputError, excerpt
+from memtrial_memory.log.changes import Change, Fields
+from memtrial_memory.log.texts import as_json, checked
 from memtrial_memory.records import Belief, Hit, Stance
-from memtrial_memory.texts import as_json, checked
 
 DEFAULT_CONFIDENCE = 0.8
 LONGEST_KEY = 1000

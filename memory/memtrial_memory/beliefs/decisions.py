@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable, Sequence
 
 from memtrial_memory.beliefs.reading import Reader
-from memtrial_memory.changes import Change, Fields
 from memtrial_memory.errors import ConflictError, InputError, NotFoundError, excerpt
+from memtrial_memory.log.changes import Change, Fields
+from memtrial_memory.log.texts import as_json, checked
 from memtrial_memory.records import ActionStatus, BeliefStatus, DecisionStatus
-from memtrial_memory.texts import as_json, checked
 
 ENTRY_ID = re.compile(r"([0-9a-f]{32}):(\d{1,9})")
 _ACTION_NAME = re.compile(r"\w[\w.:/ -]{0,99}")

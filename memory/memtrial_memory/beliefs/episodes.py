@@ -5,9 +5,9 @@ from datetime import datetime
 
 from memtrial_memory.beliefs.claims import DEFAULT_CONFIDENCE, Grounds, metadata_json
 from memtrial_memory.beliefs.reading import Reader
-from memtrial_memory.changes import Change
 from memtrial_memory.clock import FOREVER, to_micros
 from memtrial_memory.errors import ConflictError
+from memtrial_memory.log.changes import Change
 from memtrial_memory.records import BeliefStatus, Kind, Stance
 
 JUDGE = "judge"

@@ -14,10 +14,10 @@ from memtrial_memory.beliefs.succession import (
     supersede,
     withdraw,
 )
-from memtrial_memory.changes import Change
 from memtrial_memory.clock import to_micros
 from memtrial_memory.errors import ConflictError, InputError, excerpt
-from memtrial_memory.namespace import new_id
+from memtrial_memory.log.changes import Change
+from memtrial_memory.log.namespace import new_id
 from memtrial_memory.records import CURRENT, WITHDRAWN, BeliefStatus, Kind, Stance
 
 

@@ -9,8 +9,8 @@ from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.beliefs.spans import SPAN_COLUMNS, Span, answering, spans_by_id
 from memtrial_memory.clock import FOREVER
 from memtrial_memory.entries import TOMBSTONE
+from memtrial_memory.log.texts import find_text_id
 from memtrial_memory.records import Belief, BeliefStatus
-from memtrial_memory.texts import find_text_id
 
 _REPLAYED = {"slot", "status", "confidence", "answers_until", "quarantined"}
 

@@ -5,11 +5,12 @@ from dataclasses import replace
 from typing import TypeVar
 
 from memtrial_memory.beliefs.spans import NOTHING_OVERDUE, Overdue
-from memtrial_memory.changes import Change
 from memtrial_memory.clock import FOREVER, from_micros
 from memtrial_memory.db import Row, Transaction
 from memtrial_memory.errors import InputError, NotFoundError, excerpt
-from memtrial_memory.namespace import storable
+from memtrial_memory.log.changes import Change
+from memtrial_memory.log.namespace import storable
+from memtrial_memory.log.texts import body_sql, find_text_id, from_json
 from memtrial_memory.records import (
     Action,
     ActionStatus,
@@ -21,7 +22,6 @@ from memtrial_memory.records import (
     Kind,
     Stance,
 )
-from memtrial_memory.texts import body_sql, find_text_id, from_json
 
 _BELIEFS = f"""SELECT id, kind, {body_sql("r", "key_text_id")}, {body_sql("r", "text_id")}, status, confidence,
     {body_sql("r", "source_text_id")}, {body_sql("r", "metadata_text_id")}, valid_from, valid_to, recorded_at,

@@ -6,10 +6,10 @@ The real `catch_up` is run on a scratch copy of the rows that it can reach, so t
 from memtrial_memory.beliefs.cascade import downstream
 from memtrial_memory.beliefs.spans import Overdue, spans_by_id
 from memtrial_memory.beliefs.succession import catch_up
-from memtrial_memory.changes import Change, Head
 from memtrial_memory.clock import FOREVER
 from memtrial_memory.db import Transaction
 from memtrial_memory.db.scratch import copy_rows, scratch_tables
+from memtrial_memory.log.changes import Change, Head
 from memtrial_memory.records import BeliefStatus
 
 _BY_ID = "namespace_id = ? AND id IN (...)"

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from memtrial_memory.beliefs.cascade import cascade
 from memtrial_memory.beliefs.spans import Span, answering, spans_by_id, spans_reaching
-from memtrial_memory.changes import Change, Fields
 from memtrial_memory.clock import FOREVER, NEVER
-from memtrial_memory.namespace import new_id
+from memtrial_memory.log.changes import Change, Fields
+from memtrial_memory.log.namespace import new_id
 from memtrial_memory.records import CURRENT, BeliefStatus, Kind
 
 

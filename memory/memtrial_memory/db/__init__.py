@@ -3,8 +3,9 @@
 import os
 import re
 
-from memtrial_memory.db.base import Database, Row, Transaction
+from memtrial_memory.db.base import Database
 from memtrial_memory.db.migrate import migrate, require_current, require_store
+from memtrial_memory.db.transaction import Row, Transaction
 from memtrial_memory.errors import InputError
 
 __all__ = ["Database", "Row", "Transaction", "open_database"]

@@ -12,8 +12,9 @@ from contextlib import contextmanager, suppress
 import psycopg
 
 from memtrial_memory.clock import now_micros
-from memtrial_memory.db.base import T, Transaction
+from memtrial_memory.db.base import T
 from memtrial_memory.db.postgres import Postgres, PostgresTransaction
+from memtrial_memory.db.transaction import Transaction
 from memtrial_memory.db.vector_index import INDEX, TABLE, VectorIndex
 from memtrial_memory.errors import StoreError
 

@@ -9,7 +9,8 @@ from importlib.resources import files
 from string import Template
 
 from memtrial_memory.clock import now_micros
-from memtrial_memory.db.base import Database, ForbiddenError, Transaction
+from memtrial_memory.db.base import Database, ForbiddenError
+from memtrial_memory.db.transaction import Transaction
 from memtrial_memory.errors import StoreError
 
 

@@ -2,7 +2,7 @@
 
 import psycopg
 
-from memtrial_memory.db.base import Transaction
+from memtrial_memory.db.transaction import Transaction
 from memtrial_memory.db.vector_index import INDEX, TABLE, VectorIndex
 
 CREATE_INDEX = f"CREATE INDEX IF NOT EXISTS {INDEX} ON {TABLE} USING hnsw (embedding halfvec_cosine_ops)"

@@ -11,8 +11,9 @@ from psycopg.crdb import CrdbConnection
 from psycopg_pool import ConnectionPool, PoolClosed
 
 from memtrial_memory.clock import to_micros
-from memtrial_memory.db.base import Database, Row, Transaction
+from memtrial_memory.db.base import Database
 from memtrial_memory.db.pgvector import Pgvector
+from memtrial_memory.db.transaction import Row, Transaction
 from memtrial_memory.db.vector_index import VectorIndex
 from memtrial_memory.errors import InputError, StoreError
 

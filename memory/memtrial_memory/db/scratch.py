@@ -4,9 +4,9 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 
-from memtrial_memory.db.base import Transaction
 from memtrial_memory.db.migrate import schema_statements
 from memtrial_memory.db.sqlite import Sqlite, SqliteTransaction
+from memtrial_memory.db.transaction import Transaction
 
 
 @contextmanager

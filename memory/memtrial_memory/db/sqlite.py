@@ -8,7 +8,8 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import ClassVar
 
-from memtrial_memory.db.base import Database, Row, Transaction
+from memtrial_memory.db.base import Database
+from memtrial_memory.db.transaction import Row, Transaction
 from memtrial_memory.errors import InputError, StoreError
 
 _BUSY_SECONDS = 30

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 if TYPE_CHECKING:
-    from memtrial_memory.db.base import Transaction
+    from memtrial_memory.db.transaction import Transaction
 
 TABLE = "neighbours"
 INDEX = "neighbours_by_direction"

@@ -4,11 +4,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from datetime import timedelta
 
-from memtrial_memory.audit.listing import checked_limit, checked_status
 from memtrial_memory.beliefs import lifecycle
 from memtrial_memory.beliefs.claims import Claim, Grounds
 from memtrial_memory.beliefs.reading import Reader
-from memtrial_memory.changes import Change
 from memtrial_memory.effects import policies
 from memtrial_memory.effects.journal import Journal
 from memtrial_memory.effects.policies import Policy, PolicyVersion
@@ -16,10 +14,12 @@ from memtrial_memory.effects.reading import HAS_RECEIPT, WAITING, read_counts, r
 from memtrial_memory.effects.records import Counts, Execution, ExecutionState, StepKind
 from memtrial_memory.effects.recovery import ARGUMENT, as_text, warning_filter
 from memtrial_memory.errors import ConflictError, InputError, not_one_of
+from memtrial_memory.log.changes import Change
+from memtrial_memory.log.namespace import new_id
+from memtrial_memory.log.texts import checked
 from memtrial_memory.memory import Memory
-from memtrial_memory.namespace import new_id
+from memtrial_memory.queries.listing import checked_limit, checked_status
 from memtrial_memory.records import ActionStatus, Belief
-from memtrial_memory.texts import checked
 
 STUCK_AFTER = timedelta(minutes=5)
 OUTCOMES = {

@@ -19,8 +19,8 @@ from memtrial_memory.effects.records import Reason, Receipt, Step, StepKind
 from memtrial_memory.effects.telemetry import Telemetry
 from memtrial_memory.engine import Engine
 from memtrial_memory.errors import InputError, StoreError
+from memtrial_memory.log.texts import as_json
 from memtrial_memory.records import Action
-from memtrial_memory.texts import as_json
 
 log = logging.getLogger("memtrial.effects")
 

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Mapping
 
 from memtrial_memory.beliefs.reading import Reader
-from memtrial_memory.changes import Change, seal
 from memtrial_memory.effects.handlers import Prepared
 from memtrial_memory.effects.journal import Journal
 from memtrial_memory.effects.records import Reason, Step, StepKind
 from memtrial_memory.effects.recovery import as_text
 from memtrial_memory.hashing import canonical_json
+from memtrial_memory.log.changes import Change, seal
+from memtrial_memory.log.texts import as_json, find_text_id, from_json
 from memtrial_memory.records import ActionStatus, BeliefStatus
-from memtrial_memory.texts import as_json, find_text_id, from_json
 
 
 def authorise(journal: Journal, prepared: Prepared) -> Step:

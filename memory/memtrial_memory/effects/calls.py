@@ -11,8 +11,8 @@ from typing import Any
 
 from memtrial_memory.effects.handlers import TryAgain
 from memtrial_memory.errors import MemtrialError
-from memtrial_memory.namespace import storable
-from memtrial_memory.texts import LONGEST_TEXT
+from memtrial_memory.log.namespace import storable
+from memtrial_memory.log.texts import LONGEST_TEXT
 
 Redact = Callable[[str], str]
 _LONGEST_NOTE = 2000

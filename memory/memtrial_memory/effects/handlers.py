@@ -6,8 +6,8 @@ from typing import Any, Protocol
 
 from memtrial_memory.effects.policies import checked_amounts
 from memtrial_memory.errors import MemtrialError
+from memtrial_memory.log.texts import as_json
 from memtrial_memory.records import Action
-from memtrial_memory.texts import as_json
 
 
 @dataclass(frozen=True)

@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from datetime import timedelta
 
 from memtrial_memory.beliefs.reading import Reader
-from memtrial_memory.changes import Change, Fields
 from memtrial_memory.clock import from_micros
 from memtrial_memory.effects.policies import Policy, current_policy
 from memtrial_memory.effects.reading import read_execution
 from memtrial_memory.effects.records import Reason, Step, StepKind, window_of
 from memtrial_memory.hashing import canonical_json
+from memtrial_memory.log.changes import Change, Fields
+from memtrial_memory.log.texts import as_json
 from memtrial_memory.records import ActionStatus
-from memtrial_memory.texts import as_json
 
 OPEN = (ActionStatus.PENDING, ActionStatus.IN_FLIGHT)
 

@@ -7,12 +7,12 @@ a worker's writes first checks it, while holding the namespace's head, which eve
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from memtrial_memory.changes import Change
 from memtrial_memory.db import Transaction
 from memtrial_memory.effects.journal import Journal
 from memtrial_memory.effects.reading import OUTSTANDING
 from memtrial_memory.effects.records import Execution, StepKind
 from memtrial_memory.errors import ConflictError
+from memtrial_memory.log.changes import Change
 
 NEXT_DUE = f"""SELECT seq, id FROM actions r WHERE namespace_id = ? AND name = ? AND {OUTSTANDING}
     AND COALESCE((SELECT expires_at FROM leases l WHERE l.namespace_id = r.namespace_id AND l.action_id = r.id), 0) <= ?

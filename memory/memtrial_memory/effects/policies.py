@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 
 from memtrial_memory.beliefs.reading import Reader
-from memtrial_memory.changes import Change
 from memtrial_memory.errors import InputError, NotFoundError, excerpt
 from memtrial_memory.hashing import canonical_json
-from memtrial_memory.texts import checked
+from memtrial_memory.log.changes import Change
+from memtrial_memory.log.texts import checked
 
 _UNIT = re.compile(r"\w[\w .-]{0,39}")
 _LARGEST_AMOUNT = 2**63 - 1

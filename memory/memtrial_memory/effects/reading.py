@@ -10,8 +10,8 @@ from memtrial_memory.clock import from_micros
 from memtrial_memory.effects.policies import read_policies
 from memtrial_memory.effects.records import Counts, Execution, Reason, Receipt, Step, StepKind
 from memtrial_memory.entries import TOMBSTONE
+from memtrial_memory.log.texts import body_sql, from_json
 from memtrial_memory.records import Action
-from memtrial_memory.texts import body_sql, from_json
 
 # Word for word as in the partial indexes, or SQLite would not use them.
 OUTSTANDING = "status IN ('pending', 'in_flight')"

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from memtrial_memory.effects.records import ExecutionState, Reason, StepKind
-from memtrial_memory.namespace import storable
+from memtrial_memory.log.namespace import storable
 
 ARGUMENT = "argument."
 _MOST_ARGUMENTS = 20

@@ -3,7 +3,6 @@
 import random
 
 from memtrial_memory.beliefs.reading import Reader
-from memtrial_memory.changes import Change
 from memtrial_memory.effects.authorise import request_hash
 from memtrial_memory.effects.handlers import Prepared
 from memtrial_memory.effects.journal import Journal
@@ -12,9 +11,10 @@ from memtrial_memory.effects.reading import HAS_RECEIPT, WAITING
 from memtrial_memory.effects.records import Execution, Reason, Step, StepKind
 from memtrial_memory.effects.recovery import Situation, applies, choose, plain_arguments, warning_filter
 from memtrial_memory.engine import Engine
+from memtrial_memory.log.changes import Change
+from memtrial_memory.log.texts import as_json
 from memtrial_memory.recall.search import Query
 from memtrial_memory.records import ActionStatus, Kind
-from memtrial_memory.texts import as_json
 
 _WARNINGS_KEPT = 5
 _FIRST_PAUSE = 1.0

@@ -5,15 +5,15 @@ from datetime import datetime, timedelta
 
 from memtrial_memory.beliefs.episodes import CONSOLIDATION, JUDGE, add_unkeyed
 from memtrial_memory.beliefs.reading import Reader
-from memtrial_memory.changes import Change
 from memtrial_memory.clock import FOREVER, NEVER, now_micros
 from memtrial_memory.engine import Engine
 from memtrial_memory.errors import InputError, ModelError
 from memtrial_memory.learning.judge import Judge
 from memtrial_memory.learning.observe import Learner, Observation
 from memtrial_memory.learning.passages import LONGEST_PASSAGE
+from memtrial_memory.log.changes import Change
+from memtrial_memory.log.texts import checked
 from memtrial_memory.records import Belief, Kind
-from memtrial_memory.texts import checked
 
 _NO_JUDGE = "No judge is configured."
 _MOST_IN_BATCH = 20

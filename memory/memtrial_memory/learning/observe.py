@@ -9,11 +9,11 @@ from typing import get_args
 from memtrial_memory.beliefs import lifecycle
 from memtrial_memory.beliefs.claims import Claim, Grounds
 from memtrial_memory.beliefs.reading import Reader
-from memtrial_memory.changes import Change
 from memtrial_memory.engine import Engine
 from memtrial_memory.errors import InputError, ModelError, excerpt
 from memtrial_memory.learning.judge import Assessment, Finding, Judge
 from memtrial_memory.learning.passages import passages
+from memtrial_memory.log.changes import Change
 from memtrial_memory.records import CURRENT, Belief, Stance
 
 _RELATED = 8

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from memtrial_memory.db import Database, Transaction
 from memtrial_memory.db.vector_index import TABLE
 from memtrial_memory.errors import InputError
-from memtrial_memory.namespace import Namespace
+from memtrial_memory.log.namespace import Namespace
+from memtrial_memory.log.texts import body_sql, from_json
 from memtrial_memory.recall.terms import Terms, words_of
 from memtrial_memory.records import CURRENT
-from memtrial_memory.texts import body_sql, from_json
 
 _BATCH = 2000
 

@@ -12,7 +12,7 @@ from contextlib import suppress
 from memtrial_memory.clock import DAY, now_micros
 from memtrial_memory.db import Transaction
 from memtrial_memory.errors import StoreError
-from memtrial_memory.namespace import Namespace
+from memtrial_memory.log.namespace import Namespace
 
 _FIRST_STRENGTH = 7 * DAY
 _FLUSH_SECONDS = 1.0

@@ -7,19 +7,19 @@ from typing import TYPE_CHECKING
 from memtrial_memory.beliefs.claims import metadata_json
 from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.beliefs.spans import Overdue
-from memtrial_memory.blocks import list_item
 from memtrial_memory.bm25 import cosine_share
 from memtrial_memory.clock import now_micros
 from memtrial_memory.db import Transaction
 from memtrial_memory.db.vector_index import Condition
+from memtrial_memory.entries import list_item
 from memtrial_memory.errors import InputError, not_one_of
-from memtrial_memory.namespace import Namespace
+from memtrial_memory.log.namespace import Namespace
+from memtrial_memory.log.texts import body_sql
 from memtrial_memory.recall.index import Space, read_space
 from memtrial_memory.recall.keywords import Keywords
 from memtrial_memory.recall.retention import retention
 from memtrial_memory.recall.terms import words_of
 from memtrial_memory.records import CURRENT, Belief, BeliefStatus, Hit, Hits, Kind
-from memtrial_memory.texts import body_sql
 
 if TYPE_CHECKING:
     from memtrial_memory.recall.matrix import Matrix

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from memtrial.cli.commands.memory.frame import Result, limit_option, memory_command, one, pairs_option, table
+from memtrial.cli.engine_commands import Result, limit_option, memory_command, one, pairs_option, table
 from memtrial.cli.output import say
 
 if TYPE_CHECKING:

@@ -20,7 +20,7 @@ def command(context: click.Context, /, trial: str | None, json_file: Path | None
     Exits 3 if it searched a harm and could not tell its cause, or if the trial is undecided.
     """
     import memtrial
-    from memtrial.cli.mending import print_blame
+    from memtrial.cli.fixes import print_blame
     from memtrial.cli.output import say
     from memtrial.files.writing import require_writable, write_atomic
 

@@ -38,9 +38,9 @@ def command() -> None:
 @click.option("--offset-param", metavar="NAME", help="Count tickets in this query parameter, until a page is empty.")
 def pull(url: str, out: Path, **options: Any) -> None:
     """Pull tickets from a paged JSON API into a new file."""
-    from memtrial.curation.paging import Paging
-    from memtrial.curation.pull import Pull, pull_cases
-    from memtrial.curation.ticket_api import ClientCredentials
+    from memtrial.curation.cases.paging import Paging
+    from memtrial.curation.cases.pull import Pull, pull_cases
+    from memtrial.curation.cases.ticket_api import ClientCredentials
 
     oauth = [options.pop(name) for name in ("token_url", "client_id", "client_secret", "scope", "audience")]
     if any(oauth) and not all(oauth[:3]):
@@ -68,8 +68,8 @@ def sample(
     log: Path, out: Path, size: int, exclude: tuple[Path, ...], id_column: str | None, sheet: str | None, **options: Any
 ) -> None:
     """Draw cases from a log, without duplicates."""
+    from memtrial.curation.cases.sample import sample_cases
     from memtrial.curation.log import Log
-    from memtrial.curation.sample import sample_cases
 
     written = sample_cases(Log.read(log, id_column, sheet), out, size, exclude=list(map(Log.read, exclude)), **options)
     tell(written, "case", "`memtrial key draft` can start their answer key.")
@@ -94,7 +94,7 @@ def from_audit(
     **filters: Any,
 ) -> None:
     """Turn recorded production decisions into cases, with a draft key for a person to check."""
-    from memtrial.curation.audit import cases_from_audit
+    from memtrial.curation.cases.audit import cases_from_audit
     from memtrial.location import open_memory, suite_file
 
     settings = optional_settings(suite)

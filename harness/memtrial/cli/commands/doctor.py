@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from memtrial.cli.commands.memory.frame import Result, memory_command
+from memtrial.cli.engine_commands import Result, memory_command
 from memtrial.cli.options import UNDECIDED
 from memtrial.cli.output import say
 

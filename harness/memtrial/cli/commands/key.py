@@ -12,7 +12,7 @@ from memtrial.cli.curating import REVIEW_ADVICE, memory_loader, optional_setting
 from memtrial.cli.options import OUTPUT_FILE, call_options, store_options, suite_argument, trial_argument
 from memtrial.cli.output import print_table, say, warn
 from memtrial.cli.stored_trials import where_options
-from memtrial.reports.numbers import listed, plural
+from memtrial.wording import listed, plural
 
 _MOST_SHOWN = 100
 _json_option = click.option("--json", "json_file", type=OUTPUT_FILE, help="Write it all to this file.")
@@ -48,7 +48,7 @@ def command() -> None:
 @store_options
 def draft(suite: Path, control: str | None, log: Path | None, **options: Any) -> None:
     """Start an answer key, with every row marked unreviewed and the unstable ones flagged."""
-    from memtrial.curation.draft import Draft, draft_from_log
+    from memtrial.curation.keys.draft import Draft, draft_from_log
     from memtrial.curation.log import Log
 
     columns, reply_column = options.pop("columns"), options.pop("reply_column")
@@ -58,8 +58,8 @@ def draft(suite: Path, control: str | None, log: Path | None, **options: Any) ->
     load = memory_loader(suite, options.pop("db"), options.pop("namespace"))
     planned = Draft.plan(suite, *(options.pop(name) for name in ("agent", "fields", "out", "missing")))
     if control:
-        from memtrial.curation.usual_answers import draft_from_control
-        from memtrial.trials.options import CallOptions
+        from memtrial.curation.keys.usual_answers import draft_from_control
+        from memtrial.options import CallOptions
 
         written = draft_from_control(planned, load(control), repetitions, CallOptions.of({**options, "progress": True}))
     else:
@@ -81,9 +81,9 @@ def review(
 ) -> None:
     """List the cases whose baseline is wrong, beside what the agent said. The default is the latest trial."""
     import memtrial
-    from memtrial.curation.review import review_key
+    from memtrial.curation.keys.review import review_key
     from memtrial.files.writing import write_atomic, write_csv
-    from memtrial_memory.errors import excerpt
+    from memtrial_memory.internal import excerpt
 
     stored = memtrial.load(trial, **store)
     doubts = review_key(stored, agent, everything)
@@ -122,7 +122,7 @@ def review(
 @_csv_option
 def compare(a: Path, b: Path, suite: Path | None, json_file: Path | None, csv_file: Path | None) -> None:
     """Show two labellers' agreement, as Cohen's kappa for each field, and their disagreements."""
-    from memtrial.curation.agreement import compare_keys
+    from memtrial.curation.keys.agreement import compare_keys
     from memtrial.files.writing import write_atomic, write_csv
 
     found = compare_keys(a, b, optional_settings(suite))

@@ -8,7 +8,7 @@ import click
 from memtrial.cli.curating import memory_loader
 from memtrial.cli.options import BAD_INPUT, OUTPUT_FILE, store_options, suite_argument
 from memtrial.cli.output import say
-from memtrial.reports.numbers import plural
+from memtrial.wording import plural
 
 _MOST_SHOWN = 200
 
@@ -32,8 +32,8 @@ def command(
     namespace: str | None,
 ) -> None:
     """Check a suite, its cases, its keys and two memories, without calling an agent. Exits 2 on errors."""
-    from memtrial.curation.checkup import check_up
     from memtrial.files.writing import write_atomic
+    from memtrial.lint.checkup import check_up
 
     found = check_up(suite, control, treatment, memory_loader(suite, db, namespace))
     if json_file:

@@ -20,8 +20,7 @@ def command(write: bool, model: str | None, suite: Path | None, db: str | None, 
     from memtrial.cli.output import printable
     from memtrial.location import open_memory, suite_file
     from memtrial.model_choice import chosen_model
-    from memtrial_memory.errors import missing_extra
-    from memtrial_memory.namespace import current_user
+    from memtrial_memory.internal import current_user, missing_extra
 
     if model and not write:
         raise click.UsageError("--model is the judge for observe, which needs --write.")
@@ -36,7 +35,7 @@ def command(write: bool, model: str | None, suite: Path | None, db: str | None, 
             writer.engine.actor = f"{current_user()} (mcp)"
             mode = "with believe and observe. No model is configured, so observe leaves its evidence pending"
             if config:
-                from memtrial_agents.judge import ModelJudge
+                from memtrial_agents.models.judge import ModelJudge
 
                 writer.judge = stack.enter_context(ModelJudge(config))
                 mode = f"with believe and observe, judged by {config.model}"

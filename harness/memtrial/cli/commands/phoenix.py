@@ -18,7 +18,7 @@ import click
 def command(port: int, folder: Path | None, program: str | None) -> None:
     """Start a local Phoenix, with its telemetry off. It needs the `phoenix` extra, and runs until Ctrl-C."""
     from memtrial.cli.output import say, warn
-    from memtrial.tracing.local import HOST, find_program, require_free, server_environment
+    from memtrial.publishing.local import HOST, find_program, require_free, server_environment
 
     program = find_program(program)
     require_free(port)

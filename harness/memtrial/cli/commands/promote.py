@@ -18,6 +18,6 @@ def command(trial: str | None, **options: Any) -> None:
     are invalidated in the same transaction.
     """
     import memtrial
-    from memtrial.cli.mending import print_release
+    from memtrial.cli.fixes import print_release
 
     print_release(memtrial.promote(trial, **options))

@@ -21,7 +21,7 @@ def command(context: click.Context, /, trial: str | None, patch: Path | None, **
     The edit gets a trial of its own against the original control, and the exit code is that trial's. Nothing ships.
     """
     import memtrial
-    from memtrial.cli.mending import next_step, print_proposal, write_patch
+    from memtrial.cli.fixes import next_step, print_proposal, write_patch
     from memtrial.cli.output import say
     from memtrial.files.writing import require_writable
 

@@ -15,8 +15,8 @@ from memtrial.cli.stored_trials import where_options
 def command(trial: str | None, **options: Any) -> None:
     """Draw a stored trial's reports again, with no calls. The default is the latest trial."""
     import memtrial
-    from memtrial.causes.job import stored_blame
-    from memtrial.cli.mending import print_blame
+    from memtrial.causes.findings import stored_blame
+    from memtrial.cli.fixes import print_blame
     from memtrial.cli.output import say
     from memtrial.cli.summary import print_trial
 

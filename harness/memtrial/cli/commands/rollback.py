@@ -13,6 +13,6 @@ from memtrial.cli.stored_trials import where_options
 def command(version: str | None, **options: Any) -> None:
     """Return `live` to a version that it held before, by default the last. No decision becomes valid again."""
     import memtrial
-    from memtrial.cli.mending import print_release
+    from memtrial.cli.fixes import print_release
 
     print_release(memtrial.rollback(version, **options))

@@ -76,10 +76,10 @@ def command(context: click.Context, /, suite: Path, dry_run: bool, blame: bool, 
 def _with_blame(trial: "Trial", store: dict[str, Any], options: dict[str, Any]) -> "Trial":
     """Whatever becomes of the search, the verdict stands and is reported."""
     import memtrial
-    from memtrial.causes.job import stored_blame
-    from memtrial.cli.mending import print_blame
+    from memtrial.causes.findings import stored_blame
+    from memtrial.cli.fixes import print_blame
     from memtrial.cli.output import say, warn
-    from memtrial.trials.options import CallOptions
+    from memtrial.options import CallOptions
 
     say()
     blame = stored_blame(trial)

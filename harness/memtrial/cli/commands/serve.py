@@ -24,7 +24,7 @@ from memtrial.cli.stored_trials import where_options
 @where_options
 def command(host: str, port: int, names: tuple[str, ...], **options: Any) -> None:
     """Start the review app: trials, approvals, the memory over time, a chat and waiting actions."""
-    from memtrial_memory.errors import missing_extra
+    from memtrial_memory.internal import missing_extra
 
     if not (find_spec("fastapi") and find_spec("uvicorn")):
         raise missing_extra("`memtrial serve`", "serve")
@@ -32,7 +32,7 @@ def command(host: str, port: int, names: tuple[str, ...], **options: Any) -> Non
     from memtrial.web.access import Access
     from memtrial.web.server import home_page, listen, server_for
     from memtrial.web.site import open_site
-    from memtrial_agents.secrets import resolve_secret
+    from memtrial_agents.core.secrets import resolve_secret
 
     allowed = ",".join(names) or os.environ.get("MEMTRIAL_ALLOW_HOSTS", "")
     token = resolve_secret(os.environ.get("MEMTRIAL_TOKEN", "").strip())

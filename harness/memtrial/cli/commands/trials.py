@@ -10,27 +10,16 @@ from memtrial.cli.stored_trials import where_options
 @where_options
 def command(limit: int, suite: Path | None, db: str | None, namespace: str | None) -> None:
     """List the stored trials, the latest first."""
-    from memtrial.api import open_store
+    from memtrial import Project
     from memtrial.cli.output import print_table, say
-    from memtrial.trials.store import TrialStore
-    from memtrial_memory.clock import from_micros
 
-    with open_store(suite, db, namespace) as memory:
-        heads = TrialStore(memory).latest(limit)
-    if not heads:
+    with Project.open(suite, db=db, namespace=namespace, create=False) as project:
+        trials = project.trials(limit)
+    rows = [
+        [each.id, f"{each.updated_at:%Y-%m-%d %H:%M}", each.suite, each.control_label, each.treatment_label, each.state]
+        for each in trials
+    ]
+    if rows:
+        print_table(["trial", "when (UTC)", "suite", "control", "treatment", "gate"], rows)
+    else:
         say("There is no trial yet. `memtrial run` makes one.")
-        return
-    print_table(
-        ["trial", "when (UTC)", "suite", "control", "treatment", "gate"],
-        [
-            [
-                head.id,
-                f"{from_micros(head.updated_at):%Y-%m-%d %H:%M}",
-                head.name,
-                head.invocation.control_label,
-                head.invocation.treatment_label,
-                head.conclusion.gate if head.conclusion else "running, or killed",
-            ]
-            for head in heads
-        ],
-    )

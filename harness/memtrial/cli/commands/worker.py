@@ -43,8 +43,8 @@ def command(
     from memtrial.cli.executions import print_shift, print_step
     from memtrial.cli.worker_process import exporting, load_handlers, stop_on_signals
     from memtrial.location import open_memory
-    from memtrial_agents.secrets import redactor
-    from memtrial_agents.user_code import UserCode
+    from memtrial_agents.core.secrets import redactor
+    from memtrial_agents.usercode.functions import UserCode
     from memtrial_memory.effects import Actions, Worker
 
     if max_seconds and not once:

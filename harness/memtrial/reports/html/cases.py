@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from memtrial.reports.html.pool import Pool
 from memtrial.reports.html.shifts import Shifts
 from memtrial.reports.sentences import NO_VALUE, REASONS, expected, what_changed
+from memtrial.trials.record import CaseResult, TrialRecord
 from memtrial.trials.runs import Origin, Run, grade_label
-from memtrial.trials.trial import CaseResult, Trial
 from memtrial.verdicts.words import Arm, Phase, Reason, Status, Verdict
 
 VERDICTS = {verdict.value: verdict.replace("_", " ").capitalize() for verdict in Verdict}
@@ -71,14 +71,14 @@ def loss(case: CaseResult) -> float:
     return control.passed / control.runs - treatment.passed / treatment.runs if control.runs and treatment.runs else 0
 
 
-def title_columns(trial: Trial) -> list[str]:
+def title_columns(trial: TrialRecord) -> list[str]:
     """The columns that say what a case is about: prose that differs from case to case. Failing that, all."""
     sample = list({item.case_id: item.case for item in trial.plan.items[:_TITLE_SAMPLE]}.values())
     columns = [column for column in sample[0] if column != "id"]
     return [column for column in columns if _is_prose([case[column] for case in sample])] or columns
 
 
-def list_data(trial: Trial, cases: Sequence[CaseResult], shifts: Shifts) -> dict[str, Any]:
+def list_data(trial: TrialRecord, cases: Sequence[CaseResult], shifts: Shifts) -> dict[str, Any]:
     bodies, keys, sayings = Pool[tuple[str, ...]](), Pool[_Key](), Pool[str]()
     kinds = Pool[tuple[Arm, Phase, int, Status, Origin, int]]()
     rows = [
@@ -120,7 +120,7 @@ def _table(names: Sequence[str], rows: Sequence[object]) -> Mapping[str, object]
     return {"names": names, "rows": rows}
 
 
-def _agent(name: str, trial: Trial) -> Mapping[str, object]:
+def _agent(name: str, trial: TrialRecord) -> Mapping[str, object]:
     agent = trial.plan.agents[name]
     return {
         "name": name,

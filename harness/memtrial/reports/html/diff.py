@@ -7,9 +7,9 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from memtrial.reports.html.shifts import Shifts, where
-from memtrial.trials.trial import Trial
+from memtrial.trials.record import TrialRecord
 from memtrial_memory import Entry
-from memtrial_memory.version_diff import Change
+from memtrial_memory.internal import EntryChange
 
 _MOST_CHANGES = 1000
 _TAGS = {"same": "span", "added": "ins", "removed": "del"}
@@ -38,7 +38,7 @@ class ShownChange:
     harmed: int
 
 
-def shown_changes(trial: Trial, shifts: Shifts) -> list[ShownChange]:
+def shown_changes(trial: TrialRecord, shifts: Shifts) -> list[ShownChange]:
     """In the memory's order. Of too many, those that were blamed are kept."""
     causes = trial.notes.get("blame", {}).get("causes", ())
     by_entry: dict[tuple[str, str], list[Blamed]] = {}
@@ -53,16 +53,16 @@ def shown_changes(trial: Trial, shifts: Shifts) -> list[ShownChange]:
     return [_show(place, trial.changes[place], blame[place], reach[place]) for place in places]
 
 
-def _show(place: int, change: Change, blame: Sequence[Blamed], reach: tuple[int, int]) -> ShownChange:
+def _show(place: int, change: EntryChange, blame: Sequence[Blamed], reach: tuple[int, int]) -> ShownChange:
     words = list(_words(change, blame))
     return ShownChange(place, change.kind, where(change.entry), words, _besides(change), bool(blame), *reach)
 
 
-def _sides(change: Change) -> list[Entry]:
+def _sides(change: EntryChange) -> list[Entry]:
     return [entry for entry in (change.before, change.after) if entry]
 
 
-def _words(change: Change, blame: Sequence[Blamed]) -> Iterator[Words]:
+def _words(change: EntryChange, blame: Sequence[Blamed]) -> Iterator[Words]:
     """The diff's runs, cut again where a blamed sentence starts or ends."""
     old = _find(change.before, [each["text"] if each["kind"] == "removed" else each["before"] for each in blame])
     new = _find(change.after, [each["text"] for each in blame if each["kind"] != "removed"])
@@ -83,7 +83,7 @@ def _find(entry: Entry | None, sentences: Sequence[str | None]) -> list[tuple[in
     return [found.span() for pattern in patterns if entry and (found := re.search(pattern, entry.text))]
 
 
-def _besides(change: Change) -> str:
+def _besides(change: EntryChange) -> str:
     before, after = change.before, change.after
     if not (before and after):
         return ""

@@ -15,10 +15,10 @@ from memtrial.reports.html.runs import run_data
 from memtrial.reports.html.shell import inline_assets, script_json, templates
 from memtrial.reports.html.shifts import Shifts, where
 from memtrial.reports.warnings import alerts, cautions
-from memtrial.tracing.links import trial_links
-from memtrial.trials.trial import CaseResult, Trial
+from memtrial.trials.links import trial_links
+from memtrial.trials.record import CaseResult, TrialRecord
 from memtrial.verdicts.words import Verdict
-from memtrial_memory.clock import from_micros
+from memtrial_memory.internal import from_micros
 
 _ASSETS = (
     *("report.css", "cases.css"),
@@ -40,7 +40,7 @@ class _AgentCounts:
     comparison: str | None
 
 
-def render_html(trial: Trial, served: bool = False) -> str:
+def render_html(trial: TrialRecord, served: bool = False) -> str:
     """A report that is `served` links to the rest of the review app."""
     cases, shifts = in_order(trial.cases), Shifts(trial)
     phoenix = trial_links(trial)
@@ -59,7 +59,7 @@ def render_html(trial: Trial, served: bool = False) -> str:
     )
 
 
-def summary_context(trial: Trial, shifts: Shifts, report: str = "") -> dict[str, object]:
+def summary_context(trial: TrialRecord, shifts: Shifts, report: str = "") -> dict[str, object]:
     """What summary.html and memory.html need. On another page than the report, `report` is its address."""
     comparisons = phoenix.comparisons if (phoenix := trial_links(trial)) else {}
     return {
@@ -79,7 +79,7 @@ def summary_context(trial: Trial, shifts: Shifts, report: str = "") -> dict[str,
     }
 
 
-def _counts(trial: Trial, agent: str, comparison: str | None) -> _AgentCounts:
+def _counts(trial: TrialRecord, agent: str, comparison: str | None) -> _AgentCounts:
     cases = [case for case in trial.cases if case.agent == agent]
     return _AgentCounts(
         agent,

@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 
+from memtrial.arms.blocks import Block, to_spans
 from memtrial.grading.grade import Answer, Invalid, show_actual
 from memtrial.reports.html.pool import Pool
 from memtrial.reports.html.shell import script_json
-from memtrial.reports.numbers import dollars, duration
-from memtrial.runner.records import Called
-from memtrial.trials.blocks import Block, to_spans
-from memtrial.trials.runs import Grader
-from memtrial.trials.trial import CaseResult, Trial
+from memtrial.runner.results import CallResult
+from memtrial.trials.record import CaseResult, TrialRecord
+from memtrial.trials.runs import RunGrader
+from memtrial.wording import dollars, duration
 
 
-def run_data(trial: Trial, cases: Sequence[CaseResult]) -> Iterator[str]:
+def run_data(trial: TrialRecord, cases: Sequence[CaseResult]) -> Iterator[str]:
     """JSON, in parts. The first line holds what runs share, and each later line the runs of one of `cases`."""
     pools = _Pools(trial)
     lines = [script_json(pools.case(case)) for case in cases]
@@ -21,8 +21,8 @@ def run_data(trial: Trial, cases: Sequence[CaseResult]) -> Iterator[str]:
 
 
 class _Pools:
-    def __init__(self, trial: Trial) -> None:
-        self._graders = {name: Grader(agent) for name, agent in trial.plan.agents.items()}
+    def __init__(self, trial: TrialRecord) -> None:
+        self._graders = {name: RunGrader(agent) for name, agent in trial.plan.agents.items()}
         self._blocks = Pool[Block]()
         self._texts = Pool[str]()
         self._answers = Pool[tuple[tuple[str, str], ...] | None]()
@@ -58,7 +58,7 @@ class _Pools:
                 right = answer
             yield answer
 
-    def _run(self, called: Called, answer: int) -> tuple[object, ...]:
+    def _run(self, called: CallResult, answer: int) -> tuple[object, ...]:
         facts = (duration(called.seconds), dollars(called.cost), called.attempts, called.model, called.read_memory)
         return (
             self._texts[called.text],

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from memtrial.trials.blocks import Block, to_spans
-from memtrial.trials.trial import CaseResult, Trial
+from memtrial.arms.blocks import Block, to_spans
+from memtrial.trials.record import CaseResult, TrialRecord
 from memtrial.verdicts.words import Verdict
 from memtrial_memory import Entry, Version
 
@@ -30,7 +30,7 @@ class _Shift:
 class Shifts:
     """Each distinct pair of blocks is compared once."""
 
-    def __init__(self, trial: Trial) -> None:
+    def __init__(self, trial: TrialRecord) -> None:
         self._control, self._treatment = trial.plan.control, trial.plan.treatment
         changes = list(enumerate(trial.changes))
         self._old_changes = {change.old: place for place, change in changes if change.old is not None}

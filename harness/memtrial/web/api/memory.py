@@ -6,14 +6,8 @@ from pydantic import AwareDatetime, Field
 
 from memtrial.web.api.shapes import Id, Limit, Offset, Signed
 from memtrial.web.site import TheSite
-from memtrial_memory import Belief, Decision, DecisionStatus, Hit, Impact
-from memtrial_memory.audit.explain import Why
-from memtrial_memory.audit.graph import Graph
-from memtrial_memory.beliefs.claims import DEFAULT_CONFIDENCE
-from memtrial_memory.beliefs.past import Diff
-from memtrial_memory.engine import acting_as
-from memtrial_memory.learning.observe import Observation
-from memtrial_memory.records import Dispute, Kind
+from memtrial_memory import Belief, Decision, DecisionStatus, Diff, Dispute, Graph, Hit, Impact, Kind, Observation, Why
+from memtrial_memory.internal import DEFAULT_CONFIDENCE, acting_as
 
 router = APIRouter(tags=["Memory"])
 

@@ -6,22 +6,20 @@ from dataclasses import dataclass
 from fastapi import APIRouter
 from starlette.responses import HTMLResponse
 
-from memtrial.proposals.reviews import Review, Reviews
+from memtrial.publishing.grades import Evaluation, grade
 from memtrial.reports.html.cases import in_order, title_columns
 from memtrial.reports.html.page import summary_context
 from memtrial.reports.html.shifts import Shifts
-from memtrial.tracing.grades import Evaluation, grade
-from memtrial.tracing.links import trial_links
+from memtrial.results import Trial
+from memtrial.trials.links import trial_links
+from memtrial.trials.record import CaseResult
 from memtrial.trials.runs import Run
-from memtrial.trials.trial import CaseResult, Trial, read_trial
-from memtrial.verdicts.words import ARMS, Arm, Gate, Reason, Verdict
+from memtrial.verdicts.words import ARMS, Arm, Reason, Verdict
 from memtrial.web.api.shapes import Offset
-from memtrial.web.api.trials import TrialSummary, get_impact, list_trials
 from memtrial.web.rendering import page
 from memtrial.web.site import TheSite
 from memtrial_memory import Entry
-from memtrial_memory.version_diff import diff_versions
-from memtrial_memory.versions import LIVE
+from memtrial_memory.internal import LIVE, diff_versions
 
 router = APIRouter(prefix="/impact")
 
@@ -53,26 +51,10 @@ class Trace:
         return self.runs[self.number]
 
 
-def waiting_among(
-    trials: Sequence[TrialSummary], site: TheSite, log: Sequence[Review], live: str | None
-) -> list[TrialSummary]:
-    """Those that could be approved, and that nobody has reviewed."""
-    reviews, reviewed = Reviews(site.reader), {review.trial for review in log}
-    return [
-        trial
-        for trial in trials
-        if trial.gate is Gate.PASS
-        and trial.id not in reviewed
-        and trial.treatment not in (trial.control, live)
-        and not reviews.obstacles(site.trials.head(trial.id))
-        and not site.reader.versions.get(trial.treatment).erased
-    ]
-
-
 @router.get("")
 def waiting_page(site: TheSite) -> HTMLResponse:
-    log, live = Reviews(site.reader).log(), site.reader.versions.refs().get(LIVE)
-    waiting = waiting_among(list_trials(site, _TRIALS_SEARCHED), site, log, live)
+    log, live = site.project.reviews(), site.reader.versions.refs().get(LIVE)
+    waiting = site.project.awaiting_review(site.project.trials(_TRIALS_SEARCHED))
     return page("impact_list.html", waiting=waiting, log=log[:_REVIEWS_SHOWN], live=live)
 
 
@@ -87,9 +69,9 @@ def impact_page(
 ) -> HTMLResponse:
     """`control` and `treatment` number the runs to show, from 1."""
     with site.room_for_a_trial:
-        trial = read_trial(site.trials, trial_id)
+        trial = site.project.load(trial_id)
         proposal = trial.notes.get("proposal")
-        mended = read_trial(site.trials, proposal["mends"]) if proposal else None
+        mended = site.project.load(proposal["mends"]) if proposal else None
         rows = _rows(trial, mended)
         wanted = (each for each in trial.cases if (each.agent, each.case) == (agent, case))
         shown = next(wanted, None) or next((each for each in _in_turn(rows, trial) if each.runs), None)
@@ -97,7 +79,7 @@ def impact_page(
         return page(
             "impact_page.html",
             **summary_context(trial, Shifts(trial), f"/trials/{trial.id}"),
-            standing=get_impact(site, trial.id),
+            standing=site.project.standing(trial.id),
             proposal=proposal,
             mended=mended,
             mends=diff_versions(mended.plan.treatment, trial.plan.treatment) if mended else (),

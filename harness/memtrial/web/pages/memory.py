@@ -9,11 +9,11 @@ from fastapi import APIRouter
 from pydantic import AwareDatetime
 from starlette.responses import HTMLResponse
 
-from memtrial.reports.numbers import listed, plural
 from memtrial.web.api.shapes import Offset
 from memtrial.web.drawing import lay_out
 from memtrial.web.rendering import page
 from memtrial.web.site import TheSite
+from memtrial.wording import listed, plural
 from memtrial_memory import Belief, Decision, Impact
 
 router = APIRouter(prefix="/memory")

@@ -7,15 +7,12 @@ from dataclasses import dataclass
 from fastapi import APIRouter
 from starlette.responses import HTMLResponse
 
-from memtrial.proposals.reviews import Reviews
+from memtrial.api import TrialSummary
 from memtrial.reports.html import render_html
-from memtrial.trials.trial import read_trial
 from memtrial.web.api.shapes import Offset
-from memtrial.web.api.trials import TrialSummary, list_trials
-from memtrial.web.pages.impact import waiting_among
 from memtrial.web.rendering import page
 from memtrial.web.site import TheSite
-from memtrial_memory.versions import LIVE
+from memtrial_memory.internal import LIVE
 
 router = APIRouter()
 
@@ -46,12 +43,12 @@ class Trend:
 
 @router.get("/")
 def trials_page(site: TheSite, offset: Offset = 0) -> HTMLResponse:
-    trials = list_trials(site, _A_PAGE + 1, offset)
-    log, live = Reviews(site.reader).log(), site.reader.versions.refs().get(LIVE)
+    trials = site.project.trials(_A_PAGE + 1, offset)
+    log, live = site.project.reviews(), site.reader.versions.refs().get(LIVE)
     return page(
         "trials.html",
         trials=trials[:_A_PAGE],
-        waiting=waiting_among(trials[:_A_PAGE], site, log, live),
+        waiting=site.project.awaiting_review(trials[:_A_PAGE]),
         trends=list(_trends(trials[:_A_PAGE])),
         reviews={review.trial: review for review in reversed(log)},
         live=live,
@@ -64,7 +61,7 @@ def trials_page(site: TheSite, offset: Offset = 0) -> HTMLResponse:
 @router.get("/trials/{trial}")
 def report_page(site: TheSite, trial: str) -> HTMLResponse:
     with site.room_for_a_trial:
-        return HTMLResponse(render_html(read_trial(site.trials, trial), served=True))
+        return HTMLResponse(render_html(site.project.load(trial), served=True))
 
 
 def _trends(newest_first: Sequence[TrialSummary]) -> Iterator[Trend]:

@@ -8,30 +8,18 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from memtrial.cli.commands.memory.frame import (
-    Result,
-    limit_option,
-    line,
-    memory_command,
-    pairs_option,
-    short,
-    table,
-    when,
-)
+from memtrial.cli.engine_commands import Result, limit_option, line, memory_command, pairs_option, short, table, when
 from memtrial.cli.output import say, warn
 
 if TYPE_CHECKING:
-    from memtrial_memory import Memory
-    from memtrial_memory.audit.erase import Erasure
-    from memtrial_memory.audit.explain import Basis
-    from memtrial_memory.records import Evidence
+    from memtrial_memory import Basis, Erasure, Evidence, Memory
 
 
 @memory_command("why")
 @click.argument("id")
 def why(memory: "Memory", id: str) -> Result:
     """Show the beliefs behind a decision, action or belief as they were then, and what taught each."""
-    from memtrial_memory.errors import excerpt
+    from memtrial_memory.internal import excerpt
 
     found = memory.why(id)
 
@@ -152,7 +140,7 @@ def reembed(memory: "Memory", embedder: str) -> Result:
 
 
 def _show_evidence(evidence: Iterable["Evidence"], indent: str) -> None:
-    from memtrial_memory.errors import excerpt
+    from memtrial_memory.internal import excerpt
 
     for item in evidence:
         if item.text or item.source:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from memtrial.cli.commands.memory.frame import (
+from memtrial.cli.engine_commands import (
     MOMENT,
     Result,
     evidence_option,

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from memtrial.cli.commands.memory.frame import MOMENT, Result, limit_option, many, memory_command, one, show_impact
+from memtrial.cli.engine_commands import MOMENT, Result, limit_option, many, memory_command, one, show_impact
 from memtrial.cli.output import say
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from memtrial.cli.commands.memory.frame import (
+from memtrial.cli.engine_commands import (
     MOMENT,
     Result,
     limit_option,
@@ -25,8 +25,7 @@ from memtrial.cli.options import UNDECIDED, model_option
 from memtrial.cli.output import say, warn
 
 if TYPE_CHECKING:
-    from memtrial_memory import Memory
-    from memtrial_memory.learning.observe import Observation
+    from memtrial_memory import Memory, Observation
 
 _at_option = click.option("--at", type=MOMENT, help="When it happened. Default: now.")
 
@@ -125,7 +124,7 @@ def _judging(memory: "Memory", model: str | None, required: bool = False) -> Ite
     from memtrial.model_choice import chosen_model
 
     if config := chosen_model(model, click.get_current_context().params["suite"]):
-        from memtrial_agents.judge import ModelJudge
+        from memtrial_agents.models.judge import ModelJudge
 
         with ModelJudge(config) as memory.judge:
             yield

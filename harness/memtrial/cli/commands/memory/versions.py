@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from memtrial.cli.commands.memory.frame import (
+from memtrial.cli.commands.memory.reading import diff_moments
+from memtrial.cli.engine_commands import (
     MOMENT,
     Result,
     limit_option,
@@ -15,14 +16,13 @@ from memtrial.cli.commands.memory.frame import (
     table,
     when,
 )
-from memtrial.cli.commands.memory.reading import diff_moments
 from memtrial.cli.output import printable, say, warn
 from memtrial.cli.stored_trials import suite_folder
 
 if TYPE_CHECKING:
     from memtrial.sources import LoadedMemory
     from memtrial_memory import Memory, Version
-    from memtrial_memory.version_diff import Change
+    from memtrial_memory.internal import EntryChange
 
 _COLOURS = {"added": "green", "removed": "red"}
 _ref_option = click.option("--ref", metavar="NAME", help="Point this ref at it.")
@@ -86,7 +86,7 @@ def show(source: str, entries: bool, **where: Any) -> Result:
 @click.option("--until", type=MOMENT, help="With --since: the second moment.")
 def diff(sources: tuple[str, ...], since: datetime | None, until: datetime | None, **where: Any) -> Result:
     """Compare two memories, or the beliefs at two moments."""
-    from memtrial_memory.version_diff import diff_versions
+    from memtrial_memory.internal import diff_versions
 
     if since and not sources:
         with _open(where) as memory:
@@ -115,7 +115,8 @@ def diff(sources: tuple[str, ...], since: datetime | None, until: datetime | Non
 @limit_option
 def log(memory: "Memory", ref: str | None, limit: int) -> Result:
     """List the stored versions, or one ref's moves, newest first."""
-    from memtrial_memory.errors import NotFoundError, did_you_mean, excerpt
+    from memtrial_memory import NotFoundError
+    from memtrial_memory.internal import did_you_mean, excerpt
 
     named = memory.versions.refs()
     if ref is None:
@@ -160,7 +161,7 @@ def _with_warnings(loaded: "LoadedMemory") -> "Version":
 def _store(memory: "Memory", source: str, ref: str | None, reason: str, expected: str | None = None) -> Result:
     from memtrial.sources import load_memory
     from memtrial_memory import InputError
-    from memtrial_memory.versions import LIVE
+    from memtrial_memory.internal import LIVE
 
     if ref == LIVE:
         raise InputError(
@@ -172,8 +173,8 @@ def _store(memory: "Memory", source: str, ref: str | None, reason: str, expected
     return Result({"id": version.id, "entries": len(version.entries), "ref": ref}, lambda: say(version.id))
 
 
-def _show_change(change: "Change") -> None:
-    from memtrial_memory.entries import has_derived_key
+def _show_change(change: "EntryChange") -> None:
+    from memtrial_memory.internal import has_derived_key
 
     entry, before, after = change.entry, change.before, change.after
     place = " > ".join(filter(None, (entry.source, *entry.headings, "" if has_derived_key(entry) else entry.key)))

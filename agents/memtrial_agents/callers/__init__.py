@@ -1,0 +1,1 @@
+"""Calling an agent, in this process or on a Dask cluster."""

@@ -1,0 +1,1 @@
+"""What every kind of agent and model needs: settings, secrets, prices and HTTP."""

@@ -1,0 +1,141 @@
+"""Posting JSON, and telling a fault in transport from the rest."""
+
+import json
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from urllib.parse import urlsplit
+from urllib.request import getproxies_environment, proxy_bypass
+
+import aiohttp
+
+from memtrial_agents.protocol import MAX_REPLY_BYTES, Refused, Unavailable, reply_too_large
+from memtrial_memory import InputError
+from memtrial_memory.internal import excerpt
+
+_CONNECT_SECONDS = 10
+_SPENT_QUOTA = re.compile(r"insufficient_quota|billing_hard_limit|credit balance|insufficient (balance|credits)", re.I)
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_REFUSALS = {
+    401: "Check the key.",
+    402: "The account has no credit left.",
+    403: "Check the key and what it is allowed to do.",
+    404: "Check the address and the model's name.",
+    405: "Check the address.",
+    407: "Check the proxy's settings.",
+    415: "The service must accept JSON.",
+}
+
+
+@dataclass(frozen=True)
+class Response:
+    status: int
+    text: str
+
+    @property
+    def summary(self) -> str:
+        """The status and the server's own explanation. It is left whole, so that redaction sees any secret whole."""
+        try:
+            error = json.loads(self.text)["error"]
+            explanation = error["message"] if isinstance(error, dict) else error
+        except (ValueError, LookupError, TypeError, RecursionError):
+            explanation = self.text
+        return f"HTTP {self.status}: {' '.join(str(explanation).split())}"
+
+
+class Endpoint:
+    """One address, over connections that are kept open. Redirects are not followed: nobody configured their target."""
+
+    def __init__(self, url: str, headers: Mapping[str, str]) -> None:
+        for name, value in headers.items():
+            if not _HEADER_NAME.fullmatch(name) or re.search(r"[\x00-\x1f\x7f]", value):
+                raise InputError(f'The header "{excerpt(name)}" has a line break or another forbidden character.')
+        parts = urlsplit(url)
+        if parts.scheme not in ("http", "https") or not parts.hostname:
+            raise InputError("The address must start with http:// or https://.")
+        self._url = url
+        self._host = parts.netloc.rpartition("@")[2]
+        self._headers = {"Content-Type": "application/json", **headers}
+        self._proxy = proxy_for(url)
+        self._client: aiohttp.ClientSession | None = None
+
+    async def post(self, body: object, traceparent: str = "") -> Response:
+        """A success, or a 4xx that is about this request alone. Anything else raises."""
+        if self._client is None:
+            self._client = aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(limit=0),
+                timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS),
+                headers=self._headers,
+                cookie_jar=aiohttp.DummyCookieJar(),  # a cookie would carry state from one arm to the other
+            )
+        headers = {"traceparent": traceparent} if traceparent else None
+        try:
+            async with self._client.post(
+                self._url, data=json.dumps(body).encode(), headers=headers, allow_redirects=False, proxy=self._proxy
+            ) as answer:
+                response = Response(answer.status, await _read(answer))
+                retry_after = seconds_to_wait(answer.headers.get("Retry-After"))
+        except aiohttp.ClientSSLError as error:
+            raise Refused(f"No secure connection to {self._host}: {error}") from None
+        except (aiohttp.ClientError, OSError) as error:
+            raise Unavailable(f"No answer from {self._host}: {str(error) or type(error).__name__}") from None
+        _raise_for_status(response, retry_after)
+        return response
+
+    async def close(self) -> None:
+        if self._client:
+            await self._client.close()
+
+
+def proxy_for(url: str) -> str | None:
+    parts = urlsplit(url)
+    return None if is_loopback(url) or proxy_bypass(parts.netloc) else getproxies_environment().get(parts.scheme)
+
+
+def is_loopback(url: str) -> bool:
+    return urlsplit(url).hostname in ("127.0.0.1", "localhost", "::1")
+
+
+async def _read(answer: aiohttp.ClientResponse) -> str:
+    data = bytearray()
+    while chunk := await answer.content.readany():
+        data += chunk
+        if len(data) > MAX_REPLY_BYTES:
+            if answer.status < 300:
+                raise reply_too_large()
+            return "(a long error page)"  # its status still says whose fault it is
+    try:
+        return data.decode(answer.charset or "utf-8", errors="replace").removeprefix("\ufeff")
+    except LookupError:
+        return data.decode("utf-8-sig", errors="replace")
+
+
+def _raise_for_status(response: Response, retry_after: float | None) -> None:
+    status = response.status
+    if status < 300:
+        return
+    if status < 400:
+        raise Refused(f"HTTP {status}: the server redirects. Give the final address.")
+    if status < 500 and _SPENT_QUOTA.search(response.text):
+        raise Refused(f"The quota is spent. {response.summary}")
+    if status in _REFUSALS:
+        raise Refused(f"{_REFUSALS[status]} {response.summary}")
+    if status in (408, 429) or status >= 500:
+        raise Unavailable(response.summary, retry_after=retry_after, throttled=status == 429)
+
+
+def seconds_to_wait(header: str | None) -> float | None:
+    """Retry-After is a number of seconds or a date."""
+    if not header:
+        return None
+    try:
+        seconds = float(header)
+    except ValueError:
+        try:
+            seconds = (parsedate_to_datetime(header) - datetime.now(UTC)).total_seconds()
+        except (ValueError, TypeError):
+            return None
+    return max(seconds, 0) if math.isfinite(seconds) else None

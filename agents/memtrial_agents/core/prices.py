@@ -1,0 +1,41 @@
+"""What tokens cost. An unknown price stays unknown, and is never taken for zero."""
+
+from functools import lru_cache
+
+from memtrial_agents.core.attempt import Tokens
+from memtrial_agents.core.config import AgentConfig, BedrockModelConfig, ModelConfig, ModelSettings, Price
+
+
+def token_cost(
+    tokens: Tokens, config: AgentConfig | ModelConfig, price: Price | None, model: str | None = None
+) -> float | None:
+    """US dollars at `price`, or else at the list price of the configured model, or else at that of `model`."""
+    if tokens.total is None:
+        return None
+    if price:
+        return cost_at(price, tokens)
+    model = config.model if isinstance(config, ModelSettings) else model
+    return _list_price(model, "aws" if isinstance(config, BedrockModelConfig) else None, tokens) if model else None
+
+
+def cost_at(price: Price, tokens: Tokens) -> float:
+    cached = min(tokens.cached or 0, tokens.input or 0)
+    cached_price = price.input if price.cached is None else price.cached
+    uncached = (tokens.input or 0) - cached
+    return (uncached * price.input + cached * cached_price + (tokens.output or 0) * price.output) / 1e6
+
+
+@lru_cache(maxsize=4096)
+def _list_price(model: str, provider: str | None, tokens: Tokens) -> float | None:
+    from genai_prices import Usage, calc_price
+
+    try:
+        usage = Usage(
+            input_tokens=tokens.input or 0,
+            output_tokens=tokens.output or 0,
+            cache_read_tokens=tokens.cached or 0,
+            cache_write_tokens=tokens.cache_write or 0,
+        )
+        return float(calc_price(usage, model, provider_id=provider).total_price)
+    except (LookupError, ValueError):
+        return None

@@ -1,0 +1,1 @@
+"""Loading a user's Python and running it under a deadline."""

@@ -1,0 +1,149 @@
+"""Trials and their reviews, over one open store."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Self, Unpack
+
+from memtrial.execution.estimate import Estimate, estimate_job
+from memtrial.execution.job import MemorySource, TrialJob
+from memtrial.location import SUITE_FILE, open_memory, suite_file
+from memtrial.options import CallArguments, CallOptions, RunArguments, RunOptions, SuitePath
+from memtrial.releases import Review, Reviews, Standing
+from memtrial.results import Trial, as_trial
+from memtrial.runner.progress import progress as showing_progress
+from memtrial.suite import Suite, load_suite
+from memtrial.trials.head import TrialSummary, summarise
+from memtrial.trials.store import TrialStore
+from memtrial_memory import InputError, Memory, Release
+
+if TYPE_CHECKING:
+    from memtrial.causes.findings import Blame
+    from memtrial.proposals.job import Proposal
+    from memtrial.publishing.publisher import Published
+
+
+class Project:
+    """The trials in one namespace of a store. Make it from an open `Memory`, or with `Project.open`.
+
+    Where a method takes a trial, that is a Trial, an id or the start of one. The default is the latest trial.
+    """
+
+    def __init__(self, memory: Memory) -> None:
+        self.memory = memory
+        self._store, self._reviews = TrialStore(memory), Reviews(memory)
+
+    @classmethod
+    def open(
+        cls, suite: SuitePath | None = None, *, db: str | None = None, namespace: str | None = None, create: bool = True
+    ) -> Self:
+        """Open `db`, else MEMTRIAL_DB, else the store beside the suite. Use it in a `with` block, which closes it."""
+        return cls(open_memory(db, namespace, suite_file(suite).parent if suite else None, create=create))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.memory.close()
+
+    def run(
+        self, suite: SuitePath | Suite, control: MemorySource, treatment: MemorySource, **options: Unpack[RunArguments]
+    ) -> Trial:
+        """Run every agent of the suite on every case with both memories, or resume doing so."""
+        return self._job(suite, control, treatment, options).run()
+
+    def estimate(
+        self, suite: SuitePath | Suite, control: MemorySource, treatment: MemorySource, **options: Unpack[RunArguments]
+    ) -> Estimate:
+        """The calls, cost and time that `run` would take. It makes no call."""
+        return estimate_job(self._job(suite, control, treatment, options))
+
+    def load(self, trial: Trial | str | None = None) -> Trial:
+        """A trial as it is stored now."""
+        return as_trial(self._store.read(_id_of(trial)))
+
+    def trials(self, limit: int = 20, offset: int = 0) -> list[TrialSummary]:
+        """The stored trials without their cases, the latest first."""
+        return [summarise(head) for head in self._store.latest(limit, offset)]
+
+    def blame(
+        self, trial: Trial | str | None = None, *, holdout: bool = False, **options: Unpack[CallArguments]
+    ) -> "Blame":
+        """Find the changes that caused a trial's harm."""
+        from memtrial.causes.job import blame_trial
+
+        return blame_trial(self.memory, self.load(trial), CallOptions.of(options), holdout)
+
+    def propose(self, trial: Trial | str | None = None, **options: Unpack[CallArguments]) -> "Proposal":
+        """Make an edit that removes a trial's harm and keeps its help, and try it on the whole suite."""
+        from memtrial.proposals.job import propose_edit
+
+        return propose_edit(self.memory, self.load(trial), CallOptions.of(options))
+
+    def standing(self, trial: Trial | str | None = None) -> Standing:
+        """What keeps a trial from being promoted, who has reviewed it, and what promoting it would invalidate."""
+        return self._reviews.standing(_id_of(trial))
+
+    def awaiting_review(self, trials: Iterable[TrialSummary]) -> list[TrialSummary]:
+        """Those of `trials` that could be promoted, and that nobody has reviewed."""
+        return self._reviews.awaiting(trials)
+
+    def reviews(self) -> list[Review]:
+        """Approvals, overrides, rejections and rollbacks, the latest first."""
+        return self._reviews.log()
+
+    def promote(
+        self, trial: Trial | str | None = None, *, reason: str = "", actor: str | None = None, override: bool = False
+    ) -> Release:
+        """Move `live` to the treatment of a trial that passed, and apply the change to the beliefs."""
+        return self._reviews.promote(_id_of(trial), reason, actor, override)
+
+    def reject(self, trial: Trial | str | None = None, *, reason: str, actor: str | None = None) -> Review:
+        """Record that a trial's treatment is not to ship."""
+        return self._reviews.reject(_id_of(trial), reason, actor)
+
+    def rollback(self, version: str | None = None, *, reason: str = "", actor: str | None = None) -> Release:
+        """Return `live` to a version that it held before, by default the last."""
+        return self._reviews.rollback(version, reason, actor)
+
+    def publish(
+        self,
+        trial: Trial | str | None = None,
+        *,
+        suite: SuitePath | None = None,
+        phoenix: str | None = None,
+        collector: str | None = None,
+        timeout: float = 60,
+        again: bool = False,
+        progress: bool = False,
+    ) -> "Published":
+        """Send a trial to Phoenix or an OTLP collector. `suite` names the places, and defaults to the trial's own."""
+        from memtrial.publishing.destinations import configured
+        from memtrial.publishing.publisher import send
+
+        if not timeout > 0:
+            raise InputError("The timeout must be a number of seconds above 0.")
+        stored = self.load(trial)
+        own = Path(stored.head.invocation.suite_path)
+        destinations = configured(suite_file(suite or (own if own.is_file() else SUITE_FILE)), phoenix, collector)
+        if not any(destinations):
+            raise InputError(
+                "There is nowhere to publish to. Give --phoenix URL or --collector URL, add a [phoenix] or [collector] "
+                "table with a url to the suite, or set PHOENIX_ENDPOINT or OTEL_EXPORTER_OTLP_ENDPOINT."
+            )
+        with showing_progress(progress) as show:
+            published, failures = send(stored, self.memory, destinations, timeout, show, again)
+        if failures:
+            raise type(failures[0])(" ".join(map(str, failures)))
+        return published
+
+    def _job(
+        self, suite: SuitePath | Suite, control: MemorySource, treatment: MemorySource, given: RunArguments
+    ) -> TrialJob:
+        options = RunOptions.of(given)
+        return TrialJob(
+            self.memory, suite if isinstance(suite, Suite) else load_suite(suite), control, treatment, options
+        )
+
+
+def _id_of(trial: Trial | str | None) -> str | None:
+    return trial.id if isinstance(trial, Trial) else trial

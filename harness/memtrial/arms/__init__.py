@@ -1,0 +1,1 @@
+"""The memory that each arm gives to each case."""

@@ -1,0 +1,78 @@
+"""Fresh runs of a stored trial's cases, with versions that the trial never had."""
+
+import itertools
+from collections.abc import Awaitable, Callable, Iterable
+from functools import lru_cache
+from pathlib import Path
+from typing import TypeVar
+
+from memtrial.arms.blocks import Block, BlockBuilder
+from memtrial.causes.harms import Effect
+from memtrial.causes.probe import OutOfCallsError
+from memtrial.options import CallOptions
+from memtrial.runner.loop import run_to_end
+from memtrial.runner.pool import AgentPool
+from memtrial.runner.progress import ShowProgress, progress
+from memtrial.runner.seeds import seed_for
+from memtrial.suite.agents import Agent, fingerprint
+from memtrial.trials.runs import RunGrader
+from memtrial.verdicts.words import Status
+from memtrial_memory import InputError, Version
+from memtrial_memory.internal import excerpt, new_id
+
+T = TypeVar("T")
+
+
+class ProbeRunner:
+    """Its runs are counted and not stored: they belong to no trial."""
+
+    def __init__(self, agents: Iterable[Agent], suite: Path, options: CallOptions) -> None:
+        by_name = {agent.name: agent for agent in agents}
+        if by_name and not suite.parent.is_dir():
+            raise InputError(f"The trial's agents were in {suite.parent}, which is not here. Run the trial again.")
+        for name, agent in by_name.items():
+            if fingerprint(name, agent.settings, agent.prompt, suite.parent) != agent.fingerprint:
+                raise InputError(f"The agent {name} has changed since this trial. Run the trial again first.")
+        self._graders = {name: RunGrader(agent) for name, agent in by_name.items()}
+        self._deliverer = lru_cache(maxsize=64)(lambda name, version: BlockBuilder(by_name[name], version))
+        self._pool = AgentPool(by_name.values(), suite.parent, options)
+        self._show_progress = options.progress
+        self._report: ShowProgress = lambda doing, done, total: None
+        self._doing = ""
+        self._seeds = map(seed_for, itertools.repeat(new_id()), itertools.count())
+
+    @property
+    def calls(self) -> int:
+        return self._pool.budget.made
+
+    @property
+    def cost(self) -> float:
+        """Of the calls whose cost is known."""
+        return self._pool.budget.spent
+
+    def work(self, doing: str, start: Callable[[], Awaitable[T]]) -> T:
+        """Run to the end, and close the agents."""
+
+        async def then_close() -> T:
+            try:
+                return await start()
+            finally:
+                await self._pool.close()
+
+        self._doing = doing
+        with progress(self._show_progress) as self._report:
+            return run_to_end(then_close)
+
+    def block(self, effect: Effect, version: Version) -> Block:
+        return self._deliverer(effect.item.agent.name, version).block(effect.item.case)
+
+    async def is_wrong(self, effect: Effect, block: Block) -> bool:
+        item = effect.item
+        called = await self._pool.call(item.agent, item.case, block, next(self._seeds))
+        self._report(self._doing, self.calls, None)
+        if called is None:
+            raise OutOfCallsError(self._pool.stopped.message if self._pool.stopped else "It was stopped.")
+        outcome = self._graders[item.agent.name].grade(item, called)
+        if outcome.status is Status.MISSING:
+            raise OutOfCallsError(f"A call failed: {excerpt(called.text, 200)}")
+        return bool(outcome.wrong & effect.mask)

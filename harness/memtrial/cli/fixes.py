@@ -1,0 +1,106 @@
+"""Causes, proposals and releases in the terminal."""
+
+import os
+import shlex
+from collections.abc import Iterable
+from pathlib import Path
+
+import click
+
+from memtrial import Proposal
+from memtrial.causes.findings import Blame
+from memtrial.cli.output import echo, print_table, printable, say
+from memtrial.cli.summary import print_trial
+from memtrial.files.text import display_name
+from memtrial.files.writing import write_atomic
+from memtrial.verdicts.words import Gate
+from memtrial.wording import listed, plural
+from memtrial_memory import Release
+from memtrial_memory.internal import EntryChange, excerpt
+
+
+def print_blame(blame: Blame) -> None:
+    for cause in blame.causes:
+        subject = "This change harms" if len(cause.changes) == 1 else "Together, and only together, these changes harm"
+        noun = "case" if len(cause.cases) == 1 else "cases"  # an id can be a bare number
+        say(f"{subject} {cause.agent} on {noun} {listed(cause.cases, 8)}:", bold=True)
+        for change in cause.changes:
+            say(f"  {change.kind}{f' in {change.source}' if change.source else ''}: {change.text}", colour="red")
+            if change.before is not None:
+                say(f"  it was: {change.before}")
+            if change.entry not in (change.text, ""):
+                say(f"  in the entry: {excerpt(change.entry, 300)}")
+        for text in cause.displaced:
+            say(f"  it pushes out of the top k: {excerpt(text, 300)}")
+        say()
+    for harm in blame.unexplained:
+        say(f"{harm.agent}{f' on {listed(harm.cases, 8)}' if harm.cases else ''}: {harm.why}", colour="yellow")
+    if blame.causes or blame.unexplained:
+        say(f"Blame made {plural(blame.calls_made, 'call')}.")
+    else:
+        say(f"Trial {blame.trial} found no harm, so there is nothing to blame.")
+
+
+def print_proposal(proposal: Proposal) -> None:
+    say(f"Proposed: {proposal.name}, which makes version {proposal.version[:12]}.", bold=True)
+    _print_changes(proposal.changes)
+    say()
+    print_table(
+        ["candidate, on dev cases", "harms left", "help kept"],
+        [
+            [
+                each.name,
+                each.harms_left,
+                "not tried" if each.helps_kept is None else f"{each.helps_kept} of {proposal.helps_tried}",
+            ]
+            for each in proposal.scores
+        ],
+    )
+    say()
+    say("Against the original control, on the whole suite:", bold=True)
+    print_trial(proposal.trial, by_split=True)
+    for warning in proposal.warnings:
+        say(f"Warning: {warning}", colour="yellow")
+
+
+def write_patch(proposal: Proposal, path: Path) -> None:
+    if proposal.patch:
+        write_atomic(path, proposal.patch)
+        words = ["git", "apply", display_name(path)]
+        if proposal.patch_folder not in (None, Path.cwd()):
+            words = ["git", "-C", os.path.relpath(str(proposal.patch_folder)), "apply", str(path.absolute())]
+        say(f"To edit the memory's files: {shlex.join(words)}")
+
+
+def next_step(proposal: Proposal, where: str) -> str:
+    trial = proposal.trial
+    if rejection := proposal.rejection:
+        return f"{rejection.actor} rejected this proposal, so only an override can promote it: {rejection.reason}"
+    if trial.gate is Gate.PASS:
+        return f'Nothing has shipped. To ship it: memtrial promote {trial.id}{where} --reason "..."'
+    if trial.gate is Gate.FAIL:
+        return f"Harm remains. To search again from here: memtrial propose {trial.id}{where}"
+    if not trial.conclusion.finished:
+        return f"The proposal's trial is unfinished. To go on with it: memtrial propose {trial.id}{where}"
+    return "The proposal's trial is undecided, so it cannot be promoted yet."
+
+
+def print_release(release: Release) -> None:
+    was = f", and was {release.previous_id[:12]}" if release.previous_id else ""
+    say(f"{release.ref} is now {release.version_id[:12]}{was}.", bold=True)
+    impact = release.impact
+    say(
+        f"{plural(len(release.believed), 'entry', 'entries')} believed, {len(release.retracted):,} retracted. "
+        f"{plural(len(impact.decisions), 'decision')} invalidated, {plural(len(impact.actions), 'action')} blocked."
+    )
+    if impact.started:
+        say(f"{plural(len(impact.started), 'action')} had already started: see `memtrial actions`.", colour="yellow")
+
+
+def _print_changes(changes: Iterable[EntryChange]) -> None:
+    marks = {"same": ("{}", None), "removed": ("[-{}-]", "red"), "added": ("{{+{}+}}", "green")}
+    for change in changes:
+        words = (
+            click.style(marks[kind][0].format(printable(text)), fg=marks[kind][1]) for kind, text in change.words()
+        )
+        echo("  " + "".join(words))

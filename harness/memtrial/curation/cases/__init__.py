@@ -1,0 +1,1 @@
+"""Getting cases from a log, a ticket API or recorded decisions."""

@@ -1,0 +1,1 @@
+"""Drafting, comparing and reviewing answer keys."""

@@ -1,0 +1,110 @@
+"""What a trial would take, worked out with no call."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+
+from memtrial.execution.job import TrialJob
+from memtrial.runner.pool import concurrency_of
+from memtrial.runner.prices import cost_of
+from memtrial.runner.results import CallResult
+from memtrial.suite.agents import Agent
+from memtrial.verdicts.case import Outcome
+from memtrial.verdicts.schedule import Call, Schedule
+from memtrial_agents.core.attempt import Tokens
+from memtrial_agents.models.prompt import case_message
+
+_CHARACTERS_A_TOKEN = 4
+_TOKENS_A_FIELD = 12
+_ASSUMED_SECONDS = 2.0
+
+
+@dataclass(frozen=True)
+class AgentEstimate:
+    agent: str
+    cases: int
+    unaffected: int
+    stored: int
+    """Runs that need no call."""
+    calls: int
+    """Before any confirmation. With `quick`, if every case settles after two pairs."""
+    most_calls: int
+    """The same, if none does."""
+    cost: float | None
+    seconds: float
+    measured: bool
+    """Whether cost and time come from this agent's earlier runs, rather than from assumptions."""
+
+
+@dataclass(frozen=True)
+class Estimate:
+    agents: Sequence[AgentEstimate]
+    seconds: float
+    warnings: Sequence[str]
+
+    @property
+    def calls(self) -> int:
+        return sum(agent.calls for agent in self.agents)
+
+    @property
+    def cost(self) -> float | None:
+        """US dollars. None if any agent's price is unknown."""
+        costs = [agent.cost for agent in self.agents]
+        return None if None in costs else sum(cost or 0 for cost in costs)
+
+
+def estimate_job(job: TrialJob) -> Estimate:
+    plan, earlier = job.plan, job.earlier
+    finished = earlier.continued is not None and earlier.continued.finished
+    outcomes = {run.call: run.outcome for run in job.store.runs.of_trial(earlier.trial_id)} if finished else {}
+
+    def stored(call: Call) -> Outcome | None:
+        if call not in outcomes and (outcome := earlier.outcome(call)):
+            outcomes[call] = outcome
+        return outcomes.get(call)
+
+    schedule = Schedule(plan.subjects, plan.terms.rules, stored)
+    stored_runs = Counter(plan.subjects[call.subject].agent for call in outcomes)
+    unsettled = {call.subject for queue in schedule.ready.values() for call in queue}
+    thorough = (
+        Schedule(plan.subjects, replace(plan.terms.rules, quick=False), stored) if job.options.quick else schedule
+    )
+    agents = []
+    busy_seconds = 0.0
+    for name, agent in plan.agents.items():
+        calls, subjects = schedule.ready[name], [subject for subject in plan.subjects if subject.agent == name]
+        history = job.store.runs.recent(plan.name, name)
+        latency = fmean(called.seconds for called in history) if history else _ASSUMED_SECONDS
+        spacing = max(latency / concurrency_of(agent, job.options), 60 / (agent.settings.requests_per_minute or 1e12))
+        busy_seconds += len(calls) * latency
+        agents.append(
+            AgentEstimate(
+                name,
+                len(subjects),
+                sum(not subject.affected for subject in subjects),
+                stored_runs[name],
+                len(calls),
+                max(len(calls), sum(call.subject in unsettled for call in thorough.ready[name])),
+                _cost(job, agent, calls, history),
+                len(calls) * spacing,
+                bool(history),
+            )
+        )
+    shared_limit = busy_seconds / job.options.concurrency if job.options.concurrency else 0
+    return Estimate(agents, max(shared_limit, *(agent.seconds for agent in agents)), job.warnings)
+
+
+def _cost(job: TrialJob, agent: Agent, calls: Sequence[Call], history: Sequence[CallResult]) -> float | None:
+    if not calls:
+        return 0.0
+    if agent.prompt is None:
+        costs = [called.cost for called in history]
+        return len(calls) * fmean(cost or 0 for cost in costs) if costs and None not in costs else None
+    items = ((job.plan.items[call.subject], call.arm) for call in calls)
+    characters = fmean(len(item.block(arm).text) + len(case_message(item.case)) for item, arm in items)
+    input_tokens = (characters + len(agent.prompt.system(""))) / _CHARACTERS_A_TOKEN
+    outputs = [called.tokens.output for called in history if called.tokens.output is not None]
+    output_tokens = fmean(outputs) if outputs else _TOKENS_A_FIELD * len(agent.fields)
+    each = cost_of(agent.settings, Tokens(round(input_tokens), round(output_tokens)))
+    return None if each is None else each * len(calls)

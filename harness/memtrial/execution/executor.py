@@ -1,0 +1,119 @@
+"""Making the calls that a schedule asks for, and storing each run before it counts."""
+
+import asyncio
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+from memtrial.execution.run_cache import RunCache
+from memtrial.runner.pool import AgentPool
+from memtrial.runner.progress import ShowProgress
+from memtrial.runner.results import Stop
+from memtrial.runner.seeds import seed_for
+from memtrial.trials.plan import Plan
+from memtrial.trials.runs import Run, RunGrader
+from memtrial.trials.store.runs import RunStore
+from memtrial.verdicts.schedule import Call, Schedule
+from memtrial.verdicts.words import Arm, Phase
+from memtrial_memory.internal import new_id
+
+_PHASE_NUMBERS = {phase: number for number, phase in enumerate(Phase)}
+_DOING = {Phase.SCREEN: "Screening", Phase.CONFIRM: "Confirming", Phase.RECHECK: "Rechecking"}
+_SHORTEST_WAIT, _LONGEST_WAIT = 0.002, 0.02
+_MOST_NUMBERS = 128  # above both the repetitions and the confirmation pairs
+
+
+class _Saver:
+    """Commits whatever has finished while the previous commit ran, so a slow disk makes batches, not a queue."""
+
+    def __init__(self, store: RunStore, trial_id: str, plan: Plan) -> None:
+        self._save = lambda runs: store.save(trial_id, plan, runs)
+        self._thread = ThreadPoolExecutor(1, "memtrial-store")
+        self._batch: list[Run] = []
+        self._next: tuple[asyncio.Task[list[Run]], asyncio.Event] | None = None
+        self._one_at_a_time = asyncio.Lock()
+
+    async def save(self, runs: list[Run], patience: float = 0) -> list[Run]:
+        """`patience` is how long, in seconds, a new batch may wait for company."""
+        start = len(self._batch)
+        self._batch += runs
+        if self._next is None:
+            self._next = commit, ended = asyncio.create_task(self._commit(patience)), asyncio.Event()
+            commit.add_done_callback(lambda _: ended.set())
+        commit, ended = self._next
+        await ended.wait()  # not the task, which a cancelled caller would take with it
+        return commit.result()[start : start + len(runs)]
+
+    async def close(self) -> None:
+        try:
+            await self.save([])
+        finally:
+            self._thread.shutdown()
+
+    async def _commit(self, patience: float) -> list[Run]:
+        if patience > _SHORTEST_WAIT:
+            await asyncio.sleep(patience)
+        async with self._one_at_a_time:
+            batch, self._batch, self._next = self._batch, [], None
+            return await asyncio.get_running_loop().run_in_executor(self._thread, self._save, batch)
+
+
+class TrialExecutor:
+    def __init__(self, plan: Plan, earlier: RunCache, store: RunStore, pool: AgentPool, fail_fast: bool) -> None:
+        self._plan, self._earlier, self._pool, self._fail_fast = plan, earlier, pool, fail_fast
+        self._graders = {name: RunGrader(agent) for name, agent in plan.agents.items()}
+        self._saver = _Saver(store, earlier.trial_id, plan)
+        self._schedule = Schedule(plan.subjects, plan.terms.rules, earlier.outcome, eager=fail_fast)
+        self._workers: Counter[str] = Counter()
+        self._second_key = new_id()
+
+    async def conduct(self, report: ShowProgress) -> None:
+        try:
+            await self._save_taken()
+            async with asyncio.TaskGroup() as group:
+                self._add_workers(group, report)
+        except ExceptionGroup as failures:
+            raise failures.exceptions[0] from None
+        finally:
+            try:
+                await self._saver.close()
+            finally:
+                await self._pool.close()
+
+    def _add_workers(self, group: asyncio.TaskGroup, report: ShowProgress) -> None:
+        if self._fail_fast and self._schedule.found_harm:
+            self._pool.stop(Stop("--fail-fast stopped it at the first confirmed harm."))
+        for agent, queue in () if self._pool.stopped else self._schedule.ready.items():
+            wanted = self._pool.concurrency(agent) + self._spare_workers(agent)
+            for _ in range(min(len(queue), wanted - self._workers[agent])):
+                self._workers[agent] += 1
+                group.create_task(self._work(agent, group, report))
+
+    def _spare_workers(self, agent: str) -> int:
+        """They keep a slot from standing empty while its last run is committed, so commits can be fewer."""
+        return self._pool.concurrency(agent) // 4
+
+    async def _work(self, agent: str, group: asyncio.TaskGroup, report: ShowProgress) -> None:
+        queue = self._schedule.ready[agent]
+        while queue and not self._pool.stopped:
+            call = queue.popleft()
+            item = self._plan.items[call.subject]
+            if called := await self._pool.call(item.agent, item.case, item.block(call.arm), self._seed(call)):
+                patience = min(called.seconds / 8, _LONGEST_WAIT) if self._spare_workers(agent) else 0
+                (run,) = await self._saver.save([self._graders[agent].run(call, item, called)], patience)
+                self._schedule.record(call, run.outcome)
+                await self._save_taken()
+                made = self._pool.budget.made
+                report(_DOING[call.phase], made, made + self._schedule.waiting)
+                self._add_workers(group, report)
+        self._workers[agent] -= 1
+
+    async def _save_taken(self) -> None:
+        if taken := self._earlier.taken:
+            self._earlier.taken = []
+            await self._saver.save(taken)
+
+    def _seed(self, call: Call) -> int:
+        place = (call.subject * len(Phase) + _PHASE_NUMBERS[call.phase]) * _MOST_NUMBERS + call.number
+        # The same seeds could bring back the same crashes.
+        key = self._second_key if call.subject in self._earlier.crashed else self._earlier.trial_id
+        return seed_for(key, 2 * place + (call.arm is Arm.TREATMENT))

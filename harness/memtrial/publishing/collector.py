@@ -1,0 +1,78 @@
+"""Sending traces to any OTLP collector, over HTTP. The store remembers which it has accepted."""
+
+import logging
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.trace.export import SpanExportResult
+
+from memtrial.publishing.destinations import collector_address, public
+from memtrial.publishing.sending import PublishError, Sent
+from memtrial.publishing.spans import SpanMaker, traces_of
+from memtrial.results import Trial
+from memtrial.runner.progress import ShowProgress
+from memtrial.suite.config import CollectorSettings
+from memtrial_agents.core.secrets import redactor, resolve_secrets
+from memtrial_memory import InputError
+from memtrial_memory.internal import Namespace, content_hash, excerpt
+
+
+def publish_to_collector(
+    trial: Trial, settings: CollectorSettings, namespace: Namespace, timeout: float, report: ShowProgress, again: bool
+) -> Sent:
+    url = collector_address(settings)
+    protocol = os.environ.get("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL") or os.environ.get("OTEL_EXPORTER_OTLP_PROTOCOL")
+    if protocol == "grpc" and settings.url.startswith("env:OTEL_"):
+        raise InputError(
+            f"{settings.url[4:]} names a gRPC collector, and memtrial sends OTLP over HTTP. "
+            "Give its HTTP address, usually on port 4318, as url in the suite's [collector]."
+        )
+    ledger, traces = _Ledger(namespace, url), traces_of(trial)
+    accepted = set() if again else ledger.among([trace.id for trace in traces])
+    unsent = [trace for trace in traces if trace.id not in accepted]
+    exporter = OTLPSpanExporter(url, headers=resolve_secrets(settings.headers) or None, timeout=timeout)
+    done = len(traces) - len(unsent)
+    with _complaints() as complaints:
+        try:
+            for batch, spans in SpanMaker(trial, trial.plan.name).batches(unsent):
+                if exporter.export(spans) is not SpanExportResult.SUCCESS:
+                    why = excerpt(redactor()(" ".join(complaints[-2:]).replace(url, public(url))), 300).rstrip(".")
+                    raise PublishError(f"The collector at {public(url)} did not take the traces: {why}.")
+                ledger.add([trace.id for trace in batch])
+                report("Sending traces", done := done + len(batch), len(traces))
+        finally:
+            exporter.shutdown()  # type: ignore[no-untyped-call]
+    return Sent(public(url), len(unsent))
+
+
+class _Ledger:
+    def __init__(self, namespace: Namespace, url: str) -> None:
+        self._database = namespace.database
+        self._key = (namespace.id, content_hash(url))
+
+    def among(self, run_ids: Sequence[str]) -> set[str]:
+        sql = "SELECT run_id FROM published_traces WHERE namespace_id = ? AND collector = ? AND run_id IN (...)"
+        return self._database.read(lambda tx: {run_id for (run_id,) in tx.rows_in(sql, *self._key, among=run_ids)})
+
+    def add(self, run_ids: Sequence[str]) -> None:
+        sql = "INSERT INTO published_traces VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
+        self._database.write(lambda tx: tx.execute_many(sql, [(*self._key, run_id) for run_id in sorted(run_ids)]))
+
+
+@contextmanager
+def _complaints() -> Iterator[list[str]]:
+    """The exporter says why it failed only in its log."""
+    messages: list[str] = []
+
+    def keep(record: logging.LogRecord) -> bool:
+        messages.append(record.getMessage())
+        return False
+
+    logger = logging.getLogger(OTLPSpanExporter.__module__)
+    logger.addFilter(keep)
+    try:
+        yield messages
+    finally:
+        logger.removeFilter(keep)

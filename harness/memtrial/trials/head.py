@@ -1,0 +1,94 @@
+"""What is known of a trial without reading its cases and runs."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from memtrial.trials.conclusion import Conclusion
+from memtrial.verdicts.words import Gate
+from memtrial_memory.internal import from_micros
+
+
+@dataclass(frozen=True)
+class Invocation:
+    """The latest command that worked on a trial."""
+
+    suite_path: str
+    control_label: str
+    treatment_label: str
+    command: str
+    """The one that resumes it."""
+    exact_command: str
+    """The same with version ids, which holds after the files have changed."""
+    fresh: bool = False
+    """Whether the trial began with --fresh, so that it reuses nothing when resumed either."""
+    working_folder: str = "."
+    """Where the labels' paths start from."""
+    made: int = 0
+    cost: float = 0.0
+    """US dollars, for the calls made whose cost is known."""
+    seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class TrialHead:
+    """A trial without its cases and runs."""
+
+    id: str
+    name: str
+    control_id: str
+    treatment_id: str
+    grading_hash: str
+    invocation: Invocation
+    conclusion: Conclusion | None
+    """None while it runs, or if it was killed."""
+    created_at: int
+    updated_at: int
+
+    @property
+    def gate(self) -> Gate:
+        return self.conclusion.gate if self.conclusion else Gate.UNDECIDED
+
+    @property
+    def finished(self) -> bool:
+        return self.conclusion is not None and self.conclusion.finished
+
+
+@dataclass(frozen=True)
+class TrialSummary:
+    id: str
+    suite: str
+    gate: Gate
+    finished: bool
+    control: str
+    treatment: str
+    control_label: str
+    treatment_label: str
+    updated_at: datetime
+    alarms: list[str]
+    verdicts: dict[str, dict[str, int]]
+    """By agent, the number of cases with each verdict. Empty while the trial runs, or if it was killed."""
+    right: dict[str, dict[str, float]]
+    """By agent and arm, the share of screening runs that were right."""
+
+    @property
+    def state(self) -> str:
+        """The gate, in a list for people."""
+        return self.gate if self.verdicts else "running, or killed"
+
+
+def summarise(head: TrialHead) -> TrialSummary:
+    found = head.conclusion
+    return TrialSummary(
+        head.id,
+        head.name,
+        head.gate,
+        head.finished,
+        head.control_id,
+        head.treatment_id,
+        head.invocation.control_label,
+        head.invocation.treatment_label,
+        from_micros(head.updated_at),
+        list(found.alarms) if found else [],
+        {agent: dict(counts) for agent, counts in found.counts.items()} if found else {},
+        {agent: dict(shares) for agent, shares in found.right.items()} if found else {},
+    )

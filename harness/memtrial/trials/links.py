@@ -1,0 +1,23 @@
+"""Where a published trial can be seen in Phoenix."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from memtrial.trials.record import TrialRecord
+
+NOTE = "phoenix"
+
+
+@dataclass(frozen=True)
+class Links:
+    trace_prefix: str
+    """Followed by `run.called.id`, this is the address of the run's trace."""
+    comparisons: dict[str, str]
+    """For each agent, the address of its two experiments side by side."""
+
+
+def trial_links(trial: "TrialRecord") -> Links | None:
+    """None unless the trial has been published to Phoenix."""
+    note = trial.notes.get(NOTE)
+    return Links(f"{note['url']}/redirects/traces/", dict(note["comparisons"])) if note else None

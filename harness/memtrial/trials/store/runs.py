@@ -1,0 +1,113 @@
+"""The table of runs."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any
+
+from memtrial.runner.results import CallResult
+from memtrial.trials.plan import Plan
+from memtrial.trials.runs import Origin, Run
+from memtrial.verdicts.schedule import Call
+from memtrial.verdicts.words import Arm, Phase, Status
+from memtrial_agents.core.attempt import Tokens
+from memtrial_memory.internal import Namespace, Row, Transaction
+
+_COLUMNS = (
+    "ordinal, phase, number, arm, status, wrong_fields, origin, id, seed, started_at, seconds, attempts, reply, "
+    "tool_calls, reasoning, model, cost, read_memory, "
+    "input_tokens, output_tokens, reasoning_tokens, cached_tokens, cache_write_tokens"
+)
+_INSERT = (
+    f"INSERT INTO runs (namespace_id, trial_id, version_id, block_id, reuse_key, {_COLUMNS}) "
+    f"VALUES ({', '.join('?' * (_COLUMNS.count(',') + 6))}) ON CONFLICT DO NOTHING"
+)
+_OF_TRIAL = "FROM runs WHERE namespace_id = ? AND trial_id = ?"
+_OF_CALL = f"{_OF_TRIAL} AND ordinal = ? AND phase = ? AND number = ? AND arm = ?"
+_ROWS_A_TRANSACTION = 2000
+# Looking a member up by its value is slow enough to show over 100,000 rows.
+_MEMBERS: dict[str, Any] = {member.value: member for member in (*Phase, *Arm, *Status, *Origin)}
+
+
+class RunStore:
+    def __init__(self, namespace: Namespace) -> None:
+        self._database = namespace.database
+        self._namespace_id = namespace.id
+
+    def of_trial(self, trial_id: str) -> list[Run]:
+        rows = self._database.read(lambda tx: tx.rows(f"SELECT {_COLUMNS} {_OF_TRIAL}", self._namespace_id, trial_id))
+        replies: dict[str, str] = {}
+        return [_run(rows.pop(), replies) for _ in range(len(rows))]
+
+    def save(self, trial_id: str, plan: Plan, runs: Sequence[Run]) -> list[Run]:
+        """Returns what the store now holds. If two processes work on one trial, the first reply to a call stands."""
+
+        def insert(tx: Transaction, batch: Sequence[Run]) -> Sequence[Run]:
+            if tx.execute_many(_INSERT, [self._row(trial_id, plan, run) for run in batch]) == len(batch):
+                return batch
+            find = f"SELECT {_COLUMNS} {_OF_CALL}"
+            return [_run(tx.rows(find, self._namespace_id, trial_id, *_call(run.call))[0], {}) for run in batch]
+
+        saved: list[Run] = []
+        for start in range(0, len(runs), _ROWS_A_TRANSACTION):
+            batch = runs[start : start + _ROWS_A_TRANSACTION]
+            saved += self._database.write(partial(insert, batch=batch), durable=False)
+        return saved
+
+    def discard(self, trial_id: str, calls: Iterable[Call]) -> None:
+        if rows := [(self._namespace_id, trial_id, *_call(call)) for call in calls]:
+            self._database.write(lambda tx: tx.execute_many(f"DELETE {_OF_CALL}", rows))
+
+    def reusable(self, reuse_keys: Sequence[str], since: int) -> dict[tuple[str, int], CallResult]:
+        """The latest run for each reuse key and repetition."""
+        sql = f"SELECT reuse_key, {_COLUMNS} FROM runs WHERE namespace_id = ? AND started_at > ? AND reuse_key IN (...)"
+
+        def find(tx: Transaction) -> dict[tuple[str, int], CallResult]:
+            latest: dict[tuple[str, int], CallResult] = {}
+            replies: dict[str, str] = {}
+            for row in tx.rows_in(sql, self._namespace_id, since, among=reuse_keys):
+                run = _run(row[1:], replies)
+                slot = (row[0], run.call.number)
+                if slot not in latest or latest[slot].started_at < run.called.started_at:
+                    latest[slot] = run.called
+            return latest
+
+        return self._database.read(find)
+
+    def recent(self, suite: str, agent: str) -> list[CallResult]:
+        """Some of the replies that an agent gave in the latest of a suite's trials that called it."""
+        trials = "SELECT id FROM trials WHERE namespace_id = ? AND name = ? ORDER BY updated_at DESC LIMIT 20"
+        replies = f"""SELECT {_COLUMNS} {_OF_TRIAL} AND status = 'answered' AND ordinal IN (
+                      SELECT ordinal FROM trial_cases WHERE namespace_id = ? AND trial_id = ? AND agent = ?)
+                      LIMIT 500"""
+
+        def find(tx: Transaction) -> list[CallResult]:
+            for (trial_id,) in tx.rows(trials, self._namespace_id, suite):
+                if rows := tx.rows(replies, *(self._namespace_id, trial_id) * 2, agent):
+                    return [_run(row, {}).called for row in rows]
+            return []
+
+        return self._database.read(find)
+
+    def _row(self, trial_id: str, plan: Plan, run: Run) -> Row:
+        item, called = plan.items[run.call.subject], run.called
+        block = item.block(run.call.arm)
+        reusable = run.origin is Origin.MADE and run.call.phase is not Phase.CONFIRM and called.status == "answered"
+        reuse_key = item.reuse_key(run.call.arm) if reusable and item.agent.known else None
+        place = (self._namespace_id, trial_id, block.version.id, block.id, reuse_key, *_call(run.call))
+        return (*place, run.status.value, run.wrong, run.origin.value, *called[1:-1], *called.tokens)
+
+
+def _call(call: Call) -> Row:
+    return call.subject, call.phase.value, call.number, call.arm.value
+
+
+def _run(row: Row, replies: dict[str, str]) -> Run:
+    """`replies` lets equal replies share one string."""
+    ordinal, phase, number, arm, status, wrong, origin, run_id, seed, started_at, seconds, attempts, reply = row[:13]
+    tool_calls, reasoning, model, cost, read_memory = row[13:18]
+    called = CallResult(
+        "answered" if status in ("answered", "malformed") else status,
+        *(run_id, seed, started_at, seconds, attempts, replies.setdefault(reply, reply), tool_calls, reasoning),
+        *(model, cost, None if read_memory is None else bool(read_memory), Tokens(*row[18:])),
+    )
+    return Run(Call(ordinal, _MEMBERS[phase], number, _MEMBERS[arm]), _MEMBERS[status], wrong, _MEMBERS[origin], called)

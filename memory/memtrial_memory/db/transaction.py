@@ -1,0 +1,76 @@
+"""A transaction over plain SQL with `?` placeholders."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, ClassVar
+
+from memtrial_memory.clock import now_micros
+
+Row = tuple[Any, ...]
+
+_LIST_CHUNK = 500
+_INSERT_CHUNK = 40
+_INSERT_CHARACTERS = 1_000_000
+
+
+class Transaction(ABC):
+    for_update: ClassVar[str] = ""
+    """Ends a SELECT whose rows no other writer may have until this transaction is over."""
+
+    @abstractmethod
+    def execute(self, sql: str, *params: object) -> int:
+        """Run one statement and return the number of rows that it changed."""
+
+    @abstractmethod
+    def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> int:
+        """Run one statement for each row of parameters and return the number of rows changed."""
+
+    @abstractmethod
+    def rows(self, sql: str, *params: object) -> list[Row]: ...
+
+    def row(self, sql: str, *params: object) -> Row | None:
+        found = self.rows(sql, *params)
+        return found[0] if found else None
+
+    @abstractmethod
+    def stream(self, sql: str, *params: object) -> Iterator[Row]:
+        """Rows one at a time, for a whole table."""
+
+    def now(self) -> int:
+        """The time on the database's machine, on which all its clients agree."""
+        return now_micros()
+
+    def queue_for(self, name: str) -> None:  # noqa: B027
+        """Wait in line ahead of locking a row that many writers want, where that is cheaper than waiting on the row."""
+
+    def rows_in(self, sql: str, *params: object, among: Sequence[object]) -> Iterator[Row]:
+        """Run a query whose last placeholder is `IN (...)`, for any number of values."""
+        for statement, values in self._spread(sql, among):
+            yield from self.rows(statement, *params, *values)
+
+    def execute_in(self, sql: str, *params: object, among: Sequence[object]) -> int:
+        """As `rows_in`, for a statement that changes rows."""
+        return sum(self.execute(statement, *params, *values) for statement, values in self._spread(sql, among))
+
+    def insert(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[object]], ending: str = "") -> int:
+        """Add rows in the fastest way that the database has, and count them. `ending` can be an ON CONFLICT clause."""
+        marks, added = f"({','.join('?' * len(columns))})", 0
+        for chunk in _chunks(rows):
+            sql = f"INSERT INTO {table} ({', '.join(columns)}) VALUES {','.join([marks] * len(chunk))} {ending}"
+            added += self.execute(sql, *(value for row in chunk for value in row))
+        return added
+
+    def _spread(self, sql: str, among: Sequence[object]) -> Iterator[tuple[str, Sequence[object]]]:
+        for start in range(0, len(among), _LIST_CHUNK):
+            chunk = among[start : start + _LIST_CHUNK]
+            yield sql.replace("(...)", f"({','.join('?' * len(chunk))})"), chunk
+
+
+def _chunks(rows: Sequence[Sequence[object]]) -> Iterator[Sequence[Sequence[object]]]:
+    """Few enough for one statement, and few enough of their characters for CockroachDB's limit on its size."""
+    start = size = 0
+    for index, row in enumerate(rows):
+        size += sum(len(value) for value in row if type(value) is str)
+        if index + 1 == len(rows) or index + 1 - start == _INSERT_CHUNK or size > _INSERT_CHARACTERS:
+            yield rows[start : index + 1]
+            start, size = index + 1, 0

@@ -1,0 +1,1 @@
+"""A namespace, the texts that it holds, and its log of changes."""

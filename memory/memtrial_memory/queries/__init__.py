@@ -1,0 +1,1 @@
+"""Questions about a memory that change nothing: lists, explanations, graphs and health."""

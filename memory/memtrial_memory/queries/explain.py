@@ -1,0 +1,116 @@
+"""Why something was decided or believed, and the log of what happened."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from memtrial_memory.beliefs.claims import split_key
+from memtrial_memory.beliefs.decisions import ENTRY_ID
+from memtrial_memory.beliefs.past import as_beliefs, rewound
+from memtrial_memory.beliefs.reading import Reader
+from memtrial_memory.beliefs.spans import spans_by_id
+from memtrial_memory.clock import from_micros
+from memtrial_memory.log.texts import body_sql, find_text_id
+from memtrial_memory.records import Action, Belief, BeliefStatus, Decision, Evidence
+
+
+@dataclass(frozen=True)
+class Basis:
+    """A belief that something rested on or was shown, or an entry of a version."""
+
+    id: str
+    key: str
+    text: str
+    then: Belief | None = None
+    """The belief as it was at the time."""
+    status_now: BeliefStatus | None = None
+    evidence: tuple[Evidence, ...] = ()
+    """What there was at the time."""
+    episodes: tuple[Belief, ...] = ()
+    """The messages or documents that taught it."""
+
+
+@dataclass(frozen=True)
+class Event:
+    at: datetime
+    actor: str
+    table: str
+    row_id: str
+    event: str
+    cause_id: str | None
+    """The belief that brought it about."""
+
+
+@dataclass(frozen=True)
+class Why:
+    subject: Belief | Decision | Action
+    because: tuple[Basis, ...]
+    recalled: tuple[Basis, ...]
+    evidence: tuple[Evidence, ...]
+    """The subject's own, if it is a belief."""
+    events: tuple[Event, ...]
+    """What has happened to the subject, oldest first."""
+
+
+@dataclass(frozen=True)
+class LoggedChange:
+    number: int
+    at: datetime
+    operation: str
+    actor: str
+    hash: str
+    events: tuple[Event, ...]
+
+
+def why(reader: Reader, id: str) -> Why:
+    """An action's reasons are those of its decision."""
+    subject = reader.get(id)
+    reasons: dict[str, list[Basis]] = {"because": [], "recalled": []}
+    links = "SELECT relation, parent_id, seq FROM links WHERE child_id = ? ORDER BY ordinal"
+    for relation, parent, seq in reader.tx.rows(
+        links, subject.decision_id if isinstance(subject, Action) else subject.id
+    ):
+        reasons[relation].append((_entry if ENTRY_ID.fullmatch(parent) else _belief)(reader, parent, seq))
+    life = """SELECT c.stamp, c.actor, table_name, row_id, event, cause_id FROM events e JOIN changes c
+              ON c.namespace_id = e.namespace_id AND c.seq = e.seq WHERE row_id = ? ORDER BY e.seq, ordinal"""
+    events = tuple(Event(from_micros(at), *rest) for at, *rest in reader.tx.rows(life, subject.id))
+    evidence = reader.evidence(subject.id) if isinstance(subject, Belief) else []
+    return Why(subject, tuple(reasons["because"]), tuple(reasons["recalled"]), tuple(evidence), events)
+
+
+def log(reader: Reader, limit: int, before: int) -> list[LoggedChange]:
+    sql = """SELECT seq, stamp, operation, actor, hash FROM changes WHERE namespace_id = ? AND seq < ?
+             ORDER BY seq DESC LIMIT ?"""
+    events = (
+        "SELECT table_name, row_id, event, cause_id FROM events WHERE namespace_id = ? AND seq = ? ORDER BY ordinal"
+    )
+    changes = []
+    for seq, stamp, operation, actor, hash in reader.tx.rows(sql, reader.namespace_id, before, limit):
+        at = from_micros(stamp)
+        happened = tuple(Event(at, actor, *row) for row in reader.tx.rows(events, reader.namespace_id, seq))
+        changes.append(LoggedChange(seq, at, operation, actor, hash, happened))
+    return changes
+
+
+def _belief(reader: Reader, id: str, seq: int) -> Basis:
+    (now,) = spans_by_id(reader.tx, reader.namespace_id, [id])
+    (then,) = as_beliefs(reader, rewound(reader, [now], seq))
+    evidence = reader.evidence(id, seq)
+    parents = [
+        parent for (parent,) in reader.tx.rows("SELECT parent_id FROM links WHERE child_id = ? ORDER BY ordinal", id)
+    ]
+    cited = dict.fromkeys([*parents, *(item.episode_id for item in evidence if item.episode_id)])
+    episodes = tuple(belief for belief in reader.beliefs_by_id(list(cited)) if belief.kind == "episode")
+    status_now = BeliefStatus(reader.overdue.applied(now).status)
+    return Basis(id, then.key, then.text, then, status_now, tuple(evidence), episodes)
+
+
+def _entry(reader: Reader, id: str, seq: int) -> Basis:
+    """With the belief that said the same, if there was one by then."""
+    version, _, ordinal = id.partition(":")
+    sql = f"""SELECT entry_key, text_id, {body_sql("e", "text_id")} FROM version_entries e
+              WHERE namespace_id = ? AND version_id = ? AND ordinal = ?"""
+    ((key, text_id, text),) = reader.tx.rows(sql, reader.namespace_id, version, int(ordinal))
+    same = "SELECT id FROM beliefs WHERE key_text_id = ? AND text_id = ? AND seq <= ? ORDER BY generation DESC LIMIT 1"
+    key_id = find_text_id(reader.tx, reader.namespace_id, split_key(key)[0])
+    belief = reader.tx.row(same, key_id or "", text_id, seq)
+    return replace(_belief(reader, belief[0], seq), id=id) if belief else Basis(id, key, text)

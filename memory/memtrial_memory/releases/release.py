@@ -1,0 +1,171 @@
+"""Applying the difference between two versions to the beliefs."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from memtrial_memory.beliefs import lifecycle
+from memtrial_memory.beliefs.cascade import downstream
+from memtrial_memory.beliefs.claims import Claim, Grounds, split_key
+from memtrial_memory.beliefs.reading import Reader
+from memtrial_memory.engine import Engine
+from memtrial_memory.entries import TOMBSTONE, Entry, Version
+from memtrial_memory.errors import ConflictError, InputError, excerpt
+from memtrial_memory.log.changes import Change
+from memtrial_memory.log.texts import find_text_ids
+from memtrial_memory.records import Belief, Impact
+from memtrial_memory.releases.snapshot import DISPUTED, MULTI_VALUED
+from memtrial_memory.versions import LIVE, Versions
+
+_Values = Mapping[str, Entry]
+
+
+@dataclass(frozen=True)
+class Release:
+    """What a release did."""
+
+    ref: str
+    version_id: str
+    previous_id: str | None
+    believed: tuple[Belief, ...]
+    retracted: tuple[Belief, ...]
+    impact: Impact
+
+
+class _NotEmbeddedError(Exception):
+    """The beliefs changed after the release was planned, and it now has more to learn."""
+
+
+@dataclass
+class _Steps:
+    retract: list[str] = field(default_factory=list)
+    supersede: list[str] = field(default_factory=list)
+    believe: list[Entry] = field(default_factory=list)
+    conflicts: list[Belief] = field(default_factory=list)
+
+    @property
+    def falling(self) -> list[str]:
+        return [*self.retract, *self.supersede]
+
+
+def preview(reader: Reader, old: Version, new: Version) -> Impact:
+    if not reader.tx.row("SELECT 1 FROM links WHERE namespace_id = ? LIMIT 1", reader.namespace_id):
+        return Impact()  # nothing rests on anything
+    return downstream(reader.tx, _steps(reader, old, new).falling).impact(reader)
+
+
+def release(
+    engine: Engine,
+    version: Version | str,
+    expected: str | None,
+    actor: str | None,
+    reason: str,
+    ref: str = LIVE,
+    also: Callable[[Change], object] | None = None,
+) -> Release:
+    """`also` joins the transaction."""
+    versions = Versions(engine.namespace)
+    new = versions.get(version if isinstance(version, str) else versions.add(version).id)
+    if new.erased:
+        raise InputError(f"Version {new.id[:12]} has lost a text to erasure, so it cannot be released.")
+    expected_id = None if expected is None else versions.resolve(expected)
+    grounds = Grounds(reason, f"{ref} at {new.id[:12]}")
+
+    def plan(reader: Reader) -> tuple[str | None, _Steps]:
+        current = versions.current_in(reader.tx, ref)
+        base = current or expected_id
+        return current, _steps(reader, versions.get_in(reader.tx, base) if base else Version.of([]), new, not current)
+
+    def work(change: Change) -> Release:
+        reader = Reader.of(change)
+        previous, steps = plan(reader)
+        versions.set_ref_in(change, ref, new.id, expected_id, reason)
+        if unforeseen := {entry.text for entry in steps.believe} - texts:
+            texts.update(unforeseen)
+            raise _NotEmbeddedError
+        falling = downstream(change.tx, steps.falling)
+        believed = reader.beliefs_by_id(_apply(change, steps, grounds))
+        if also:
+            also(change)
+        retracted = reader.beliefs_by_id(steps.retract)
+        return Release(ref, new.id, previous, tuple(believed), tuple(retracted), falling.impact(reader))
+
+    texts = {entry.text for entry in engine.read(plan)[1].believe}
+    while True:
+        with suppress(_NotEmbeddedError):
+            return engine.change("release", work, actor=actor, learning=texts)
+
+
+def _steps(reader: Reader, old: Version, new: Version, adopt: bool = False) -> _Steps:
+    """With `adopt`, an unchanged entry whose key has never had a belief is believed too."""
+    was, now = _values(old), _values(new)
+    keys = [key for key in {**was, **now} if adopt or _content(was.get(key, {})) != _content(now.get(key, {}))]
+    key_ids = list(find_text_ids(reader.tx, reader.namespace_id, keys).values())
+    sql = "SELECT id FROM beliefs WHERE status IN ('active', 'disputed') AND key_text_id IN (...)"
+    held: dict[str, list[Belief]] = {}
+    for belief in reader.beliefs_by_id([id for (id,) in reader.tx.rows_in(sql, among=key_ids)]):
+        held.setdefault(belief.key, []).append(belief)
+
+    steps = _Steps()
+    for key in keys:
+        before, after = was.get(key, {}), now.get(key, {})
+        if _content(before) != _content(after):
+            _plan_key(steps, before, after, held.get(key, []))
+        elif key not in held and not (key_ids and reader.of_key(key)):
+            steps.believe += after.values()
+    return steps
+
+
+def _apply(change: Change, steps: _Steps, grounds: Grounds) -> list[str]:
+    """Returns the ids of what was believed."""
+    if steps.conflicts:
+        first, more = steps.conflicts[0], len({belief.key for belief in steps.conflicts}) - 1
+        raise ConflictError(
+            f'"{excerpt(first.key)}" now holds "{excerpt(first.text)}", which is in neither version'
+            f"{f' (as do {more} more keys)' if more else ''}. Nothing was changed. "
+            "Retract that belief, or run a trial of a version that takes it into account."
+        )
+    for belief_id in steps.retract:
+        lifecycle.retract(change, belief_id, grounds)
+    claims: list[Claim] = []
+    sides: list[Claim] = []
+    for entry in steps.believe:
+        key, sharing = split_key(entry.key)
+        if sharing == MULTI_VALUED:
+            lifecycle.declare_multi_valued(change, key)
+        (sides if sharing == DISPUTED else claims).append(Claim(key, entry.text, metadata=entry.metadata))
+    believed = lifecycle.believe_all(change, claims, grounds)
+    return believed + [lifecycle.believe(change, side, grounds, dispute=True) for side in sides]
+
+
+def _plan_key(steps: _Steps, before: _Values, after: _Values, held: list[Belief]) -> None:
+    sharing = {split_key(entry.key)[1] for entry in after.values()}
+    multi_valued = MULTI_VALUED in sharing or any(belief.multi_valued for belief in held)
+    wanted = dict(after)
+    if multi_valued:  # each value stands alone, so only those that differ are touched
+        unchanged = _content(before)
+        wanted = {text: entry for text, entry in after.items() if unchanged.get(text) != entry.metadata}
+    missing = dict(wanted)
+    for belief in held:
+        if belief.text in wanted and belief.metadata == wanted[belief.text].metadata:
+            missing.pop(belief.text, None)
+        elif belief.text not in before and belief.text not in after:
+            if not multi_valued:
+                steps.conflicts.append(belief)
+        elif belief.text in wanted or belief.text not in after:
+            replaced = len(held) == 1 and sharing == {""} and not multi_valued
+            (steps.supersede if replaced else steps.retract).append(belief.id)
+    steps.believe += missing.values()
+
+
+def _values(version: Version) -> dict[str, dict[str, Entry]]:
+    """Each belief key's entries, by their text."""
+    values: dict[str, dict[str, Entry]] = {}
+    for entry in version.entries:
+        if entry.text.strip() and not (version.erased and entry.text == TOMBSTONE):
+            values.setdefault(split_key(entry.key)[0], {})[entry.text] = entry
+    return values
+
+
+def _content(values: _Values) -> dict[str, Mapping[str, str]]:
+    return {text: entry.metadata for text, entry in values.items()}

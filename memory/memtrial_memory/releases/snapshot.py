@@ -1,0 +1,60 @@
+"""Beliefs as a version, and the entries of a version as beliefs."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from memtrial_memory.beliefs.claims import split_key
+from memtrial_memory.beliefs.reading import Reader
+from memtrial_memory.engine import Engine
+from memtrial_memory.entries import DISPUTED_MARK, Entry, Version
+from memtrial_memory.hashing import content_hash
+from memtrial_memory.queries.listing import present_beliefs
+from memtrial_memory.records import Belief, BeliefStatus
+from memtrial_memory.versions import LIVE, Versions
+
+MULTI_VALUED, DISPUTED = "#", "?"
+
+
+def present_version(engine: Engine) -> Version:
+    """The current beliefs, laid out like `live`. It is not stored."""
+    versions = Versions(engine.namespace)
+
+    def read(reader: Reader) -> Version:
+        live = versions.current_in(reader.tx, LIVE)
+        return version_of(present_beliefs(reader), versions.get_in(reader.tx, live).entries if live else ())
+
+    return engine.read(read)
+
+
+def version_of(beliefs: Iterable[Belief], layout: Sequence[Entry] = ()) -> Version:
+    """Entries that are in `layout` keep their place and look there, so that a trial against it sees only the changes.
+
+    The rest follow in the order of their keys.
+    """
+    entries = {_identity(entry): entry for entry in (_entry(belief) for belief in beliefs if not belief.quarantined)}
+    placed = list(_laid_out(entries, layout))
+    return Version.of([*placed, *sorted(entries.values(), key=lambda entry: entry.key)])
+
+
+def _laid_out(entries: dict[tuple[str, ...], Entry], layout: Sequence[Entry]) -> Iterator[Entry]:
+    section: tuple[object, ...] = ()
+    opening = None
+    for old in layout:
+        if (old.source, old.headings) != section:
+            section, opening = (old.source, old.headings), old.before if old.headings else None
+        if new := entries.pop(_identity(old), None):
+            # The heading is part of what comes before a section's first entry, and must outlast that entry.
+            yield replace(old, text=new.text, metadata=new.metadata, before=opening or old.before)
+            opening = None
+
+
+def _identity(entry: Entry) -> tuple[str, ...]:
+    key, sharing = split_key(entry.key)
+    return (key, sharing, entry.text) if sharing else (key,)
+
+
+def _entry(belief: Belief) -> Entry:
+    disputed = belief.status == BeliefStatus.DISPUTED
+    sharing = DISPUTED if disputed else MULTI_VALUED if belief.multi_valued else ""
+    key = f"{belief.key}[{sharing}{content_hash(belief.text)[:16]}]" if sharing else belief.key
+    return Entry(key, belief.text, metadata=belief.metadata, before=DISPUTED_MARK if disputed else "- ")

@@ -1,0 +1,177 @@
+"""Stored versions, and the refs that name them."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from memtrial_memory.clock import from_micros, now_micros
+from memtrial_memory.db import Transaction
+from memtrial_memory.entries import TOMBSTONE, Entry, Version
+from memtrial_memory.errors import ConflictError, InputError, NotFoundError, did_you_mean, excerpt
+from memtrial_memory.log.changes import Change, Fields, commit
+from memtrial_memory.log.namespace import Namespace, new_id, require_storable, storable
+from memtrial_memory.log.texts import store_texts
+
+LIVE = "live"
+LIVE_IS_UNSET = "live has never been set. `memtrial promote` sets it, to the treatment of a trial that passed."
+_REF_NAME = re.compile(r"\w[\w./-]{0,99}")
+_ID_PREFIX = re.compile(r"[0-9a-f]{6,32}")
+
+
+@dataclass(frozen=True)
+class VersionInfo:
+    id: str
+    origin: str
+    entry_count: int
+    created_at: datetime
+
+
+@dataclass(frozen=True)
+class RefMove:
+    ref: str
+    version_id: str
+    actor: str
+    reason: str
+    moved_at: datetime
+
+
+class Versions:
+    """A namespace's versions and refs. Methods that take a transaction are for joining a larger change."""
+
+    def __init__(self, namespace: Namespace) -> None:
+        self._namespace = namespace
+        self._database = namespace.database
+        self._namespace_id = namespace.id
+
+    def add(self, version: Version, origin: str = "") -> Version:
+        """Store a version. Adding the same content again changes nothing."""
+        self._database.write(lambda tx: self.add_in(tx, version, origin))
+        return version
+
+    def get(self, name: str) -> Version:
+        """The version with this ref, id or start of an id."""
+        return self._database.read(lambda tx: self.get_in(tx, name))
+
+    def resolve(self, name: str) -> str:
+        """The full id of the version with this ref, id or start of an id."""
+        return self._database.read(lambda tx: self.resolve_in(tx, name))
+
+    def list(self, limit: int = 50) -> tuple[VersionInfo, ...]:
+        """Newest first."""
+        sql = """SELECT id, origin, entry_count, created_at FROM versions WHERE namespace_id = ?
+                 ORDER BY created_at DESC, id LIMIT ?"""
+        rows = self._database.read(lambda tx: tx.rows(sql, self._namespace_id, limit))
+        return tuple(VersionInfo(id, origin, count, from_micros(created)) for id, origin, count, created in rows)
+
+    def refs(self) -> dict[str, str]:
+        """Each ref's version id."""
+        return self._database.read(self._refs)
+
+    def log(self, ref: str) -> tuple[RefMove, ...]:
+        """A ref's moves, newest first."""
+        sql = """SELECT version_id, actor, reason, moved_at FROM ref_moves WHERE namespace_id = ? AND ref = ?
+                 ORDER BY number DESC"""
+        rows = self._database.read(lambda tx: tx.rows(sql, self._namespace_id, storable(ref)))
+        return tuple(RefMove(ref, version, actor, reason, from_micros(at)) for version, actor, reason, at in rows)
+
+    def set_ref(
+        self, ref: str, version: str, *, expected: str | None = None, actor: str | None = None, reason: str = ""
+    ) -> None:
+        """Point `ref` at a version. With `expected`, refuse if it now points at any other version id."""
+        commit(
+            self._namespace, "set_ref", lambda change: self.set_ref_in(change, ref, version, expected, reason), actor
+        )
+
+    def add_in(self, tx: Transaction, version: Version, origin: str) -> None:
+        namespace = self._namespace_id
+        insert = "INSERT INTO versions VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
+        if not tx.execute(insert, namespace, version.id, storable(origin), len(version.entries), now_micros()):
+            return
+        require_storable("".join(entry.key for entry in version.entries))
+        contexts = [context_json(entry.context) for entry in version.entries]
+        ids = store_texts(tx, namespace, [*contexts, *(entry.text for entry in version.entries)])
+        tx.execute_many(
+            "INSERT INTO version_entries VALUES (?, ?, ?, ?, ?, ?)",
+            [
+                (namespace, version.id, ordinal, entry.key, ids[entry.text], ids[contexts[ordinal]])
+                for ordinal, entry in enumerate(version.entries)
+            ],
+        )
+
+    def get_in(self, tx: Transaction, name: str) -> Version:
+        version_id = self.resolve_in(tx, name)
+        rows = tx.rows(
+            """SELECT e.entry_key, t.body, c.body FROM version_entries e
+               JOIN texts t ON t.namespace_id = e.namespace_id AND t.id = e.text_id
+               JOIN texts c ON c.namespace_id = e.namespace_id AND c.id = e.context_id
+               WHERE e.namespace_id = ? AND e.version_id = ? ORDER BY e.ordinal""",
+            self._namespace_id,
+            version_id,
+        )
+        contexts = {body: json.loads(body or '{"erased": true}') for body in {row[2] for row in rows}}
+        erased = any("erased" in context for context in contexts.values())
+        entries = tuple(_entry(key, text, contexts[body]) for key, text, body in rows)
+        return Version(version_id, entries, erased=erased or any(text is None for _, text, _ in rows))
+
+    def set_ref_in(self, change: Change, ref: str, version: str, expected: str | None, reason: str) -> None:
+        if not _REF_NAME.fullmatch(ref) or ref in ("none", "now") or _ID_PREFIX.fullmatch(ref):
+            raise InputError(
+                f'"{excerpt(ref)}" cannot name a ref. Use letters, digits and . _ / -, but not "none", "now" '
+                "or what looks like a version id."
+            )
+        version_id = self.resolve_in(change.tx, version)
+        number, current = self._latest_move(change.tx, ref)
+        if expected is not None and current not in (None, expected):
+            raise ConflictError(f"{ref} is now at {str(current)[:12]}, not at {expected[:12]}. Nothing was moved.")
+        # The reason stays out of the log, so that it can be erased.
+        move_id = new_id()
+        move: Fields = {
+            "ref": ref,
+            "number": number + 1,
+            "version_id": version_id,
+            "actor": change.actor,
+            "moved_at": change.now,
+        }
+        row = (self._namespace_id, move_id, storable(reason), *move.values())
+        change.tx.insert("ref_moves", ["namespace_id", "id", "reason", *move], [row])
+        change.log("ref_moves", [move_id], move, "moved")
+
+    def current_in(self, tx: Transaction, ref: str) -> str | None:
+        """A ref's version id, if it is set."""
+        return self._latest_move(tx, ref)[1]
+
+    def _latest_move(self, tx: Transaction, ref: str) -> tuple[int, str | None]:
+        sql = "SELECT number, version_id FROM ref_moves WHERE namespace_id = ? AND ref = ? ORDER BY number DESC LIMIT 1"
+        return tx.row(sql, self._namespace_id, storable(ref)) or (0, None)
+
+    def _refs(self, tx: Transaction) -> dict[str, str]:
+        sql = "SELECT ref, version_id FROM ref_moves WHERE namespace_id = ? ORDER BY ref, number"
+        return dict(tx.rows(sql, self._namespace_id))
+
+    def resolve_in(self, tx: Transaction, name: str) -> str:
+        if current := self.current_in(tx, name):
+            return current
+        if _ID_PREFIX.fullmatch(name):
+            sql = "SELECT id FROM versions WHERE namespace_id = ? AND id BETWEEN ? AND ? LIMIT 2"
+            found = tx.rows(sql, self._namespace_id, name.ljust(32, "0"), name.ljust(32, "f"))
+            if len(found) > 1:
+                raise InputError(f"More than one version id starts with {name}. Give more of it.")
+            if found:
+                return str(found[0][0])
+        if name == LIVE:
+            raise NotFoundError(LIVE_IS_UNSET)
+        hint = did_you_mean(name, self._refs(tx)) or " `memtrial memory log` lists them."
+        raise NotFoundError(f'There is no version or ref "{excerpt(name)}".{hint}')
+
+
+def context_json(context: Mapping[str, object]) -> str:
+    return json.dumps(context, ensure_ascii=False, sort_keys=True)
+
+
+def _entry(key: str, text: str | None, context: Mapping[str, Any]) -> Entry:
+    fields = {name: value for name, value in context.items() if name != "erased"}
+    fields |= {"headings": tuple(fields.get("headings", ())), "metadata": dict(fields.get("metadata", {}))}
+    return Entry(key, TOMBSTONE if text is None else text, **fields)
