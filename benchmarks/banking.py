@@ -16,7 +16,7 @@ import click
 import memtrial
 from datasets import banking77
 from datasets.banking77 import Ticket
-from memtrial.arms.blocks import BlockBuilder
+from memtrial.arms.backends import BlockBuilder
 from memtrial.causes.edits import Edits
 from memtrial.causes.findings import Cause
 from memtrial_memory import Version
@@ -113,9 +113,9 @@ def blame_once(seed: int) -> dict[str, int]:
     edits = Edits(trial.plan.control, trial.plan.treatment)
 
     def broken_by(applied: Collection[int]) -> set[str]:
-        deliverer = BlockBuilder(trial.plan.agents["classifier"], edits.version(applied))
+        builder = BlockBuilder(trial.plan.agents["classifier"], edits.version(applied))
         said = {
-            id: decide(memtrial.Request(item.case, entries=deliverer.block(item.case).entries))
+            id: decide(memtrial.Request(item.case.columns, entries=builder.view(item.case).entries))
             for id, item in harmed.items()
         }
         return {id for id, item in harmed.items() if said[id]["intent"] not in item.key.expected["intent"]}

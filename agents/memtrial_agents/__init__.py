@@ -9,10 +9,12 @@ from memtrial_memory.internal import MovedModules
 
 if TYPE_CHECKING:
     from memtrial_agents.chat import Chat, Turn
-    from memtrial_agents.core.config import BedrockModelConfig, OpenAIModelConfig, Price
+    from memtrial_agents.core.config import Price
     from memtrial_agents.core.secrets import resolve_secret
     from memtrial_agents.http_handler import HttpHandler
+    from memtrial_agents.models.bedrock import BedrockModelConfig
     from memtrial_agents.models.judge import ModelJudge
+    from memtrial_agents.models.openai import OpenAIModelConfig
     from memtrial_agents.models.titan import TitanEmbedder
 
 __all__ = [
@@ -33,11 +35,11 @@ __all__ = [
 ]
 # Imported on first use, so that an agent which needs only Reply loads no client.
 _HOMES = {
-    "BedrockModelConfig": "core.config",
+    "BedrockModelConfig": "models.bedrock",
     "Chat": "chat",
     "HttpHandler": "http_handler",
     "ModelJudge": "models.judge",
-    "OpenAIModelConfig": "core.config",
+    "OpenAIModelConfig": "models.openai",
     "Price": "core.config",
     "TitanEmbedder": "models.titan",
     "Turn": "chat",
@@ -45,7 +47,12 @@ _HOMES = {
 }
 _MOVED = {
     "memtrial_agents.attempt": ["memtrial_agents.core.attempt"],
-    "memtrial_agents.config": ["memtrial_agents.core.config"],
+    "memtrial_agents.config": [
+        "memtrial_agents.core.config",
+        "memtrial_agents.models.bedrock",
+        "memtrial_agents.models.openai",
+        *(f"memtrial_agents.callers.adapters.{name}" for name in ("command", "http", "model", "python")),
+    ],
     "memtrial_agents.judge": ["memtrial_agents.models.judge"],
     "memtrial_agents.prompt": ["memtrial_agents.models.prompt"],
     "memtrial_agents.secrets": ["memtrial_agents.core.secrets"],

@@ -6,7 +6,7 @@ import statistics
 import uuid
 from datetime import UTC, datetime
 
-from memtrial.arms.embedding import remembering
+from memtrial.arms.embedding import caching_embedder
 from memtrial_memory import Claim, Embedder, Memory
 
 from .stores import public_rows, store, store_argument
@@ -51,7 +51,7 @@ def main() -> None:
     parser.add_argument("--embedder", default="hashed")
     store_argument(parser, "sqlite")
     arguments = parser.parse_args()
-    embedder = remembering(arguments.embedder)
+    embedder = caching_embedder(arguments.embedder)
     for kind in arguments.db:
         with store(kind) as url:
             first, five, asked = hadoop(url, embedder)

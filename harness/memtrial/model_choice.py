@@ -5,7 +5,8 @@ from pathlib import Path
 
 from memtrial.location import suite_file
 from memtrial.suite.file import read_settings
-from memtrial_agents.core.config import MODEL_TYPES, ModelConfig, Price
+from memtrial_agents.core.config import Price
+from memtrial_agents.models.base import MODEL_TYPES, ModelConfig
 from memtrial_memory import InputError
 
 
@@ -17,7 +18,7 @@ def chosen_model(
         provider, _, name = named.partition(":")
         if provider not in MODEL_TYPES or not name:
             raise InputError(f'Write the model as openai:NAME or bedrock:ID, not "{named}".')
-        model: ModelConfig | None = MODEL_TYPES[provider](model=name)
+        model: ModelConfig | None = MODEL_TYPES.validate({"type": provider, "model": name})
     else:
         model = read_settings(file).model if (file := suite_file(suite)).is_file() else None
     return model.model_copy(update={"price": Price(input=price[0], output=price[1])}) if model and price else model

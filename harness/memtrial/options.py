@@ -7,7 +7,7 @@ from typing import Any, Literal, Self, TypedDict
 
 from pydantic import Field, ValidationError
 
-from memtrial.suite.config import Names
+from memtrial.suite.config import Encoding, Names
 from memtrial_agents.core.config import Settings
 from memtrial_memory import InputError
 from memtrial_memory.internal import not_one_of
@@ -62,6 +62,8 @@ class RunArguments(CallArguments, total=False):
     """Start over: resume nothing and reuse nothing."""
     fail_fast: bool
     """Stop at the first confirmed harm."""
+    encoding: str | None
+    """The code page of files that are not Unicode, instead of the suite's."""
 
 
 class CallOptions(Settings):
@@ -88,7 +90,8 @@ class CallOptions(Settings):
             name = str(detail["loc"][0])
             if detail["type"] == "extra_forbidden":
                 raise InputError(f"There is no such option: {not_one_of(name, cls.model_fields)}") from None
-            raise InputError(f"The option {name} is wrong. {detail['msg']}.") from None
+            why = detail["msg"].removeprefix("Value error, ").removesuffix(".")
+            raise InputError(f"The option {name} is wrong. {why}.") from None
 
 
 class RunOptions(CallOptions):
@@ -102,6 +105,7 @@ class RunOptions(CallOptions):
     split: Literal["dev", "holdout"] | None = None
     fresh: bool = False
     fail_fast: bool = False
+    encoding: Encoding | None = None
 
     def command(self, suite: str, control: str, treatment: str) -> str:
         """The command that makes or resumes this trial. It never holds the store's URL, which can hold a password."""
@@ -117,6 +121,7 @@ class RunOptions(CallOptions):
         values: dict[str, Sequence[object]] = {
             "--repetitions": [self.repetitions],
             "--split": [self.split],
+            "--encoding": [self.encoding],
             "--agent": self.agents,
             "--case": self.cases,
         }

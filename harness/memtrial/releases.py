@@ -149,8 +149,8 @@ class Reviews:
     def _obstacles(self, head: TrialHead, live: str | None) -> Iterator[str]:
         if head.gate is not Gate.PASS:
             yield "it failed" if head.gate is Gate.FAIL else "it is undecided"
-        terms = self._store.terms(head.id)
-        if not (terms.all_agents and terms.all_cases):
+        settings = self._store.settings(head.id)
+        if not (settings.all_agents and settings.all_cases):
             yield "it ran only a part of the suite"
         if live not in (None, head.control_id):
             yield f"its control is {head.control_id[:12]}, but live is {str(live)[:12]}"

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import pytest
 
+from memtrial_agents.callers.adapters.model import BedrockConfig
 from memtrial_agents.core.attempt import Tokens
-from memtrial_agents.core.config import BedrockConfig
 from memtrial_agents.models.base import Tool
 from memtrial_memory import InputError
 from support.agents import PROMPT, SCHEMA, attempt, attempts, spec

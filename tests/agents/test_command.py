@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from memtrial_agents.core.config import CommandConfig
+from memtrial_agents.callers.adapters.command import CommandConfig
 from memtrial_memory import InputError
 from support.agents import TRACEPARENT, VERSION, attempt, eventually, is_running, opened, request, spec, write
 

@@ -15,9 +15,11 @@ import pytest
 
 from memtrial_agents import Request
 from memtrial_agents.callers import dask
+from memtrial_agents.callers.adapters.command import CommandConfig
+from memtrial_agents.callers.adapters.http import HttpConfig
+from memtrial_agents.callers.adapters.python import PythonConfig
 from memtrial_agents.callers.dask import DaskCaller
 from memtrial_agents.callers.dask_worker import Call
-from memtrial_agents.core.config import CommandConfig, HttpConfig, PythonConfig
 from memtrial_memory import Entry, InputError, Version
 from memtrial_memory.entries import render
 from support import free_port

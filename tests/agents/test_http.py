@@ -3,7 +3,7 @@ from email.utils import format_datetime
 
 import pytest
 
-from memtrial_agents.core.config import HttpConfig
+from memtrial_agents.callers.adapters.http import HttpConfig
 from memtrial_memory import InputError
 from support.agents import TRACEPARENT, attempt, attempts, spec
 from support.model_server import HANG_UP, JsonServer, Response

@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
+from memtrial_agents.callers.adapters.python import PythonConfig
 from memtrial_agents.callers.caller import LocalCaller
-from memtrial_agents.core.config import PythonConfig
 from memtrial_memory import InputError
 from support.agents import VERSION, attempt, opened, request, spec, write
 

@@ -3,9 +3,9 @@ from dataclasses import replace
 
 import pytest
 
+from memtrial_agents.callers.adapters.model import OpenAIConfig
 from memtrial_agents.callers.caller import LocalCaller
 from memtrial_agents.core.attempt import Tokens
-from memtrial_agents.core.config import OpenAIConfig
 from memtrial_agents.models.base import Tool
 from memtrial_memory import InputError
 from support.agents import PROMPT, SCHEMA, TRACEPARENT, attempt, attempts, spec

@@ -5,8 +5,9 @@ import json
 
 import pytest
 
+from memtrial_agents.callers.adapters.command import CommandConfig
+from memtrial_agents.callers.adapters.python import PythonConfig
 from memtrial_agents.callers.caller import LocalCaller
-from memtrial_agents.core.config import CommandConfig, PythonConfig
 from memtrial_memory import Entry, InputError, Version
 from support.agents import VERSION, attempt, attempts, opened, request, spec, write
 

@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from memtrial_agents.core.config import PythonConfig
+from memtrial_agents.callers.adapters.python import PythonConfig
 from support.agents import TRACEPARENT, attempt, attempts, eventually, is_running, spec, write
 
 IMPORTS = """import asyncio, copy, dataclasses, enum, json, pathlib, subprocess, sys, threading, time, types

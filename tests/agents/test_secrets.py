@@ -3,7 +3,10 @@ import pytest
 from moto.server import ThreadedMotoServer
 from pydantic import ValidationError
 
-from memtrial_agents.core.config import CommandConfig, HttpConfig, OpenAIConfig, PythonConfig
+from memtrial_agents.callers.adapters.command import CommandConfig
+from memtrial_agents.callers.adapters.http import HttpConfig
+from memtrial_agents.callers.adapters.model import OpenAIConfig
+from memtrial_agents.callers.adapters.python import PythonConfig
 from memtrial_agents.core.secrets import resolve_secret
 from memtrial_memory import InputError
 from support.agents import attempt, spec, write

@@ -4,7 +4,8 @@ import json
 from contextlib import contextmanager
 
 from memtrial_agents.chat import Chat
-from memtrial_agents.core.config import OpenAIModelConfig, Price
+from memtrial_agents.core.config import Price
+from memtrial_agents.models.openai import OpenAIModelConfig
 from memtrial_agents.tools.memory_tools import read_only_tools
 from support.model_server import ModelServer
 

@@ -9,7 +9,8 @@ import pytest
 from chat.rig import LISBON, PRICE, chatting, citing, judgement, learns_lisbon, prompt_of, scripted, stored_text
 from memtrial.mcp.tools import inspection_tools
 from memtrial_agents.chat import Chat
-from memtrial_agents.core.config import BedrockModelConfig, OpenAIModelConfig
+from memtrial_agents.models.bedrock import BedrockModelConfig
+from memtrial_agents.models.openai import OpenAIModelConfig
 from support import bedrock_server
 from support.bedrock_server import converse, tool_use
 from support.model_server import JsonServer, Response, calling

@@ -10,7 +10,7 @@ from deploy.guide import block
 from effects.rig import Rig
 from memtrial.demos.provider import Provider
 from memtrial_agents.chat import Chat
-from memtrial_agents.core.config import OpenAIModelConfig
+from memtrial_agents.models.openai import OpenAIModelConfig
 from memtrial_memory import Memory
 from memtrial_memory.db.migrate import _scripts, schema_tables
 from support.model_server import ModelServer

@@ -5,8 +5,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from memtrial_agents.core.config import BedrockModelConfig, OpenAIModelConfig
+from memtrial_agents.models.bedrock import BedrockModelConfig
 from memtrial_agents.models.judge import ModelJudge
+from memtrial_agents.models.openai import OpenAIModelConfig
 from memtrial_agents.models.titan import TitanEmbedder, find_embedder
 from memtrial_memory import Assessment, Claim, InputError, Memory, ModelError
 from support import bedrock_server

@@ -85,7 +85,7 @@ def test_agents_see_the_same_case_however_it_was_saved(suite):
     top = 'id_column = "Ticket No"\ndate_column = "created"\ncolumns = { body = "Text", decision = "Outcome" }'
     cases = 'Ticket No;CREATED;Customer Type;orderId;Text\r\n1;31.01.2026;shop;9;"a\r\nb"\r\n'
     loaded = load_suite(suite(cases, "Ticket No,Outcome,Split,Reviewed\n1,new,Held-out,FALSE\n", top=top))
-    assert loaded.cases.by_id == {
+    assert {id: case.columns for id, case in loaded.cases.by_id.items()} == {
         "1": {"id": "1", "created": "2026-01-31", "customer_type": "shop", "orderId": "9", "body": "a\nb"}
     }
     assert loaded.cases.dates == {"1": date(2026, 1, 31)}
@@ -95,5 +95,7 @@ def test_agents_see_the_same_case_however_it_was_saved(suite):
 
 def test_agents_never_see_a_key_that_shares_the_file(suite):
     loaded = load_suite(suite("id,body,Decision,Role,note,splitt\n1,a,new,help,why,dev\n", key_file="./cases.csv"))
-    assert loaded.cases.by_id == {"1": {"id": "1", "body": "a", "splitt": "dev"}}
+    assert {id: case.columns for id, case in loaded.cases.by_id.items()} == {
+        "1": {"id": "1", "body": "a", "splitt": "dev"}
+    }
     assert 'so agents see it. Did you mean "split"' in loaded.warnings[0]

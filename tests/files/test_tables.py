@@ -8,7 +8,7 @@ import pytest
 
 from memtrial.files import limits
 from memtrial.files.tables import read_table
-from memtrial.files.text import read_text
+from memtrial.files.text import Decoder
 from memtrial_memory import InputError
 
 CLEAN = 'id,body,decision\n007,"Café, closed",NA\n17,"said ""no""; left",None\n'
@@ -91,9 +91,6 @@ def test_json_values_become_text(save):
         ('id,body\n1,ok\n2,"open\n3,x\n', "row 3: a value opens with"),
         ("id,body\n1,ok\n2,one, two\n", 'row 3: "two" is under no column'),
         ("id,body,Body\n1,a,b\n", "two columns are named"),
-        ("id,body\n1,привет мир\n".encode("cp1251"), "line 2: the encoding"),
-        ("id,body\n1,café\n".encode("mac_roman"), "line 2: the encoding"),
-        ("id,body\n1,café\n".encode() + "2,café\n".encode("cp1252"), "line 3: the encoding"),
         (b"\xd0\xcf\x11\xe0\xa1\xb1", "old Office file"),
         (b"PK\x03\x04cut off", "damaged"),
         ("<!DOCTYPE html><p>Sign in", "web page"),
@@ -119,13 +116,13 @@ def test_a_file_past_the_limit_is_refused():
     with Path("big.csv").open("wb") as file:
         file.truncate(limits.FILE_BYTES + 1)
     with pytest.raises(InputError, match="limit of 200 MB"):
-        read_text(Path("big.csv"))
+        Decoder().read_text(Path("big.csv"))
 
 
 def test_a_missing_file_suggests_its_neighbour(save):
     save("cases.csv", CLEAN)
     with pytest.raises(InputError, match=r'Did you mean "cases\.csv"'):
-        read_text(Path("case.csv"))
+        Decoder().read_text(Path("case.csv"))
 
 
 def workbook(change=None, **sheets):

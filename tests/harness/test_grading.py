@@ -5,18 +5,21 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from memtrial.grading.answer_format import answer_schema
-from memtrial.grading.fields import Field
+from memtrial.grading.field_type import FIELD_TYPES
 from memtrial.grading.grade import read_answer, wrong_fields
-from memtrial.grading.values import read_value
 
 DECISION = {"values": ["link", "needs info"]}
 ISSUE = {"pattern": r"KI-\d+", "optional": True}
 REFUND = {"type": "number", "tolerance": 0.01}
 
 
+def field_of(**table):
+    return FIELD_TYPES.validate(table)
+
+
 def passes(settings, cell, reply, tool_calls=""):
-    field = Field(name="x", **settings)
-    expected = {"x": [read_value(field, alternative) for alternative in cell.split("|")]}
+    field = field_of(name="x", **settings)
+    expected = {"x": [field.read(alternative) for alternative in cell.split("|")]}
     return not wrong_fields([field], expected, read_answer([field], reply, tool_calls))
 
 
@@ -107,7 +110,7 @@ def test_a_reply_without_json_is_wrong_even_where_no_value_is_expected():
 
 
 def test_only_graded_fields_count_and_each_has_its_bit():
-    fields = [Field(name=name) for name in "abc"]
+    fields = [field_of(name=name) for name in "abc"]
     answer = read_answer(fields, '{"a": "1", "b": "wrong", "c": "wrong"}')
     assert wrong_fields(fields, {"a": ["1"], "c": ["3"]}, answer) == 0b100
 
@@ -121,14 +124,14 @@ def test_only_graded_fields_count_and_each_has_its_bit():
     st.sampled_from(["text", "number", "set", "boolean", "date"]),
 )
 def test_any_value_is_graded_and_never_raises(value, kind):
-    assert "x" in read_answer([Field(name="x", type=kind)], json.dumps({"x": value}))
+    assert "x" in read_answer([field_of(name="x", type=kind)], json.dumps({"x": value}))
 
 
 def test_the_schema_nests_and_allows_null_where_optional():
-    schema = answer_schema([Field(name="refund", type="number", path="payment.refund", optional=True)])
+    schema = answer_schema([field_of(name="refund", type="number", path="payment.refund", optional=True)])
     assert schema["required"] == ["payment"]
     assert schema["properties"]["payment"]["properties"]["refund"] == {"anyOf": [{"type": "number"}, {"type": "null"}]}
 
 
 def test_a_reply_cut_off_while_thinking_holds_no_answer():
-    assert read_answer([Field(name="team")], '<think>Perhaps {"team": "billing"}, but') is None
+    assert read_answer([field_of(name="team")], '<think>Perhaps {"team": "billing"}, but') is None

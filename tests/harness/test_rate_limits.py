@@ -74,7 +74,7 @@ def test_a_hopeless_trial_stops_within_a_few_calls_and_says_why(tmp_path, respon
 
 def test_requests_a_minute_spaces_the_calls(tmp_path):
     (case,) = Project(tmp_path, cases=1, agent="requests_per_minute = 1200").run().cases
-    starts = sorted(run.called.started_at for run in case.runs)
+    starts = sorted(run.result.started_at for run in case.runs)
     assert starts[-1] - starts[0] >= 8.5 * 50_000
 
 
@@ -112,7 +112,7 @@ def test_concurrency_is_shared_by_all_agents_and_capped_for_each(tmp_path):
     project = Project(tmp_path, body, agent="concurrency = 2", tables=tables)
 
     def most_at_once(**options):
-        return max(int(run.called.text[-3:-1]) for case in project.run(**options).cases for run in case.runs)
+        return max(int(run.attempt.text[-3:-1]) for case in project.run(**options).cases for run in case.runs)
 
     assert most_at_once(concurrency=3) == 3
     assert most_at_once(concurrency=9, agents=["triage"]) == 2

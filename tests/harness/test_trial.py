@@ -51,7 +51,7 @@ def test_every_run_is_a_call_of_its_own(tmp_path):
     project = Project(tmp_path, cases=1, agent='version = "1"')
     project.write("agent.py", "import itertools\nn = itertools.count()\ndef decide(request): return {'n': next(n)}")
     (case,) = project.run().cases
-    assert len({run.called.text for run in case.runs}) == len({run.called.seed for run in case.runs}) == 10
+    assert len({run.attempt.text for run in case.runs}) == len({run.result.seed for run in case.runs}) == 10
 
 
 def test_one_case_helped_does_not_offset_one_harmed(tmp_path):

@@ -26,7 +26,7 @@ from pydantic_core import to_jsonable_python
 
 import memtrial
 from memtrial.cli import cli
-from memtrial.grading.fields import Field
+from memtrial.grading.field_type import FIELD_TYPES
 from memtrial.mcp.server import make_server
 from memtrial.options import RunOptions
 from memtrial.suite.config import AgentSettings, Delivery, SuiteSettings
@@ -34,7 +34,7 @@ from memtrial.web.access import Access
 from memtrial.web.app import create_app
 from memtrial.web.site import open_site
 from memtrial_agents import Chat, OpenAIModelConfig
-from memtrial_agents.core.config import AGENT_TYPES
+from memtrial_agents.callers.agent_types import AGENT_TYPES
 from memtrial_memory import Claim, Memory
 from memtrial_memory.effects import Actions, Point, Policy, Prepared, Worker
 from memtrial_memory.versions import Versions
@@ -42,7 +42,7 @@ from support.model_server import ModelServer
 from support.postgres import PostgresServer, create_database, find_postgres
 
 HERE = Path(__file__).parent
-PUBLIC_MODULES = ("memtrial", "memtrial_agents", "memtrial_memory", "memtrial_memory.effects")
+PUBLIC_MODULES = ("memtrial", "memtrial.plugins", "memtrial_agents", "memtrial_memory", "memtrial_memory.effects")
 SUITE = {
     "memtrial.toml": """name = "desk"
 cases = "cases.csv"
@@ -150,9 +150,11 @@ def interface(folder):
             found |= _python(f"{module.__name__}.{name}", getattr(module, name))
     for name in ("add", "get", "resolve", "list", "refs", "log", "set_ref"):
         found |= _python(f"memtrial_memory.Memory.versions.{name}", getattr(Versions, name))
-    tables = {"": SuiteSettings, " agents": AgentSettings, " memory": Delivery, " fields": Field}
+    tables = {"": SuiteSettings, " agents": AgentSettings, " memory": Delivery}
     for name, table in (tables | {f" agents {kind}": table for kind, table in AGENT_TYPES.items()}).items():
         found |= _python(f"memtrial.toml{name}", table)
+    settings = {name: about.is_required() for kind in FIELD_TYPES.values() for name, about in kind.model_fields.items()}
+    found["memtrial.toml fields"] = _signature([], settings)
     found |= _python("memtrial.run options", RunOptions) | _commands("memtrial", cli)
     with open_site(Access(), None, 1.0, folder, f"sqlite:///{folder / 'empty.db'}") as site:
         described = create_app(site).openapi()

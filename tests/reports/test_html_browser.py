@@ -155,13 +155,13 @@ def test_a_run_shows_its_reply_tools_reasoning_cost_and_trace(visit, trials):
     page = visit(fragment="#agent=model")
     page.locator(".row").first.locator("[data-run=treatment-confirm-2]").click()
     case = next(case for case in trials["mixed"].cases if (case.agent, case.case) == ("model", REFUND))
-    called = next(run.called for run in case.runs if run.call[1:] == ("confirm", 1, "treatment"))
-    assert passage(page, "Reply") == called.text
+    result = next(run.result for run in case.runs if run.call[1:] == ("confirm", 1, "treatment"))
+    assert passage(page, "Reply") == result.attempt.text
     assert "12345678901234567890" in passage(page, "Tool calls")
-    assert passage(page, "Reasoning") == called.reasoning
-    expect(page.locator("dt:text('Tokens in') + dd")).to_have_text(str(called.tokens.input))
+    assert passage(page, "Reasoning") == result.attempt.reasoning
+    expect(page.locator("dt:text('Tokens in') + dd")).to_have_text(str(result.attempt.tokens.input))
     expect(page.locator("dt:text('Cost') + dd")).to_contain_text("$0.000")
-    expect(page.locator(".trace")).to_have_attribute("href", re.compile(f"^http://127.0.0.1:6006/.*/{called.id}$"))
+    expect(page.locator(".trace")).to_have_attribute("href", re.compile(f"^http://127.0.0.1:6006/.*/{result.id}$"))
     expect(page.get_by_text("Compare in Phoenix")).to_have_attribute("href", "http://127.0.0.1:6006/compare?a=1&b=2")
 
 

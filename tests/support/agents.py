@@ -9,8 +9,8 @@ from pathlib import Path
 import psutil
 
 from memtrial_agents import Request
+from memtrial_agents.callers.agent_types import AgentSpec
 from memtrial_agents.callers.caller import LocalCaller
-from memtrial_agents.callers.spec import AgentSpec
 from memtrial_agents.models.prompt import Prompt
 from memtrial_memory import Entry, Version
 

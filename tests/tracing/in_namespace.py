@@ -76,10 +76,10 @@ def held_runs(trial):
 
 def assert_held(trial):
     held = held_runs(trial)
-    assert held.keys() == {run.called.id for case in trial.cases for run in case.runs}
+    assert held.keys() == {run.result.id for case in trial.cases for run in case.runs}
     for case in trial.cases:
         for run in case.runs:
-            arm, found = held[run.called.id]
+            arm, found = held[run.result.id]
             scores = [each["score"] for each in found["annotations"] if each["name"] == "correct"]
             assert (arm, found["input"]["id"]) == (run.call.arm, case.case)
             assert scores == ([] if run.status == "missing" else [run.passed])
@@ -133,7 +133,7 @@ def test_230_runs_and_their_traces_are_read_back(large):
         (trace, kind) for trace in held for kind in ("AGENT", "LLM", "RETRIEVER")
     )
     tokens = sum(span["attributes"].get("llm.token_count.total", 0) for span in spans)
-    assert tokens == sum(run.called.tokens.total for case in trial.cases for run in case.runs) > 0
+    assert tokens == sum(run.attempt.tokens.total for case in trial.cases for run in case.runs) > 0
     prompts = {
         f"00-{span['context']['trace_id']}-{span['parent_id']}-01": [
             span["attributes"][f"llm.input_messages.{number}.message.content"] for number in (0, 1)
@@ -161,7 +161,7 @@ def test_the_links_of_the_report_lead_to_the_comparison_and_the_trace(large, bro
     with page.expect_popup() as trace:
         page.get_by_role("link", name="Trace in Phoenix").click()
     expect(trace.value.get_by_text("gpt-4o-mini").first).to_be_visible(timeout=90_000)
-    assert run.called.id in trace.value.url
+    assert run.result.id in trace.value.url
     page.context.close()
 
 

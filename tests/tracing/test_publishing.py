@@ -50,20 +50,20 @@ def test_a_trace_is_the_run_as_it_happened(tmp_path, collector, monkeypatch):
     assert publish(trial, collector=collector.url).collector.traces == 2
 
     run = next(run for run in trial.cases[0].runs if run.call.arm == "treatment")
-    spans = [span for span in spans_of(collector.requests) if span.trace_id.hex() == run.called.id]
+    spans = [span for span in spans_of(collector.requests) if span.trace_id.hex() == run.result.id]
     (root,), (retrieval,), (call,) = (of_kind(spans, kind) for kind in ("AGENT", "RETRIEVER", "LLM"))
-    (asked,) = (each for each in model.requests if run.called.id in each.headers["traceparent"])
+    (asked,) = (each for each in model.requests if run.result.id in each.headers["traceparent"])
     assert asked.headers["traceparent"] == f"00-{root.trace_id.hex()}-{root.span_id.hex()}-01"
     assert (root.parent_span_id, retrieval.parent_span_id, call.parent_span_id) == (b"", root.span_id, root.span_id)
-    assert root.start_time_unix_nano == run.called.started_at * 1000 < root.end_time_unix_nano
+    assert root.start_time_unix_nano == run.result.started_at * 1000 < root.end_time_unix_nano
     assert json.loads(attributes(root)["metadata"]).items() >= {"case": "C0", "arm": "treatment"}.items()
     assert attributes(retrieval)["retrieval.documents.0.document.content"] == "EDITED topic0."
     said = attributes(call)
     assert [said[f"llm.input_messages.{n}.message.content"] for n in (0, 1)] == [
         m["content"] for m in asked["messages"]
     ]
-    assert said["llm.token_count.prompt"] == run.called.tokens.input > 0
-    assert said["llm.token_count.total"] == run.called.tokens.input + said["llm.token_count.completion"]
+    assert said["llm.token_count.prompt"] == run.attempt.tokens.input > 0
+    assert said["llm.token_count.total"] == run.attempt.tokens.input + said["llm.token_count.completion"]
     assert said["llm.output_messages.0.message.tool_calls.0.tool_call.function.arguments"] == '{"order": 7}'
 
 

@@ -10,7 +10,8 @@ from datetime import UTC, datetime, timedelta
 import httpx
 import pytest
 
-from memtrial_agents.core.config import OpenAIModelConfig, Price
+from memtrial_agents.core.config import Price
+from memtrial_agents.models.openai import OpenAIModelConfig
 from memtrial_memory import StoreError
 from support.model_server import ModelServer, Response
 from support.postgres import PostgresServer

@@ -7,11 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol
 
-from memtrial_agents.callers.adapters import open_adapter
+from memtrial_agents.callers.agent_types import AgentSpec
 from memtrial_agents.callers.own_store import OwnStores
-from memtrial_agents.callers.spec import AgentSpec
 from memtrial_agents.core.attempt import Attempt, amount, answered
-from memtrial_agents.core.config import PythonConfig
 from memtrial_agents.core.secrets import redactor
 from memtrial_agents.protocol import Crash, Refused, Request, Unavailable
 from memtrial_agents.usercode.functions import UserCode, describe_exception
@@ -33,11 +31,11 @@ class LocalCaller:
 
     def __init__(self, spec: AgentSpec) -> None:
         self._timeout = spec.timeout
-        self._can_watch = isinstance(spec.config, PythonConfig)
+        self._can_watch = spec.config.is_watched
         self._code = UserCode(spec.folder)
         try:
             self._stores = OwnStores(spec, self._code) if spec.retrieves_for_itself else None
-            self._adapter = open_adapter(spec, self._code)
+            self._adapter = spec.config.open_adapter(spec, self._code)
         except BaseException as error:
             self._code.close()
             if isinstance(error, InputError):

@@ -10,8 +10,8 @@ from importlib import import_module
 from typing import Any
 
 from memtrial_agents.callers import dask_worker
+from memtrial_agents.callers.agent_types import AgentSpec
 from memtrial_agents.callers.dask_worker import Call, Missing
-from memtrial_agents.callers.spec import AgentSpec
 from memtrial_agents.core.attempt import Attempt
 from memtrial_agents.protocol import Request
 from memtrial_agents.usercode.modules import file_digest
@@ -96,6 +96,13 @@ class DaskCaller:
                 raise InputError(f"The Dask {machine} has {has}. Install {wanted} on the scheduler and every worker.")
 
     def _load(self, workers: list[str] | None) -> None:
+        if plugin := dask_worker.plugin_digest(kind := self._spec.config.type):
+            for worker, has in self._client.run(dask_worker.plugin_digest, kind, workers=workers).items():
+                if has != plugin:
+                    raise InputError(
+                        f'The Dask worker {worker} lacks the agent type "{kind}" as it is here. '
+                        "Install the same release of its package on every worker."
+                    )
         loaded = self._client.run(dask_worker.load, self._token, self._spec, workers=workers)
         for worker, digests in loaded.items():
             if isinstance(digests, str):

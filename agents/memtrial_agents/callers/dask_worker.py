@@ -9,10 +9,9 @@ from dataclasses import dataclass, field, replace
 from importlib.metadata import version as installed_version
 from pathlib import Path
 
+from memtrial_agents.callers.agent_types import AGENT_TYPES, AgentSpec
 from memtrial_agents.callers.caller import LocalCaller
-from memtrial_agents.callers.spec import AgentSpec
 from memtrial_agents.core.attempt import Attempt
-from memtrial_agents.core.config import CommandConfig, HookSettings, PythonConfig
 from memtrial_agents.protocol import Request
 from memtrial_agents.usercode.modules import file_digest
 from memtrial_memory import InputError, Version
@@ -78,6 +77,10 @@ def release() -> str:
     return f"memtrial {installed_version('memtrial')} on Python {sys.version_info.major}.{sys.version_info.minor}"
 
 
+def plugin_digest(agent_type: str) -> str:
+    return AGENT_TYPES.digest(agent_type)
+
+
 async def load(token: str, spec: AgentSpec) -> dict[str, str] | str:
     """The digests of the agent's files by their paths in its folder, or else why it cannot be loaded."""
     if _key(token) not in _loaded:
@@ -130,16 +133,13 @@ async def _expire(token: str, loaded: _Loaded) -> None:
 def _open(spec: AgentSpec) -> _Loaded:
     config = spec.config
     folder = Path(os.environ.get(FOLDER_VARIABLE) or spec.folder).absolute()
-    needs_files = isinstance(config, PythonConfig | CommandConfig) or (
-        isinstance(config, HookSettings) and config.setup
-    )
-    if needs_files and not folder.is_dir():
+    if (config.python_targets() or config.command_words()) and not folder.is_dir():
         raise InputError(
             f"Agent {spec.name} needs the suite's files, and {folder} is not there. Copy or mount the suite's folder, "
             f"and if its path differs, name it in the worker's {FOLDER_VARIABLE}."
         )
     caller = LocalCaller(replace(spec, folder=folder))
     names = [os.path.relpath(path, folder) for path in caller.files() if path.is_relative_to(folder)]
-    if isinstance(config, CommandConfig):  # an argument that is no file has the empty digest at both ends
-        names += [word for word in config.command if not Path(word).is_absolute()]
+    # A word that is no file has the empty digest at both ends.
+    names += [word for word in config.command_words() if not Path(word).is_absolute()]
     return _Loaded(caller, {name: file_digest(folder / name) for name in names})

@@ -4,8 +4,7 @@ import asyncio
 import logging
 from typing import Any
 
-from memtrial_agents.callers.spec import AgentSpec
-from memtrial_agents.core.config import HookSettings, PythonConfig
+from memtrial_agents.callers.agent_types import AgentSpec
 from memtrial_agents.core.secrets import redactor
 from memtrial_agents.protocol import Refused, Unavailable
 from memtrial_agents.usercode.functions import UserCode, describe_exception
@@ -17,19 +16,7 @@ _log = logging.getLogger("memtrial")
 
 class OwnStores:
     def __init__(self, spec: AgentSpec, code: UserCode) -> None:
-        config = spec.config
-        if not isinstance(config, HookSettings):
-            raise InputError(
-                'a model has no store of its own, so with delivery = "agent" it would never get the memory. '
-                'Write delivery = "block" or "recall".'
-            )
-
-        def hook(target: str | None, name: str) -> Any:
-            if target:
-                return code.load(target)
-            return code.sibling(config.target, name) if isinstance(config, PythonConfig) else None
-
-        self._setup, self._teardown = hook(config.setup, "setup"), hook(config.teardown, "teardown")
+        self._setup, self._teardown = spec.config.store_hooks(code)
         if not self._setup:
             raise InputError(
                 'delivery = "agent" needs a setup hook, or the agent would never get the memory and would pass every '

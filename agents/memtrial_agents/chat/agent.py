@@ -13,8 +13,8 @@ from memtrial_agents.chat.model_replies import TASK_TOOLS, ModelReplies
 from memtrial_agents.chat.rules import MOST_SENTENCES, Rules, forgettable
 from memtrial_agents.chat.spending import CappedModel, OverCap, spent_today
 from memtrial_agents.chat.turns import Turn
-from memtrial_agents.core.config import ModelConfig
 from memtrial_agents.core.secrets import REDACTED
+from memtrial_agents.models.base import ModelConfig
 from memtrial_agents.tools.memory_tools import ToolFunction
 from memtrial_memory import Assessment, Belief, ConflictError, InputError, Memory, ModelError
 from memtrial_memory.internal import checked, checked_limit, excerpt, storable

@@ -4,9 +4,9 @@ import json
 from dataclasses import asdict
 
 from memtrial_agents.core.attempt import Tokens, tokens_of
-from memtrial_agents.core.config import ModelConfig, Price
+from memtrial_agents.core.config import Price
 from memtrial_agents.core.prices import cost_at, token_cost
-from memtrial_agents.models.base import Question
+from memtrial_agents.models.base import ModelConfig, Question
 from memtrial_agents.models.blocking import NotServed
 from memtrial_agents.models.judge import ModelJudge
 from memtrial_agents.protocol import Reply
@@ -36,7 +36,7 @@ class CappedModel(ModelJudge):
         self._config = config.model_copy(update={"max_tokens": config.max_tokens or _MAX_TOKENS})
         self._namespace = namespace
         self._cap = cap
-        self.price_is_assumed = token_cost(Tokens(1, 1), config, config.price) is None
+        self.price_is_assumed = token_cost(Tokens(1, 1), config.price, config.model, config.price_list) is None
         super().__init__(self._config, _TIMEOUT)
 
     def ask(self, question: Question) -> Reply:
@@ -58,7 +58,7 @@ class CappedModel(ModelJudge):
         return reply
 
     def _cost(self, tokens: Tokens) -> float:
-        known = token_cost(tokens, self._config, self._config.price)
+        known = token_cost(tokens, self._config.price, self._config.model, self._config.price_list)
         return cost_at(ASSUMED_PRICE, tokens) if known is None else known
 
     def _reserve(self, dollars: float) -> str:

@@ -4,7 +4,6 @@ import dataclasses
 import json
 import math
 from collections.abc import Callable, Mapping, Set
-from dataclasses import dataclass
 from enum import Enum
 from typing import Any, Literal, NamedTuple
 
@@ -25,8 +24,7 @@ class Tokens(NamedTuple):
         return None if self.input is None and self.output is None else (self.input or 0) + (self.output or 0)
 
 
-@dataclass(frozen=True, slots=True)
-class Attempt:
+class Attempt(NamedTuple):
     status: Literal["answered", "crashed", "unavailable", "refused"]
     seconds: float
     text: str = ""
@@ -34,9 +32,10 @@ class Attempt:
     tool_calls: str = ""
     """JSON: a list of {name, arguments}. Empty for none."""
     reasoning: str = ""
-    tokens: Tokens = Tokens()  # noqa: RUF009 (a tuple)
+    tokens: Tokens = Tokens()
     model: str | None = None
     cost: float | None = None
+    """US dollars. None is unknown."""
     read_memory: bool | None = None
     """Whether the agent looked at its memory, where that can be seen."""
     throttled: bool = False

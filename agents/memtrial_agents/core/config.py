@@ -1,9 +1,9 @@
-"""The settings of each type of agent and model, as a suite file gives them."""
+"""What the tables of a suite file share: strict validation, and no secret written out."""
 
 import json
 import re
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
@@ -58,10 +58,14 @@ def _json_table(table: dict[str, Any]) -> dict[str, Any]:
         json.dumps(table, allow_nan=False)
     except (TypeError, ValueError):
         raise ValueError("JSON has no dates, nan or inf: put such a value in quotes") from None
-    _no_literal_secrets(
-        {name: text for name, text in _strings_in(table) if _CREDENTIAL.search(name) and "{{" not in text}
-    )
+    no_literal_credentials(table)
     return table
+
+
+def no_literal_credentials(table: dict[str, Any]) -> None:
+    for name, text in _strings_in(table):
+        if _CREDENTIAL.search(name) and "{{" not in text:
+            _require_reference(name, text)
 
 
 def _strings_in(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
@@ -84,6 +88,7 @@ JsonTable = Annotated[dict[str, Any], AfterValidator(_json_table)]
 SecretReference = Annotated[str, AfterValidator(_reference)]
 ValuesOrReferences = Annotated[dict[str, str], AfterValidator(_no_literal_secrets)]
 WebAddress = Annotated[str, AfterValidator(_web_address)]
+CommandLine = Annotated[list[str], AfterValidator(_arguments)]
 Target = Annotated[str, AfterValidator(_target)]
 
 
@@ -91,89 +96,8 @@ class Price(Settings):
     """US dollars for a million tokens."""
 
     input: float = Field(ge=0)
+    """For the tokens that are sent."""
     output: float = Field(ge=0)
+    """For the tokens that come back, reasoning included."""
     cached: float | None = Field(None, ge=0)
-
-
-class ModelSettings(Settings):
-    """No sampling setting is sent unless it is given here, since some models refuse them."""
-
-    model: str = Field(min_length=1)
-    temperature: float | None = Field(None, ge=0)
-    top_p: float | None = Field(None, gt=0, le=1)
-    max_tokens: int | None = Field(None, gt=0)
-    extra: JsonTable = {}
-    """Further fields for the provider, sent as they are."""
-    price: Price | None = None
-    """For the chat's daily cap. An agent's `price` is a setting of its trial, and does not arrive here."""
-
-
-class OpenAIModelConfig(ModelSettings):
-    type: Literal["openai"] = "openai"
-    base_url: WebAddress | None = None
-    api_key: SecretReference | None = None
-    headers: ValuesOrReferences = {}
-    structured: Literal["auto", "schema", "none"] = "auto"
-
-
-class BedrockModelConfig(ModelSettings):
-    type: Literal["bedrock"] = "bedrock"
-    region: str | None = None
-    profile: str | None = None
-    structured: Literal["auto", "schema", "tool", "none"] = "auto"
-
-
-ModelConfig = OpenAIModelConfig | BedrockModelConfig
-
-
-class PromptSettings(Settings):
-    prompt: str | None = None
-    """A file with the system prompt."""
-    tools: str | None = None
-    """A JSON file of tools that the model may call. The calls are graded, never executed."""
-
-
-class HookSettings(Settings):
-    """For `delivery = "agent"`: `setup(version)` returns a handle, and `teardown(handle)` removes it."""
-
-    setup: Target | None = None
-    teardown: Target | None = None
-
-
-class OpenAIConfig(OpenAIModelConfig, PromptSettings):
-    pass
-
-
-class BedrockConfig(BedrockModelConfig, PromptSettings):
-    pass
-
-
-class PythonConfig(HookSettings):
-    type: Literal["python"] = "python"
-    target: Target
-
-
-class CommandConfig(HookSettings):
-    type: Literal["command"] = "command"
-    command: Annotated[list[str], AfterValidator(_arguments)] = Field(min_length=1)
-    env: ValuesOrReferences = {}
-
-
-class HttpConfig(HookSettings):
-    type: Literal["http"] = "http"
-    url: WebAddress
-    headers: ValuesOrReferences = {}
-    body: JsonTable | None = None
-    """A template whose strings may hold {{memory}}, {{case.COLUMN}} and the request's other names."""
-    answer_path: str | None = None
-
-
-AgentConfig = PythonConfig | OpenAIConfig | BedrockConfig | CommandConfig | HttpConfig
-AGENT_TYPES: dict[str, type[AgentConfig]] = {
-    "python": PythonConfig,
-    "openai": OpenAIConfig,
-    "bedrock": BedrockConfig,
-    "command": CommandConfig,
-    "http": HttpConfig,
-}
-MODEL_TYPES: dict[str, type[ModelConfig]] = {"openai": OpenAIModelConfig, "bedrock": BedrockModelConfig}
+    """For input tokens that the provider had cached. The default is `input`."""

@@ -7,14 +7,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 from urllib.request import getproxies_environment, proxy_bypass
-
-import aiohttp
 
 from memtrial_agents.protocol import MAX_REPLY_BYTES, Refused, Unavailable, reply_too_large
 from memtrial_memory import InputError
 from memtrial_memory.internal import excerpt
+
+if TYPE_CHECKING:
+    import aiohttp
 
 _CONNECT_SECONDS = 10
 _SPENT_QUOTA = re.compile(r"insufficient_quota|billing_hard_limit|credit balance|insufficient (balance|credits)", re.I)
@@ -50,6 +52,8 @@ class Endpoint:
     """One address, over connections that are kept open. Redirects are not followed: nobody configured their target."""
 
     def __init__(self, url: str, headers: Mapping[str, str]) -> None:
+        import aiohttp  # here, so that reading a suite does not wait for it, and no call does
+
         for name, value in headers.items():
             if not _HEADER_NAME.fullmatch(name) or re.search(r"[\x00-\x1f\x7f]", value):
                 raise InputError(f'The header "{excerpt(name)}" has a line break or another forbidden character.')
@@ -64,6 +68,8 @@ class Endpoint:
 
     async def post(self, body: object, traceparent: str = "") -> Response:
         """A success, or a 4xx that is about this request alone. Anything else raises."""
+        import aiohttp
+
         if self._client is None:
             self._client = aiohttp.ClientSession(
                 connector=aiohttp.TCPConnector(limit=0),
@@ -99,7 +105,7 @@ def is_loopback(url: str) -> bool:
     return urlsplit(url).hostname in ("127.0.0.1", "localhost", "::1")
 
 
-async def _read(answer: aiohttp.ClientResponse) -> str:
+async def _read(answer: "aiohttp.ClientResponse") -> str:
     data = bytearray()
     while chunk := await answer.content.readany():
         data += chunk

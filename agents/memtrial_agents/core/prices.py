@@ -3,19 +3,16 @@
 from functools import lru_cache
 
 from memtrial_agents.core.attempt import Tokens
-from memtrial_agents.core.config import AgentConfig, BedrockModelConfig, ModelConfig, ModelSettings, Price
+from memtrial_agents.core.config import Price
 
 
-def token_cost(
-    tokens: Tokens, config: AgentConfig | ModelConfig, price: Price | None, model: str | None = None
-) -> float | None:
-    """US dollars at `price`, or else at the list price of the configured model, or else at that of `model`."""
+def token_cost(tokens: Tokens, price: Price | None, model: str | None, provider: str | None = None) -> float | None:
+    """US dollars at `price`, or else at the model's list price."""
     if tokens.total is None:
         return None
     if price:
         return cost_at(price, tokens)
-    model = config.model if isinstance(config, ModelSettings) else model
-    return _list_price(model, "aws" if isinstance(config, BedrockModelConfig) else None, tokens) if model else None
+    return _list_price(model, provider, tokens) if model else None
 
 
 def cost_at(price: Price, tokens: Tokens) -> float:

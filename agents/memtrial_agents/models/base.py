@@ -1,9 +1,13 @@
-"""What a model is asked, and the interface of its client."""
+"""What every provider shares: a model's settings, what it is asked, and the interface of its client."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
+from pydantic import Field
+
+from memtrial_agents.core.config import JsonTable, Price, Settings
+from memtrial_agents.core.registry import SettingsRegistry
 from memtrial_agents.protocol import Reply
 
 
@@ -13,6 +17,10 @@ class Tool:
     description: str
     parameters: Mapping[str, Any]
     """A JSON Schema."""
+
+    def to_data(self) -> dict[str, Any]:
+        """As OpenAI is sent it, and as a trial stores and hashes it."""
+        return {"name": self.name, "description": self.description, "parameters": self.parameters}
 
 
 @dataclass(frozen=True)
@@ -31,3 +39,31 @@ class Model(Protocol):
         """One call, with no retry. `output` is the answer's text. Raises Unavailable, Refused or Crash."""
 
     async def close(self) -> None: ...
+
+
+class ModelConfig(Settings):
+    """No sampling setting is sent unless it is given here, since some models refuse them."""
+
+    type: str
+    model: str = Field(min_length=1)
+    """The model's name or id at its provider."""
+    temperature: float | None = Field(None, ge=0)
+    """Sent only if it is set."""
+    top_p: float | None = Field(None, gt=0, le=1)
+    """Sent only if it is set."""
+    max_tokens: int | None = Field(None, gt=0)
+    """The most tokens in a reply."""
+    extra: JsonTable = {}
+    """Further fields for the provider, sent as they are."""
+    price: Price | None = None
+    """What the model costs, for the chat's daily cap. The default is its list price."""
+
+    price_list: ClassVar[str | None] = None
+    """The provider's id in genai-prices, where the model's name does not tell it."""
+
+    def open_client(self, concurrency: int = 8, timeout: float = 120) -> Model:
+        """Resolve the model's secrets and get ready to call it. Nothing is sent yet."""
+        raise NotImplementedError
+
+
+MODEL_TYPES = SettingsRegistry("memtrial.models", ModelConfig)

@@ -4,14 +4,11 @@ import json
 import os
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar, Literal
 
-import boto3
 from botocore import exceptions
-from botocore.config import Config
 
-from memtrial_agents.core.config import BedrockModelConfig
-from memtrial_agents.models.base import Question, Tool
+from memtrial_agents.models.base import Model, ModelConfig, Question, Tool
 from memtrial_agents.models.rejections import is_about_the_content, rejection
 from memtrial_agents.protocol import Crash, Refused, Reply, ToolCall, Unavailable
 from memtrial_agents.usercode.threads import DaemonThreads
@@ -29,8 +26,28 @@ _LACKS_THE_WAY = {
 _SPENT_QUOTA = re.compile(r"per day|daily", re.I)
 
 
+class BedrockModelConfig(ModelConfig):
+    """A model on Amazon Bedrock, called with the usual AWS credentials."""
+
+    type: Literal["bedrock"] = "bedrock"
+    region: str | None = None
+    """The default is AWS_REGION."""
+    profile: str | None = None
+    """The AWS profile to use."""
+    structured: Literal["auto", "schema", "tool", "none"] = "auto"
+    """How the answer's shape is enforced. "auto" tries the others in this order."""
+
+    price_list: ClassVar[str | None] = "aws"
+
+    def open_client(self, concurrency: int = 8, timeout: float = 120) -> Model:
+        return BedrockModel(self, concurrency, timeout)
+
+
 def bedrock_client(region: str | None, profile: str | None, connections: int, timeout: float) -> Any:
     """A client that never retries by itself: botocore would send a timed-out request again."""
+    import boto3
+    from botocore.config import Config
+
     config = Config(
         max_pool_connections=connections, retries={"total_max_attempts": 1}, connect_timeout=10, read_timeout=timeout
     )

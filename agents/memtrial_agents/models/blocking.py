@@ -5,10 +5,8 @@ import threading
 from concurrent.futures import CancelledError
 from typing import Self
 
-from memtrial_agents.core.config import ModelConfig
 from memtrial_agents.core.secrets import redactor
-from memtrial_agents.models import open_model
-from memtrial_agents.models.base import Question
+from memtrial_agents.models.base import ModelConfig, Question
 from memtrial_agents.models.rejections import Rejected
 from memtrial_agents.protocol import Refused, Reply, Unavailable
 from memtrial_memory import MemtrialError, ModelError
@@ -26,7 +24,7 @@ class BlockingModel:
     """It can be shared by threads, and used from inside an event loop."""
 
     def __init__(self, config: ModelConfig, timeout: float = 120) -> None:
-        self._model = open_model(config, timeout=timeout)
+        self._model = config.open_client(timeout=timeout)
         self._timeout = timeout
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="memtrial-model", daemon=True)

@@ -3,13 +3,13 @@
 import json
 import os
 import re
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
-from memtrial_agents.core.config import OpenAIModelConfig
+from memtrial_agents.core.config import SecretReference, ValuesOrReferences, WebAddress
 from memtrial_agents.core.http import Endpoint, is_loopback
 from memtrial_agents.core.secrets import resolve_secret, resolve_secrets
-from memtrial_agents.models.base import Question
+from memtrial_agents.models.base import Model, ModelConfig, Question
 from memtrial_agents.models.rejections import is_about_the_content, rejection
 from memtrial_agents.protocol import Refused, Reply, ToolCall, Unavailable
 from memtrial_memory import InputError
@@ -20,6 +20,23 @@ _OPTIONAL_FIELDS = {
     "response_format": re.compile(r"response_format|json_schema|structured output", re.I),
     "seed": re.compile(r"\bseed\b"),
 }
+
+
+class OpenAIModelConfig(ModelConfig):
+    """A model behind any server that speaks OpenAI's chat completions."""
+
+    type: Literal["openai"] = "openai"
+    base_url: WebAddress | None = None
+    """The server's address. The default is OPENAI_BASE_URL, else OpenAI's own."""
+    api_key: SecretReference | None = None
+    """As env:NAME or ssm:/path. Without it, OPENAI_API_KEY goes to OpenAI, OPENAI_BASE_URL or this machine."""
+    headers: ValuesOrReferences = {}
+    """Further HTTP headers."""
+    structured: Literal["auto", "schema", "none"] = "auto"
+    """Whether to send a JSON Schema for the answer. With "auto", it is left out if the server refuses it."""
+
+    def open_client(self, concurrency: int = 8, timeout: float = 120) -> Model:
+        return OpenAIModel(self)
 
 
 def base_url(config: OpenAIModelConfig) -> str:
@@ -77,7 +94,7 @@ class OpenAIModel:
             schema = {"name": "answer", "strict": True, "schema": question.schema}
             body["response_format"] = {"type": "json_schema", "json_schema": schema}
         if question.tools:
-            body["tools"] = [{"type": "function", "function": vars(tool)} for tool in question.tools]
+            body["tools"] = [{"type": "function", "function": tool.to_data()} for tool in question.tools]
         return {name: value for name, value in body.items() if value is not None}
 
     def _reply(self, text: str) -> Reply:

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 
 from memtrial.api.project import Project
 from memtrial.execution.estimate import Estimate
-from memtrial.execution.job import MemorySource
 from memtrial.location import SUITE_FILE, suite_file
 from memtrial.options import RunArguments, RunOptions, StoreAndCallArguments, StoreArguments, SuitePath
 from memtrial.releases import Review, Standing
 from memtrial.results import Trial
+from memtrial.sources import MemorySource
 from memtrial.suite import load_suite
 from memtrial.trials.head import TrialSummary
 from memtrial_memory import InputError, Release
@@ -159,8 +159,7 @@ def _compare(
     """The options and the suite are checked first, so that a mistake in them makes no store."""
     if control is None or treatment is None:
         raise InputError('A trial needs both control= and treatment=. Write "none" for no memory.')
-    RunOptions.of(options)
-    suite = load_suite(path)
+    suite = load_suite(path, RunOptions.of(options).encoding)
     with Project.open(suite.path, db=db, namespace=namespace) as project:
         return method(project, suite, control, treatment, **options)
 

@@ -4,13 +4,15 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, Unpack
 
+from memtrial.arms.spec import ArmSpec
 from memtrial.execution.estimate import Estimate, estimate_job
-from memtrial.execution.job import MemorySource, TrialJob
+from memtrial.execution.job import TrialJob
 from memtrial.location import SUITE_FILE, open_memory, suite_file
 from memtrial.options import CallArguments, CallOptions, RunArguments, RunOptions, SuitePath
 from memtrial.releases import Review, Reviews, Standing
 from memtrial.results import Trial, as_trial
 from memtrial.runner.progress import progress as showing_progress
+from memtrial.sources import MemorySource
 from memtrial.suite import Suite, load_suite
 from memtrial.trials.head import TrialSummary, summarise
 from memtrial.trials.store import TrialStore
@@ -140,9 +142,8 @@ class Project:
         self, suite: SuitePath | Suite, control: MemorySource, treatment: MemorySource, given: RunArguments
     ) -> TrialJob:
         options = RunOptions.of(given)
-        return TrialJob(
-            self.memory, suite if isinstance(suite, Suite) else load_suite(suite), control, treatment, options
-        )
+        suite = suite if isinstance(suite, Suite) else load_suite(suite, options.encoding)
+        return TrialJob(self.memory, suite, ArmSpec(control), ArmSpec(treatment), options)
 
 
 def _id_of(trial: Trial | str | None) -> str | None:

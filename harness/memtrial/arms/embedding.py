@@ -10,7 +10,7 @@ from memtrial_memory import Embedder
 _MOST_REMEMBERED = 50_000
 
 
-class _Remembering:
+class _CachingEmbedder:
     def __init__(self, embedder: Embedder) -> None:
         self.name = embedder.name
         self._embedder = embedder
@@ -26,5 +26,5 @@ class _Remembering:
 
 
 @cache
-def remembering(name: str) -> Embedder:
-    return _Remembering(find_embedder(name))
+def caching_embedder(name: str) -> Embedder:
+    return _CachingEmbedder(find_embedder(name))

@@ -16,16 +16,16 @@ _MOST_STEPS = 150
 _UNDELIVERED_SHARE = 0.02
 
 
-async def locate(symptom: HarmProbe, base: Subset, entries: Sequence[Sequence[int]]) -> int:
+async def locate(probe: HarmProbe, base: Subset, entries: Sequence[Sequence[int]]) -> int:
     """`entries` group the candidate edits. The harm must be absent with `base` alone, and there with them all."""
     # An entry that never reached the case can matter only by tipping a ranking, so it comes last and is unlikely.
-    reached = [symptom.delivered is None or entry[0] in symptom.delivered for entry in entries]
+    reached = [probe.delivered is None or entry[0] in probe.delivered for entry in entries]
     groups = sorted(zip(reached, entries, strict=True), key=lambda group: not group[0])
     unlikely = _UNDELIVERED_SHARE / max(reached.count(False), 1)
     order = [edit for _, entry in groups for edit in entry]
     belief = [(1 if likely else unlikely) / len(entry) for likely, entry in groups for _ in entry]
     ends = list(accumulate(len(entry) for _, entry in groups))
-    harmless, harmful = symptom.view(base), symptom.view(base.union(order))
+    harmless, harmful = probe.view(base), probe.view(base.union(order))
 
     for _ in range(_MOST_STEPS):
         total = sum(belief)
@@ -34,11 +34,11 @@ async def locate(symptom: HarmProbe, base: Subset, entries: Sequence[Sequence[in
             break
         cut = _halfway(belief, ends)
         prefix = base.union(order[:cut])
-        view = symptom.view(prefix)
+        view = probe.view(prefix)
         if view in (harmless, harmful):
             within, beyond = (0.0, 1.0) if view == harmless else (1.0, 0.0)
         else:
-            within, beyond = math.exp(symptom.rates.log_odds(await symptom.run(prefix))), 1.0
+            within, beyond = math.exp(probe.rates.log_odds(await probe.run(prefix))), 1.0
         belief = [weight * (within if place < cut else beyond) for place, weight in enumerate(belief)]
     return order[belief.index(max(belief))]
 

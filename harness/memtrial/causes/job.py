@@ -12,8 +12,10 @@ from memtrial.causes.probe import HarmProbe, Subset
 from memtrial.causes.probe_runner import ProbeRunner
 from memtrial.causes.relocate import suite_path
 from memtrial.causes.search import Explanations, explain
+from memtrial.grading.field_type import FIELD_TYPES
 from memtrial.options import CallOptions
 from memtrial.results import Trial
+from memtrial.trials.format1 import plan_hashes
 from memtrial.trials.store import TrialStore
 from memtrial.trials.store.holdout import Holdout
 from memtrial.verdicts.words import Gate, Verdict
@@ -27,19 +29,20 @@ def blame_trial(memory: Memory, trial: Trial, options: CallOptions, holdout: boo
     if trial.plan.control.erased or trial.plan.treatment.erased:
         raise InputError(f"Trial {trial.id} has lost a text to erasure, so its versions cannot be run again.")
     require_decided(trial)
-    ledger = Holdout(memory.namespace, trial.plan.name)
+    _require_same_field_types(trial)
+    holdouts = Holdout(memory.namespace, trial.plan.name)
     held_out = {case.case for case in trial.cases if case.verdict is Verdict.HARMED and case.split == "holdout"}
-    harms = effects(trial, Verdict.HARMED, ledger.spent() | (held_out if holdout else set()))
-    bench = ProbeRunner((harm.item.agent for harm in harms), suite_path(memory, trial.head.invocation), options)
+    harms = effects(trial, Verdict.HARMED, holdouts.spent() | (held_out if holdout else set()))
+    runner = ProbeRunner((harm.item.agent for harm in harms), suite_path(memory, trial.head.invocation), options)
     if holdout:  # before the first call, so that an interrupted look counts too
-        ledger.spend(held_out)
-    causes, unexplained = _Search(Edits(trial.plan.control, trial.plan.treatment), bench).run(harms)
-    blame = Blame(trial.id, bench.calls, bench.cost, causes, [*unexplained, *_not_searched(trial, harms)])
+        holdouts.spend(held_out)
+    causes, unexplained = _Search(Edits(trial.plan.control, trial.plan.treatment), runner).run(harms)
+    blame = Blame(trial.id, runner.calls, runner.cost, causes, [*unexplained, *_not_searched(trial, harms)])
     store = TrialStore(memory)
     earlier = stored_blame(trial)
     if not earlier or len(blame.explained) >= len(earlier.explained):  # a search cut short must not lose what is known
         store.set_note(trial.id, "blame", blame.to_data())
-    ledger.note_on(store, trial.id, trial.plan)
+    holdouts.note_on(store, trial.id, trial.plan)
     return blame
 
 
@@ -48,6 +51,16 @@ def require_decided(trial: Trial) -> None:
         resume = "" if trial.conclusion.finished else f" To resume it: {trial.head.invocation.command}"
         raise MemtrialError(
             f"Trial {trial.id} is undecided, and has confirmed no harm so far: {trial.conclusion.why}.{resume}"
+        )
+
+
+def _require_same_field_types(trial: Trial) -> None:
+    kinds = {field.type for agent in trial.plan.agents.values() for field in agent.fields}
+    plugins = sorted(kind for kind in kinds if not FIELD_TYPES.is_built_in(kind))
+    if plugins and plan_hashes(trial.plan).grading != trial.head.grading_hash:
+        raise InputError(
+            f"The field type {' or '.join(plugins)} has changed since this trial, or is not installed. "
+            "Run the trial again first."
         )
 
 
@@ -86,42 +99,42 @@ def _former_place(change: EntryChange) -> str:
 
 
 class _Search:
-    def __init__(self, edits: Edits, bench: ProbeRunner) -> None:
-        self._edits, self._bench = edits, bench
+    def __init__(self, edits: Edits, runner: ProbeRunner) -> None:
+        self._edits, self._runner = edits, runner
         self._version = lru_cache(maxsize=64)(edits.version)
 
     def run(self, harms: Sequence[Effect]) -> tuple[list[Cause], list[Unexplained]]:
-        symptoms: dict[str, dict[HarmProbe, Effect]] = {}
+        probes: dict[str, dict[HarmProbe, Effect]] = {}
         for harm in harms:
-            symptoms.setdefault(harm.item.agent.name, {})[self._symptom(harm)] = harm
+            probes.setdefault(harm.item.agent.name, {})[self._probe(harm)] = harm
 
         async def search() -> list[Explanations]:
-            return await asyncio.gather(*(explain(list(own), self._edits.groups) for own in symptoms.values()))
+            return await asyncio.gather(*(explain(list(own), self._edits.groups) for own in probes.values()))
 
         causes, unexplained = [], []
-        for (agent, own), found in zip(symptoms.items(), self._bench.work("Blaming", search), strict=True):
+        for (agent, own), found in zip(probes.items(), self._runner.work("Blaming", search), strict=True):
             for cause, explained in found.causes.items():
-                cases = [harm for symptom, harm in own.items() if symptom in explained]
+                cases = [harm for probe, harm in own.items() if probe in explained]
                 ids = [harm.item.case_id for harm in cases]
                 causes.append(
                     Cause(agent, ids, describe(self._edits, cause), self._displaced(cause, cases), sorted(cause))
                 )
             for why in dict.fromkeys(found.unexplained.values()):
-                ids = [harm.item.case_id for symptom, harm in own.items() if found.unexplained.get(symptom) == why]
+                ids = [harm.item.case_id for probe, harm in own.items() if found.unexplained.get(probe) == why]
                 unexplained.append(Unexplained(agent, ids, why))
         return sorted(causes, key=lambda cause: -len(cause.cases)), unexplained
 
-    def _symptom(self, harm: Effect) -> HarmProbe:
+    def _probe(self, harm: Effect) -> HarmProbe:
         @lru_cache(maxsize=16)
         def block(subset: Subset) -> Block:
-            return self._bench.block(harm, self._version(subset))
+            return self._runner.block(harm, self._version(subset))
 
         old, new = set(harm.item.control.ordinals), set(harm.item.treatment.ordinals)
         changes = zip(self._edits.changes, self._edits.of_change, strict=True)
         unseen = {edit for change, own in changes if change.old not in old and change.new not in new for edit in own}
         return HarmProbe(
             harm.rates,
-            lambda subset: self._bench.is_wrong(harm, block(subset)),
+            lambda subset: self._runner.is_wrong(harm, block(subset)),
             lambda subset: block(subset).id,
             self._edits.everything - unseen,
         )
@@ -131,7 +144,7 @@ class _Search:
         still_there = {entry.key for entry in version.entries}
         texts: dict[str, None] = {}
         for harm in harms:
-            delivered = {entry.key for entry in self._bench.block(harm, version).entries}
+            delivered = {entry.key for entry in self._runner.block(harm, version).entries}
             texts |= {entry.text: None for entry in harm.item.control.entries if entry.key in still_there - delivered}
         return list(texts)
 

@@ -6,7 +6,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
 
-from memtrial.arms.blocks import Block, BlockBuilder
+from memtrial.arms.backends import DeliveryBackend
+from memtrial.arms.blocks import Block
 from memtrial.causes.harms import Effect
 from memtrial.causes.probe import OutOfCallsError
 from memtrial.options import CallOptions
@@ -34,7 +35,8 @@ class ProbeRunner:
             if fingerprint(name, agent.settings, agent.prompt, suite.parent) != agent.fingerprint:
                 raise InputError(f"The agent {name} has changed since this trial. Run the trial again first.")
         self._graders = {name: RunGrader(agent) for name, agent in by_name.items()}
-        self._deliverer = lru_cache(maxsize=64)(lambda name, version: BlockBuilder(by_name[name], version))
+        self._backends = {name: DeliveryBackend(agent) for name, agent in by_name.items()}
+        self._open = lru_cache(maxsize=64)(lambda name, version: self._backends[name].open(version))
         self._pool = AgentPool(by_name.values(), suite.parent, options)
         self._show_progress = options.progress
         self._report: ShowProgress = lambda doing, done, total: None
@@ -58,21 +60,23 @@ class ProbeRunner:
                 return await start()
             finally:
                 await self._pool.close()
+                for backend in self._backends.values():
+                    backend.close()
 
         self._doing = doing
         with progress(self._show_progress) as self._report:
             return run_to_end(then_close)
 
     def block(self, effect: Effect, version: Version) -> Block:
-        return self._deliverer(effect.item.agent.name, version).block(effect.item.case)
+        return self._open(effect.item.agent.name, version).view(effect.item.case)
 
     async def is_wrong(self, effect: Effect, block: Block) -> bool:
         item = effect.item
-        called = await self._pool.call(item.agent, item.case, block, next(self._seeds))
+        result = await self._pool.call(item.agent, item.case, block, next(self._seeds))
         self._report(self._doing, self.calls, None)
-        if called is None:
+        if result is None:
             raise OutOfCallsError(self._pool.stopped.message if self._pool.stopped else "It was stopped.")
-        outcome = self._graders[item.agent.name].grade(item, called)
-        if outcome.status is Status.MISSING:
-            raise OutOfCallsError(f"A call failed: {excerpt(called.text, 200)}")
-        return bool(outcome.wrong & effect.mask)
+        grade = self._graders[item.agent.name].grade(item, result)
+        if grade.status is Status.MISSING:
+            raise OutOfCallsError(f"A call failed: {excerpt(result.attempt.text, 200)}")
+        return bool(grade.wrong & effect.mask)

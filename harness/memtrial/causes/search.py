@@ -1,4 +1,4 @@
-"""The search for causes. It is handed symptoms and sets of numbers, and knows nothing of cases, keys or agents."""
+"""The search for causes. It is handed probes and sets of numbers, and knows nothing of cases, keys or agents."""
 
 import asyncio
 from collections.abc import Sequence
@@ -25,20 +25,20 @@ class Explanations:
     unexplained: dict[HarmProbe, str] = field(default_factory=dict)
 
 
-async def explain(symptoms: Sequence[HarmProbe], entries: Sequence[Sequence[int]]) -> Explanations:
+async def explain(probes: Sequence[HarmProbe], entries: Sequence[Sequence[int]]) -> Explanations:
     """`entries` group all the edits by the entry that they are in. A cause found once is first tried on the rest."""
     found = Explanations()
     everything = frozenset(edit for entry in entries for edit in entry)
-    pending = sorted(symptoms, key=lambda symptom: symptom.rates.without - symptom.rates.harmed)  # the clearest first
+    pending = sorted(probes, key=lambda probe: probe.rates.without - probe.rates.harmed)  # the clearest first
     while pending:
-        symptom = pending.pop(0)
+        probe = pending.pop(0)
         try:
-            causes = await _causes_of(symptom, entries, everything)
+            causes = await _causes_of(probe, entries, everything)
         except (_CannotTellError, OutOfCallsError) as why:
-            found.unexplained[symptom] = str(why)
+            found.unexplained[probe] = str(why)
             continue
         for cause in causes:
-            found.causes.setdefault(cause, []).append(symptom)
+            found.causes.setdefault(cause, []).append(probe)
         shared = await asyncio.gather(*(_known_causes_of(other, list(found.causes), everything) for other in pending))
         for other, causes in zip(list(pending), shared, strict=True):
             for cause in causes:
@@ -48,52 +48,52 @@ async def explain(symptoms: Sequence[HarmProbe], entries: Sequence[Sequence[int]
     return found
 
 
-async def _causes_of(symptom: HarmProbe, entries: Sequence[Sequence[int]], everything: Subset) -> list[Subset]:
+async def _causes_of(probe: HarmProbe, entries: Sequence[Sequence[int]], everything: Subset) -> list[Subset]:
     """Find one cause, then look among what is left for as long as the treatment without them still harms."""
     causes: list[Subset] = []
     rest = everything
     while len(causes) < _MOST_CAUSES and rest:
-        causes.append(await _one_cause(symptom, entries, rest))
+        causes.append(await _one_cause(probe, entries, rest))
         rest -= causes[-1]
-        if await symptom.is_worse(everything, rest, _SUPPORTS):
+        if await probe.is_worse(everything, rest, _SUPPORTS):
             # A sentence can harm alone and yet be harmless in the treatment, where another qualifies it.
             real = [
-                cause for cause in causes if len(causes) == 1 or await symptom.is_worse(rest | cause, rest, _SUPPORTS)
+                cause for cause in causes if len(causes) == 1 or await probe.is_worse(rest | cause, rest, _SUPPORTS)
             ]
             return real or causes
     raise _CannotTellError("Several changes each cause it, and it remains without them.")
 
 
-async def _one_cause(symptom: HarmProbe, entries: Sequence[Sequence[int]], among: Subset) -> Subset:
+async def _one_cause(probe: HarmProbe, entries: Sequence[Sequence[int]], among: Subset) -> Subset:
     """Bisection finds the last edit that the harm needs. If that is not enough, keep it and find the one before."""
     members: list[int] = []
     while len(members) < min(_MOST_EDITS_IN_A_CAUSE, len(among)):
         cause = frozenset(members)
         left = [[edit for edit in entry if edit in among and edit not in cause] for entry in entries]
-        members.append(await locate(symptom, cause, [entry for entry in left if entry]))
-        if await symptom.is_worse(frozenset(members), _NOTHING, _CAUSES_HARM):
-            return await _smallest(symptom, members)
-        if not await symptom.is_worse(among, _NOTHING, _SUPPORTS):
+        members.append(await locate(probe, cause, [entry for entry in left if entry]))
+        if await probe.is_worse(frozenset(members), _NOTHING, _CAUSES_HARM):
+            return await _smallest(probe, members)
+        if not await probe.is_worse(among, _NOTHING, _SUPPORTS):
             raise _CannotTellError("The harm did not show again clearly enough on fresh runs.")
     raise _CannotTellError(f"No set of up to {len(members)} changes was confirmed to cause it.")
 
 
-async def _smallest(symptom: HarmProbe, members: Sequence[int]) -> Subset:
+async def _smallest(probe: HarmProbe, members: Sequence[int]) -> Subset:
     """A wrong turn in bisection leaves an innocent edit in the set. The last one found is known to be needed."""
     cause = frozenset(members)
     for member in members[:-1]:
         smaller = cause - {member}
-        needed = await symptom.is_worse(cause, smaller, _SUPPORTS)
-        if not needed and await symptom.is_worse(smaller, _NOTHING, _CAUSES_HARM):
+        needed = await probe.is_worse(cause, smaller, _SUPPORTS)
+        if not needed and await probe.is_worse(smaller, _NOTHING, _CAUSES_HARM):
             cause = smaller
     return cause
 
 
-async def _known_causes_of(symptom: HarmProbe, known: Sequence[Subset], everything: Subset) -> list[Subset]:
+async def _known_causes_of(probe: HarmProbe, known: Sequence[Subset], everything: Subset) -> list[Subset]:
     """Those that harm this case too, provided that the treatment without them does not."""
     try:
-        reaching = [cause for cause in known if symptom.delivered is None or cause & symptom.delivered]
-        own = [cause for cause in reaching if await symptom.is_worse(cause, _NOTHING, _SUPPORTS)]
-        return own if own and await symptom.is_worse(everything, everything.difference(*own), _SUPPORTS) else []
+        reaching = [cause for cause in known if probe.delivered is None or cause & probe.delivered]
+        own = [cause for cause in reaching if await probe.is_worse(cause, _NOTHING, _SUPPORTS)]
+        return own if own and await probe.is_worse(everything, everything.difference(*own), _SUPPORTS) else []
     except OutOfCallsError:
         return []  # its own turn will say so

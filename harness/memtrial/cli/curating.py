@@ -1,6 +1,7 @@
 """What the commands for cases and keys share."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,7 @@ from memtrial.wording import plural
 
 if TYPE_CHECKING:
     from memtrial.curation.output import Written
+    from memtrial.files.text import Decoder
     from memtrial.sources import LoadedMemory
     from memtrial.suite.config import SuiteSettings
 
@@ -23,22 +25,41 @@ optional_suite = click.option(
 )
 
 
-def optional_settings(suite: Path | None) -> "SuiteSettings | None":
+def optional_settings(suite: Path | None, encoding: str | None = None) -> "SuiteSettings | None":
     from memtrial.location import suite_file
     from memtrial.suite.file import read_settings
 
     file = suite_file(suite or ".")
-    return read_settings(file) if suite or file.exists() else None
+    return read_settings(file, encoding) if suite or file.exists() else None
 
 
-def memory_loader(suite: Path, db: str | None, namespace: str | None) -> Callable[[str], "LoadedMemory"]:
+def named_encoding(given: str | None) -> str | None:
+    """--encoding, or else that of the command's suite, if it has one that can be read."""
+    from memtrial.location import suite_file
+    from memtrial.suite.file import read_settings
+    from memtrial_memory import InputError
+
+    with suppress(InputError):  # some of these commands come before the suite is written
+        return given or read_settings(suite_file(click.get_current_context().params.get("suite"))).encoding
+    return None
+
+
+def decoder_for(encoding: str | None) -> "Decoder":
+    from memtrial.files.text import Decoder
+
+    return Decoder(named_encoding(encoding), warn)
+
+
+def memory_loader(suite: Path, db: str | None, namespace: str | None) -> Callable[[str, str | None], "LoadedMemory"]:
     """Opens the store only for a memory that is kept there."""
 
-    def load(spec: str) -> "LoadedMemory":
+    def load(spec: str, encoding: str | None) -> "LoadedMemory":
         from memtrial.location import open_memory, suite_file
         from memtrial.sources import look_up_memory
 
-        return look_up_memory(spec, lambda: open_memory(db, namespace, suite_file(suite).parent, create=False))
+        return look_up_memory(
+            spec, lambda: open_memory(db, namespace, suite_file(suite).parent, create=False), encoding
+        )
 
     return load
 

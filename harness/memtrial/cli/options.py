@@ -21,6 +21,12 @@ model_option = click.option(
     metavar="TYPE:NAME",
     help="openai:NAME (at OPENAI_BASE_URL, if set) or bedrock:ID. Default: MEMTRIAL_MODEL, else the suite's [model].",
 )
+encoding_option = click.option(
+    "--encoding",
+    metavar="NAME",
+    callback=lambda context, parameter, name: name and _code_page(name),
+    help="The code page of files that are not Unicode, such as cp1250. Default: the suite's, else Windows-1252.",
+)
 
 
 def store_options(command: Command) -> Command:
@@ -72,6 +78,12 @@ def chat_options(command: Command) -> Command:
         help="The model's dollars for a million tokens, or 0 if it is free. Default: the suite's, else its list price.",
     )
     return model_option(daily_cap(price(command)))
+
+
+def _code_page(name: str) -> str:
+    from memtrial.files.text import code_page
+
+    return code_page(name)
 
 
 def _price(ctx: click.Context, param: click.Parameter, written: str | None) -> tuple[float, float] | None:

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from memtrial.files import dates
 from memtrial.files.cells import fold, wording
+from memtrial.files.ids import whole_number
 from memtrial.files.tables import Row, Table, read_table
-from memtrial.suite.ids import whole_number
+from memtrial.files.text import Decoder
 from memtrial_memory import InputError
 from memtrial_memory.internal import content_hash, not_one_of
 
@@ -23,8 +24,10 @@ class Log:
     id_column: str | None
 
     @classmethod
-    def read(cls, path: Path, id_column: str | None = None, sheet: str | None = None, usual_id: str = "id") -> "Log":
-        table = read_table(path, sheet=sheet, expect=[id_column or usual_id, "id"])
+    def read(
+        cls, path: Path, decoder: Decoder, id_column: str | None = None, sheet: str | None = None, usual_id: str = "id"
+    ) -> "Log":
+        table = read_table(path, decoder, sheet=sheet, expect=[id_column or usual_id, "id"])
         if not table.rows:
             raise InputError(f"{table.name} has a header but no rows.")
         return cls(table, require_column(table, id_column) if id_column else table.find(usual_id) or table.find("id"))

@@ -8,11 +8,10 @@ from statistics import fmean
 from memtrial.execution.job import TrialJob
 from memtrial.runner.pool import concurrency_of
 from memtrial.runner.prices import cost_of
-from memtrial.runner.results import CallResult
 from memtrial.suite.agents import Agent
 from memtrial.verdicts.case import Outcome
 from memtrial.verdicts.schedule import Call, Schedule
-from memtrial_agents.core.attempt import Tokens
+from memtrial_agents.core.attempt import Attempt, Tokens
 from memtrial_agents.models.prompt import case_message
 
 _CHARACTERS_A_TOKEN = 4
@@ -55,27 +54,27 @@ class Estimate:
 
 
 def estimate_job(job: TrialJob) -> Estimate:
-    plan, earlier = job.plan, job.earlier
-    finished = earlier.continued is not None and earlier.continued.finished
-    outcomes = {run.call: run.outcome for run in job.store.runs.of_trial(earlier.trial_id)} if finished else {}
+    plan, cache = job.plan, job.cache
+    finished = cache.continued is not None and cache.continued.finished
+    outcomes = {run.call: run.outcome for run in job.store.runs.of_trial(cache.trial_id)} if finished else {}
 
     def stored(call: Call) -> Outcome | None:
-        if call not in outcomes and (outcome := earlier.outcome(call)):
+        if call not in outcomes and (outcome := cache.outcome(call)):
             outcomes[call] = outcome
         return outcomes.get(call)
 
-    schedule = Schedule(plan.subjects, plan.terms.rules, stored)
+    schedule = Schedule(plan.subjects, plan.settings.rules, stored)
     stored_runs = Counter(plan.subjects[call.subject].agent for call in outcomes)
     unsettled = {call.subject for queue in schedule.ready.values() for call in queue}
     thorough = (
-        Schedule(plan.subjects, replace(plan.terms.rules, quick=False), stored) if job.options.quick else schedule
+        Schedule(plan.subjects, replace(plan.settings.rules, quick=False), stored) if job.options.quick else schedule
     )
     agents = []
     busy_seconds = 0.0
     for name, agent in plan.agents.items():
         calls, subjects = schedule.ready[name], [subject for subject in plan.subjects if subject.agent == name]
-        history = job.store.runs.recent(plan.name, name)
-        latency = fmean(called.seconds for called in history) if history else _ASSUMED_SECONDS
+        history = [result.attempt for result in job.store.runs.recent(plan.name, name)]
+        latency = fmean(attempt.seconds for attempt in history) if history else _ASSUMED_SECONDS
         spacing = max(latency / concurrency_of(agent, job.options), 60 / (agent.settings.requests_per_minute or 1e12))
         busy_seconds += len(calls) * latency
         agents.append(
@@ -95,16 +94,16 @@ def estimate_job(job: TrialJob) -> Estimate:
     return Estimate(agents, max(shared_limit, *(agent.seconds for agent in agents)), job.warnings)
 
 
-def _cost(job: TrialJob, agent: Agent, calls: Sequence[Call], history: Sequence[CallResult]) -> float | None:
+def _cost(job: TrialJob, agent: Agent, calls: Sequence[Call], history: Sequence[Attempt]) -> float | None:
     if not calls:
         return 0.0
     if agent.prompt is None:
-        costs = [called.cost for called in history]
+        costs = [attempt.cost for attempt in history]
         return len(calls) * fmean(cost or 0 for cost in costs) if costs and None not in costs else None
     items = ((job.plan.items[call.subject], call.arm) for call in calls)
-    characters = fmean(len(item.block(arm).text) + len(case_message(item.case)) for item, arm in items)
+    characters = fmean(len(item.block(arm).text) + len(case_message(item.case.columns)) for item, arm in items)
     input_tokens = (characters + len(agent.prompt.system(""))) / _CHARACTERS_A_TOKEN
-    outputs = [called.tokens.output for called in history if called.tokens.output is not None]
+    outputs = [attempt.tokens.output for attempt in history if attempt.tokens.output is not None]
     output_tokens = fmean(outputs) if outputs else _TOKENS_A_FIELD * len(agent.fields)
     each = cost_of(agent.settings, Tokens(round(input_tokens), round(output_tokens)))
     return None if each is None else each * len(calls)

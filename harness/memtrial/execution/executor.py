@@ -22,7 +22,7 @@ _SHORTEST_WAIT, _LONGEST_WAIT = 0.002, 0.02
 _MOST_NUMBERS = 128  # above both the repetitions and the confirmation pairs
 
 
-class _Saver:
+class _BatchWriter:
     """Commits whatever has finished while the previous commit ran, so a slow disk makes batches, not a queue."""
 
     def __init__(self, store: RunStore, trial_id: str, plan: Plan) -> None:
@@ -58,15 +58,15 @@ class _Saver:
 
 
 class TrialExecutor:
-    def __init__(self, plan: Plan, earlier: RunCache, store: RunStore, pool: AgentPool, fail_fast: bool) -> None:
-        self._plan, self._earlier, self._pool, self._fail_fast = plan, earlier, pool, fail_fast
+    def __init__(self, plan: Plan, cache: RunCache, store: RunStore, pool: AgentPool, fail_fast: bool) -> None:
+        self._plan, self._cache, self._pool, self._fail_fast = plan, cache, pool, fail_fast
         self._graders = {name: RunGrader(agent) for name, agent in plan.agents.items()}
-        self._saver = _Saver(store, earlier.trial_id, plan)
-        self._schedule = Schedule(plan.subjects, plan.terms.rules, earlier.outcome, eager=fail_fast)
+        self._writer = _BatchWriter(store, cache.trial_id, plan)
+        self._schedule = Schedule(plan.subjects, plan.settings.rules, cache.outcome, eager=fail_fast)
         self._workers: Counter[str] = Counter()
         self._second_key = new_id()
 
-    async def conduct(self, report: ShowProgress) -> None:
+    async def execute(self, report: ShowProgress) -> None:
         try:
             await self._save_taken()
             async with asyncio.TaskGroup() as group:
@@ -75,7 +75,7 @@ class TrialExecutor:
             raise failures.exceptions[0] from None
         finally:
             try:
-                await self._saver.close()
+                await self._writer.close()
             finally:
                 await self._pool.close()
 
@@ -97,9 +97,9 @@ class TrialExecutor:
         while queue and not self._pool.stopped:
             call = queue.popleft()
             item = self._plan.items[call.subject]
-            if called := await self._pool.call(item.agent, item.case, item.block(call.arm), self._seed(call)):
-                patience = min(called.seconds / 8, _LONGEST_WAIT) if self._spare_workers(agent) else 0
-                (run,) = await self._saver.save([self._graders[agent].run(call, item, called)], patience)
+            if result := await self._pool.call(item.agent, item.case, item.block(call.arm), self._seed(call)):
+                patience = min(result.attempt.seconds / 8, _LONGEST_WAIT) if self._spare_workers(agent) else 0
+                (run,) = await self._writer.save([self._graders[agent].run(call, item, result)], patience)
                 self._schedule.record(call, run.outcome)
                 await self._save_taken()
                 made = self._pool.budget.made
@@ -108,12 +108,12 @@ class TrialExecutor:
         self._workers[agent] -= 1
 
     async def _save_taken(self) -> None:
-        if taken := self._earlier.taken:
-            self._earlier.taken = []
-            await self._saver.save(taken)
+        if taken := self._cache.taken:
+            self._cache.taken = []
+            await self._writer.save(taken)
 
     def _seed(self, call: Call) -> int:
         place = (call.subject * len(Phase) + _PHASE_NUMBERS[call.phase]) * _MOST_NUMBERS + call.number
         # The same seeds could bring back the same crashes.
-        key = self._second_key if call.subject in self._earlier.crashed else self._earlier.trial_id
+        key = self._second_key if call.subject in self._cache.crashed else self._cache.trial_id
         return seed_for(key, 2 * place + (call.arm is Arm.TREATMENT))

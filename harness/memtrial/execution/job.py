@@ -1,10 +1,10 @@
 """The main job: a suite and two memories in, a stored trial out."""
 
-import os
 import time
 from dataclasses import replace
 from pathlib import Path
 
+from memtrial.arms.spec import ArmSpec
 from memtrial.execution.executor import TrialExecutor
 from memtrial.execution.run_cache import RunCache
 from memtrial.files.text import display_name
@@ -16,7 +16,6 @@ from memtrial.runner.pool import AgentPool
 from memtrial.runner.prices import cost_of
 from memtrial.runner.progress import progress
 from memtrial.runner.results import Stop
-from memtrial.sources import load_memory
 from memtrial.suite import Suite
 from memtrial.trials.conclusion import conclude
 from memtrial.trials.head import Invocation
@@ -26,70 +25,64 @@ from memtrial.trials.store import TrialStore
 from memtrial.trials.store.holdout import Holdout
 from memtrial.trials.store.impact import impact_note
 from memtrial_agents.core.attempt import Tokens
-from memtrial_memory import Memory, Version
-
-MemorySource = str | os.PathLike[str] | Version
+from memtrial_memory import Memory
 
 
 class TrialJob:
-    """Making one reads and checks everything, and calls nothing. `labels` are what reports call the two memories."""
+    """Making one reads and checks everything, and calls nothing."""
 
-    def __init__(
-        self,
-        memory: Memory,
-        suite: Suite,
-        control: MemorySource,
-        treatment: MemorySource,
-        options: RunOptions,
-        labels: tuple[str, str] | None = None,
-    ) -> None:
+    def __init__(self, memory: Memory, suite: Suite, control: ArmSpec, treatment: ArmSpec, options: RunOptions) -> None:
         self.options = options
         self.store = TrialStore(memory)
         self._memory = memory
         self._folder = suite.path.parent
-        old, new = load_memory(control, memory), load_memory(treatment, memory)
+        old, new = (arm.load(memory, suite.settings.encoding) for arm in (control, treatment))
         findings = lint(suite, old.version, new.version)
         self.warnings = list(dict.fromkeys((*old.warnings, *new.warnings, *findings.warnings)))
-        self.plan = make_plan(suite, old.version, new.version, options, findings.copied)
-        self.earlier = RunCache(self.store, self.plan, suite.settings.reuse_days, options.fresh)
+        self.plan = make_plan(
+            suite, old.version, new.version, (control.backend, treatment.backend), options, findings.copied
+        )
+        self.cache = RunCache(self.store, self.plan, suite.settings.reuse_days, options.fresh)
         shown = display_name(suite.path)
         self._invocation = Invocation(
             str(suite.path),
-            *(labels or (old.label, new.label)),
+            control.label or old.label,
+            treatment.label or new.label,
             options.command(shown, old.label, new.label),
             options.command(shown, old.version.id[:12], new.version.id[:12]),
-            self.earlier.fresh,
+            self.cache.fresh,
             str(Path.cwd()),
+            encoding=options.encoding,
         )
 
     def run(self) -> Trial:
-        store, earlier, trial_id = self.store, self.earlier, self.earlier.trial_id
-        if earlier.continued and earlier.continued.finished:
-            store.update(trial_id, self._invocation, earlier.continued.conclusion)
+        store, cache, trial_id = self.store, self.cache, self.cache.trial_id
+        if cache.continued and cache.continued.finished:
+            store.update(trial_id, self._invocation, cache.continued.conclusion)
             self._write_notes()
             return as_trial(store.read(trial_id))
 
         pool = AgentPool(self.plan.agents.values(), self._folder, self.options)
         started = time.monotonic()
-        if earlier.continued:
+        if cache.continued:
             store.update(trial_id, self._invocation, None)
-            store.runs.discard(trial_id, earlier.to_repeat)
+            store.runs.discard(trial_id, cache.to_repeat)
         else:
-            store.create(trial_id, self.plan, self._invocation)
+            store.create(trial_id, self.plan, cache.hashes, self._invocation)
         self._write_notes()
         try:
-            self._conduct(pool)
+            self._execute(pool)
         except KeyboardInterrupt:
             self._conclude(pool, Stop("It was interrupted."), started)
             raise
         return self._conclude(pool, pool.stopped, started)
 
-    def _conduct(self, pool: AgentPool) -> None:
-        conductor = TrialExecutor(self.plan, self.earlier, self.store.runs, pool, self.options.fail_fast)
+    def _execute(self, pool: AgentPool) -> None:
+        executor = TrialExecutor(self.plan, self.cache, self.store.runs, pool, self.options.fail_fast)
         with progress(self.options.progress) as report:
-            run_to_end(lambda: conductor.conduct(report), self._load_what_comes_next)
+            run_to_end(lambda: executor.execute(report), self._preload)
 
-    def _load_what_comes_next(self) -> None:
+    def _preload(self) -> None:
         """Waiting for a model leaves time for the price list, and for what draws the reports."""
         if models := [agent for agent in self.plan.agents.values() if agent.prompt]:
             cost_of(models[0].settings, Tokens(1, 1))
@@ -98,13 +91,13 @@ class TrialJob:
             load_templates()
 
     def _write_notes(self) -> None:
-        store, trial_id = self.store, self.earlier.trial_id
+        store, trial_id = self.store, self.cache.trial_id
         store.set_note(trial_id, "warnings", self.warnings)
         store.set_note(trial_id, "impact", impact_note(self._memory, self.plan.control, self.plan.treatment))
         Holdout(self._memory.namespace, self.plan.name).note_on(store, trial_id, self.plan)
 
     def _conclude(self, pool: AgentPool, stop: Stop | None, started: float) -> Trial:
-        store, trial_id = self.store, self.earlier.trial_id
+        store, trial_id = self.store, self.cache.trial_id
         runs = store.runs.of_trial(trial_id)
         conclusion, findings = conclude(self.plan, runs, stop)
         invocation = replace(

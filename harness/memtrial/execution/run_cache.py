@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from memtrial.runner.results import CallResult
+from memtrial.trials.format1 import plan_hashes
 from memtrial.trials.head import TrialHead
 from memtrial.trials.plan import Plan
 from memtrial.trials.runs import Origin, Run, RunGrader
@@ -21,15 +22,14 @@ class RunCache:
         self._plan = plan
         self._graders = {name: RunGrader(agent) for name, agent in plan.agents.items()}
         self._oldest = now_micros() - int(reuse_days * DAY)
-        siblings = store.with_same_calls(plan)
+        self.hashes = plan_hashes(plan)
+        siblings = store.with_same_calls(self.hashes.calls)
         self.continued = None if fresh else self._to_continue(siblings)
         """The trial that this command resumes, or returns if it is finished."""
         self.fresh = self.continued.invocation.fresh if self.continued else fresh
         # Seeds follow from the id, so a job that lost its store gets the same ones, and no second roll of the dice.
         nonce = new_id() if fresh else len(siblings)
-        self.trial_id = (
-            self.continued.id if self.continued else content_hash(plan.calls_hash, plan.grading_hash, nonce)[:12]
-        )
+        self.trial_id = self.continued.id if self.continued else content_hash(*self.hashes, nonce)[:12]
 
         own = store.runs.of_trial(self.trial_id) if self.continued and not self.continued.finished else []
         self.crashed = _crashed_controls(own)
@@ -51,20 +51,20 @@ class RunCache:
         item = self._plan.items[call.subject]
         if call.subject in self.crashed or not item.agent.known:
             return None
-        if earlier := self._regradable.pop(call, None):
-            called, origin = earlier.called, Origin.REUSED if earlier.origin is Origin.REUSED else Origin.REGRADED
+        if same := self._regradable.pop(call, None):
+            result, origin = same.result, Origin.REUSED if same.origin is Origin.REUSED else Origin.REGRADED
         elif call.phase is Phase.SCREEN and self._reusable:
             found = self._reusable.pop((item.reuse_key(call.arm), call.number), None)
-            if not found or found.seconds > item.agent.settings.timeout:
+            if not found or found.attempt.seconds > item.agent.settings.timeout:
                 return None
-            called, origin = found, Origin.REUSED
+            result, origin = found, Origin.REUSED
         else:
             return None
-        self.taken.append(self._graders[item.agent.name].run(call, item, called, origin))
+        self.taken.append(self._graders[item.agent.name].run(call, item, result, origin))
         return self.taken[-1].outcome
 
     def _to_continue(self, siblings: list[TrialHead]) -> TrialHead | None:
-        head = next((head for head in siblings if head.grading_hash == self._plan.grading_hash), None)
+        head = next((head for head in siblings if head.grading_hash == self.hashes.grading), None)
         if head is None:
             return None
         if not head.finished:
@@ -83,7 +83,7 @@ class RunCache:
         self._regradable = {
             run.call._replace(subject=moved[run.call.subject]): run
             for run in runs
-            if self._stands(run, crashed) and run.called.started_at > self._oldest
+            if self._stands(run, crashed) and run.result.started_at > self._oldest
         }
 
     def _find_reusable(self, store: TrialStore) -> None:

@@ -8,7 +8,7 @@ from memtrial.files.delimited import parse_delimited
 from memtrial.files.json_text import parse_json_values
 from memtrial.files.records import from_json
 from memtrial.files.table import Row, Table
-from memtrial.files.text import decode, display_name, read_bytes, require_merged, unfenced
+from memtrial.files.text import Decoder, display_name, read_bytes, require_merged, unfenced
 from memtrial_memory import InputError
 
 __all__ = ["Row", "Table", "parse_table", "read_table"]
@@ -18,17 +18,21 @@ _JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[\[{\]])')
 _MARKUP_START = re.compile(r"\s*<(!doctype|html|\?xml|table)", re.IGNORECASE)
 
 
-def read_table(path: Path, *, sheet: str | None = None, expect: Sequence[str] = ()) -> Table:
+def read_table(
+    path: Path, decoder: Decoder = Decoder(), *, sheet: str | None = None, expect: Sequence[str] = ()
+) -> Table:
     """`expect` are names that help to find the header and the sheet, the id column first. Every cell is text."""
-    return parse_table(read_bytes(path), display_name(path), sheet=sheet, expect=expect)
+    return parse_table(read_bytes(path), display_name(path), decoder, sheet=sheet, expect=expect)
 
 
-def parse_table(data: bytes, name: str, *, sheet: str | None = None, expect: Sequence[str] = ()) -> Table:
+def parse_table(
+    data: bytes, name: str, decoder: Decoder, *, sheet: str | None = None, expect: Sequence[str] = ()
+) -> Table:
     if data.startswith(b"PK\x03\x04"):
         from memtrial.files.workbook import parse_workbook
 
         return parse_workbook(data, name, sheet, expect)
-    text = unfenced(decode(data, name))
+    text = unfenced(decoder.decode(data, name))
     require_merged(text, name)
     if _MARKUP_START.match(text):
         raise InputError(f"{name} is a web page or XML, not a table. Download it again as CSV or .xlsx.")

@@ -1,21 +1,21 @@
-"""Bytes on disk to text, in whichever encoding they were saved."""
+"""Reading a file, and turning its bytes into text."""
 
-import codecs
+import json
+import logging
+import math
 import os
 import re
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
+
+from charset_normalizer import from_bytes
+from charset_normalizer.utils import iana_name
 
 from memtrial.files import limits
 from memtrial_memory import InputError
-from memtrial_memory.internal import did_you_mean
+from memtrial_memory.internal import did_you_mean, excerpt
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),  # before UTF-16, whose mark starts the same
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
 _SIGNATURES = {
     b"PK\x03\x04": "a zip archive or an office document",
     b"\xd0\xcf\x11\xe0": "an old Office file (.xls, .doc) or one with a password",
@@ -30,20 +30,51 @@ _SIGNATURES = {
 }
 _FENCED = re.compile(r"```\w*\r?\n(.*)```\s*", re.DOTALL)
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
-# Western text has its accents among plain letters. Other alphabets fill whole words with high bytes, and
-# Mac Roman's accents land on capitals and signs of Windows-1252.
-_NOT_WESTERN = re.compile(
-    rb"[\x81\x8d\x8f\x90\x9d]|[\xc0-\xff]{4}|[\x80-\x84\x86-\x90\xa1-\xff]{6}|[a-z][\x87-\x8a\x8c\x8e\x9f]|[a-z][\xb3\xb9][a-z]"
-)
+_CODE_PAGES = ("cp1252", "latin_1")  # the second has a letter for the five bytes that the first lacks
 
 
 class NotTextError(InputError):
     """The bytes are some other kind of file."""
 
 
-def read_text(path: Path) -> str:
-    """The file's text, with \\n for every line ending."""
-    return unix_newlines(decode(read_bytes(path), display_name(path)))
+@dataclass(frozen=True)
+class Decoder:
+    """Reads Unicode as it is, and any other text in `encoding`. With none, it takes Windows-1252 and warns."""
+
+    encoding: str | None = None
+    warn: Callable[[str], object] = logging.getLogger("memtrial").warning
+
+    def read_text(self, path: Path) -> str:
+        """The file's text, with \\n for every line ending."""
+        return unix_newlines(self.decode(read_bytes(path), display_name(path)))
+
+    def decode(self, data: bytes, name: str) -> str:
+        return self.decode_with_encoding(data, name)[0]
+
+    def decode_with_encoding(self, data: bytes, name: str) -> tuple[str, str]:
+        _require_text(data, name)
+        unicode = code_page(json.detect_encoding(data).removesuffix("-sig"))  # by its byte-order mark or NULs
+        tried = [unicode, *([code_page(self.encoding)] if self.encoding else _CODE_PAGES)]
+        # The first that fits, since the library's own best guess takes short UTF-8 files for Windows-1252.
+        readings = from_bytes(data, cp_isolation=tried, threshold=math.inf, preemptive_behaviour=False, steps=1)
+        reading = min(readings, key=lambda each: min(map(tried.index, each.could_be_from_charset)), default=None)
+        if reading is None and b"\x00" not in data:
+            raise InputError(f"{name} is neither Unicode nor {self.encoding}. Name its encoding, or save it as UTF-8.")
+        # Files joined with `cat` keep a mark at each seam, and DOS tools end a file with Ctrl-Z.
+        text = str(reading).lstrip("\ufeff").replace("\n\ufeff", "\n").rstrip("\x00\x1a")
+        if reading is None or "\x00" in text:
+            raise NotTextError(f"{name} holds NUL bytes, so it is not text. Save it as UTF-8.")
+        if reading.encoding in _CODE_PAGES and not self.encoding:
+            self.warn(_guessed(text, name))
+        return text, reading.encoding
+
+
+def code_page(name: str) -> str:
+    """An encoding's name as the library spells it."""
+    try:
+        return iana_name(name.strip())
+    except ValueError:
+        raise InputError(f'"{excerpt(name)}" is not an encoding. Write one such as cp1250 or shift_jis.') from None
 
 
 def display_name(path: Path) -> str:
@@ -100,41 +131,19 @@ def require_merged(text: str, name: str) -> None:
         raise InputError(f"{name}, line {line}: it holds git's conflict markers. Finish the merge first.")
 
 
-def decode(data: bytes, name: str) -> str:
-    """UTF-8, UTF-16, UTF-32 or Windows-1252. What could only be guessed at is refused."""
+def _require_text(data: bytes, name: str) -> None:
     for signature, kind in _SIGNATURES.items():
         if data.startswith(signature):
             raise NotTextError(f"{name} is {kind}, not text. Save it as UTF-8 text, or a table as CSV or .xlsx.")
     if data.startswith(_LFS_POINTER):
         raise InputError(f"{name} is a Git LFS pointer, not the file itself. Run `git lfs pull`.")
-    declared = next((encoding for mark, encoding in _MARKS if data.startswith(mark)), None) or _unmarked_utf16(data)
-    if declared in (None, "utf-8") and b"\x00" in data.rstrip(b"\x00"):
-        raise NotTextError(f"{name} holds NUL bytes, so it is not text. Save it as UTF-8.")
-    try:
-        text = data.decode(declared or "utf-8")
-    except UnicodeDecodeError as error:
-        if declared or not _is_windows_1252(data):
-            line = data.count(b"\n", 0, error.start) + 1
-            raise InputError(
-                f"{name}, line {line}: the encoding is mixed, damaged, or none of UTF-8, UTF-16 and Windows-1252. "
-                'Save the file as UTF-8 (in Excel, "CSV UTF-8").'
-            ) from None
-        text = data.decode("cp1252")
-    # Files joined with `cat` keep a mark at each seam, and DOS tools end a file with Ctrl-Z.
-    text = text.lstrip("\ufeff").replace("\n\ufeff", "\n").rstrip("\x00\x1a")
-    if "\x00" in text:
-        raise NotTextError(f"{name} holds NUL characters, so it is not text. Save it as UTF-8.")
-    return text
 
 
-def _unmarked_utf16(data: bytes) -> str | None:
-    start = data[:2000]
-    even, odd = start[::2].count(0), start[1::2].count(0)
-    if len(data) % 2 or max(even, odd) * 8 < len(start) or min(even, odd) * 10 >= max(even, odd):
-        return None
-    return "utf-16-be" if even > odd else "utf-16-le"
-
-
-def _is_windows_1252(data: bytes) -> bool:
-    partly_utf8 = re.search(rb"[\xc2\xc3][\x80-\xbf]|\xe2[\x80-\x82][\x80-\xbf]|\xf0\x9f", data)
-    return not partly_utf8 and not _NOT_WESTERN.search(data)
+def _guessed(text: str, name: str) -> str:
+    number, line = next(each for each in enumerate(unix_newlines(text).split("\n"), 1) if not each[1].isascii())
+    start = next(place for place, character in enumerate(line) if not character.isascii())
+    shown = excerpt(line[max(start - 40, 0) :])
+    return (
+        f'{name} is not Unicode, so it was read as Windows-1252. Line {number} has "{shown}". Name its code '
+        'page with encoding = "cp1250" in the suite or --encoding (cp1252, if that is right), or save it as UTF-8.'
+    )

@@ -1,22 +1,18 @@
 """Telling a model what shape its answer must have."""
 
-import json
 from collections.abc import Sequence
 from typing import Any
 
-from memtrial.grading.fields import Field
-
-_JSON_TYPES = {"text": "string", "date": "string", "number": "number", "boolean": "boolean"}
-_WORDS = {"text": "text", "date": "a date, as YYYY-MM-DD", "number": "a number", "boolean": "true or false"}
+from memtrial.grading.field_type import FieldType
 
 
-def answer_instructions(fields: Sequence[Field]) -> str:
+def answer_instructions(fields: Sequence[FieldType]) -> str:
     lines = [f"- {field.location}: {_describe(field)}" for field in fields if not field.grades_tool_calls]
     nesting = " A dot in a name means a nested object." if any(len(field.steps) > 1 for field in fields) else ""
     return "\n".join([f"Answer with one JSON object that has these fields.{nesting}", *lines]) if lines else ""
 
 
-def answer_schema(fields: Sequence[Field]) -> dict[str, Any] | None:
+def answer_schema(fields: Sequence[FieldType]) -> dict[str, Any] | None:
     """A JSON Schema in the subset that providers' strict modes share, or None if the paths cannot be put in one."""
     root = _object()
     for field in fields:
@@ -45,23 +41,16 @@ def _add(parent: dict[str, Any], name: str, schema: dict[str, Any]) -> dict[str,
     return child
 
 
-def _value_schema(field: Field) -> dict[str, Any]:
+def _value_schema(field: FieldType) -> dict[str, Any]:
     # Patterns stay in the instructions, since providers disagree on the dialect.
-    schema: dict[str, Any] = {"type": _JSON_TYPES.get(field.type, "string")}
-    if field.values:
-        schema["enum"] = list(field.values)
-    if field.type == "set":
+    schema: dict[str, Any] = {"type": field.json_type}
+    if field.vocabulary:
+        schema["enum"] = list(field.vocabulary.values())
+    if field.holds_list:
         return {"type": "array", "items": schema}
     return {"anyOf": [schema, {"type": "null"}]} if field.optional else schema
 
 
-def _describe(field: Field) -> str:
-    if field.values:
-        kind = "one of " + ", ".join(json.dumps(value, ensure_ascii=False) for value in field.values)
-    else:
-        kind = f"text matching {field.pattern}" if field.pattern else _WORDS.get(field.type, "text")
-    if field.type == "set":
-        kind = f"a list, each item {kind}"
-    elif field.optional:
-        kind += ", or null"
+def _describe(field: FieldType) -> str:
+    kind = field.describe() + (", or null" if field.optional and not field.holds_list else "")
     return f"{kind}. {field.description}".strip()

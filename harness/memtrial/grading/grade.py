@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from memtrial.grading.extract import Repeated, json_objects
-from memtrial.grading.fields import TOOL_CALLS, Field
-from memtrial.grading.values import NotAValueError, Value, matches, read_value, show_value
+from memtrial.grading.field_type import TOOL_CALLS, FieldType
+from memtrial.grading.values import NotAValueError, Value, show_value
 from memtrial_agents.core.json_paths import follow
 from memtrial_memory.internal import excerpt
 
@@ -26,7 +26,7 @@ class Invalid:
 Answer = Mapping[str, Value | Invalid]
 
 
-def read_answer(fields: Sequence[Field], reply: str, tool_calls: str = "") -> Answer | None:
+def read_answer(fields: Sequence[FieldType], reply: str, tool_calls: str = "") -> Answer | None:
     """Each field's value, or None if the reply holds no answer at all."""
     objects = json_objects(reply)
     documents = [found for found in objects if any(follow(found, field.steps[0]) for field in fields)] or objects[:1]
@@ -36,7 +36,7 @@ def read_answer(fields: Sequence[Field], reply: str, tool_calls: str = "") -> An
     return {field.name: _read_field(field, calls if field.grades_tool_calls else documents) for field in fields}
 
 
-def wrong_fields(fields: Sequence[Field], expected: Expected, answer: Answer | None) -> int:
+def wrong_fields(fields: Sequence[FieldType], expected: Expected, answer: Answer | None) -> int:
     """A bit for each graded field that is wrong, in the order of `fields`. Zero is a pass."""
     wrong = 0
     for index, field in enumerate(fields):
@@ -47,33 +47,48 @@ def wrong_fields(fields: Sequence[Field], expected: Expected, answer: Answer | N
     return wrong
 
 
+def answer_to_json(answer: Answer) -> str:
+    return json.dumps(
+        answer, separators=(",", ":"), default=lambda invalid: {"given": invalid.given, "why": invalid.why}
+    )
+
+
+def answer_from_json(text: str) -> Answer:
+    def value(stored: Any) -> Value | Invalid:
+        if isinstance(stored, dict):
+            return Invalid(stored["given"], stored["why"])
+        return tuple(stored) if isinstance(stored, list) else stored
+
+    return {name: value(stored) for name, stored in json.loads(text).items()}
+
+
 def show_actual(actual: Value | Invalid) -> str:
     return actual.given if isinstance(actual, Invalid) else show_value(actual)
 
 
-def _is_right(field: Field, actual: Value | Invalid, accepted: Sequence[Value]) -> bool:
+def _is_right(field: FieldType, actual: Value | Invalid, accepted: Sequence[Value]) -> bool:
     if isinstance(actual, Invalid):
         return False
-    return actual in accepted or any(matches(field, actual, value) for value in accepted)
+    return actual in accepted or any(field.agree(actual, value) for value in accepted)
 
 
-def _read_field(field: Field, documents: Sequence[Any]) -> Value | Invalid:
+def _read_field(field: FieldType, documents: Sequence[Any]) -> Value | Invalid:
     if not documents:
         return Invalid("", "The reply holds no JSON object.")
     given = [found for document in documents for found in _candidates(field, document)] or [None]
     values: list[Value] = []
     for raw in given:
         try:
-            values.append(read_value(field, raw))
+            values.append(field.read(raw))
         except NotAValueError as error:
             return Invalid(excerpt(raw if isinstance(raw, str) else json.dumps(raw, default=repr)), str(error))
-    if len(values) > 1 and not all(matches(field, value, values[0]) for value in values):
+    if len(values) > 1 and not all(field.agree(value, values[0]) for value in values):
         shown = dict.fromkeys(show_value(value) or "no value" for value in values)
         return Invalid(excerpt(" or ".join(shown)), "The reply gives more than one answer.")
     return values[0]
 
 
-def _candidates(field: Field, document: Any) -> list[Any]:
+def _candidates(field: FieldType, document: Any) -> list[Any]:
     pending, found = follow(document, field.location), []
     while pending:
         raw = pending.pop()
@@ -82,4 +97,4 @@ def _candidates(field: Field, document: Any) -> list[Any]:
         else:
             found.append(raw)
     found.reverse()
-    return [found] if field.type == "set" and "*" in field.steps else found
+    return [found] if field.holds_list and "*" in field.steps else found

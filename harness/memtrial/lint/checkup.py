@@ -20,19 +20,21 @@ class Checkup:
     copied: frozenset[tuple[str, str]]
 
 
-def check_up(path: Path, control: str, treatment: str, load: Callable[[str], LoadedMemory]) -> Checkup:
+def check_up(
+    path: Path, control: str, treatment: str, encoding: str | None, load: Callable[[str, str | None], LoadedMemory]
+) -> Checkup:
     """An error hides no other error, and no warning about what could still be read."""
     problems = Problems()
     suite = None
     with problems.gathering():
-        suite = load_suite(path)
+        suite = load_suite(path, encoding)
     if suite is None:
         with suppress(InputError):
-            suite = read_suite(path, Problems(), Problems())
+            suite = read_suite(path, Problems(), Problems(), encoding)
     versions = []
     for spec in (control, treatment):
         with problems.gathering():
-            loaded = load(spec)
+            loaded = load(spec, suite.settings.encoding if suite else encoding)
             versions.append(loaded.version)
             problems.warnings += loaded.warnings
     copied: frozenset[tuple[str, str]] = frozenset()

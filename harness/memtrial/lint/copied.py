@@ -19,7 +19,7 @@ def copied_values(suite: Suite, agent: str, control: Version, treatment: Version
     for case_id, row in key.rows.items():
         if new.isdisjoint(open_terms(key, case_id)):
             continue
-        in_case = finder.in_text("\n".join(suite.cases.by_id[case_id].values()))
+        in_case = finder.in_text("\n".join(suite.cases.by_id[case_id].columns.values()))
         for field in filter(is_open, key.fields):
             accepted = row.expected.get(field.name, ())
             unseen = {

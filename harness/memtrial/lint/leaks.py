@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from memtrial.grading.fields import fold
-from memtrial.grading.values import show_value
+from memtrial.grading.values import fold, show_value
 from memtrial.suite import Suite
 from memtrial.wording import listed
 
@@ -46,7 +45,7 @@ def answer_column_warnings(suite: Suite) -> Iterator[str]:
             if len(expected) < _FEWEST_CASES or len(set().union(*expected.values())) < 2:
                 continue
             for column in suite.cases.columns[1:]:
-                cells = ((suite.cases.by_id[case_id][column], values) for case_id, values in expected.items())
+                cells = ((suite.cases.by_id[case_id].columns[column], values) for case_id, values in expected.items())
                 same = sum(len(cell) < 200 and fold(cell) in values for cell, values in cells)
                 if same >= 0.9 * len(expected):
                     yield (

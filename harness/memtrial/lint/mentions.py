@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from memtrial.files import numbers
 from memtrial.files.cells import wording
-from memtrial.grading.fields import Field
+from memtrial.grading.field_type import FieldType
 from memtrial.grading.values import Value
 from memtrial.suite.keys import AnswerKey
 
@@ -14,15 +14,15 @@ _NUMBER = re.compile(r"(?<![\w.,])\d[\d.,]{0,30}(?<![.,])")
 _AS_NUMBER = "#"
 
 
-def is_open(field: Field) -> bool:
+def is_open(field: FieldType) -> bool:
     """Whether an agent must be told the value. It knows a vocabulary in advance."""
-    return not field.values and field.type != "boolean"
+    return not field.vocabulary and field.json_type != "boolean"
 
 
-def terms(field: Field, value: Value) -> list[Term]:
+def terms(field: FieldType, value: Value) -> list[Term]:
     """What a text must hold to give the value away: one term for each member of a set."""
     members = (value,) if isinstance(value, str) else value or ()
-    if field.type == "number":
+    if field.json_type == "number":
         return [(_AS_NUMBER, member.lstrip("-")) for member in members]
     return [term for member in members if (term := tuple(wording(member).split()))]
 

@@ -24,9 +24,9 @@ class Score:
     """None if it was not tried, because harm was left."""
 
 
-async def score(bench: ProbeRunner, candidate: Candidate, harms: Sequence[Effect], helps: Sequence[Effect]) -> Score:
+async def score(runner: ProbeRunner, candidate: Candidate, harms: Sequence[Effect], helps: Sequence[Effect]) -> Score:
     async def count_wrong(effects: Sequence[Effect], bad: Arm) -> int:
-        tests = (_is_wrong(bench, effect, bench.block(effect, candidate.version), bad) for effect in effects)
+        tests = (_is_wrong(runner, effect, runner.block(effect, candidate.version), bad) for effect in effects)
         return sum(await together(*tests))
 
     if left := await count_wrong(harms, Arm.TREATMENT):
@@ -40,13 +40,13 @@ def best(scores: Sequence[Score]) -> int | None:
     return max(harmless, key=lambda index: scores[index].helps_kept or 0, default=None)
 
 
-async def _is_wrong(bench: ProbeRunner, effect: Effect, block: Block, bad: Arm) -> bool:
+async def _is_wrong(runner: ProbeRunner, effect: Effect, block: Block, bad: Arm) -> bool:
     """Wald's sequential test between the case's two known rates. `bad` is the arm in which the case is wrong."""
     if block.id in (effect.item.control.id, effect.item.treatment.id):
         return block.id == effect.item.block(bad).id
     log_odds = 0.0
     for _ in range(_MOST_RUNS):
-        log_odds += effect.rates.log_odds(await bench.is_wrong(effect, block))
+        log_odds += effect.rates.log_odds(await runner.is_wrong(effect, block))
         if abs(log_odds) >= _SURE:
             break
     return log_odds > 0

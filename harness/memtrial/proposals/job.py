@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from memtrial.arms.spec import ArmSpec
 from memtrial.causes.edits import Edits
 from memtrial.causes.findings import Blame, stored_blame
 from memtrial.causes.harms import Effect, effects
@@ -74,7 +75,7 @@ def propose_edit(memory: Memory, trial: Trial, options: CallOptions) -> Proposal
         raise InputError(f"Trial {trial.id} found no harm, so there is nothing to mend. Name one that failed.")
     store = TrialStore(memory)
     failed = as_trial(store.read(note["mends"])) if note else trial
-    suite = load_suite(suite_path(memory, trial.head.invocation))
+    suite = load_suite(suite_path(memory, trial.head.invocation), trial.head.invocation.encoding)
     blame = stored_blame(failed)
     if not blame or not (note or (blame.causes and blame.complete)):
         blame = blame_trial(memory, failed, options)
@@ -89,7 +90,7 @@ def propose_edit(memory: Memory, trial: Trial, options: CallOptions) -> Proposal
 
     warnings, patch, folder = list(choice.warnings), None, None
     try:
-        patch, folder = _patch(memory, failed, version)
+        patch, folder = _patch(memory, failed, version, suite.settings.encoding)
     except NoPatchError as why:
         warnings.append(f"There is no patch. {why}")
     rejection = next((each for each in Reviews(memory).log(tested.id) if each.outcome is ReviewOutcome.REJECTED), None)
@@ -113,27 +114,28 @@ def _search(
     edits = Edits(trial.plan.control, trial.plan.treatment)
     causes = [frozenset(cause.edits) for cause in blame.causes]
     reworded, warnings = _rewordings(suite, edits, frozenset().union(*causes), harms, helps)
-    bench = ProbeRunner((effect.item.agent for effect in (*harms, *helps)), suite.path, options)
-    chosen, scores = _choose(bench, candidates(edits, causes, reworded), harms, helps)
-    return _Choice(chosen, scores, len(helps), warnings), options.less(bench.calls, bench.cost)
+    runner = ProbeRunner((effect.item.agent for effect in (*harms, *helps)), suite.path, options)
+    chosen, scores = _choose(runner, candidates(edits, causes, reworded), harms, helps)
+    return _Choice(chosen, scores, len(helps), warnings), options.less(runner.calls, runner.cost)
 
 
 def _try_on_the_suite(memory: Memory, suite: Suite, failed: Trial, choice: _Choice, options: CallOptions) -> Trial:
-    terms, invocation, version = failed.plan.terms, failed.head.invocation, choice.candidate.version
-    whole_suite = RunOptions(**options.model_dump(), repetitions=terms.rules.repetitions, strict=terms.strict)
+    settings, invocation, version = failed.plan.settings, failed.head.invocation, choice.candidate.version
+    as_before = {"repetitions": settings.rules.repetitions, "strict": settings.strict, "encoding": invocation.encoding}
     memory.versions.add(version, f"proposed for trial {failed.id}")
-    labels = (invocation.control_label, invocation.treatment_label.removesuffix(_PROPOSED) + _PROPOSED)
-    job = TrialJob(memory, suite, failed.plan.control, version, whole_suite, labels)
+    control = ArmSpec(failed.plan.control, invocation.control_label)
+    treatment = ArmSpec(version, invocation.treatment_label.removesuffix(_PROPOSED) + _PROPOSED)
+    job = TrialJob(memory, suite, control, treatment, RunOptions.of(options.model_dump() | as_before))
     try:
         job.run()
     finally:  # after Ctrl-C too, so that `propose` can go on from here
         scores = [asdict(each) for each in choice.scores]
         note = {"mends": failed.id, "name": choice.candidate.name, "scores": scores, "helps_tried": choice.helps_tried}
-        job.store.set_note(job.earlier.trial_id, "proposal", note)
-    return as_trial(job.store.read(job.earlier.trial_id))
+        job.store.set_note(job.cache.trial_id, "proposal", note)
+    return as_trial(job.store.read(job.cache.trial_id))
 
 
-def _patch(memory: Memory, failed: Trial, proposed: Version) -> tuple[bytes, Path]:
+def _patch(memory: Memory, failed: Trial, proposed: Version, encoding: str | None) -> tuple[bytes, Path]:
     """A proposal can mend an earlier one, whose patch may or may not have been applied to the first trial's files."""
     store = TrialStore(memory)
     heads = {failed.id: failed.head}
@@ -141,7 +143,8 @@ def _patch(memory: Memory, failed: Trial, proposed: Version) -> tuple[bytes, Pat
     while (note := store.notes(head.id).get("proposal")) and note["mends"] not in heads:
         head = heads[note["mends"]] = store.head(note["mends"])
     treatments = [memory.versions.get(each.treatment_id) for each in heads.values()]
-    return make_patch(head.invocation.treatment_label, working_folder(memory, head.invocation), treatments, proposed)
+    folder = working_folder(memory, head.invocation)
+    return make_patch(head.invocation.treatment_label, folder, treatments, proposed, encoding)
 
 
 def _still_believed(memory: Memory, changes: Sequence[EntryChange], control: Version) -> Iterator[str]:
@@ -175,13 +178,13 @@ def _rewordings(
 
 
 def _choose(
-    bench: ProbeRunner, options: Sequence[Candidate], harms: Sequence[Effect], helps: Sequence[Effect]
+    runner: ProbeRunner, options: Sequence[Candidate], harms: Sequence[Effect], helps: Sequence[Effect]
 ) -> tuple[Candidate, list[Score]]:
     async def score_all() -> list[Score]:
-        return [await score(bench, candidate, harms, helps) for candidate in options]
+        return [await score(runner, candidate, harms, helps) for candidate in options]
 
     try:
-        scores = bench.work("Trying edits", score_all)
+        scores = runner.work("Trying edits", score_all)
     except OutOfCallsError as why:
         raise NoProposalError(f"The candidate edits could not all be tried. {why}") from None
     if (index := best(scores)) is None:

@@ -11,7 +11,7 @@ from difflib import SequenceMatcher
 from pathlib import Path
 
 from memtrial.causes.edits.frames import text_of
-from memtrial.files.text import decode, display_name, read_bytes
+from memtrial.files.text import Decoder, display_name, read_bytes
 from memtrial.sources import read_memory
 from memtrial_memory import Entry, InputError, Version
 from memtrial_memory.internal import EntryChange, diff_versions, parse_markdown
@@ -24,16 +24,19 @@ class NoPatchError(Exception):
     """The message says why. The proposal is a stored version all the same."""
 
 
-def make_patch(label: str, folder: Path, treatments: Sequence[Version], proposed: Version) -> tuple[bytes, Path]:
+def make_patch(
+    label: str, folder: Path, treatments: Sequence[Version], proposed: Version, encoding: str | None
+) -> tuple[bytes, Path]:
     """Against the files that `label` names from `folder`, which must be one of `treatments`. And where it applies."""
     root = folder / os.path.expanduser(label.split(":", 2)[-1] if label.startswith("git:") else label)  # noqa: PTH111
     if not os.path.exists(root):  # noqa: PTH110 (a label can be too long for a path)
         raise NoPatchError(f"The treatment, {label}, is not a file or folder here.")
     with suppress(InputError):
-        if (now := read_memory(root).version) in (*treatments, proposed):
+        if (now := read_memory(root, encoding=encoding).version) in (*treatments, proposed):
             root, top = root.resolve(), _top(root.resolve())
             sources = sorted({entry.source for entry in (*now.entries, *proposed.entries)})
-            return b"".join(_file_patch(top, root, source, now, proposed) for source in sources), top
+            decoder = Decoder(encoding, warn=lambda repeated: None)
+            return b"".join(_file_patch(top, root, source, now, proposed, decoder) for source in sources), top
     raise NoPatchError(f"{display_name(root)} is no longer what this trial tested.")
 
 
@@ -44,7 +47,7 @@ def _top(root: Path) -> Path:
     return next((above for above in (folder, *folder.parents) if (above / ".git").exists()), here)
 
 
-def _file_patch(top: Path, root: Path, source: str, treatment: Version, proposed: Version) -> bytes:
+def _file_patch(top: Path, root: Path, source: str, treatment: Version, proposed: Version, decoder: Decoder) -> bytes:
     old, new = ([entry for entry in version.entries if entry.source == source] for version in (treatment, proposed))
     if old == new:
         return b""
@@ -53,17 +56,16 @@ def _file_patch(top: Path, root: Path, source: str, treatment: Version, proposed
         return _unified(top, path, None, text_of(new).encode())
     data = read_bytes(path)
     if b"\0" in data:
-        raise NoPatchError(f"git cannot patch {display_name(path)}, which is not UTF-8 or Windows-1252 text.")
-    text = decode(data, display_name(path))
+        raise NoPatchError(f"git cannot patch {display_name(path)}, which is UTF-16 or not text.")
+    text, encoding = decoder.decode_with_encoding(data, display_name(path))
     is_markdown = text_of(parse_markdown(text)) == text_of(old)
     edited = _with_lines(text, text_of(new)) if is_markdown else _with_records(text, path, old, new)
     if edited == text:
         raise NoPatchError(f"The edit cannot be made to the words of {display_name(path)}. Edit it by hand.")
     mark = codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) else b""
-    for encoding in ("utf-8", "cp1252"):
-        with suppress(UnicodeError):
-            if mark + text.encode(encoding) == data:
-                return _unified(top, path, data, mark + edited.encode(encoding))
+    with suppress(UnicodeError):
+        if mark + text.encode(encoding) == data:
+            return _unified(top, path, data, mark + edited.encode(encoding))
     raise NoPatchError(f"The edit cannot be written in the encoding of {display_name(path)}. Save it as UTF-8.")
 
 

@@ -57,6 +57,6 @@ def rewordings(
 def _example(effect: Effect) -> dict[str, object]:
     item = effect.item
     return {
-        "case": {column: text[:_LONGEST_COLUMN] for column, text in item.case.items() if column != "id"},
+        "case": {column: text[:_LONGEST_COLUMN] for column, text in item.case.columns.items() if column != "id"},
         "right_answer": {name: show_value(accepted[0]) for name, accepted in item.key.expected.items()},
     }

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from memtrial.grading.grade import show_actual
 from memtrial.reports.sentences import NO_VALUE, expected
 from memtrial.trials.record import CaseResult
-from memtrial.trials.runs import Run, RunGrader
+from memtrial.trials.runs import Run
 from memtrial.verdicts.words import Status
 
 
@@ -20,7 +20,7 @@ def grade(case: CaseResult, run: Run) -> Evaluation | None:
     """A missing run is neither right nor wrong, so it has none."""
     if run.status is Status.MISSING:
         return None
-    answer = RunGrader(case.item.agent).answer(run.called) if run.wrong else None
+    answer = run.answer(case.item.agent) if run.wrong else None
     faults = [
         f"{field.name}: expected {expected(case, field.name)}, got {show_actual(answer[field.name]) or NO_VALUE}"
         for index, field in enumerate(case.item.agent.fields)

@@ -83,7 +83,9 @@ class ExperimentPublisher:
             "name": self._name,
             "description": "Cases and their answer key. memtrial adds a version when they change.",
             "example_ids": [clean(case.case) for case in self._cases],
-            "inputs": [{clean(name): clean(text) for name, text in case.item.case.items()} for case in self._cases],
+            "inputs": [
+                {clean(name): clean(text) for name, text in case.item.case.columns.items()} for case in self._cases
+            ],
             "outputs": [{name: clean(expected(case, name)) for name in case.item.key.expected} for case in self._cases],
             "metadata": [{"role": key.role, "split": key.split, "note": clean(key.note)} for key in keys],
         }
@@ -96,7 +98,7 @@ class ExperimentPublisher:
 
     def _continued(self, arm: Arm, candidates: list[Json]) -> tuple[str, dict[str, _Held]] | None:
         """Phoenix replaces only failed runs. A resumed trial that has dropped others needs a new experiment."""
-        ids = {run.called.id for case in self._cases for run in case.runs if run.call.arm is arm}
+        ids = {run.result.id for case in self._cases for run in case.runs if run.call.arm is arm}
         for experiment in sorted(candidates, key=lambda each: each["created_at"]):
             held = self._held(experiment["id"])
             if all(trace in ids or run.replaceable for trace, run in held.items()):
@@ -149,10 +151,10 @@ class ExperimentPublisher:
     def _gaps(self, arm: Arm, nodes: Mapping[str, str], held: Mapping[str, _Held]) -> Iterator[_Gap]:
         for case in self._cases:
             runs = [run for run in case.runs if run.call.arm is arm]
-            taken = {held[run.called.id].repetition for run in runs if run.called.id in held}
+            taken = {held[run.result.id].repetition for run in runs if run.result.id in held}
             free = count(1)
             for run in runs:
-                found = held.get(run.called.id)
+                found = held.get(run.result.id)
                 repetition = found.repetition if found else next(number for number in free if number not in taken)
                 evaluations = [grade(case, run)]
                 if arm is Arm.TREATMENT and repetition == 1:
@@ -163,25 +165,25 @@ class ExperimentPublisher:
                     yield _Gap(run, nodes[self._clean(case.case)], repetition, found, lacking)
 
     def _send(self, experiment: str, gap: _Gap) -> None:
-        called = gap.run.called
-        start, end = (from_micros(called.started_at + round(after * 1e6)).isoformat() for after in (0, called.seconds))
-        answered = called.status == "answered"
+        result, attempt = gap.run.result, gap.run.attempt
+        start, end = (from_micros(result.started_at + round(after * 1e6)).isoformat() for after in (0, attempt.seconds))
+        answered = attempt.status == "answered"
         run = {
             "dataset_example_id": gap.example,
             "repetition_number": gap.repetition,
-            "output": self._clean("\n".join(filter(None, (called.text, called.tool_calls)))) if answered else None,
-            "error": None if answered else self._clean(f"{called.status.capitalize()}: {called.text}"),
+            "output": self._clean("\n".join(filter(None, (attempt.text, attempt.tool_calls)))) if answered else None,
+            "error": None if answered else self._clean(f"{attempt.status.capitalize()}: {attempt.text}"),
             "start_time": start,
             "end_time": end,
-            "trace_id": called.id,
+            "trace_id": result.id,
         }
         try:
             run_id = gap.held.id if gap.held else self._connection.post(f"v1/experiments/{experiment}/runs", run)["id"]
         except AlreadyHeldError:
             return  # it arrived after all, or another process sent it: the next reading tells
         for name, label, score, explanation in gap.evaluations:
-            result = {"label": label, "score": score, "explanation": self._clean(explanation) or None}
-            evaluation = {"experiment_run_id": run_id, "name": name, "annotator_kind": "CODE", "result": result}
+            grade = {"label": label, "score": score, "explanation": self._clean(explanation) or None}
+            evaluation = {"experiment_run_id": run_id, "name": name, "annotator_kind": "CODE", "result": grade}
             self._connection.post("v1/experiment_evaluations", {**evaluation, "start_time": end, "end_time": end})
 
     def _clean(self, text: str) -> str:

@@ -37,14 +37,14 @@ class Trace(NamedTuple):
 
     @property
     def id(self) -> str:
-        return self.run.called.id
+        return self.run.result.id
 
     @property
     def span_ids(self) -> dict[str, str]:
         """By kind. The root's is the one that the agent was given as its parent."""
-        agent, called = self.case.item.agent, self.run.called
-        retrieved = agent.delivery.delivery != "agent"
-        asked_a_model = bool(agent.prompt or called.model) or called.tokens.total is not None
+        agent, attempt = self.case.item.agent, self.run.attempt
+        retrieved = not agent.retrieves
+        asked_a_model = bool(agent.prompt or attempt.model) or attempt.tokens.total is not None
         children = [kind for kind, present in (("RETRIEVER", retrieved), ("LLM", asked_a_model)) if present]
         return {"AGENT": self.id[:16]} | {kind: content_hash(self.id, kind)[:16] for kind in children}
 
@@ -77,12 +77,12 @@ class SpanMaker:
         return [self._span(trace, kind, ids, *describe[kind](trace)) for kind in ids]
 
     def _span(self, trace: Trace, kind: str, ids: Mapping[str, str], name: str, given: Attributes) -> ReadableSpan:
-        called = trace.run.called
-        start = called.started_at * 1000
-        end = start if kind == "RETRIEVER" else start + round(called.seconds * 1e9)  # memory is chosen before a call
+        attempt = trace.run.attempt
+        start = trace.run.result.started_at * 1000
+        end = start if kind == "RETRIEVER" else start + round(attempt.seconds * 1e9)  # memory is chosen before a call
         if kind == "LLM":
             start = min(start + 1000, end)  # viewers sort by start, and this came second
-        failed = called.status != "answered" and kind != "RETRIEVER"
+        failed = attempt.status != "answered" and kind != "RETRIEVER"
         attributes = {
             key: self._clean(value) if isinstance(value, str) else value
             for key, value in {"openinference.span.kind": kind, **given}.items()
@@ -94,7 +94,7 @@ class SpanMaker:
             None if kind == "AGENT" else _context(trace.id, ids["AGENT"]),
             self._resource,
             attributes,
-            status=Status(StatusCode.ERROR, excerpt(self._clean(called.text), 500))
+            status=Status(StatusCode.ERROR, excerpt(self._clean(attempt.text), 500))
             if failed
             else Status(StatusCode.OK),
             start_time=start,
@@ -118,27 +118,24 @@ class SpanMaker:
             "arm": run.call.arm,
             "phase": run.call.phase,
             "version": case.item.block(run.call.arm).version.id,
-            "seed": run.called.seed,
-            "attempts": run.called.attempts,
+            "seed": run.result.seed,
+            "attempts": run.result.attempts,
             "grade": run.label,
         }
         return case.agent, {
             "agent.name": case.agent,
             "session.id": f"{trial.id}/{case.agent}/{case.case}",
             "metadata": _json(facts),
-            "input.value": _json(dict(case.item.case)),
+            "input.value": _json(dict(case.item.case.columns)),
             "input.mime_type": _JSON,
-            "output.value": "\n".join(filter(None, (run.called.text, run.called.tool_calls))),
+            "output.value": "\n".join(filter(None, (run.attempt.text, run.attempt.tool_calls))),
         }
 
 
 def _retrieval(trace: Trace) -> tuple[str, Attributes]:
     item = trace.case.item
     delivery, entries = item.agent.delivery, item.block(trace.run.call.arm).entries
-    recalled = delivery.delivery == "recall"
-    attributes: Attributes = {
-        "input.value": "\n".join(item.case[name] for name in delivery.query) if recalled else None
-    }
+    attributes: Attributes = {"input.value": delivery.query_for(item.case.columns)}
     shown = size = 0
     while shown < min(len(entries), MOST_DOCUMENTS) and size < MOST_CHARACTERS:
         entry, prefix = entries[shown], f"retrieval.documents.{shown}.document"
@@ -150,9 +147,9 @@ def _retrieval(trace: Trace) -> tuple[str, Attributes]:
 
 
 def _model(trace: Trace) -> tuple[str, Attributes]:
-    item, called = trace.case.item, trace.run.called
-    config, tokens = item.agent.settings.config, called.tokens
-    name = called.model or getattr(config, "model", None)
+    item, attempt = trace.case.item, trace.run.attempt
+    config, tokens = item.agent.settings.config, attempt.tokens
+    name = attempt.model or getattr(config, "model", None)
     attributes: Attributes = {
         "llm.model_name": name,
         "llm.provider": _PROVIDERS.get(config.type),
@@ -162,21 +159,24 @@ def _model(trace: Trace) -> tuple[str, Attributes]:
         "llm.token_count.prompt_details.cache_read": tokens.cached,
         "llm.token_count.prompt_details.cache_write": tokens.cache_write,
         "llm.token_count.completion_details.reasoning": tokens.reasoning,
-        "llm.cost.total": called.cost,
-        "metadata": _json({"reasoning": called.reasoning[: MOST_CHARACTERS // 4]}) if called.reasoning else None,
+        "llm.cost.total": attempt.cost,
+        "metadata": _json({"reasoning": attempt.reasoning[: MOST_CHARACTERS // 4]}) if attempt.reasoning else None,
     }
     if prompt := item.agent.prompt:  # any other agent's prompt is its own, and unknown here
-        messages = {"system": prompt.system(item.block(trace.run.call.arm).text), "user": case_message(item.case)}
+        messages = {
+            "system": prompt.system(item.block(trace.run.call.arm).text),
+            "user": case_message(item.case.columns),
+        }
         for number, (role, content) in enumerate(messages.items()):
             prefix = f"llm.input_messages.{number}.message"
             attributes |= {f"{prefix}.role": role, f"{prefix}.content": content}
         attributes["input.value"] = messages["user"]
         settings = config.model_dump(include={"model", "temperature", "top_p", "max_tokens"}, exclude_none=True)
         attributes["llm.invocation_parameters"] = _json(settings)
-    if called.status == "answered":
+    if attempt.status == "answered":
         prefix = "llm.output_messages.0.message"
-        attributes |= {"output.value": called.text, f"{prefix}.role": "assistant", f"{prefix}.content": called.text}
-        for number, call in enumerate(json.loads(called.tool_calls or "[]")):
+        attributes |= {"output.value": attempt.text, f"{prefix}.role": "assistant", f"{prefix}.content": attempt.text}
+        for number, call in enumerate(json.loads(attempt.tool_calls or "[]")):
             function = f"{prefix}.tool_calls.{number}.tool_call.function"
             attributes |= {f"{function}.name": call["name"], f"{function}.arguments": _json(call["arguments"])}
     return name or "model", attributes

@@ -6,6 +6,7 @@ from typing import Any
 
 from memtrial.reports.sentences import headline
 from memtrial.reports.warnings import all_warnings
+from memtrial.trials.format1 import rules_data
 from memtrial.trials.record import CaseResult, TrialRecord
 from memtrial_memory.internal import EntryChange, from_micros
 
@@ -18,7 +19,7 @@ def render_json(trial: TrialRecord) -> str:
 
 
 def report_data(trial: TrialRecord) -> dict[str, Any]:
-    terms, undelivered = trial.plan.terms, set(map(id, trial.undelivered))
+    settings, undelivered = trial.plan.settings, set(map(id, trial.undelivered))
     return {
         "format": 1,
         "trial": trial.id,
@@ -29,8 +30,8 @@ def report_data(trial: TrialRecord) -> dict[str, Any]:
         "treatment": trial.treatment,
         "created": from_micros(trial.head.created_at).isoformat(timespec="seconds"),
         "finished": trial.conclusion.finished,
-        "whole_suite": terms.all_agents and terms.all_cases,
-        "settings": {**asdict(terms.rules), "strict": terms.strict},
+        "whole_suite": settings.all_agents and settings.all_cases,
+        "settings": {**rules_data(settings.rules), "strict": settings.strict},
         "command": trial.head.invocation.command,
         "calls": trial.calls._asdict(),
         "alarms": list(trial.alarms),

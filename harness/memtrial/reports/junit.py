@@ -43,7 +43,7 @@ def _suite(root: Element, trial: TrialRecord, name: str) -> Element:
 
 
 def _case_test(suite: Element, case: CaseResult) -> None:
-    seconds = sum(run.called.seconds for run in case.runs)
+    seconds = sum(run.attempt.seconds for run in case.runs)
     _test(suite, case.case, case_outcome(case), case.verdict.value, seconds)
 
 

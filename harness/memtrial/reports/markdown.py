@@ -69,7 +69,9 @@ def _harmed(cases: Sequence[CaseResult]) -> str:
     rows = [
         [
             f"{code(case.agent)} on {code(case.case)}",
-            code(" · ".join(text[:400] for column, text in case.item.case.items() if column != "id" and text), 90),
+            code(
+                " · ".join(text[:400] for column, text in case.item.case.columns.items() if column != "id" and text), 90
+            ),
             *(f"{arm.passed}/{arm.runs}" for arm in (case.control, case.treatment)),
             code(what_changed(case), 200),
         ]

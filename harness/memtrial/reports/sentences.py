@@ -5,7 +5,7 @@ from collections import Counter
 from memtrial.grading.grade import show_actual
 from memtrial.grading.values import show_value
 from memtrial.trials.record import CaseResult, TrialRecord
-from memtrial.trials.runs import Origin, RunGrader
+from memtrial.trials.runs import Origin
 from memtrial.verdicts.power import chance_to_find, fewest_cases_for_alarm
 from memtrial.verdicts.words import Arm, Gate, Reason, Status, Verdict
 from memtrial.wording import listed, plural
@@ -43,9 +43,9 @@ def headline(trial: TrialRecord) -> str:
         return f"Do not ship: this edit harms {listed(harmed)}{despite}."
     if trial.plan.treatment.erased:
         return "This edit passed, but cannot ship: a text of its memory has since been erased."
-    terms = trial.plan.terms
-    lead = "Ship" if terms.all_agents and terms.all_cases else "Passed, on a part of the suite"
-    if trial.control == trial.treatment and not terms.run_unaffected:
+    settings = trial.plan.settings
+    lead = "Ship" if settings.all_agents and settings.all_cases else "Passed, on a part of the suite"
+    if trial.control == trial.treatment and not settings.run_unaffected:
         return f"{lead}: the two memories are the same."
     if not any(subject.affected for subject in trial.plan.subjects):
         return f"{lead}: this edit changes no case's input, so nothing was run."
@@ -67,7 +67,7 @@ def calls_summary(trial: TrialRecord) -> str:
     runs = [run for case in trial.cases for run in case.runs]
     origins = Counter(run.origin for run in runs)
     if origins[Origin.REUSED]:
-        oldest = from_micros(min(run.called.started_at for run in runs if run.origin is Origin.REUSED))
+        oldest = from_micros(min(run.result.started_at for run in runs if run.origin is Origin.REUSED))
         parts.append(f"{origins[Origin.REUSED]:,} screening runs reused from trials since {oldest:%Y-%m-%d}")
     if origins[Origin.REGRADED]:
         parts.append(f"{origins[Origin.REGRADED]:,} stored replies graded again")
@@ -82,7 +82,7 @@ def calls_summary(trial: TrialRecord) -> str:
 
 def blind_spots(trial: TrialRecord) -> list[str]:
     """What this trial was too small to detect."""
-    rules = trial.plan.terms.rules
+    rules = trial.plan.settings.rules
     cases = {case.case for case in trial.cases if case.runs}
     if not cases:
         return ["No case was run, so this trial says nothing about what the edit does to cases outside the suite."]
@@ -103,14 +103,14 @@ def blind_spots(trial: TrialRecord) -> list[str]:
 def what_changed(case: CaseResult) -> str:
     """For a case that is not simply right: what the key expects, and what the treatment mostly said instead."""
     arm = Arm.CONTROL if case.verdict is Verdict.HELPED else Arm.TREATMENT
-    grader, fields = RunGrader(case.item.agent), case.item.agent.fields
+    fields = case.item.agent.fields
     said: Counter[str] = Counter()
     for run in case.runs:
         if run.call.arm is not arm or run.passed:
             continue
-        if (answer := grader.answer(run.called)) is None:
+        if (answer := run.answer(case.item.agent)) is None:
             label = {Status.CRASHED: "crashed", Status.MISSING: "no reply"}.get(run.status, "no JSON in the reply")
-            said[f"{label}: {excerpt(run.called.text, 140)}"] += 1
+            said[f"{label}: {excerpt(run.attempt.text, 140)}"] += 1
             continue
         wrong = [field.name for index, field in enumerate(fields) if run.wrong >> index & 1]
         names = [name for name in wrong if name in case.fields] if case.fields else wrong

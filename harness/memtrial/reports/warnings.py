@@ -6,8 +6,6 @@ from memtrial.suite.agents import Agent
 from memtrial.trials.record import CaseResult, TrialRecord
 from memtrial.verdicts.words import ARMS, Arm, Reason, Status
 from memtrial.wording import dollars, listed, plural
-from memtrial_agents.core.config import HttpConfig, PythonConfig
-from memtrial_agents.core.template import placeholders
 from memtrial_memory.internal import excerpt, source_matches
 
 _TRUNCATION_SHOWS_AT = 400  # characters by which two blocks must differ for equal token counts to be suspicious
@@ -30,7 +28,7 @@ def alerts(trial: TrialRecord) -> list[str]:
     for agent, cases in _by_agent(trial):
         if sign := _sign_of_no_memory(trial, agent, cases):
             found.append(f"{agent.name} {sign} An agent without its memory passes every trial.")
-    if not trial.plan.terms.rules.confirm:
+    if not trial.plan.settings.rules.confirm:
         found.append(
             "With --no-confirm, suspects are taken at their word: the 5% promise on false alarms does not hold."
         )
@@ -45,7 +43,7 @@ def cautions(trial: TrialRecord) -> list[str]:
             if ids := [case.case for case in cases if case.reason is reason]:
                 found.append(f"{agent.name}: {plural(len(ids), 'case')} {words}: {listed(ids)}.")
         before, after = (trial.usage[agent.name][arm].cost_per_correct for arm in ARMS)
-        if before and after and after > before * (1 + (limit := trial.plan.terms.max_cost_rise)):
+        if before and after and after > before * (1 + (limit := trial.plan.settings.max_cost_rise)):
             found.append(
                 f"{agent.name}: cost per correct answer rose {after / before - 1:.0%}, from {dollars(before)} to "
                 f"{dollars(after)}, past the limit of {limit:.0%} (max_cost_rise)."
@@ -77,19 +75,18 @@ def _failures(agent: Agent, cases: Sequence[CaseResult]) -> Iterator[str]:
             in_control = sum(run.call.arm is Arm.CONTROL for run in failed)
             yield (
                 f"{agent.name}: {plural(len(failed), 'run')} {words} ({in_control:,} with the control, "
-                f"{len(failed) - in_control:,} with the treatment). The first: {excerpt(failed[0].called.text, 240)}"
+                f"{len(failed) - in_control:,} with the treatment). The first: {excerpt(failed[0].attempt.text, 240)}"
             )
 
 
 def _sign_of_no_memory(trial: TrialRecord, agent: Agent, cases: Sequence[CaseResult]) -> str | None:
-    config, retrieves = agent.settings.config, agent.delivery.delivery == "agent"
-    ways = ("store",) if retrieves else ("memory", "entries")
-    if isinstance(config, HttpConfig) and config.body is not None and not placeholders(config.body).intersection(ways):
-        return f"never gets its memory: its body template has no {{{{{ways[0]}}}}}."
+    ways = ("store",) if agent.retrieves else ("memory", "entries")
+    if why := agent.settings.config.why_memory_is_unsent(ways):
+        return f"never gets its memory: {why}."
     has_entries = trial.plan.control.entries or trial.plan.treatment.entries
     if has_entries and not any(case.item.block(arm).ordinals for case in cases for arm in ARMS):
         return "never gets its memory: no entry reached any case. Check query and scope in [memory]."
-    if {run.called.read_memory for case in cases for run in case.runs} - {None} == {False}:
+    if {run.attempt.read_memory for case in cases for run in case.runs} - {None} == {False}:
         return f"never read its memory: no run looked at {' or '.join(f'request.{way}' for way in ways)}."
     if _is_opaque(agent) and _has_empty_arm(trial) and _replies_alike(cases):
         return "may never read its memory: it gave the same replies with it and with none."
@@ -100,7 +97,7 @@ def _sign_of_no_memory(trial: TrialRecord, agent: Agent, cases: Sequence[CaseRes
 
 def _is_opaque(agent: Agent) -> bool:
     """Whether memtrial cannot see if the agent looks at its memory."""
-    return agent.delivery.delivery == "agent" or not (agent.prompt or isinstance(agent.settings.config, PythonConfig))
+    return agent.retrieves or not (agent.prompt or agent.settings.config.is_watched)
 
 
 def _has_empty_arm(trial: TrialRecord) -> bool:
@@ -111,9 +108,9 @@ def _replies_alike(cases: Sequence[CaseResult]) -> bool:
     replies = [
         [
             {
-                (run.called.text, run.called.tool_calls)
+                (run.attempt.text, run.attempt.tool_calls)
                 for run in case.runs
-                if run.call.arm is arm and run.called.status == "answered"
+                if run.call.arm is arm and run.attempt.status == "answered"
             }
             for arm in ARMS
         ]
@@ -125,7 +122,7 @@ def _replies_alike(cases: Sequence[CaseResult]) -> bool:
 
 def _tokens_ignore_the_memory(cases: Sequence[CaseResult]) -> bool:
     ran = [case for case in cases if case.control.runs and case.treatment.runs]
-    counts = ({run.called.tokens.input for run in case.runs} for case in ran)
+    counts = ({run.attempt.tokens.input for run in case.runs} for case in ran)
     if not all(len(seen) == 1 and None not in seen and 0 not in seen for seen in counts):
         return False
     return any(abs(len(case.item.control.text) - len(case.item.treatment.text)) > _TRUNCATION_SHOWS_AT for case in ran)

@@ -31,17 +31,17 @@ class Budget:
         self._in_flight += 1
         return None
 
-    def settle(self, agent: str, called: CallResult | None) -> None:
+    def settle(self, agent: str, result: CallResult | None) -> None:
         """`called` is None for a call that was never made."""
         self._in_flight -= 1
         self._settled.set()
-        if called is None:
+        if result is None:
             return
         self.made += 1
-        if called.cost is not None:
-            self.spent += called.cost
-            self._dearest = max(self._dearest or 0, called.cost)
-        elif called.status == "answered" and self._max_cost is not None:
+        if result.attempt.cost is not None:
+            self.spent += result.attempt.cost
+            self._dearest = max(self._dearest or 0, result.attempt.cost)
+        elif result.attempt.status == "answered" and self._max_cost is not None:
             self._unpriced = agent
 
     def _fits_cost(self, calls: int) -> bool:

@@ -1,7 +1,7 @@
 """A suite's agents, ready to be called."""
 
 import asyncio
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,10 +13,10 @@ from memtrial.runner.prices import cost_of
 from memtrial.runner.results import CallResult, Stop
 from memtrial.runner.throttle import Throttle, backoff
 from memtrial.suite.agents import Agent
+from memtrial.suite.cases import Case
+from memtrial_agents.callers.agent_types import AgentSpec
 from memtrial_agents.callers.caller import Caller, LocalCaller
-from memtrial_agents.callers.spec import AgentSpec
 from memtrial_agents.core.attempt import Attempt, Tokens
-from memtrial_agents.core.config import CommandConfig, PythonConfig
 from memtrial_agents.protocol import Request
 from memtrial_memory import InputError
 from memtrial_memory.internal import new_id, now_micros
@@ -34,15 +34,14 @@ def concurrency_of(agent: Agent, options: CallOptions) -> int:
     return min(filter(None, limits), default=DEFAULT_CONCURRENCY)
 
 
-class _Lane:
+class _AgentState:
     def __init__(self, agent: Agent, folder: Path, options: CallOptions) -> None:
         settings = agent.settings
         self.concurrency = concurrency_of(agent, options)
         if agent.prompt and options.max_cost is not None and cost_of(settings, Tokens(1, 1)) is None:
             raise InputError(f"--max-cost cannot be kept: the price of {agent.name}'s model is unknown. {PRICE_HINT}")
-        retrieves = agent.delivery.delivery == "agent"
         spec = AgentSpec(
-            agent.name, settings.config, folder, agent.prompt, settings.timeout, self.concurrency, retrieves
+            agent.name, settings.config, folder, agent.prompt, settings.timeout, self.concurrency, agent.retrieves
         )
         self.caller: Caller
         if options.dask:
@@ -51,8 +50,7 @@ class _Lane:
             self.caller = DaskCaller(spec, options.dask)
         else:
             self.caller = LocalCaller(spec)
-        is_service = not isinstance(settings.config, PythonConfig | CommandConfig)
-        self.throttle = Throttle(self.concurrency, settings.requests_per_minute, cautious=is_service)
+        self.throttle = Throttle(self.concurrency, settings.requests_per_minute, cautious=settings.config.is_service)
         self.has_replied = False
         self.missing_in_a_row = 0
 
@@ -65,72 +63,76 @@ class AgentPool:
         self.stopped: Stop | None = None
         self._has_stopped = asyncio.Event()
         self._slots = asyncio.Semaphore(options.concurrency or 1_000_000)
-        self._lanes: dict[str, _Lane] = {}
+        self._agents: dict[str, _AgentState] = {}
         try:
             for agent in agents:
-                self._lanes[agent.name] = _Lane(agent, folder, options)
+                self._agents[agent.name] = _AgentState(agent, folder, options)
         except BaseException:
             run_to_end(self.close)
             raise
 
     def concurrency(self, agent: str) -> int:
-        return self._lanes[agent].concurrency
+        return self._agents[agent].concurrency
 
     def stop(self, stop: Stop) -> None:
         """Start no further call. Those in flight are paid for, so they finish."""
         self.stopped = self.stopped or stop
         self._has_stopped.set()
-        for lane in self._lanes.values():
-            lane.throttle.release_all()
+        for state in self._agents.values():
+            state.throttle.release_all()
 
-    async def call(self, agent: Agent, case: Mapping[str, str], block: Block, seed: int) -> CallResult | None:
+    async def call(self, agent: Agent, case: Case, block: Block, seed: int) -> CallResult | None:
         """One run, with its retries. None if the pool stopped before it began."""
         if self.stopped:
             return None
         if over := await self.budget.reserve():
             self.stopped = self.stopped or over  # without waking the others: calls that have their share go on
             return None
-        called = None
+        result = None
         try:
-            called = await self._with_retries(agent, case, block, seed)
+            result = await self._with_retries(agent, case, block, seed)
         finally:
-            self.budget.settle(agent.name, called)
-        if called:
-            self._watch_for_outage(agent, called)
-        return called
+            self.budget.settle(agent.name, result)
+        if result:
+            self._watch_for_outage(agent, result)
+        return result
 
     async def close(self) -> None:
-        for lane in reversed(self._lanes.values()):
-            await lane.caller.close()
+        for state in reversed(self._agents.values()):
+            await state.caller.close()
 
-    async def _with_retries(self, agent: Agent, case: Mapping[str, str], block: Block, seed: int) -> CallResult | None:
-        lane, run_id = self._lanes[agent.name], new_id()
+    async def _with_retries(self, agent: Agent, case: Case, block: Block, seed: int) -> CallResult | None:
+        state, run_id = self._agents[agent.name], new_id()
         entries = block.entries if block.rendered else ()
-        called = None
+        result = None
         faults = throttled = 0
         while True:
-            entered = await lane.throttle.enter()
+            entered = await state.throttle.enter()
             attempt = None
             try:
                 async with self._slots:
                     if self._has_stopped.is_set():
-                        return called
+                        return result
                     started_at = now_micros()
-                    request = Request(dict(case), block.text, entries, seed, None, f"00-{run_id}-{run_id[:16]}-01")
-                    attempt = await lane.caller.attempt(request, block.version)
+                    request = Request(
+                        dict(case.columns), block.text, entries, seed, None, f"00-{run_id}-{run_id[:16]}-01"
+                    )
+                    attempt = await state.caller.attempt(request, block.version)
                     self._stop_if_hopeless(agent, attempt)
             finally:
-                lane.throttle.leave(entered, attempt)
-            if agent.prompt and not lane.has_replied:  # the price list may still be loading, and other calls can go on
+                state.throttle.leave(entered, attempt)
+            if agent.prompt and not state.has_replied:  # the price list may still be loading, and other calls can go on
                 await asyncio.to_thread(cost_of, agent.settings, attempt.tokens)
-            called = _record(agent, attempt, run_id, seed, started_at, 1 + faults + throttled)
+            if attempt.cost is None and (cost := cost_of(agent.settings, attempt.tokens, attempt.model)) is not None:
+                attempt = attempt._replace(cost=cost)
+            result = CallResult(run_id, seed, started_at, 1 + faults + throttled, attempt)
             if attempt.status != "unavailable":
-                return called
+                return result
             # Being asked to slow down is no fault of this run, so it is allowed more tries.
             throttled += attempt.throttled
             faults += not attempt.throttled
             if faults > agent.settings.retries or throttled > agent.settings.retries * _THROTTLED_TRIES_PER_RETRY:
-                return called
+                return result
             if not attempt.throttled:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._has_stopped.wait(), attempt.retry_after or backoff(faults - 1))
@@ -140,30 +142,14 @@ class AgentPool:
             self.stop(Stop(f"{agent.name} was refused. {attempt.text}", failed=True))
         elif (attempt.retry_after or 0) > _LONGEST_RETRY_AFTER:
             self.stop(Stop(f"{agent.name} was asked to wait {attempt.retry_after:,.0f} s. {attempt.text}", failed=True))
-        elif attempt.throttled and self._lanes[agent.name].throttle.fruitless_pauses >= _MOST_FRUITLESS_PAUSES:
+        elif attempt.throttled and self._agents[agent.name].throttle.fruitless_pauses >= _MOST_FRUITLESS_PAUSES:
             self.stop(Stop(f"{agent.name} stays rate-limited, even one call at a time. {attempt.text}", failed=True))
 
-    def _watch_for_outage(self, agent: Agent, called: CallResult) -> None:
-        lane = self._lanes[agent.name]
-        lane.missing_in_a_row = lane.missing_in_a_row + 1 if called.status == "missing" else 0
-        lane.has_replied |= called.status != "missing"
-        if lane.missing_in_a_row > _OUTAGE_RUNS[lane.has_replied]:
-            self.stop(Stop(f"{agent.name} failed {lane.missing_in_a_row} runs in a row. {called.text}", failed=True))
-
-
-def _record(agent: Agent, attempt: Attempt, run_id: str, seed: int, started_at: int, attempts: int) -> CallResult:
-    return CallResult(
-        attempt.status if attempt.status in ("answered", "crashed") else "missing",
-        run_id,
-        seed,
-        started_at,
-        attempt.seconds,
-        attempts,
-        attempt.text,
-        attempt.tool_calls,
-        attempt.reasoning,
-        attempt.model,
-        cost_of(agent.settings, attempt.tokens, attempt.model) if attempt.cost is None else attempt.cost,
-        attempt.read_memory,
-        attempt.tokens,
-    )
+    def _watch_for_outage(self, agent: Agent, result: CallResult) -> None:
+        state = self._agents[agent.name]
+        state.missing_in_a_row = state.missing_in_a_row + 1 if result.is_missing else 0
+        state.has_replied |= not result.is_missing
+        if state.missing_in_a_row > _OUTAGE_RUNS[state.has_replied]:
+            self.stop(
+                Stop(f"{agent.name} failed {state.missing_in_a_row} runs in a row. {result.attempt.text}", failed=True)
+            )

@@ -7,4 +7,4 @@ from memtrial_agents.core.prices import token_cost
 
 def cost_of(settings: AgentSettings, tokens: Tokens, model: str | None = None) -> float | None:
     """US dollars at the suite's `price` for this agent, or else at the model's list price. None is unknown."""
-    return token_cost(tokens, settings.config, settings.price, model)
+    return token_cost(tokens, settings.price, *settings.config.priced_model(model))

@@ -1,28 +1,24 @@
 """What came of a call, after any retries."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from memtrial_agents.core.attempt import Tokens
+from memtrial_agents.core.attempt import Attempt
 
 
 class CallResult(NamedTuple):
-    status: Literal["answered", "crashed", "missing"]
     id: str
     """Also the id of its trace, whose root span has the first 16 digits as its own."""
     seed: int
     started_at: int
     """Microseconds since 1970, of the last attempt."""
-    seconds: float
     attempts: int
-    text: str
-    """The reply, or else what went wrong."""
-    tool_calls: str
-    reasoning: str
-    model: str | None
-    cost: float | None
-    """US dollars. None is unknown."""
-    read_memory: bool | None
-    tokens: Tokens
+    attempt: Attempt
+    """The last one."""
+
+    @property
+    def is_missing(self) -> bool:
+        """Whether the agent could not be reached, which says nothing about the memory."""
+        return self.attempt.status in ("unavailable", "refused")
 
 
 class Stop(NamedTuple):

@@ -10,7 +10,6 @@ from memtrial.files.text import display_name
 from memtrial.location import SUITE_FILE
 from memtrial.scaffold.source import Source
 from memtrial.suite.config import SuiteSettings
-from memtrial_agents.core.config import OpenAIConfig
 from memtrial_memory import InputError
 from memtrial_memory.internal import excerpt
 
@@ -34,9 +33,7 @@ def usual_memory(folder: Path) -> Path:
 def secrets_needed(settings: SuiteSettings) -> list[str]:
     """The environment variables that the suite names. GitHub sets its own, and allows no secret of such a name."""
     names = set(re.findall(r'[" ]env:([A-Za-z_]\w*)"', settings.model_dump_json(), re.ASCII))
-    configs = [agent.config for agent in settings.agents.values()]
-    if any(isinstance(config, OpenAIConfig) and not (config.api_key or config.base_url) for config in configs):
-        names.add("OPENAI_API_KEY")
+    names.update(name for agent in settings.agents.values() for name in agent.config.default_variables())
     return sorted(name for name in names if name == "GITHUB_TOKEN" or not name.startswith("GITHUB_"))
 
 

@@ -11,7 +11,9 @@ from memtrial.sources.trees import DiskTree
 from memtrial_memory import InputError, Memory, NotFoundError, Version
 from memtrial_memory.internal import LIVE, LIVE_IS_UNSET, did_you_mean, excerpt, present_version
 
-__all__ = ["LoadedMemory", "load_memory", "look_up_memory", "read_memory"]
+__all__ = ["LoadedMemory", "MemorySource", "load_memory", "look_up_memory", "read_memory"]
+
+MemorySource = str | os.PathLike[str] | Version
 
 _FORMS = "A memory is none, a file, a folder, git:REV:PATH, a ref, a version id or now."
 
@@ -24,15 +26,18 @@ class LoadedMemory:
     warnings: tuple[str, ...] = ()
 
 
-def load_memory(spec: str | os.PathLike[str] | Version, memory: Memory) -> LoadedMemory:
+def load_memory(spec: MemorySource, memory: Memory, encoding: str | None = None) -> LoadedMemory:
     """Read a memory from any source, and store its version. Paths are relative to the working folder."""
-    loaded = (isinstance(spec, str) and _from_store(spec, memory)) or read_memory(spec)
+    loaded = (isinstance(spec, str) and _from_store(spec, memory)) or read_memory(spec, encoding=encoding)
     memory.versions.add(loaded.version, "snapshot" if spec == "now" else loaded.label)
     return loaded
 
 
-def read_memory(spec: str | os.PathLike[str] | Version) -> LoadedMemory:
-    """Read a memory that needs no store: `none`, a file, a folder or `git:REV:PATH`."""
+def read_memory(spec: MemorySource, *, encoding: str | None = None) -> LoadedMemory:
+    """Read a memory that needs no store: `none`, a file, a folder or `git:REV:PATH`.
+
+    `encoding` is the code page of files that are not Unicode.
+    """
     if isinstance(spec, Version):
         return LoadedMemory(spec, spec.id[:12])
     label = os.fspath(spec)
@@ -43,28 +48,28 @@ def read_memory(spec: str | os.PathLike[str] | Version) -> LoadedMemory:
     if isinstance(spec, str) and spec.startswith("git:"):
         from memtrial.sources.git import read_revision
 
-        entries, warnings = read_revision(spec)
+        entries, warnings = read_revision(spec, encoding)
     elif _exists(label):
-        entries, warnings = read_tree(*DiskTree.around(_path(label)))
+        entries, warnings = read_tree(*DiskTree.around(_path(label)), encoding)
     else:
         raise NotFoundError(f"{label} does not exist.{similar_file(_path(label))}")
     return LoadedMemory(Version.of(entries), label, tuple(warnings))
 
 
-def look_up_memory(spec: str, open_store: Callable[[], Memory]) -> LoadedMemory:
+def look_up_memory(spec: str, open_store: Callable[[], Memory], encoding: str | None = None) -> LoadedMemory:
     """Read a memory from any source, and store nothing. The store is opened only for a name that may be in it."""
     in_store = spec in (LIVE, "now")
     if spec == "none" or spec.startswith("git:") or not spec.strip() or (_exists(spec) and not in_store):
-        return read_memory(spec)
+        return read_memory(spec, encoding=encoding)
     try:
         memory = open_store()
     except NotFoundError as no_store:
         if _exists(spec):
-            return read_memory(spec)
+            return read_memory(spec, encoding=encoding)
         no_file = f'There is no file or folder "{excerpt(spec, 200)}".{similar_file(_path(spec))} '
         raise NotFoundError(f"{'' if in_store else no_file}{no_store}") from None
     with memory:
-        return _from_store(spec, memory) or read_memory(spec)
+        return _from_store(spec, memory) or read_memory(spec, encoding=encoding)
 
 
 def _from_store(name: str, memory: Memory) -> LoadedMemory | None:

@@ -19,7 +19,7 @@ _FOLDER, _LINK, _SUBMODULE = "040000", "120000", "160000"
 _MOST_LINKS = 40
 
 
-def read_revision(spec: str) -> tuple[list[Entry], list[str]]:
+def read_revision(spec: str, encoding: str | None) -> tuple[list[Entry], list[str]]:
     """The entries at `git:REV:PATH`, and warnings."""
     revision, _, written = spec.removeprefix("git:").partition(":")
     if not revision or not written or not spec.isprintable():
@@ -29,7 +29,7 @@ def read_revision(spec: str) -> tuple[list[Entry], list[str]]:
     path = path if path.is_relative_to(root) else Path(os.path.realpath(path))
     with _open_tree(root, revision) as tree:
         if tree.kind(tree.resolve(path)):
-            return read_tree(tree, path)
+            return read_tree(tree, path, encoding)
         if not tree.resolve(path).is_relative_to(root):
             raise InputError(f"{tree.name(path)} is a link that leads out of the repository. Name a file in it.")
         if tree.kind(tree.resolve(root / written)):

@@ -25,23 +25,20 @@ _SECRET_VARIABLE = re.compile(r"[A-Z0-9_]+_(TOKEN|KEY)")
 
 
 @dataclass(frozen=True)
-class Parsed:
-    entries: list[Entry]
-    warnings: list[str] = field(default_factory=list)
-    markdown: str = ""
-    """The file's text, if it may import others."""
-
-
-@dataclass(frozen=True)
 class MemoryItem:
+    """One thing that a memory file says. It becomes one entry."""
+
     text: str
     key: str = ""
+    """A name that stays the same when the text is edited. Without one, an edit is matched by its wording."""
     headings: tuple[str, ...] = ()
     """What an agent must be told to understand the text. Unlike metadata, headings reach it with any delivery."""
     metadata: Mapping[str, object] = field(default_factory=dict)
+    """Facts about the item, such as a `user_id` for a suite's `scope`."""
     preface: str | None = None
     """If set, the item is a passage under this description, and not a line of a list."""
     place: str = field(default="", compare=False)
+    """Where it is in the file, such as "line 4", for messages."""
 
 
 def to_entries(items: Iterable[MemoryItem], name: str, source: str) -> list[Entry]:

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from memtrial.files import limits
-from memtrial.files.text import NotTextError, require_size
-from memtrial.sources.formats import MARKDOWN_SUFFIXES, parse_file, parse_imported
-from memtrial.sources.instructions import MOST_HOPS, imports_in, is_instruction_file, looks_like_path
-from memtrial.sources.items import Parsed
+from memtrial.files.text import Decoder, NotTextError, require_size, unix_newlines
+from memtrial.sources.instructions import MOST_HOPS, is_instruction_file, looks_like_path
+from memtrial.sources.memory_format import MARKDOWN_SUFFIXES, MemoryFile, parse_file
 from memtrial.sources.trees import Tree
 from memtrial_memory import Entry, InputError
 from memtrial_memory.internal import excerpt, storable
@@ -29,18 +28,19 @@ _CLUTTER = ("thumbs.db", "desktop.ini", "__macosx", "__pycache__", "node_modules
 _BACKUPS = ("~", ".bak", ".orig", ".rej", ".swp", ".tmp")
 
 
-def read_tree(tree: Tree, path: Path) -> tuple[list[Entry], list[str]]:
+def read_tree(tree: Tree, path: Path, encoding: str | None) -> tuple[list[Entry], list[str]]:
     """The entries at `path`, and warnings."""
-    reading = _Reading(tree, path)
-    reading.read()
-    return reading.entries, reading.warnings
+    reader = _TreeReader(tree, path, encoding)
+    reader.read()
+    return reader.entries, reader.warnings
 
 
-class _Reading:
-    def __init__(self, tree: Tree, path: Path) -> None:
+class _TreeReader:
+    def __init__(self, tree: Tree, path: Path, encoding: str | None) -> None:
         self.entries: list[Entry] = []
         self.warnings: list[str] = []
         self._tree, self._path = tree, path
+        self._decoder = Decoder(encoding, self.warnings.append)
         self._real = tree.resolve(path)
         self._is_folder = tree.kind(self._real) == "folder"
         self._base = self._real if self._is_folder else self._real.parent
@@ -55,7 +55,7 @@ class _Reading:
         if self._is_folder:
             self._read_folder()
         else:
-            self._add(parse_file(self._content(self._path), name, "", self._is_mid_write(self._real)), self._real, 0)
+            self._add(parse_file(self._file(self._path, "")), self._real, 0)
         if not self.entries:
             self.warnings.append(f"{name} holds no entries, so it is the same as none.")
 
@@ -68,7 +68,7 @@ class _Reading:
         not_text = []
         for source, real in sorted((self._source(shown), real) for shown, real in files):
             try:
-                parsed = parse_file(self._content(real), self._tree.name(real), source, self._is_mid_write(real))
+                parsed = parse_file(self._file(real, source))
             except NotTextError:
                 not_text.append(source)
             else:
@@ -109,10 +109,10 @@ class _Reading:
         else:
             yield from self._visit(shown, real, links)
 
-    def _add(self, parsed: Parsed, real: Path, hops: int) -> None:
-        self.entries += parsed.entries
-        self.warnings += parsed.warnings
-        for written in imports_in(parsed.markdown):
+    def _add(self, parsed: tuple[list[Entry], list[str]], real: Path, hops: int) -> None:
+        entries, imports = parsed
+        self.entries += entries
+        for written in imports:
             self._import(written, real, hops + 1)
 
     def _import(self, written: str, importer: Path, hops: int) -> None:
@@ -128,7 +128,7 @@ class _Reading:
         if not why:
             self._seen.add(real)
             try:
-                parsed = parse_imported(self._content(real), self._tree.name(real), self._source(real))
+                parsed = _parse_imported(self._file(real, self._source(real)))
             except NotTextError:
                 why = "is not text"
             else:
@@ -147,15 +147,12 @@ class _Reading:
         """macOS may spell an accent in a name as two characters, where git has one."""
         return storable(unicodedata.normalize("NFC", Path(os.path.relpath(path, self._base)).as_posix()))
 
-    def _content(self, path: Path) -> bytes:
-        data = self._tree.read(path)
+    def _file(self, path: Path, source: str) -> MemoryFile:
+        data, real = self._tree.read(path), self._tree.resolve(path)
         self._bytes += len(data)
         require_size(self._bytes, limits.MEMORY_BYTES, self._tree.name(self._path))
-        return data
-
-    def _is_mid_write(self, real: Path) -> bool:
-        """Whether SQLite keeps some of this file's rows in a log beside it."""
-        return self._tree.kind(real.with_name(real.name + "-wal")) == "file"
+        mid_write = self._tree.kind(real.with_name(real.name + "-wal")) == "file"
+        return MemoryFile(self._tree.name(path), data, source, self._decoder, mid_write)
 
     def _count_file(self) -> None:
         self._visited += 1
@@ -164,6 +161,14 @@ class _Reading:
                 f"{self._tree.name(self._path)} has more than the limit of {limits.MEMORY_FILES:,} files. "
                 "Name the folder that holds only the memory."
             )
+
+
+def _parse_imported(file: MemoryFile) -> tuple[list[Entry], list[str]]:
+    """A coding agent reads an imported file as it is written, be it package.json or a table."""
+    if file.suffix in (*MARKDOWN_SUFFIXES, ".txt", ".af", ""):
+        return parse_file(file)
+    text = unix_newlines(file.decoder.decode(file.data, file.name)).strip()
+    return [Entry("", text, file.source, (file.source,), before=f"## {file.source}\n")] if text else [], []
 
 
 def _is_hidden(parts: tuple[str, ...]) -> bool:

@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from memtrial.files.tables import Table, read_table
+from memtrial.files.text import Decoder
 from memtrial.location import suite_file
 from memtrial.suite.agents import Agent, read_agent
 from memtrial.suite.cases import Cases, read_cases
@@ -28,26 +29,29 @@ class Suite:
     warnings: tuple[str, ...]
 
 
-def load_suite(path: str | os.PathLike[str]) -> Suite:
+def load_suite(path: str | os.PathLike[str], encoding: str | None = None) -> Suite:
     """Raises a SuiteError that lists everything that is wrong."""
     problems = Problems()
     suite = None
     with problems.gathering():
-        suite = read_suite(path, problems, problems)
+        suite = read_suite(path, problems, problems, encoding)
     problems.raise_errors()
     assert suite is not None
     return suite
 
 
-def read_suite(path: str | os.PathLike[str], problems: Problems, key_problems: Problems) -> Suite:
+def read_suite(
+    path: str | os.PathLike[str], problems: Problems, key_problems: Problems, encoding: str | None = None
+) -> Suite:
     """As far as it can be read: the keys, rows and agents that have errors are left out, and go to `key_problems`."""
     file = suite_file(path)
-    settings = read_settings(file)
+    settings = read_settings(file, encoding, problems.warnings)
+    decoder = Decoder(settings.encoding, problems.warnings.append)
     expect = [settings.columns.get(name, name) for name in (settings.id_column, "id", *settings.fields)]
 
     @cache
     def table_at(resolved: Path, sheet: str | None) -> Table:
-        return read_table(resolved, sheet=sheet, expect=expect)
+        return read_table(resolved, decoder, sheet=sheet, expect=expect)
 
     cases_file = (file.parent / settings.cases).resolve()
     key_tables: dict[str, Table] = {}
@@ -69,7 +73,7 @@ def read_suite(path: str | os.PathLike[str], problems: Problems, key_problems: P
         with key_problems.gathering():
             key = read_key(key_table, settings, cases, key_problems)
             keys[name] = replace(key, rows={id: row for id, row in key.rows.items() if id in cases.by_id})
-            agents[name] = read_agent(name, settings.agents[name], keys[name], cases, file.parent)
+            agents[name] = read_agent(name, settings.agents[name], keys[name].fields, cases, file.parent, decoder)
     graded = {field.name for key in keys.values() for field in key.fields}
     ungraded = [name for name in settings.fields if name not in graded and len(keys) == len(settings.agents)]
     warnings = [*problems.warnings, *key_problems.warnings]

@@ -5,32 +5,21 @@ import hashlib
 import json
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib.machinery import PathFinder
 from pathlib import Path
 
-from memtrial.files.text import display_name, read_text
+from memtrial.files.text import Decoder, display_name
 from memtrial.grading.answer_format import answer_instructions, answer_schema
-from memtrial.grading.fields import Field
+from memtrial.grading.field_type import FieldType
 from memtrial.suite.cases import Cases
 from memtrial.suite.config import AgentSettings, Delivery
-from memtrial.suite.keys import AnswerKey
-from memtrial_agents.core.config import (
-    CommandConfig,
-    HookSettings,
-    HttpConfig,
-    OpenAIConfig,
-    PromptSettings,
-    PythonConfig,
-)
-from memtrial_agents.core.template import placeholders
+from memtrial_agents.callers.agent_types import AGENT_TYPES
 from memtrial_agents.models.base import Tool
 from memtrial_agents.models.prompt import Prompt
 from memtrial_memory import InputError
-from memtrial_memory.internal import content_hash, not_one_of
-
-_REQUEST_NAMES = ("case", "memory", "entries", "seed", "store", "traceparent")
+from memtrial_memory.internal import content_hash
 
 
 @dataclass(frozen=True)
@@ -39,7 +28,7 @@ class Agent:
 
     name: str
     settings: AgentSettings
-    fields: tuple[Field, ...]
+    fields: tuple[FieldType, ...]
     prompt: Prompt | None
     fingerprint: str
     """Changes when the agent's settings, prompt or source do."""
@@ -53,35 +42,34 @@ class Agent:
     def delivery(self) -> Delivery:
         return self.settings.memory
 
+    @property
+    def retrieves(self) -> bool:
+        return self.settings.memory.agent_retrieves
 
-def read_agent(name: str, settings: AgentSettings, key: AnswerKey, cases: Cases, folder: Path) -> Agent:
-    where = f"agents.{name}"
-    config = settings.config
+
+def read_agent(
+    name: str, settings: AgentSettings, fields: tuple[FieldType, ...], cases: Cases, folder: Path, decoder: Decoder
+) -> Agent:
     settings = settings.model_copy(update={"memory": _with_columns_found(settings.memory, cases)})
-    retrieves = settings.memory.delivery == "agent"
-    if isinstance(config, PromptSettings) and retrieves:
-        raise InputError(f'{where}: a model cannot retrieve for itself. Use delivery = "block" or "recall".')
-    if isinstance(config, HookSettings) and (config.setup or config.teardown) and not retrieves:
-        raise InputError(f'{where}: setup and teardown are called only with delivery = "agent". Set that in [memory].')
-    if isinstance(config, HttpConfig):
-        allowed = [*_REQUEST_NAMES, *(f"case.{column}" for column in cases.columns)]
-        for unknown in sorted(placeholders(config.body).difference(allowed)):
-            raise InputError(f"{where}.body: {not_one_of(unknown, allowed)}")
-    prompt = _read_prompt(config, key.fields, folder) if isinstance(config, PromptSettings) else None
-    return Agent(name, settings, key.fields, prompt, fingerprint(name, settings, prompt, folder))
+    settings.config.check_against_suite(f"agents.{name}", cases.columns, settings.memory.agent_retrieves)
+    prompt = None
+    if files := settings.config.prompt_files():
+        text = decoder.read_text(folder / files[0]) if files[0] else ""
+        tools = _read_tools(folder / files[1], decoder) if files[1] else ()
+        prompt = Prompt.of(text, answer_instructions(fields), answer_schema(fields), tools)
+    return Agent(name, settings, fields, prompt, fingerprint(name, settings, prompt, folder))
 
 
 def fingerprint(name: str, settings: AgentSettings, prompt: Prompt | None, folder: Path) -> str:
-    config = settings.config
-    # A default that a later release adds must not make this a different agent.
-    identity = config.model_dump(exclude={"prompt", "tools", "api_key"}, exclude_defaults=True) | {"type": config.type}
-    if isinstance(config, OpenAIConfig) and not config.base_url:
-        identity["base_url"] = os.environ.get("OPENAI_BASE_URL")
+    """It is part of a trial's id, so what goes into it for an agent that a release could describe never changes."""
+    identity = settings.config.fingerprint_settings()
     # An address in the environment can be pointed elsewhere with no edit to the suite.
     addresses = [str(identity.get(setting)) for setting in ("url", "base_url")]
     variables = [os.environ.get(address[4:]) for address in addresses if address.startswith("env:")]
-    told = prompt and (prompt.before, prompt.after, prompt.schema, [vars(tool) for tool in prompt.tools])
+    told = prompt and (prompt.before, prompt.after, prompt.schema, [tool.to_data() for tool in prompt.tools])
     files = [_digest(path) for path in _source_files(name, settings, folder)]
+    if plugin := AGENT_TYPES.digest(settings.config.type):
+        files.append(plugin)
     return content_hash(json.dumps(identity, default=str, sort_keys=True), variables, told, settings.version, files)
 
 
@@ -91,14 +79,8 @@ def _with_columns_found(delivery: Delivery, cases: Cases) -> Delivery:
     return delivery.model_copy(update={"query": query, "scope": scope})
 
 
-def _read_prompt(config: PromptSettings, fields: Sequence[Field], folder: Path) -> Prompt:
-    text = read_text(folder / config.prompt) if config.prompt else ""
-    tools = _read_tools(folder / config.tools) if config.tools else ()
-    return Prompt.of(text, answer_instructions(fields), answer_schema(fields), tools)
-
-
-def _read_tools(path: Path) -> tuple[Tool, ...]:
-    text = read_text(path)
+def _read_tools(path: Path, decoder: Decoder) -> tuple[Tool, ...]:
+    text = decoder.read_text(path)
     try:
         functions = [tool.get("function", tool) for tool in json.loads(text)]
         no_parameters = {"type": "object", "properties": {}}
@@ -114,10 +96,8 @@ def _read_tools(path: Path) -> tuple[Tool, ...]:
 
 def _source_files(name: str, settings: AgentSettings, folder: Path) -> Iterator[Path]:
     config = settings.config
-    targets = [config.target] if isinstance(config, PythonConfig) else []
-    targets += filter(None, (config.setup, config.teardown)) if isinstance(config, HookSettings) else ()
-    mentioned = [_module_file(target.rpartition(":")[0], folder) for target in targets]
-    mentioned += (folder / argument for argument in config.command) if isinstance(config, CommandConfig) else ()
+    mentioned = [_module_file(target.rpartition(":")[0], folder) for target in config.python_targets()]
+    mentioned += (folder / word for word in config.command_words())
     yield from (path for path in mentioned if path and os.path.isfile(path))  # noqa: PTH113 (an argument can be too long for a path)
     for pattern in settings.depends or ():
         matched = [folder / match for match in glob.glob(pattern, root_dir=folder, recursive=True)]  # noqa: PTH207

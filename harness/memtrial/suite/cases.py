@@ -1,6 +1,6 @@
 """The cases: what agents are shown."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import date
 
@@ -17,13 +17,25 @@ from memtrial_memory.internal import excerpt, not_one_of
 MOST_CASES = 100_000
 
 
+@dataclass(frozen=True, slots=True)
+class Case:
+    """One input for an agent. It holds nothing of the answer key."""
+
+    columns: Mapping[str, str]
+    """The text of each column that agents see, the id first."""
+
+    @property
+    def id(self) -> str:
+        return self.columns["id"]
+
+
 @dataclass(frozen=True)
 class Cases:
     table: Table
     id_column: str
     columns: tuple[str, ...]
     """Those that agents see, the id first."""
-    by_id: dict[str, dict[str, str]]
+    by_id: dict[str, Case]
     date_column: str | None = None
     dates: dict[str, date] = field(default_factory=dict)
     other_names: dict[str, str] = field(default_factory=dict)
@@ -38,7 +50,9 @@ class Cases:
 
     def wording_of(self, case_id: str) -> tuple[str, ...]:
         """What a case says, column by column, apart from its id and its date."""
-        return tuple(wording(self.by_id[case_id][column]) for column in self.columns[1:] if column != self.date_column)
+        return tuple(
+            wording(self.by_id[case_id].columns[column]) for column in self.columns[1:] if column != self.date_column
+        )
 
 
 def read_cases(table: Table, settings: SuiteSettings, hidden: Collection[str], problems: Problems) -> Cases:
@@ -63,7 +77,8 @@ def read_cases(table: Table, settings: SuiteSettings, hidden: Collection[str], p
     written = settings.date_column and table.find(settings.columns.get(settings.date_column, settings.date_column))
     date_column = visible.get(written or "")
     dates = _read_dates(by_id, date_column, table.name, problems) if date_column else {}
-    return Cases(table, id_column, ("id", *visible.values()), by_id, date_column, dates, visible)
+    cases = {case_id: Case(columns) for case_id, columns in by_id.items()}
+    return Cases(table, id_column, ("id", *visible.values()), cases, date_column, dates, visible)
 
 
 def find_id_column(table: Table, settings: SuiteSettings) -> str:

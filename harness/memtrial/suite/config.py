@@ -1,37 +1,50 @@
 """The settings of a suite file, and their validation."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 import pydantic
-from pydantic import BeforeValidator, model_validator
+from pydantic import AfterValidator, BeforeValidator, SerializeAsAny, model_validator
 
-from memtrial.grading.fields import Field
-from memtrial_agents.core.config import (
-    AgentConfig,
-    ModelConfig,
-    Price,
-    SecretReference,
-    Settings,
-    ValuesOrReferences,
-    WebAddress,
-)
+from memtrial.files.text import code_page
+from memtrial.grading.field_type import FIELD_TYPES, FieldType
+from memtrial_agents.callers.agent_types import AGENT_TYPES, AgentConfig
+from memtrial_agents.core.config import Price, SecretReference, Settings, ValuesOrReferences, WebAddress
+from memtrial_agents.models.base import MODEL_TYPES, ModelConfig
 
 MOST_FIELDS = 60  # a run's wrong fields are the bits of one database integer
 
 Names = Annotated[tuple[str, ...], BeforeValidator(lambda value: (value,) if isinstance(value, str) else value)]
+Encoding = Annotated[str, AfterValidator(code_page)]
+AnyField = Annotated[SerializeAsAny[FieldType], BeforeValidator(FIELD_TYPES.validate)]
+AnyAgentConfig = Annotated[SerializeAsAny[AgentConfig], BeforeValidator(AGENT_TYPES.validate)]
+AnyModelConfig = Annotated[SerializeAsAny[ModelConfig], BeforeValidator(MODEL_TYPES.validate)]
 
 
 class Delivery(Settings):
     """How memory reaches an agent: the [memory] table."""
 
     delivery: Literal["block", "recall", "agent"] = "block"
+    """The whole memory, the entries that best fit each case, or a store from which the agent retrieves for itself."""
     top_k: int = pydantic.Field(5, ge=1)
+    """With "recall": how many entries a case gets."""
     query: Names = ()
-    """The columns to recall by. Empty is all but the id."""
+    """With "recall": the columns to search by. The default is all but the id."""
     always: Names = ()
+    """With "recall": the files of a memory folder that every case gets whole."""
     scope: dict[str, str] = {}
     """For a name in entries' metadata, the column of the cases that it must equal."""
     embedder: str | None = None
+    """With "recall": also search by meaning, with "hashed", "minilm" or "titan"."""
+
+    @property
+    def agent_retrieves(self) -> bool:
+        """Whether the agent searches a store of its own, so that memtrial cannot see what it gets."""
+        return self.delivery == "agent"
+
+    def query_for(self, columns: Mapping[str, str]) -> str | None:
+        """What the memory is searched by for a case, if memtrial searches it."""
+        return "\n".join(columns[name] for name in self.query) if self.delivery == "recall" else None
 
     @model_validator(mode="after")
     def _settings_fit_the_delivery(self) -> Self:
@@ -43,52 +56,82 @@ class Delivery(Settings):
 class AgentSettings(Settings):
     """What a trial needs to know of an agent of any type. The rest of its table is `config`."""
 
-    config: Annotated[AgentConfig, pydantic.Field(discriminator="type")]
+    config: AnyAgentConfig
     answer_key: str
+    """The file of this agent's right answers. It can be the file of cases."""
     sheet: str | None = None
+    """The answer key's sheet, in a workbook."""
     version: Annotated[str, BeforeValidator(str)] | None = None
+    """Any text that you change whenever the agent changes. It lets later trials reuse this agent's runs."""
     depends: Names | None = None
+    """Patterns for all other files that the agent reads. Like `version`, it lets its runs be reused."""
     timeout: float = pydantic.Field(120, gt=0, le=86_400)
+    """Seconds for one call. A call that takes longer counts as a wrong answer."""
     retries: int = pydantic.Field(3, ge=0, le=20)
+    """How often a call is tried again after a fault in transport."""
     concurrency: int | None = pydantic.Field(None, ge=1, le=1000)
+    """Calls at a time. The default is 8."""
     requests_per_minute: float | None = pydantic.Field(None, gt=0)
+    """The most calls to start in a minute."""
     price: Price | None = None
+    """What the agent's tokens cost. The default is its model's list price."""
     memory: Delivery = Delivery()
-    """The suite's [memory], under whatever the agent's own table of that name says."""
+    """Settings that replace those of the suite's [memory], for this agent."""
 
 
 class PhoenixSettings(Settings):
+    """The Phoenix server that each trial is published to."""
+
     url: WebAddress
+    """The address of its home page."""
     api_key: SecretReference | None = None
+    """As env:NAME or ssm:/path. The default is PHOENIX_API_KEY."""
     project: str | None = None
+    """The project in Phoenix that gets the traces."""
 
 
 class CollectorSettings(Settings):
-    """Any OTLP collector, over HTTP."""
+    """Any OTLP collector, over HTTP, that each trial's traces are sent to."""
 
     url: WebAddress
+    """The collector's address."""
     headers: ValuesOrReferences = {}
+    """Further HTTP headers."""
 
 
 class SuiteSettings(Settings):
     name: str = pydantic.Field(min_length=1, max_length=200)
+    """What reports call the suite. The default is its folder's name."""
     cases: str
+    """The file of cases. Paths start from the suite file's folder."""
     sheet: str | None = None
+    """The cases' sheet, in a workbook."""
+    encoding: Encoding | None = None
+    """The code page of files that are not Unicode, such as "cp1250". It covers cases, keys, prompts and memories."""
     id_column: str = "id"
+    """The column that names each case."""
     date_column: str | None = None
+    """The column of each case's date, against which `memtrial lint` checks the dates in a memory."""
     columns: dict[str, str] = {}
     """For a name that memtrial uses, what the files call that column."""
     repetitions: int = pydantic.Field(5, ge=1, le=100, strict=True)
+    """How often each case is run with each memory, before any confirmation."""
     reuse_days: float = pydantic.Field(7, ge=0, le=36_500)
+    """For how many days a stored run may be reused."""
     max_cost_rise: float = pydantic.Field(0.25, ge=0)
     """The rise in cost per correct answer, as a fraction, past which the report warns."""
-    fields: dict[str, Field] = pydantic.Field(min_length=1, max_length=MOST_FIELDS)
+    fields: dict[str, AnyField] = pydantic.Field(min_length=1, max_length=MOST_FIELDS)
+    """What is graded in a reply."""
     memory: Delivery = Delivery()
+    """How memory reaches the agents."""
     agents: dict[str, AgentSettings] = pydantic.Field(min_length=1, max_length=50)
-    model: Annotated[ModelConfig, pydantic.Field(discriminator="type")] | None = None
-    """For work other than grading, such as rewording a sentence."""
+    """The agents that share the memory."""
+    model: AnyModelConfig | None = None
+    """A model for work other than grading, such as rewording a sentence or answering in the chat."""
     phoenix: PhoenixSettings | None = None
+    """The Phoenix server to publish to."""
     collector: CollectorSettings | None = None
+    """The OTLP collector to publish to."""
 
     @model_validator(mode="before")
     @classmethod

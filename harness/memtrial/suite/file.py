@@ -8,11 +8,13 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from memtrial.files.text import display_name, read_text, unfenced
-from memtrial.grading.fields import Field
+from memtrial.files.text import Decoder, display_name, unfenced
+from memtrial.grading.field_type import FIELD_TYPES
 from memtrial.suite.config import AgentSettings, CollectorSettings, Delivery, PhoenixSettings, SuiteSettings
 from memtrial.suite.problems import SuiteError
-from memtrial_agents.core.config import AGENT_TYPES, MODEL_TYPES, Price
+from memtrial_agents.callers.agent_types import AGENT_TYPES
+from memtrial_agents.core.config import Price
+from memtrial_agents.models.base import MODEL_TYPES
 from memtrial_memory import InputError
 from memtrial_memory.internal import did_you_mean, not_one_of
 
@@ -29,21 +31,25 @@ _PASTED = {
 }
 
 
-def read_settings(path: Path) -> SuiteSettings:
+def read_settings(path: Path, encoding: str | None = None, warnings: list[str] | None = None) -> SuiteSettings:
+    """`encoding` replaces the file's own setting. If the file's encoding had to be guessed, `warnings` gains one."""
     name = display_name(path)
     if not path.exists():
         raise InputError(f"There is no suite at {name}. Name one, or run `memtrial init` to start one here.")
-    text = unfenced(read_text(path))
+    guessed: list[str] = []
+    text = unfenced(Decoder(encoding, guessed.append).read_text(path))
     try:
-        table = tomllib.loads(text)
+        table = tomllib.loads(text) | ({"encoding": encoding} if encoding else {})
+        settings = SuiteSettings.model_validate({"name": path.absolute().parent.name or "suite", **table})
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{name} is not valid TOML: {error}.{_likely_cause(text, str(error))}") from None
-    try:
-        return SuiteSettings.model_validate({"name": path.absolute().parent.name or "suite", **table})
     except ValidationError as error:
-        raise SuiteError(
-            list(dict.fromkeys(f"{name}, {_explain(detail, table)}" for detail in error.errors()))
-        ) from None
+        raise SuiteError(list(dict.fromkeys(f"{name}, {_explain(each, table)}" for each in error.errors()))) from None
+    if guessed and settings.encoding:  # the file is itself in the code page that it names
+        return read_settings(path, settings.encoding)
+    if warnings is not None:
+        warnings += guessed
+    return settings
 
 
 def _likely_cause(text: str, error: str) -> str:
@@ -54,25 +60,20 @@ def _likely_cause(text: str, error: str) -> str:
 
 def _explain(detail: Mapping[str, Any], table: Mapping[str, Any]) -> str:
     location = [str(step) for step in detail["loc"]]
-    known = _names_beside(location)
     if location[0] == "agents" and location[2:3] == ["config"]:
-        del location[2:4]
-    elif location[0] == "model":
-        del location[1:2]
+        del location[2]
     elif location[0] == "agents" and location[2:3] == ["memory"] and "memory" not in table["agents"][location[1]]:
         del location[:2]  # inherited, so the mistake is in [memory]
     where = ".".join(location)
-    types = MODEL_TYPES if location[0] == "model" else AGENT_TYPES
     match detail["type"]:
         case "missing":
             return f"{where}: this setting is needed. Add it."
         case "extra_forbidden":
+            known = _names_beside(location, table)
             hint = did_you_mean(location[-1], known) or f" The settings here are {', '.join(known)}."
             return f"{where}: there is no such setting.{hint}"
-        case "union_tag_not_found":
-            return f"{where}.type: this setting is needed. Write one of {', '.join(types)}."
-        case "union_tag_invalid":
-            return f"{where}.type: {not_one_of(str(detail['ctx']['tag']), types)}"
+        case "type":
+            return f"{where}.type: {detail['msg']}"
         case "literal_error":
             return f"{where}: {not_one_of(str(detail['input']), detail['ctx']['expected'].split(chr(39))[1::2])}"
         case "model_type" | "dict_type" | "model_attributes_type":
@@ -81,18 +82,21 @@ def _explain(detail: Mapping[str, Any], table: Mapping[str, Any]) -> str:
             return f"{where}: this is empty. Give at least one."
     # The value itself is not repeated: it may be a secret written in the wrong place.
     message = detail["msg"].removeprefix("Value error, ").replace("Input should", "it should").replace("tuple", "list")
-    return f"{where}: {message}."
+    return f"{where}: {message.removesuffix('.')}."
 
 
-def _names_beside(location: list[str]) -> list[str]:
+def _names_beside(location: list[str], table: Mapping[str, Any]) -> list[str]:
     """The settings of the table that holds this one."""
-    holder = location[-2] if len(location) > 1 else ""
-    if location[0] == "fields":
-        names = [name for name in Field.model_fields if name != "name"]
-    elif location[0] == "model" and holder in MODEL_TYPES:
-        names = list(MODEL_TYPES[holder].model_fields)
-    elif location[0] == "agents" and holder in AGENT_TYPES:
-        names = [*AGENT_TYPES[holder].model_fields, *(name for name in AgentSettings.model_fields if name != "config")]
-    else:
-        names = list(_TABLES.get(holder, SuiteSettings).model_fields)
-    return names
+    holders: list[type[BaseModel]]
+    match location[:-1]:
+        case ["fields", name]:
+            holders = [FIELD_TYPES[table["fields"][name].get("type", FIELD_TYPES.default)]]
+        case ["agents", name]:
+            holders = [AGENT_TYPES[table["agents"][name]["type"]], AgentSettings]
+        case ["model"]:
+            holders = [MODEL_TYPES[table["model"]["type"]]]
+        case [*_, name] if name in _TABLES:
+            holders = [_TABLES[name]]
+        case _:
+            return list(SuiteSettings.model_fields) if len(location) == 1 else []
+    return [name for holder in holders for name in holder.model_fields if name not in ("name", "config")]

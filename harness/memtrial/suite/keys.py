@@ -6,7 +6,7 @@ from difflib import get_close_matches
 
 from memtrial.files.cells import fold
 from memtrial.files.tables import Row, Table
-from memtrial.grading.fields import Field
+from memtrial.grading.field_type import FieldType
 from memtrial.grading.values import NotAValueError, Value
 from memtrial.suite.cases import Cases, find_id_column
 from memtrial.suite.config import SuiteSettings
@@ -51,7 +51,7 @@ class KeyRow:
 @dataclass(frozen=True)
 class AnswerKey:
     table: Table
-    fields: tuple[Field, ...]
+    fields: tuple[FieldType, ...]
     rows: dict[str, KeyRow]
 
 

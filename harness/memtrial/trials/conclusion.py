@@ -34,10 +34,10 @@ class Conclusion:
 def conclude(plan: Plan, runs: Iterable[Run], stop: Stop | None) -> tuple[Conclusion, list[Finding]]:
     """Replay the runs through the schedule, so that verdicts rest on the store and not on any one process."""
     outcomes = {run.call: run.outcome for run in runs}
-    schedule = Schedule(plan.subjects, plan.terms.rules, outcomes.get, eager=True)
+    schedule = Schedule(plan.subjects, plan.settings.rules, outcomes.get, eager=True)
     unrun = Reason.ERRORS if stop and stop.failed else Reason.BUDGET
     findings = [decide_case(schedule, case, unrun) for case in schedule.cases]
-    gate, why = decide_gate(schedule, findings, strict=plan.terms.strict, all_cases=plan.terms.all_cases)
+    gate, why = decide_gate(schedule, findings, strict=plan.settings.strict, all_cases=plan.settings.all_cases)
     tally = Counter((subject.agent, finding.verdict) for subject, finding in zip(plan.subjects, findings, strict=True))
     counts = {agent: {verdict.value: tally[agent, verdict] for verdict in Verdict} for agent in plan.agents}
     finished = not schedule.waiting and not any(finding.reason in UNFINISHED for finding in findings)

@@ -27,6 +27,8 @@ class Invocation:
     cost: float = 0.0
     """US dollars, for the calls made whose cost is known."""
     seconds: float = 0.0
+    encoding: str | None = None
+    """As --encoding gave it, so that `propose` reads the files alike."""
 
 
 @dataclass(frozen=True)

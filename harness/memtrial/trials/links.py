@@ -12,7 +12,7 @@ NOTE = "phoenix"
 @dataclass(frozen=True)
 class Links:
     trace_prefix: str
-    """Followed by `run.called.id`, this is the address of the run's trace."""
+    """Followed by `run.result.id`, this is the address of the run's trace."""
     comparisons: dict[str, str]
     """For each agent, the address of its two experiments side by side."""
 

@@ -1,13 +1,17 @@
 """All that a trial is, fixed before its first call."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from contextlib import closing
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import Any
 
-from memtrial.arms.blocks import Block, BlockBuilder
+from memtrial.arms.blocks import Block
+from memtrial.arms.spec import BackendFactory
 from memtrial.options import RunOptions
 from memtrial.suite import Suite
 from memtrial.suite.agents import Agent
+from memtrial.suite.cases import Case
 from memtrial.suite.keys import KeyRow
 from memtrial.verdicts.case import Rules, Subject
 from memtrial.verdicts.words import Arm
@@ -22,7 +26,7 @@ class PlannedCase:
     """One agent and one case."""
 
     agent: Agent
-    case: Mapping[str, str]
+    case: Case
     case_hash: str
     key: KeyRow
     control: Block
@@ -31,7 +35,7 @@ class PlannedCase:
 
     @property
     def case_id(self) -> str:
-        return self.case["id"]
+        return self.case.id
 
     def block(self, arm: Arm) -> Block:
         return self.control if arm is Arm.CONTROL else self.treatment
@@ -55,7 +59,7 @@ class TrialSettings:
 @dataclass(frozen=True)
 class Plan:
     name: str
-    terms: TrialSettings
+    settings: TrialSettings
     agents: Mapping[str, Agent]
     control: Version
     treatment: Version
@@ -67,37 +71,35 @@ class Plan:
             Subject(
                 item.agent.name,
                 len(item.agent.fields),
-                self.terms.run_unaffected or item.control.id != item.treatment.id,
+                self.settings.run_unaffected or item.control.id != item.treatment.id,
                 item.key.role == "help",
                 item.key.reviewed,
             )
             for item in self.items
         ]
 
-    @cached_property
-    def calls_hash(self) -> str:
-        """Two plans with the same hash ask their agents the same things, so replies to one serve the other."""
-        agents = [(name, agent.fingerprint, agent.settings.timeout) for name, agent in self.agents.items()]
-        blocks = sorted((item.agent.name, item.case_hash, item.control.id, item.treatment.id) for item in self.items)
-        rules = (asdict(self.terms.rules), self.terms.run_unaffected)
-        return content_hash(self.control.id, self.treatment.id, rules, sorted(agents), blocks)
-
-    @cached_property
-    def grading_hash(self) -> str:
-        fields = [[field.model_dump(exclude_defaults=True) for field in agent.fields] for agent in self.agents.values()]
-        keys = [(item.agent.name, item.case_hash, item.key.to_json()) for item in self.items]
-        return content_hash(self.name, asdict(self.terms), fields, keys)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "terms" in state:  # it was pickled with 0.1.0
+            state["settings"] = state.pop("terms")
+            for item in state["items"]:
+                object.__setattr__(item, "case", Case(item.case))
+        vars(self).update(state)
 
 
 def make_plan(
-    suite: Suite, control: Version, treatment: Version, options: RunOptions, copied: Collection[tuple[str, str]] = ()
+    suite: Suite,
+    control: Version,
+    treatment: Version,
+    backends: tuple[BackendFactory, BackendFactory],
+    options: RunOptions,
+    copied: Collection[tuple[str, str]],
 ) -> Plan:
     for arm, version in (("control", control), ("treatment", treatment)):
         if version.erased:
             raise InputError(f"The {arm}, {version.id[:12]}, has lost a text to erasure and cannot be trialled.")
     names = _chosen("--agent", options.agents, suite.agents)
     case_ids = _chosen("--case", options.cases, suite.cases.by_id)
-    hashes = {case_id: content_hash(list(suite.cases.by_id[case_id].items())) for case_id in case_ids}
+    hashes = {case_id: content_hash(list(suite.cases.by_id[case_id].columns.items())) for case_id in case_ids}
     items: list[PlannedCase] = []
     all_cases = True
     for name in names:
@@ -107,21 +109,22 @@ def make_plan(
             case_id for case_id in case_ids if case_id in graded and options.split in (None, graded[case_id].split)
         ]
         all_cases &= len(chosen) == len(graded)
-        old, new = BlockBuilder(agent, control), BlockBuilder(agent, treatment)
-        for case_id in chosen:
-            case, is_copied = suite.cases.by_id[case_id], (name, case_id) in copied
-            items.append(
-                PlannedCase(agent, case, hashes[case_id], graded[case_id], old.block(case), new.block(case), is_copied)
-            )
+        with closing(backends[0](agent)) as for_control, closing(backends[1](agent)) as for_treatment:
+            old, new = for_control.open(control), for_treatment.open(treatment)
+            for case in map(suite.cases.by_id.__getitem__, chosen):
+                blocks, is_copied = (old.view(case), new.view(case)), (name, case.id) in copied
+                items.append(PlannedCase(agent, case, hashes[case.id], graded[case.id], *blocks, is_copied))
     if not items:
         cause = "Every field of every answer key is *" if all_cases else "No graded case fits --case and --split"
         raise InputError(f"{cause}, so there is nothing to run.")
     rules = Rules(options.repetitions or suite.settings.repetitions, options.quick, options.confirm)
     all_agents = len(names) == len(suite.agents)
-    terms = TrialSettings(
+    settings = TrialSettings(
         rules, options.strict, options.run_unaffected, all_agents, all_cases, suite.settings.max_cost_rise
     )
-    return Plan(suite.settings.name, terms, {item.agent.name: item.agent for item in items}, control, treatment, items)
+    return Plan(
+        suite.settings.name, settings, {item.agent.name: item.agent for item in items}, control, treatment, items
+    )
 
 
 def _chosen(flag: str, given: Sequence[str], known: Collection[str]) -> list[str]:

@@ -1,18 +1,17 @@
 """A run: one call of one agent on one case with one memory, and its grade."""
 
-from collections.abc import Sequence
 from enum import StrEnum
 from functools import lru_cache
 from typing import NamedTuple
 
-from memtrial.grading.fields import Field
-from memtrial.grading.grade import Answer, read_answer, wrong_fields
+from memtrial.grading.grade import Answer, answer_from_json, answer_to_json, read_answer, wrong_fields
 from memtrial.runner.results import CallResult
 from memtrial.suite.agents import Agent
 from memtrial.trials.plan import PlannedCase
 from memtrial.verdicts.case import Outcome
 from memtrial.verdicts.schedule import Call
 from memtrial.verdicts.words import Status
+from memtrial_agents.core.attempt import Attempt
 
 
 class Origin(StrEnum):
@@ -21,13 +20,32 @@ class Origin(StrEnum):
     REGRADED = "regraded"  # from this same trial under an earlier answer key
 
 
-class Run(NamedTuple):
-    call: Call
+class Grade(NamedTuple):
     status: Status
     wrong: int
     """A bit for each of the agent's fields that is wrong."""
+    answer_json: str | None
+    """Each field's value as it was read. It is stored, so that no report needs a field type's code."""
+
+
+class Run(NamedTuple):
+    """A call, its Grade and its result."""
+
+    call: Call
+    status: Status
+    wrong: int
     origin: Origin
-    called: CallResult
+    result: CallResult
+    answer_json: str | None = None
+
+    @property
+    def attempt(self) -> Attempt:
+        return self.result.attempt
+
+    def answer(self, agent: Agent) -> Answer | None:
+        if self.answer_json is None and self.status is Status.ANSWERED:  # 0.1.0 stored only the reply
+            return read_answer(agent.fields, self.attempt.text, self.attempt.tool_calls)
+        return None if self.answer_json is None else answer_from_json(self.answer_json)
 
     @property
     def passed(self) -> bool:
@@ -51,24 +69,28 @@ class RunGrader:
     """Grades one agent's replies. Agents repeat themselves, so each distinct reply is parsed once."""
 
     def __init__(self, agent: Agent) -> None:
-        self._fields: Sequence[Field] = agent.fields
+        self._fields = agent.fields
         self._read = lru_cache(maxsize=4096)(self._parse)
 
-    def answer(self, called: CallResult) -> Answer | None:
-        return self._read(called.text, called.tool_calls) if called.status == "answered" else None
+    def answer(self, result: CallResult) -> Answer | None:
+        return self._answer_and_json(result)[0]
 
-    def grade(self, item: PlannedCase, called: CallResult) -> Outcome:
-        if called.status == "missing":
-            return Outcome(0, Status.MISSING)
-        answer = self.answer(called)
-        status = (
-            Status.CRASHED if called.status == "crashed" else Status.MALFORMED if answer is None else Status.ANSWERED
-        )
-        return Outcome(wrong_fields(self._fields, item.key.expected, answer), status)
+    def grade(self, item: PlannedCase, result: CallResult) -> Grade:
+        if result.is_missing:
+            return Grade(Status.MISSING, 0, None)
+        answer, answer_json = self._answer_and_json(result)
+        unanswered = Status.CRASHED if result.attempt.status == "crashed" else Status.MALFORMED
+        wrong = wrong_fields(self._fields, item.key.expected, answer)
+        return Grade(unanswered if answer is None else Status.ANSWERED, wrong, answer_json)
 
-    def run(self, call: Call, item: PlannedCase, called: CallResult, origin: Origin = Origin.MADE) -> Run:
-        outcome = self.grade(item, called)
-        return Run(call, outcome.status, outcome.wrong, origin, called)
+    def run(self, call: Call, item: PlannedCase, result: CallResult, origin: Origin = Origin.MADE) -> Run:
+        status, wrong, answer_json = self.grade(item, result)
+        return Run(call, status, wrong, origin, result, answer_json)
 
-    def _parse(self, text: str, tool_calls: str) -> Answer | None:
-        return read_answer(self._fields, text, tool_calls)
+    def _answer_and_json(self, result: CallResult) -> tuple[Answer | None, str | None]:
+        attempt = result.attempt
+        return self._read(attempt.text, attempt.tool_calls) if attempt.status == "answered" else (None, None)
+
+    def _parse(self, text: str, tool_calls: str) -> tuple[Answer | None, str | None]:
+        answer = read_answer(self._fields, text, tool_calls)
+        return answer, None if answer is None else answer_to_json(answer)

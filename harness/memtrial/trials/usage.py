@@ -31,9 +31,9 @@ class Usage:
     def of(cls, runs: Sequence[Run]) -> "Usage":
         ran = [run for run in runs if run.status is not Status.MISSING]
         replied = [run for run in ran if run.status is not Status.CRASHED]
-        seconds = sorted(run.called.seconds for run in ran)
-        tokens = [_total(run.called.tokens[kind] for run in replied) for kind in range(4)]
-        priced = bool(replied) and all(run.called.cost is not None for run in replied)
+        seconds = sorted(run.attempt.seconds for run in ran)
+        tokens = [_total(run.attempt.tokens[kind] for run in replied) for kind in range(4)]
+        priced = bool(replied) and all(run.attempt.cost is not None for run in replied)
         screening = [run for run in replied if run.call.phase is Phase.SCREEN]
         correct = sum(run.passed for run in screening)
         return cls(
@@ -61,7 +61,7 @@ class TokenChange:
 
 def mean_tokens(runs: Sequence[Run]) -> list[float] | None:
     """For the control and the treatment, if both are known."""
-    counts = [[run.called.tokens.total for run in runs if run.call.arm is arm] for arm in ARMS]
+    counts = [[run.attempt.tokens.total for run in runs if run.call.arm is arm] for arm in ARMS]
     known = [[count for count in arm if count is not None] for arm in counts]
     return [fmean(arm) for arm in known] if all(known) else None
 
@@ -72,4 +72,4 @@ def _total(counts: Iterable[int | None]) -> int | None:
 
 
 def _cost(runs: Iterable[Run]) -> float:
-    return math.fsum(run.called.cost or 0 for run in runs)
+    return math.fsum(run.attempt.cost or 0 for run in runs)

@@ -5,8 +5,7 @@ from datetime import UTC, datetime
 from memtrial.status import Check
 from memtrial.wording import dollars
 from memtrial_agents.chat.spending import CappedModel, OverCap
-from memtrial_agents.core.config import ModelConfig
-from memtrial_agents.models.base import Question
+from memtrial_agents.models.base import ModelConfig, Question
 from memtrial_memory import InputError, Memory, ModelError
 
 _NO_MODEL = (

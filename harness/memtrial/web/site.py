@@ -15,7 +15,7 @@ from memtrial.mcp.tools import inspection_tools
 from memtrial.web.access import Access
 from memtrial.web.judging import Judging
 from memtrial_agents.chat import Chat
-from memtrial_agents.core.config import ModelConfig
+from memtrial_agents.models.base import ModelConfig
 from memtrial_memory import Memory
 
 _READ_PATIENCE = 15

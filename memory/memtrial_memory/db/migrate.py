@@ -13,6 +13,9 @@ from memtrial_memory.db.base import Database, ForbiddenError
 from memtrial_memory.db.transaction import Transaction
 from memtrial_memory.errors import StoreError
 
+_OPTIONAL = {8}
+"""A store can be used without these, by a reader or a role that may not apply them."""
+
 
 def migrate(database: Database) -> None:
     scripts = _scripts()
@@ -33,7 +36,8 @@ def migrate(database: Database) -> None:
         database.change_schema(apply)
     except ForbiddenError as error:
         require_store(database)
-        raise _outdated(database, "this role may not upgrade it") from error
+        if _lacks_what_is_needed(database):
+            raise _outdated(database, "this role may not upgrade it") from error
 
 
 def require_store(database: Database) -> None:
@@ -46,8 +50,7 @@ def require_store(database: Database) -> None:
 
 def require_current(database: Database) -> None:
     """For a reader, which cannot upgrade the tables."""
-    scripts = _scripts()
-    if database.read(lambda tx: _pending(tx, database, scripts)):
+    if _lacks_what_is_needed(database):
         raise _outdated(database, "reading does not upgrade it")
 
 
@@ -60,6 +63,10 @@ def schema_tables() -> list[str]:
 def schema_statements(parts: Mapping[str, str]) -> list[str]:
     """All the migrations, for a database with these `schema_parts`."""
     return [statement for _, script in sorted(_scripts().items()) for statement in _statements(script, parts)]
+
+
+def _lacks_what_is_needed(database: Database) -> bool:
+    return not _OPTIONAL.issuperset(database.read(lambda tx: _pending(tx, database, _scripts())))
 
 
 def _outdated(database: Database, obstacle: str) -> StoreError:

@@ -87,7 +87,7 @@ class _BulkTransaction(PostgresTransaction):
 
 class Postgres(Database):
     product = "PostgreSQL"
-    schema_parts: ClassVar[Mapping[str, str]] = {"bytes": "BYTEA", "clustered": ""}
+    schema_parts: ClassVar[Mapping[str, str]] = {"bytes": "BYTEA", "clustered": "", "if_not_exists": "IF NOT EXISTS"}
     table_names_sql = "SELECT table_name FROM information_schema.tables WHERE table_schema = current_schema()"
     columns_sql = """SELECT column_name, data_type FROM information_schema.columns WHERE table_name = ?
                      AND table_schema = current_schema() AND COALESCE(generation_expression, '') = ''

@@ -50,7 +50,7 @@ class _Connection(sqlite3.Connection):
 
 class Sqlite(Database):
     product = "SQLite"
-    schema_parts: ClassVar[Mapping[str, str]] = {"bytes": "BLOB", "clustered": "WITHOUT ROWID"}
+    schema_parts: ClassVar[Mapping[str, str]] = {"bytes": "BLOB", "clustered": "WITHOUT ROWID", "if_not_exists": ""}
     table_names_sql = "SELECT name FROM sqlite_master WHERE type = 'table'"
     columns_sql = "SELECT name, type FROM pragma_table_info(?)"
     driver_error = sqlite3.Error

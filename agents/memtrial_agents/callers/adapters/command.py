@@ -9,17 +9,50 @@ import signal
 import sys
 from contextlib import closing, suppress
 from pathlib import Path
+from typing import ClassVar, Literal
+
+from pydantic import Field
 
 from memtrial_agents.callers.adapters.wire import reply_from_text, request_json
-from memtrial_agents.core.config import CommandConfig
+from memtrial_agents.callers.agent_types import AgentSpec, AgentType
+from memtrial_agents.core.config import CommandLine, ValuesOrReferences
 from memtrial_agents.core.secrets import resolve_secrets
-from memtrial_agents.protocol import MAX_REPLY_BYTES, Crash, Refused, Reply, Request, Unavailable, reply_too_large
+from memtrial_agents.protocol import (
+    MAX_REPLY_BYTES,
+    Adapter,
+    Crash,
+    Refused,
+    Reply,
+    Request,
+    Unavailable,
+    reply_too_large,
+)
+from memtrial_agents.usercode.functions import UserCode
 from memtrial_memory import InputError
 
 _TEMPORARY_FAILURE = 75  # EX_TEMPFAIL in sysexits.h
 _KEPT_ERROR_BYTES = 64_000
 _DRAIN_SECONDS = 1
 _OUT_OF_RESOURCES = (errno.EAGAIN, errno.EMFILE, errno.ENFILE, errno.ENOMEM)
+
+
+class CommandConfig(AgentType):
+    """A program that reads the request as JSON on standard input, and prints its answer."""
+
+    type: Literal["command"] = "command"
+    command: CommandLine = Field(min_length=1)
+    """The program and each of its arguments. No shell is used."""
+    env: ValuesOrReferences = {}
+    """Further environment variables."""
+
+    is_service: ClassVar[bool] = False
+    is_watched: ClassVar[bool] = False
+
+    def open_adapter(self, spec: AgentSpec, code: UserCode) -> Adapter:
+        return CommandAdapter(self, spec.folder)
+
+    def command_words(self) -> list[str]:
+        return self.command
 
 
 class _Child(asyncio.SubprocessProtocol):

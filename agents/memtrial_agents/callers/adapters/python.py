@@ -1,17 +1,28 @@
 """An agent that is a Python function."""
 
-from memtrial_agents.protocol import Reply, Request
+from typing import ClassVar, Literal
+
+from memtrial_agents.callers.agent_types import AgentSpec, AgentType, Function, FunctionAdapter
+from memtrial_agents.core.config import Target
+from memtrial_agents.protocol import Adapter
 from memtrial_agents.usercode.functions import UserCode
 
 
-class PythonAdapter:
-    def __init__(self, code: UserCode, target: str) -> None:
-        self._code = code
-        self._function = code.load(target)
+class PythonConfig(AgentType):
+    """A Python function, sync or async, that takes a Request."""
 
-    async def call(self, request: Request) -> Reply:
-        answer = await self._code.call(self._function, request)
-        return answer if isinstance(answer, Reply) else Reply(answer)
+    type: Literal["python"] = "python"
+    target: Target
+    """The function, as "path/to/file.py:function" or "package.module:function"."""
 
-    async def close(self) -> None:
-        """The code is closed by its owner."""
+    is_service: ClassVar[bool] = False
+
+    def open_adapter(self, spec: AgentSpec, code: UserCode) -> Adapter:
+        return FunctionAdapter(code, code.load(self.target))
+
+    def python_targets(self) -> list[str]:
+        return [self.target, *super().python_targets()]
+
+    def store_hooks(self, code: UserCode) -> tuple[Function | None, Function | None]:
+        setup, teardown = super().store_hooks(code)
+        return setup or code.sibling(self.target, "setup"), teardown or code.sibling(self.target, "teardown")

@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
-from memtrial.cli.curating import REVIEW_ADVICE, optional_settings, optional_suite, pairs, tell
-from memtrial.cli.options import OUTPUT_FILE, store_options
+from memtrial.cli.curating import REVIEW_ADVICE, decoder_for, optional_settings, optional_suite, pairs, tell
+from memtrial.cli.options import OUTPUT_FILE, encoding_option, store_options
 
 _INPUT_FILE = click.Path(path_type=Path)
 
@@ -64,6 +64,7 @@ def pull(url: str, out: Path, **options: Any) -> None:
 @click.option("--exclude", multiple=True, type=_INPUT_FILE, help="Cases that you already have. Repeatable.")
 @click.option("--id-column", metavar="NAME", help="Default: id, else an id is made from each row's content.")
 @click.option("--sheet", metavar="NAME")
+@encoding_option
 def sample(
     log: Path, out: Path, size: int, exclude: tuple[Path, ...], id_column: str | None, sheet: str | None, **options: Any
 ) -> None:
@@ -71,7 +72,9 @@ def sample(
     from memtrial.curation.cases.sample import sample_cases
     from memtrial.curation.log import Log
 
-    written = sample_cases(Log.read(log, id_column, sheet), out, size, exclude=list(map(Log.read, exclude)), **options)
+    decoder = decoder_for(options.pop("encoding"))
+    source, known = Log.read(log, decoder, id_column, sheet), [Log.read(path, decoder) for path in exclude]
+    written = sample_cases(source, out, size, exclude=known, **options)
     tell(written, "case", "`memtrial key draft` can start their answer key.")
 
 

@@ -8,8 +8,23 @@ from typing import Any
 
 import click
 
-from memtrial.cli.curating import REVIEW_ADVICE, memory_loader, optional_settings, optional_suite, pairs, tell
-from memtrial.cli.options import OUTPUT_FILE, call_options, store_options, suite_argument, trial_argument
+from memtrial.cli.curating import (
+    REVIEW_ADVICE,
+    decoder_for,
+    memory_loader,
+    optional_settings,
+    optional_suite,
+    pairs,
+    tell,
+)
+from memtrial.cli.options import (
+    OUTPUT_FILE,
+    call_options,
+    encoding_option,
+    store_options,
+    suite_argument,
+    trial_argument,
+)
 from memtrial.cli.output import print_table, say, warn
 from memtrial.cli.stored_trials import where_options
 from memtrial.wording import listed, plural
@@ -44,6 +59,7 @@ def command() -> None:
 @click.option("--id-column", metavar="NAME", help="Of the log. Default: as in the cases.")
 @click.option("--sheet", metavar="NAME", help="Of the log.")
 @click.option("--repetitions", type=click.IntRange(1, 100), metavar="N", help="Instead of the suite's.")
+@encoding_option
 @call_options
 @store_options
 def draft(suite: Path, control: str | None, log: Path | None, **options: Any) -> None:
@@ -56,15 +72,22 @@ def draft(suite: Path, control: str | None, log: Path | None, **options: Any) ->
     if bool(control) == bool(log or columns or reply_column):
         raise click.UsageError("Draft from either --control MEMORY or --log FILE.")
     load = memory_loader(suite, options.pop("db"), options.pop("namespace"))
-    planned = Draft.plan(suite, *(options.pop(name) for name in ("agent", "fields", "out", "missing")))
+    planned = Draft.plan(suite, *(options.pop(name) for name in ("agent", "fields", "out", "missing", "encoding")))
+    encoding = planned.suite.settings.encoding
     if control:
         from memtrial.curation.keys.usual_answers import draft_from_control
         from memtrial.options import CallOptions
 
-        written = draft_from_control(planned, load(control), repetitions, CallOptions.of({**options, "progress": True}))
+        written = draft_from_control(
+            planned, load(control, encoding), repetitions, CallOptions.of({**options, "progress": True})
+        )
     else:
         cases = planned.suite.cases
-        source = Log.read(log, id_column, sheet, cases.id_column) if log else Log(cases.table, cases.id_column)
+        source = (
+            Log.read(log, decoder_for(encoding), id_column, sheet, cases.id_column)
+            if log
+            else Log(cases.table, cases.id_column)
+        )
         written = draft_from_log(planned, source, columns, reply_column)
     tell(written, "row", REVIEW_ADVICE)
 
@@ -118,14 +141,17 @@ def review(
 @click.argument("a", type=click.Path(path_type=Path))
 @click.argument("b", type=click.Path(path_type=Path))
 @optional_suite
+@encoding_option
 @_json_option
 @_csv_option
-def compare(a: Path, b: Path, suite: Path | None, json_file: Path | None, csv_file: Path | None) -> None:
+def compare(
+    a: Path, b: Path, suite: Path | None, encoding: str | None, json_file: Path | None, csv_file: Path | None
+) -> None:
     """Show two labellers' agreement, as Cohen's kappa for each field, and their disagreements."""
     from memtrial.curation.keys.agreement import compare_keys
     from memtrial.files.writing import write_atomic, write_csv
 
-    found = compare_keys(a, b, optional_settings(suite))
+    found = compare_keys(a, b, decoder_for(encoding), optional_settings(suite, encoding))
     rows = [(row.case, row.field, row.a, row.b) for row in found.disagreements]
     if json_file:
         write_atomic(json_file, json.dumps({"format": 1, **asdict(found)}, indent=2) + "\n")

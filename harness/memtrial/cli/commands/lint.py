@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from memtrial.cli.curating import memory_loader
-from memtrial.cli.options import BAD_INPUT, OUTPUT_FILE, store_options, suite_argument
+from memtrial.cli.options import BAD_INPUT, OUTPUT_FILE, encoding_option, store_options, suite_argument
 from memtrial.cli.output import say
 from memtrial.wording import plural
 
@@ -21,6 +21,7 @@ _MOST_SHOWN = 200
 )
 @click.option("--strict", is_flag=True, help="Exit 2 on warnings too.")
 @click.option("--json", "json_file", type=OUTPUT_FILE, help="Write every finding to this file.")
+@encoding_option
 @store_options
 def command(
     suite: Path,
@@ -28,6 +29,7 @@ def command(
     treatment: str,
     strict: bool,
     json_file: Path | None,
+    encoding: str | None,
     db: str | None,
     namespace: str | None,
 ) -> None:
@@ -35,7 +37,7 @@ def command(
     from memtrial.files.writing import write_atomic
     from memtrial.lint.checkup import check_up
 
-    found = check_up(suite, control, treatment, memory_loader(suite, db, namespace))
+    found = check_up(suite, control, treatment, encoding, memory_loader(suite, db, namespace))
     if json_file:
         copied = [{"agent": agent, "case": case} for agent, case in sorted(found.copied)]
         document = {"format": 1, "errors": found.errors, "warnings": found.warnings, "copied": copied}

@@ -4,7 +4,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from memtrial.cli.options import GATE_EXIT_CODES, UNDECIDED, call_options, store_options, suite_argument
+from memtrial.cli.options import (
+    GATE_EXIT_CODES,
+    UNDECIDED,
+    call_options,
+    encoding_option,
+    store_options,
+    suite_argument,
+)
 from memtrial.cli.report_files import output_options, redraw_outputs, take_outputs, write_outputs
 from memtrial.cli.stored_trials import where_words
 
@@ -32,6 +39,7 @@ if TYPE_CHECKING:
 @click.option(
     "--publish/--no-publish", default=True, help="Send the trial to Phoenix or a collector, if one is set up."
 )
+@encoding_option
 @call_options
 @store_options
 @click.pass_context

@@ -11,7 +11,7 @@ from memtrial.files.cells import as_text
 from memtrial.files.records import from_records
 from memtrial.files.tables import Table
 from memtrial.grading.extract import json_objects
-from memtrial.grading.fields import Field
+from memtrial.grading.field_type import FIELD_TYPES, FieldType
 from memtrial.grading.grade import read_answer
 from memtrial.sources.items import is_secret, without_secrets
 from memtrial_agents.core.json_paths import follow, steps
@@ -20,7 +20,7 @@ from memtrial_memory.internal import TOMBSTONE
 
 
 def cases_from_audit(
-    decisions: Sequence[Decision], fields: Sequence[Field], cases_out: Path, key_out: Path
+    decisions: Sequence[Decision], fields: Sequence[FieldType], cases_out: Path, key_out: Path
 ) -> tuple[Written, Written]:
     """Decisions with the same inputs make one case. With no `fields`, each member of the outputs is one."""
     require_output(cases_out)
@@ -80,12 +80,13 @@ def _grouped(
     return groups
 
 
-def _fields_answered(fields: Sequence[Field], replies: Sequence[str]) -> list[Field]:
+def _fields_answered(fields: Sequence[FieldType], replies: Sequence[str]) -> list[FieldType]:
     outputs = [output for reply in set(replies) for output in json_objects(reply)]
     if not fields:
         names = sorted({name for output in outputs for name in output if steps(name) == (name,) and name != "id"})
         is_list = {name for output in outputs for name in names if isinstance(output.get(name), list)}
-        fields = [Field(name=name, type="set" if name in is_list else "text", optional=True) for name in names]
+        tables = ({"name": name, "type": "set" if name in is_list else "text", "optional": True} for name in names)
+        fields = list(map(FIELD_TYPES.validate, tables))
     answered = [field for field in fields if any(follow(output, field.location) for output in outputs)]
     if not answered:
         raise InputError("No recorded output has a field of the suite. Check --agent, or each field's `path`.")

@@ -12,7 +12,7 @@ import aiohttp
 
 from memtrial.files import limits
 from memtrial.files.json_text import parse_json
-from memtrial.files.text import decode, require_size
+from memtrial.files.text import Decoder, require_size
 from memtrial_agents.core import secrets
 from memtrial_agents.core.http import is_loopback, proxy_for, seconds_to_wait
 from memtrial_memory import InputError, MemtrialError
@@ -171,4 +171,4 @@ async def _text(answer: aiohttp.ClientResponse, url: str) -> str:
     while chunk := await answer.content.readany():
         data += chunk
         require_size(len(data), limits.PAGE_BYTES, f"A page of {shown(url)}")
-    return decode(bytes(data), shown(url)) if answer.ok else data.decode(errors="replace")
+    return Decoder().decode(bytes(data), shown(url)) if answer.ok else data.decode(errors="replace")

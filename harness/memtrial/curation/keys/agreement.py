@@ -5,12 +5,14 @@ from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from memtrial.files.ids import loosely
 from memtrial.files.tables import Row, Table, read_table
-from memtrial.grading.fields import Field, fold
-from memtrial.grading.values import NotAValueError, show_value
+from memtrial.files.text import Decoder
+from memtrial.grading.field_type import FieldType
+from memtrial.grading.values import NotAValueError, fold, show_value
 from memtrial.suite.cases import find_id_column
 from memtrial.suite.config import SuiteSettings
-from memtrial.suite.ids import loosely, rows_by_id
+from memtrial.suite.ids import rows_by_id
 from memtrial.suite.key_cells import UNGRADED, KeyColumn
 from memtrial.suite.keys import KEY_COLUMNS, key_columns
 from memtrial.suite.problems import Problems
@@ -52,11 +54,11 @@ def cohens_kappa(pairs: Sequence[tuple[Hashable, Hashable]]) -> float | None:
     return None if chance == count**2 else (observed - chance) / (count**2 - chance)
 
 
-def compare_keys(path_a: Path, path_b: Path, settings: SuiteSettings | None = None) -> Agreement:
+def compare_keys(path_a: Path, path_b: Path, decoder: Decoder, settings: SuiteSettings | None = None) -> Agreement:
     """With a suite's settings, values are read as its fields' types. Without, every shared column is text."""
     problems = Problems()
-    table_a, rows_a = _read(path_a, settings, (), problems)
-    table_b, rows_b = _read(path_b, settings, rows_a, problems)
+    table_a, rows_a = _read(path_a, decoder, settings, (), problems)
+    table_b, rows_b = _read(path_b, decoder, settings, rows_a, problems)
     problems.raise_errors()
     shared = [case_id for case_id in rows_a if case_id in rows_b]
     if not shared:
@@ -87,9 +89,11 @@ def compare_keys(path_a: Path, path_b: Path, settings: SuiteSettings | None = No
 
 
 def _read(
-    path: Path, settings: SuiteSettings | None, known: Collection[str], problems: Problems
+    path: Path, decoder: Decoder, settings: SuiteSettings | None, known: Collection[str], problems: Problems
 ) -> tuple[Table, dict[str, Row]]:
-    table = read_table(path, expect=[settings.columns.get("id", settings.id_column), "id"] if settings else ["id"])
+    table = read_table(
+        path, decoder, expect=[settings.columns.get("id", settings.id_column), "id"] if settings else ["id"]
+    )
     id_column = find_id_column(table, settings) if settings else table.find("id")
     if not id_column:
         raise InputError(f'{table.name} has no "id" column. Add it, or give a suite that names another with --suite.')
@@ -111,7 +115,7 @@ def _shared_columns(
     return [(name, column, in_b[name]) for name, column in in_a.items() if name in in_b]
 
 
-def _labeller(field: Field | None, table: Table, column: str) -> Callable[[str], Hashable]:
+def _labeller(field: FieldType | None, table: Table, column: str) -> Callable[[str], Hashable]:
     """Equal labels for cells that accept the same values: "a|b" and "B | A"."""
     reader = KeyColumn(field, table, column) if field else None
 

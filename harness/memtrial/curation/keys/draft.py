@@ -7,12 +7,12 @@ from pathlib import Path
 
 from memtrial.curation.log import Log, content_columns, contents, require_column
 from memtrial.curation.output import Written, require_output, write_rows
+from memtrial.files.ids import IdMatcher
 from memtrial.files.tables import Row
-from memtrial.grading.fields import Field, fold
+from memtrial.grading.field_type import FieldType
 from memtrial.grading.grade import Answer, Invalid, read_answer
-from memtrial.grading.values import NotAValueError, Value
+from memtrial.grading.values import NotAValueError, Value, fold
 from memtrial.suite import Suite, read_suite
-from memtrial.suite.ids import IdMatcher
 from memtrial.suite.key_cells import UNGRADED, KeyColumn, as_cell
 from memtrial.suite.problems import Problems
 from memtrial.wording import listed
@@ -29,17 +29,19 @@ class Draft:
 
     suite: Suite
     agent: str
-    fields: tuple[Field, ...]
+    fields: tuple[FieldType, ...]
     case_ids: tuple[str, ...]
     out: Path
+    warnings: Sequence[str]
+    """About the cases, and not the key, which may not exist yet."""
 
     @classmethod
     def plan(
-        cls, path: Path, agent: str | None, fields: Sequence[str] = (), out: Path | None = None, missing: bool = False
+        cls, path: Path, agent: str | None, fields: Sequence[str], out: Path | None, missing: bool, encoding: str | None
     ) -> "Draft":
         """With `missing`, only the cases that the agent's key lacks."""
         problems = Problems()
-        suite = read_suite(path, problems, Problems())
+        suite = read_suite(path, problems, Problems(), encoding)
         problems.raise_errors()
         settings = suite.settings
         if agent is None and len(settings.agents) > 1:
@@ -56,12 +58,18 @@ class Draft:
         if not case_ids:
             raise InputError(f"The key of {agent} already has a row for every case.")
         chosen = [field for name, field in settings.fields.items() if name in fields]
-        return cls(suite, agent, tuple(chosen or (key.fields if key else settings.fields.values())), case_ids, out)
+        return cls(
+            suite,
+            agent,
+            tuple(chosen or (key.fields if key else settings.fields.values())),
+            case_ids,
+            out,
+            problems.warnings,
+        )
 
     def write(self, answers: Answers, warnings: Sequence[str] = ()) -> Written:
-        return write_draft(
-            self.out, self.fields, {case_id: answers.get(case_id, ()) for case_id in self.case_ids}, warnings
-        )
+        said = {case_id: answers.get(case_id, ()) for case_id in self.case_ids}
+        return write_draft(self.out, self.fields, said, [*self.warnings, *warnings])
 
 
 def draft_from_log(draft: Draft, log: Log, columns: Mapping[str, str], reply_column: str | None = None) -> Written:
@@ -101,7 +109,7 @@ def draft_from_log(draft: Draft, log: Log, columns: Mapping[str, str], reply_col
 
 def write_draft(
     out: Path,
-    fields: Sequence[Field],
+    fields: Sequence[FieldType],
     answers: Answers,
     warnings: Sequence[str] = (),
     doubts: Mapping[str, str] | None = None,
@@ -114,7 +122,7 @@ def write_draft(
     return write_rows(out, list(columns), rows, [*warnings, *flagged])
 
 
-def _drafted(fields: Sequence[Field], said: Sequence[Answer | None], doubt: str | None) -> dict[str, str]:
+def _drafted(fields: Sequence[FieldType], said: Sequence[Answer | None], doubt: str | None) -> dict[str, str]:
     cells, remarks = {}, [doubt] if doubt else [] if said else ["nothing was said about this case"]
     for field in fields:
         usable: Counter[str] = Counter()

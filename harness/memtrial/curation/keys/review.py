@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from memtrial.grading.grade import show_actual
 from memtrial.grading.values import show_value
 from memtrial.results import Trial
+from memtrial.suite.agents import Agent
 from memtrial.trials.record import CaseResult
-from memtrial.trials.runs import Run, RunGrader
+from memtrial.trials.runs import Run
 from memtrial.verdicts.words import Arm, Reason, Status
 from memtrial_memory import InputError
 from memtrial_memory.internal import not_one_of
@@ -36,28 +37,35 @@ def review_key(trial: Trial, agent: str | None = None, everything: bool = False)
     """The `baseline_wrong` cases. `everything` adds all others that the control mostly fails, such as `help` cases."""
     if agent and agent not in trial.plan.agents:
         raise InputError(f"--agent: {not_one_of(agent, trial.plan.agents)}")
-    graders = {name: RunGrader(frozen) for name, frozen in trial.plan.agents.items()}
     return [
         doubt
         for case in trial.cases
         if agent in (None, case.agent)
         and (case.reason is Reason.BASELINE_WRONG or (everything and case.control.passed * 2 < case.control.runs))
-        for doubt in _doubts(case, graders[case.agent])
+        for doubt in _doubts(case)
     ]
 
 
-def _doubts(case: CaseResult, grader: RunGrader) -> Iterator[Doubt]:
+def _doubts(case: CaseResult) -> Iterator[Doubt]:
     item = case.item
     runs = [run for run in case.runs if run.call.arm is Arm.CONTROL and run.status is not Status.MISSING]
     for bit, field in enumerate(item.agent.fields):
         if any(run.wrong >> bit & 1 for run in runs):
             expected = " | ".join(show_value(value) or _NO_VALUE for value in item.key.expected[field.name])
-            said = dict(Counter(_said(run, grader, field.name) for run in runs).most_common())
+            said = dict(Counter(_said(run, item.agent, field.name) for run in runs).most_common())
             yield Doubt(
-                case.agent, case.case, field.name, expected, said, len(runs), case.role, item.key.note, dict(item.case)
+                case.agent,
+                case.case,
+                field.name,
+                expected,
+                said,
+                len(runs),
+                case.role,
+                item.key.note,
+                dict(item.case.columns),
             )
 
 
-def _said(run: Run, grader: RunGrader, field: str) -> str:
-    answer = grader.answer(run.called)
+def _said(run: Run, agent: Agent, field: str) -> str:
+    answer = run.answer(agent)
     return f"({run.status})" if answer is None else show_actual(answer[field]) or _NO_VALUE

@@ -2,10 +2,13 @@
 
 import asyncio
 from collections.abc import Iterator
+from contextlib import closing
 
-from memtrial.arms.blocks import BlockBuilder
+from memtrial.arms.backends import DeliveryBackend
+from memtrial.arms.blocks import Block
 from memtrial.curation.keys.draft import Draft
 from memtrial.curation.output import Written
+from memtrial.files.text import Decoder
 from memtrial.grading.grade import Answer
 from memtrial.options import CallOptions
 from memtrial.runner.loop import run_to_end
@@ -14,7 +17,7 @@ from memtrial.runner.progress import ShowProgress, progress
 from memtrial.runner.seeds import seed_for
 from memtrial.sources import LoadedMemory
 from memtrial.suite.agents import Agent, read_agent
-from memtrial.suite.keys import AnswerKey
+from memtrial.suite.cases import Case
 from memtrial.trials.runs import RunGrader
 from memtrial_memory import InputError, MemtrialError
 from memtrial_memory.internal import excerpt, new_id
@@ -25,32 +28,33 @@ def draft_from_control(draft: Draft, control: LoadedMemory, repetitions: int | N
     suite, folder = draft.suite, draft.suite.path.parent
     if control.version.erased:
         raise InputError(f"{control.label} has lost a text to erasure, so it cannot be given to an agent.")
-    no_key = AnswerKey(suite.cases.table, draft.fields, {})
-    agent = read_agent(draft.agent, suite.settings.agents[draft.agent], no_key, suite.cases, folder)
-    asking = _Asking(
-        draft, agent, control, repetitions or suite.settings.repetitions, AgentPool([agent], folder, options)
-    )
+    warnings = list(control.warnings)
+    decoder = Decoder(suite.settings.encoding, warnings.append)
+    agent = read_agent(draft.agent, suite.settings.agents[draft.agent], draft.fields, suite.cases, folder, decoder)
+    with closing(DeliveryBackend(agent)) as backend:
+        memory = backend.open(control.version)
+        cases = [(case, memory.view(case)) for case in map(suite.cases.by_id.__getitem__, draft.case_ids)]
+    wanted = [pair for pair in cases for _ in range(repetitions or suite.settings.repetitions)]
+    collector = _AnswerCollector(agent, wanted, AgentPool([agent], folder, options))
     interrupted = False
     try:
         with progress(options.progress) as report:
-            run_to_end(lambda: asking.ask(report))
+            run_to_end(lambda: collector.ask(report))
     except KeyboardInterrupt:
         interrupted = True
-    stop = "It was interrupted." if interrupted else asking.pool.stopped and asking.pool.stopped.message
-    if not any(answer for said in asking.answers.values() for answer in said):
-        raise MemtrialError(f"{agent.name} gave no answer, so nothing was written. {stop or asking.last_failure}")
-    warnings = [*control.warnings, *([f"Not every run was made. {stop}"] if stop else [])]
-    return draft.write(asking.answers, warnings)
+    stop = "It was interrupted." if interrupted else collector.pool.stopped and collector.pool.stopped.message
+    if not any(answer for said in collector.answers.values() for answer in said):
+        raise MemtrialError(f"{agent.name} gave no answer, so nothing was written. {stop or collector.last_failure}")
+    warnings += [f"Not every run was made. {stop}"] if stop else []
+    return draft.write(collector.answers, warnings)
 
 
-class _Asking:
-    def __init__(self, draft: Draft, agent: Agent, control: LoadedMemory, repetitions: int, pool: AgentPool) -> None:
+class _AnswerCollector:
+    def __init__(self, agent: Agent, wanted: list[tuple[Case, Block]], pool: AgentPool) -> None:
         self.pool = pool
         self.answers: dict[str, list[Answer | None]] = {}
         self.last_failure = ""
-        self._cases, self._agent = draft.suite.cases.by_id, agent
-        self._deliverer, self._grader = BlockBuilder(agent, control.version), RunGrader(agent)
-        self._wanted = [case_id for case_id in draft.case_ids for _ in range(repetitions)]
+        self._agent, self._grader, self._wanted = agent, RunGrader(agent), wanted
 
     async def ask(self, report: ShowProgress) -> None:
         queue, key = enumerate(self._wanted), new_id()
@@ -61,14 +65,13 @@ class _Asking:
         finally:
             await self.pool.close()
 
-    async def _work(self, queue: Iterator[tuple[int, str]], key: str, report: ShowProgress) -> None:
-        for number, case_id in queue:
-            case = self._cases[case_id]
-            called = await self.pool.call(self._agent, case, self._deliverer.block(case), seed_for(key, number))
-            if not called:
+    async def _work(self, queue: Iterator[tuple[int, tuple[Case, Block]]], key: str, report: ShowProgress) -> None:
+        for number, (case, block) in queue:
+            result = await self.pool.call(self._agent, case, block, seed_for(key, number))
+            if not result:
                 return
-            answer = self._grader.answer(called)
-            self.answers.setdefault(case_id, []).append(answer)
+            answer = self._grader.answer(result)
+            self.answers.setdefault(case.id, []).append(answer)
             if answer is None:
-                self.last_failure = f"Its last run gave: {excerpt(called.text[-300:], 300)}"
+                self.last_failure = f"Its last run gave: {excerpt(result.attempt.text[-300:], 300)}"
             report("Drafting", self.pool.budget.made, len(self._wanted))

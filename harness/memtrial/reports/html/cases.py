@@ -73,7 +73,7 @@ def loss(case: CaseResult) -> float:
 
 def title_columns(trial: TrialRecord) -> list[str]:
     """The columns that say what a case is about: prose that differs from case to case. Failing that, all."""
-    sample = list({item.case_id: item.case for item in trial.plan.items[:_TITLE_SAMPLE]}.values())
+    sample = list({item.case_id: item.case.columns for item in trial.plan.items[:_TITLE_SAMPLE]}.values())
     columns = [column for column in sample[0] if column != "id"]
     return [column for column in columns if _is_prose([case[column] for case in sample])] or columns
 
@@ -84,7 +84,7 @@ def list_data(trial: TrialRecord, cases: Sequence[CaseResult], shifts: Shifts) -
     rows = [
         _Row(
             case.agent,
-            bodies[tuple(case.item.case.values())],
+            bodies[tuple(case.item.case.columns.values())],
             keys[_key(case)],
             case.verdict,
             case.reason,
@@ -103,7 +103,7 @@ def list_data(trial: TrialRecord, cases: Sequence[CaseResult], shifts: Shifts) -
     return {
         "words": {"verdicts": VERDICTS, "reasons": REASONS, "noValue": NO_VALUE},
         "agents": [_agent(name, trial) for name in trial.plan.agents],
-        "columns": list(cases[0].item.case),
+        "columns": list(cases[0].item.case.columns),
         "titleColumns": title_columns(trial),
         "threshold": trial.conclusion.threshold,
         "spent": trial.notes.get("holdout", {}).get("spent", []),
@@ -128,7 +128,7 @@ def _agent(name: str, trial: TrialRecord) -> Mapping[str, object]:
         "prompt": agent.prompt and {"before": agent.prompt.before, "after": agent.prompt.after},
         "tools": [tool.name for tool in agent.prompt.tools] if agent.prompt else [],
         "alarm": name in trial.alarms,
-        "retrieves": agent.delivery.delivery == "agent",
+        "retrieves": agent.retrieves,
     }
 
 

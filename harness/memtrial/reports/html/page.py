@@ -55,7 +55,7 @@ def render_html(trial: TrialRecord, served: bool = False) -> str:
         list_data=Markup(
             script_json({**list_data(trial, cases, shifts), "tracePrefix": phoenix and phoenix.trace_prefix})
         ),
-        run_data=map(Markup, run_data(trial, cases)),
+        run_data=map(Markup, run_data(cases)),
     )
 
 

@@ -6,23 +6,23 @@ from memtrial.arms.blocks import Block, to_spans
 from memtrial.grading.grade import Answer, Invalid, show_actual
 from memtrial.reports.html.pool import Pool
 from memtrial.reports.html.shell import script_json
-from memtrial.runner.results import CallResult
-from memtrial.trials.record import CaseResult, TrialRecord
-from memtrial.trials.runs import RunGrader
+from memtrial.suite.agents import Agent
+from memtrial.trials.record import CaseResult
+from memtrial.trials.runs import Run
 from memtrial.wording import dollars, duration
 
 
-def run_data(trial: TrialRecord, cases: Sequence[CaseResult]) -> Iterator[str]:
+def run_data(cases: Sequence[CaseResult]) -> Iterator[str]:
     """JSON, in parts. The first line holds what runs share, and each later line the runs of one of `cases`."""
-    pools = _Pools(trial)
+    pools = _Pools()
     lines = [script_json(pools.case(case)) for case in cases]
     yield script_json(pools.shared())
     yield from lines
 
 
 class _Pools:
-    def __init__(self, trial: TrialRecord) -> None:
-        self._graders = {name: RunGrader(agent) for name, agent in trial.plan.agents.items()}
+    def __init__(self) -> None:
+        self._answer_numbers: dict[object, int] = {}
         self._blocks = Pool[Block]()
         self._texts = Pool[str]()
         self._answers = Pool[tuple[tuple[str, str], ...] | None]()
@@ -30,7 +30,7 @@ class _Pools:
 
     def case(self, case: CaseResult) -> object:
         blocks = [self._blocks[block] for block in (case.item.control, case.item.treatment) if case.runs]
-        return blocks, list(map(self._run, (run.called for run in case.runs), self._answers_of(case)))
+        return blocks, [self._run(run, case.item.agent) for run in case.runs]
 
     def shared(self) -> object:
         # Neighbouring pieces get neighbouring numbers, so a long block comes to a few spans.
@@ -44,31 +44,21 @@ class _Pools:
             "facts": list(self._facts),
         }
 
-    def _answers_of(self, case: CaseResult) -> Iterator[int]:
-        """Reading replies is most of the work. Where only one answer is right, one right reply stands for the rest."""
-        expected = case.item.key.expected
-        only_one = all(len(expected.get(each.name, ())) == 1 and not each.tolerance for each in case.item.agent.fields)
-        right = None
-        for run in case.runs:
-            if run.passed and right is not None:
-                yield right
-                continue
-            answer = self._answers[_shown(self._graders[case.agent].answer(run.called))]
-            if run.passed and only_one:
-                right = answer
-            yield answer
-
-    def _run(self, called: CallResult, answer: int) -> tuple[object, ...]:
-        facts = (duration(called.seconds), dollars(called.cost), called.attempts, called.model, called.read_memory)
+    def _run(self, run: Run, agent: Agent) -> tuple[object, ...]:
+        result, attempt = run.result, run.attempt
+        said = (agent.name, run.answer_json or (run.status, attempt.text, attempt.tool_calls))
+        if said not in self._answer_numbers:
+            self._answer_numbers[said] = self._answers[_shown(run.answer(agent))]
+        facts = (duration(attempt.seconds), dollars(attempt.cost), result.attempts, attempt.model, attempt.read_memory)
         return (
-            self._texts[called.text],
-            self._texts[called.tool_calls],
-            self._texts[called.reasoning],
-            answer,
-            self._facts[*facts, called.tokens],
-            called.started_at // 1_000_000,
-            str(called.seed),  # a script's numbers are too short for some
-            called.id,
+            self._texts[attempt.text],
+            self._texts[attempt.tool_calls],
+            self._texts[attempt.reasoning],
+            self._answer_numbers[said],
+            self._facts[*facts, attempt.tokens],
+            result.started_at // 1_000_000,
+            str(result.seed),  # a script's numbers are too short for some
+            result.id,
         )
 
 

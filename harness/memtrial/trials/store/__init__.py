@@ -3,22 +3,22 @@
 import json
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict
 from functools import cache
 from typing import Any
 
 from memtrial.arms.blocks import Block, from_spans, to_spans
 from memtrial.runner.results import Stop
+from memtrial.suite.cases import Case
 from memtrial.suite.keys import KeyRow
+from memtrial.trials import format1
 from memtrial.trials.conclusion import Conclusion, conclude
 from memtrial.trials.head import Invocation, TrialHead
 from memtrial.trials.plan import Plan, PlannedCase, TrialSettings
 from memtrial.trials.record import TrialRecord, assemble
-from memtrial.trials.store.frozen import freeze, thaw
 from memtrial.trials.store.impact import with_words
 from memtrial.trials.store.runs import RunStore
 from memtrial.verdicts.decide import Finding
-from memtrial.verdicts.words import Gate, Reason, Verdict
+from memtrial.verdicts.words import Reason, Verdict
 from memtrial_memory import InputError, Memory, NotFoundError, Version
 from memtrial_memory.internal import Row, Transaction, excerpt, now_micros
 
@@ -60,14 +60,14 @@ class TrialStore:
     def latest(self, limit: int, offset: int = 0) -> list[TrialHead]:
         return self._heads("ORDER BY updated_at DESC LIMIT ? OFFSET ?", limit, offset)
 
-    def with_same_calls(self, plan: Plan) -> list[TrialHead]:
+    def with_same_calls(self, calls_hash: str) -> list[TrialHead]:
         """Newest first."""
-        return self._heads("AND calls_hash = ? ORDER BY updated_at DESC", plan.calls_hash)
+        return self._heads("AND calls_hash = ? ORDER BY updated_at DESC", calls_hash)
 
-    def create(self, trial_id: str, plan: Plan, invocation: Invocation) -> None:
+    def create(self, trial_id: str, plan: Plan, hashes: format1.PlanHashes, invocation: Invocation) -> None:
         namespace, now = self._namespace_id, now_micros()
-        trial = (namespace, trial_id, plan.name, plan.control.id, plan.treatment.id, plan.calls_hash, plan.grading_hash)
-        cases = {item.case_hash: item.case for item in plan.items}
+        trial = (namespace, trial_id, plan.name, plan.control.id, plan.treatment.id, hashes.calls, hashes.grading)
+        cases = {item.case_hash: item.case.columns for item in plan.items}
         blocks = {block for item in plan.items for block in (item.control, item.treatment)}
         blocks |= {Block(_WHOLE, version, range(len(version.entries))) for version in (plan.control, plan.treatment)}
 
@@ -75,7 +75,7 @@ class TrialStore:
             sql = (
                 "INSERT INTO trials VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL, FALSE, ?, ?) ON CONFLICT DO NOTHING"
             )
-            if not tx.execute(sql, *trial, freeze(plan), json.dumps(asdict(invocation)), now, now):
+            if not tx.execute(sql, *trial, format1.write_plan(plan), format1.write_invocation(invocation), now, now):
                 return
             # Sorted, so that two trials lock the rows that they share in the same order.
             tx.execute_many(
@@ -99,7 +99,7 @@ class TrialStore:
         """With no conclusion, the trial is marked as running."""
         key = (self._namespace_id, trial_id)
         state = (
-            (conclusion.gate.value, json.dumps(asdict(conclusion)), conclusion.finished)
+            (conclusion.gate.value, format1.write_conclusion(conclusion), conclusion.finished)
             if conclusion
             else (None, None, False)
         )
@@ -108,7 +108,7 @@ class TrialStore:
             tx.execute(
                 """UPDATE trials SET gate = ?, conclusion = ?, finished = ?, invocation = ?, updated_at = ?
                    WHERE namespace_id = ? AND id = ?""",
-                *(*state, json.dumps(asdict(invocation)), now_micros(), *key),
+                *(*state, format1.write_invocation(invocation), now_micros(), *key),
             )
             tx.execute_many(
                 """UPDATE trial_cases SET verdict = ?, reason = ?, changed_fields = ?, evidence = ?
@@ -121,8 +121,8 @@ class TrialStore:
 
         self._database.write(write)
 
-    def terms(self, trial_id: str) -> TrialSettings:
-        return thaw(self._database.read(lambda tx: self._frozen(tx, trial_id)))[0]
+    def settings(self, trial_id: str) -> TrialSettings:
+        return format1.read_settings(self._database.read(lambda tx: self._frozen(tx, trial_id)))
 
     def _findings(self, trial_id: str) -> list[Finding]:
         rows = self._of_cases("verdict, reason, changed_fields, evidence", trial_id)
@@ -160,7 +160,8 @@ class TrialStore:
 
     def _read_plan(self, tx: Transaction, head: TrialHead) -> Plan:
         key = (self._namespace_id, head.id)
-        terms, agents = thaw(self._frozen(tx, head.id))
+        frozen = self._frozen(tx, head.id)
+        agents = format1.read_agents(frozen)
         control, treatment = (
             self._memory.versions.get_in(tx, version) for version in (head.control_id, head.treatment_id)
         )
@@ -170,16 +171,16 @@ class TrialStore:
                WHERE t.namespace_id = ? AND t.trial_id = ? ORDER BY t.ordinal""",
             *key,
         )
-        own_stores = {name for name, agent in agents.items() if agent.delivery.delivery == "agent"}
+        own_stores = {name for name, agent in agents.items() if agent.retrieves}
         unrendered = {block_id for row in rows if row[0] in own_stores for block_id in row[5:]}
         old = self._read_blocks(tx, control, {row[5] for row in rows}, unrendered)
         new = self._read_blocks(tx, treatment, {row[6] for row in rows}, unrendered)
-        read_case, read_key = cache(json.loads), cache(KeyRow.from_json)
+        read_case, read_key = cache(lambda body: Case(json.loads(body))), cache(KeyRow.from_json)
         items = [
             PlannedCase(agents[agent], read_case(case), case_hash, read_key(row), old[before], new[after], bool(copied))
             for agent, case_hash, case, row, copied, before, after in rows
         ]
-        return Plan(head.name, terms, agents, control, treatment, items)
+        return Plan(head.name, format1.read_settings(frozen), agents, control, treatment, items)
 
     def _read_blocks(self, tx: Transaction, version: Version, ids: set[str], unrendered: set[str]) -> dict[str, Block]:
         """One that erasure removed comes back empty."""
@@ -194,7 +195,5 @@ def _item_row(item: PlannedCase) -> Iterable[object]:
 
 def _head(row: Row) -> TrialHead:
     trial_id, name, control_id, treatment_id, grading_hash, invocation, concluded, created_at, updated_at = row
-    data = concluded and json.loads(concluded)
-    conclusion = Conclusion(**{**data, "gate": Gate(data["gate"])}) if data else None
-    latest = Invocation(**json.loads(invocation))
+    latest, conclusion = format1.read_invocation(invocation), concluded and format1.read_conclusion(concluded)
     return TrialHead(trial_id, name, control_id, treatment_id, grading_hash, latest, conclusion, created_at, updated_at)

@@ -1,7 +1,7 @@
 """The table of runs."""
 
 from collections.abc import Iterable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from memtrial.runner.results import CallResult
@@ -9,23 +9,26 @@ from memtrial.trials.plan import Plan
 from memtrial.trials.runs import Origin, Run
 from memtrial.verdicts.schedule import Call
 from memtrial.verdicts.words import Arm, Phase, Status
-from memtrial_agents.core.attempt import Tokens
+from memtrial_agents.core.attempt import Attempt, Tokens
 from memtrial_memory.internal import Namespace, Row, Transaction
 
+_PLACE = "namespace_id, trial_id, version_id, block_id, reuse_key"
 _COLUMNS = (
-    "ordinal, phase, number, arm, status, wrong_fields, origin, id, seed, started_at, seconds, attempts, reply, "
+    "ordinal, phase, number, arm, status, wrong_fields, origin, id, seed, started_at, attempts, seconds, reply, "
     "tool_calls, reasoning, model, cost, read_memory, "
     "input_tokens, output_tokens, reasoning_tokens, cached_tokens, cache_write_tokens"
-)
-_INSERT = (
-    f"INSERT INTO runs (namespace_id, trial_id, version_id, block_id, reuse_key, {_COLUMNS}) "
-    f"VALUES ({', '.join('?' * (_COLUMNS.count(',') + 6))}) ON CONFLICT DO NOTHING"
 )
 _OF_TRIAL = "FROM runs WHERE namespace_id = ? AND trial_id = ?"
 _OF_CALL = f"{_OF_TRIAL} AND ordinal = ? AND phase = ? AND number = ? AND arm = ?"
 _ROWS_A_TRANSACTION = 2000
 # Looking a member up by its value is slow enough to show over 100,000 rows.
 _MEMBERS: dict[str, Any] = {member.value: member for member in (*Phase, *Arm, *Status, *Origin)}
+_ENDINGS: dict[str, Any] = {
+    "answered": "answered",
+    "malformed": "answered",
+    "crashed": "crashed",
+    "missing": "unavailable",
+}
 
 
 class RunStore:
@@ -34,17 +37,21 @@ class RunStore:
         self._namespace_id = namespace.id
 
     def of_trial(self, trial_id: str) -> list[Run]:
-        rows = self._database.read(lambda tx: tx.rows(f"SELECT {_COLUMNS} {_OF_TRIAL}", self._namespace_id, trial_id))
+        sql = f"SELECT {self._columns} {_OF_TRIAL}"
+        rows = self._database.read(lambda tx: tx.rows(sql, self._namespace_id, trial_id))
         replies: dict[str, str] = {}
         return [_run(rows.pop(), replies) for _ in range(len(rows))]
 
     def save(self, trial_id: str, plan: Plan, runs: Sequence[Run]) -> list[Run]:
         """Returns what the store now holds. If two processes work on one trial, the first reply to a call stands."""
+        columns = f"{_PLACE}, {_COLUMNS}{', answer' * self._has_answers}"
+        width = columns.count(",") + 1
+        add = f"INSERT INTO runs ({columns}) VALUES ({', '.join('?' * width)}) ON CONFLICT DO NOTHING"
+        find = f"SELECT {self._columns} {_OF_CALL}"
 
         def insert(tx: Transaction, batch: Sequence[Run]) -> Sequence[Run]:
-            if tx.execute_many(_INSERT, [self._row(trial_id, plan, run) for run in batch]) == len(batch):
+            if tx.execute_many(add, [self._row(trial_id, plan, run)[:width] for run in batch]) == len(batch):
                 return batch
-            find = f"SELECT {_COLUMNS} {_OF_CALL}"
             return [_run(tx.rows(find, self._namespace_id, trial_id, *_call(run.call))[0], {}) for run in batch]
 
         saved: list[Run] = []
@@ -59,7 +66,8 @@ class RunStore:
 
     def reusable(self, reuse_keys: Sequence[str], since: int) -> dict[tuple[str, int], CallResult]:
         """The latest run for each reuse key and repetition."""
-        sql = f"SELECT reuse_key, {_COLUMNS} FROM runs WHERE namespace_id = ? AND started_at > ? AND reuse_key IN (...)"
+        sql = f"""SELECT reuse_key, {self._columns} FROM runs
+                  WHERE namespace_id = ? AND started_at > ? AND reuse_key IN (...)"""
 
         def find(tx: Transaction) -> dict[tuple[str, int], CallResult]:
             latest: dict[tuple[str, int], CallResult] = {}
@@ -67,8 +75,8 @@ class RunStore:
             for row in tx.rows_in(sql, self._namespace_id, since, among=reuse_keys):
                 run = _run(row[1:], replies)
                 slot = (row[0], run.call.number)
-                if slot not in latest or latest[slot].started_at < run.called.started_at:
-                    latest[slot] = run.called
+                if slot not in latest or latest[slot].started_at < run.result.started_at:
+                    latest[slot] = run.result
             return latest
 
         return self._database.read(find)
@@ -76,38 +84,54 @@ class RunStore:
     def recent(self, suite: str, agent: str) -> list[CallResult]:
         """Some of the replies that an agent gave in the latest of a suite's trials that called it."""
         trials = "SELECT id FROM trials WHERE namespace_id = ? AND name = ? ORDER BY updated_at DESC LIMIT 20"
-        replies = f"""SELECT {_COLUMNS} {_OF_TRIAL} AND status = 'answered' AND ordinal IN (
+        replies = f"""SELECT {self._columns} {_OF_TRIAL} AND status = 'answered' AND ordinal IN (
                       SELECT ordinal FROM trial_cases WHERE namespace_id = ? AND trial_id = ? AND agent = ?)
                       LIMIT 500"""
 
         def find(tx: Transaction) -> list[CallResult]:
             for (trial_id,) in tx.rows(trials, self._namespace_id, suite):
                 if rows := tx.rows(replies, *(self._namespace_id, trial_id) * 2, agent):
-                    return [_run(row, {}).called for row in rows]
+                    return [_run(row, {}).result for row in rows]
             return []
 
         return self._database.read(find)
 
+    @cached_property
+    def _has_answers(self) -> bool:
+        """A store of 0.1.0 has no `answer` until its owner upgrades it, and can be used all the same."""
+        columns = self._database.read(lambda tx: tx.rows(self._database.columns_sql, "runs"))
+        return any(name == "answer" for name, _ in columns)
+
+    @property
+    def _columns(self) -> str:
+        return f"{_COLUMNS}, {'answer' if self._has_answers else 'NULL'}"
+
     def _row(self, trial_id: str, plan: Plan, run: Run) -> Row:
-        item, called = plan.items[run.call.subject], run.called
+        item, result, attempt = plan.items[run.call.subject], run.result, run.attempt
         block = item.block(run.call.arm)
-        reusable = run.origin is Origin.MADE and run.call.phase is not Phase.CONFIRM and called.status == "answered"
+        reusable = run.origin is Origin.MADE and run.call.phase is not Phase.CONFIRM and attempt.status == "answered"
         reuse_key = item.reuse_key(run.call.arm) if reusable and item.agent.known else None
-        place = (self._namespace_id, trial_id, block.version.id, block.id, reuse_key, *_call(run.call))
-        return (*place, run.status.value, run.wrong, run.origin.value, *called[1:-1], *called.tokens)
+        return (
+            *(self._namespace_id, trial_id, block.version.id, block.id, reuse_key, *_call(run.call)),
+            *(run.status.value, run.wrong, run.origin.value),
+            *(result.id, result.seed, result.started_at, result.attempts),
+            *(attempt.seconds, attempt.text, attempt.tool_calls, attempt.reasoning, attempt.model, attempt.cost),
+            *(attempt.read_memory, *attempt.tokens, run.answer_json),
+        )
 
 
 def _call(call: Call) -> Row:
     return call.subject, call.phase.value, call.number, call.arm.value
 
 
-def _run(row: Row, replies: dict[str, str]) -> Run:
-    """`replies` lets equal replies share one string."""
-    ordinal, phase, number, arm, status, wrong, origin, run_id, seed, started_at, seconds, attempts, reply = row[:13]
-    tool_calls, reasoning, model, cost, read_memory = row[13:18]
-    called = CallResult(
-        "answered" if status in ("answered", "malformed") else status,
-        *(run_id, seed, started_at, seconds, attempts, replies.setdefault(reply, reply), tool_calls, reasoning),
-        *(model, cost, None if read_memory is None else bool(read_memory), Tokens(*row[18:])),
-    )
-    return Run(Call(ordinal, _MEMBERS[phase], number, _MEMBERS[arm]), _MEMBERS[status], wrong, _MEMBERS[origin], called)
+def _run(row: Row, texts: dict[str, str]) -> Run:
+    """`texts` lets equal replies share one string."""
+    ordinal, phase, number, arm, status, wrong, origin, run_id, seed, started_at, attempts = row[:11]
+    seconds, reply, tool_calls, reasoning, model, cost, read_memory = row[11:18]
+    reply, answer = texts.setdefault(reply, reply), row[23] and texts.setdefault(row[23], row[23])
+    read_memory = None if read_memory is None else bool(read_memory)
+    tokens = Tokens(*row[18:23])
+    attempt = Attempt(_ENDINGS[status], seconds, reply, tool_calls, reasoning, tokens, model, cost, read_memory)
+    result = CallResult(run_id, seed, started_at, attempts, attempt)
+    call = Call(ordinal, _MEMBERS[phase], number, _MEMBERS[arm])
+    return Run(call, _MEMBERS[status], wrong, _MEMBERS[origin], result, answer)

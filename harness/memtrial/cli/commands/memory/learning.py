@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from memtrial.cli.curating import decoder_for
 from memtrial.cli.engine_commands import (
     MOMENT,
     Result,
@@ -21,7 +22,7 @@ from memtrial.cli.engine_commands import (
     show_groups,
     source_option,
 )
-from memtrial.cli.options import UNDECIDED, model_option
+from memtrial.cli.options import UNDECIDED, encoding_option, model_option
 from memtrial.cli.output import say, warn
 
 if TYPE_CHECKING:
@@ -39,18 +40,18 @@ _at_option = click.option("--at", type=MOMENT, help="When it happened. Default: 
 @pairs_option("--scope", "Whose it is, such as user_id=7.")
 @_at_option
 @model_option
+@encoding_option
 def observe(
     memory: "Memory", text: str | None, file: Path | None, source: str, model: str | None, **arguments: Any
 ) -> Result:
     """Weigh a message or a document against the beliefs, and learn from it."""
-    from memtrial.files.text import decode, read_text
-
+    decoder = decoder_for(arguments.pop("encoding"))
     if (text is None) == (file is None):
         raise click.UsageError("Give the evidence as TEXT or with --file, and not both.")
     if file and str(file) == "-":
-        text = decode(sys.stdin.buffer.read(), "standard input")
+        text = decoder.decode(sys.stdin.buffer.read(), "standard input")
     elif file:
-        text, source = read_text(file), source or file.name
+        text, source = decoder.read_text(file), source or file.name
     with _judging(memory, model):
         observation = memory.observe(text or "", source=source, **arguments)
     return _learned([observation], failed=bool(memory.judge and observation.pending))._replace(data=observation)

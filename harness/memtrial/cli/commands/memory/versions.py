@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from memtrial.cli.commands.memory.reading import diff_moments
+from memtrial.cli.curating import named_encoding
 from memtrial.cli.engine_commands import (
     MOMENT,
     Result,
@@ -16,6 +17,7 @@ from memtrial.cli.engine_commands import (
     table,
     when,
 )
+from memtrial.cli.options import encoding_option
 from memtrial.cli.output import printable, say, warn
 from memtrial.cli.stored_trials import suite_folder
 
@@ -33,12 +35,13 @@ _reason_option = click.option("--reason", default="", help="For the ref's log.")
 @click.argument("source", metavar="MEMORY")
 @_ref_option
 @_reason_option
-def add(memory: "Memory", source: str, ref: str | None, reason: str) -> Result:
+@encoding_option
+def add(memory: "Memory", source: str, ref: str | None, reason: str, encoding: str | None) -> Result:
     """Store a memory as a version, and print its id.
 
     MEMORY is none, a file, a folder, git:REV:PATH, a ref, a version id or now.
     """
-    return _store(memory, source, ref, reason)
+    return _store(memory, source, ref, reason, encoding)
 
 
 @memory_command("snapshot")
@@ -54,9 +57,10 @@ def snapshot(memory: "Memory", ref: str | None, reason: str) -> Result:
 @click.argument("source", metavar="MEMORY")
 @click.option("--expect", metavar="VERSION", help="Refuse if the ref is now at any other version.")
 @_reason_option
-def set_ref(memory: "Memory", ref: str, source: str, expect: str | None, reason: str) -> Result:
+@encoding_option
+def set_ref(memory: "Memory", ref: str, source: str, expect: str | None, reason: str, encoding: str | None) -> Result:
     """Point a ref, other than live, at a memory."""
-    return _store(memory, source, ref, reason, expect and memory.versions.resolve(expect))
+    return _store(memory, source, ref, reason, encoding, expect and memory.versions.resolve(expect))
 
 
 @memory_command("refs")
@@ -69,6 +73,7 @@ def refs(memory: "Memory") -> Result:
 @result_command("show")
 @click.argument("source", metavar="MEMORY")
 @click.option("--entries", is_flag=True, help="List its entries with their keys.")
+@encoding_option
 def show(source: str, entries: bool, **where: Any) -> Result:
     """Print a memory as an agent is given it."""
     version = _look_up(source, where)
@@ -84,6 +89,7 @@ def show(source: str, entries: bool, **where: Any) -> Result:
 @click.argument("sources", metavar="[OLD NEW]", nargs=-1)
 @click.option("--since", type=MOMENT, help="Compare the beliefs at this time with now, in place of two memories.")
 @click.option("--until", type=MOMENT, help="With --since: the second moment.")
+@encoding_option
 def diff(sources: tuple[str, ...], since: datetime | None, until: datetime | None, **where: Any) -> Result:
     """Compare two memories, or the beliefs at two moments."""
     from memtrial_memory.internal import diff_versions
@@ -149,7 +155,7 @@ def _open(where: dict[str, Any]) -> "Memory":
 def _look_up(source: str, where: dict[str, Any]) -> "Version":
     from memtrial.sources import look_up_memory
 
-    return _with_warnings(look_up_memory(source, lambda: _open(where)))
+    return _with_warnings(look_up_memory(source, lambda: _open(where), named_encoding(where["encoding"])))
 
 
 def _with_warnings(loaded: "LoadedMemory") -> "Version":
@@ -158,7 +164,14 @@ def _with_warnings(loaded: "LoadedMemory") -> "Version":
     return loaded.version
 
 
-def _store(memory: "Memory", source: str, ref: str | None, reason: str, expected: str | None = None) -> Result:
+def _store(
+    memory: "Memory",
+    source: str,
+    ref: str | None,
+    reason: str,
+    encoding: str | None = None,
+    expected: str | None = None,
+) -> Result:
     from memtrial.sources import load_memory
     from memtrial_memory import InputError
     from memtrial_memory.internal import LIVE
@@ -167,7 +180,7 @@ def _store(memory: "Memory", source: str, ref: str | None, reason: str, expected
         raise InputError(
             "live is protected. Run a trial of the memory, then `memtrial promote`; `memtrial rollback` moves it back."
         )
-    version = _with_warnings(load_memory(source, memory))
+    version = _with_warnings(load_memory(source, memory, named_encoding(encoding)))
     if ref is not None:
         memory.versions.set_ref(ref, version.id, expected=expected, reason=reason)
     return Result({"id": version.id, "entries": len(version.entries), "ref": ref}, lambda: say(version.id))

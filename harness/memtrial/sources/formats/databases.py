@@ -6,18 +6,30 @@ from contextlib import closing
 from memtrial.files.cells import as_text
 from memtrial.files.json_text import parse_json
 from memtrial.files.text import NotTextError
-from memtrial.sources.exports import langgraph_item
+from memtrial.sources.formats.exports import langgraph_item
 from memtrial.sources.items import MemoryItem
+from memtrial.sources.memory_format import MemoryFile, MemoryFormat
 from memtrial_memory import InputError
 
 
-def read_database(data: bytes, name: str, mid_write: bool) -> tuple[list[MemoryItem], list[str]]:
+class SqliteFormat(MemoryFormat):
+    order = 10
+
+    def recognises(self, file: MemoryFile) -> bool:
+        return file.data.startswith(b"SQLite format 3\x00")
+
+    def read(self, file: MemoryFile) -> list[MemoryItem]:
+        return _read_database(file)
+
+
+def _read_database(file: MemoryFile) -> list[MemoryItem]:
+    data, name = file.data, file.name
     with closing(sqlite3.connect(":memory:")) as database:
         try:
             # These two header bytes say "write-ahead log", which a database in memory cannot have.
             database.deserialize(data[:18] + b"\x01\x01" + data[20:])
             tables = {table for (table,) in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
-            if mid_write:
+            if file.mid_write:
                 raise InputError(
                     f"{name} is open in another program, and its latest rows are in {name}-wal. "
                     f'Use a copy made with: sqlite3 {name} ".backup copy.db"'
@@ -25,9 +37,10 @@ def read_database(data: bytes, name: str, mid_write: bool) -> tuple[list[MemoryI
             if len(data) % database.execute("PRAGMA page_size").fetchone()[0]:  # SQLite reads what is missing as zeros
                 raise InputError(f"{name} is an SQLite database that was cut short. Copy it again.")
             if "store" in tables:
-                return _langgraph(database, name), []
+                return _langgraph(database, name)
             if "history" in tables:
-                return _mem0(database), [f"{name} is Mem0's history, which does not say whose each memory is."]
+                file.warn(f"{name} is Mem0's history, which does not say whose each memory is.")
+                return _mem0(database)
         except sqlite3.Error as error:
             raise InputError(f"Cannot read {name} as LangGraph's store or Mem0's history: {error}.") from error
     if "memtrial_migrations" in tables:

@@ -1,21 +1,65 @@
 """Memory kept as a table or as plain JSON."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from memtrial.files.cells import as_text, fold
 from memtrial.files.records import from_records
 from memtrial.files.table import Table
+from memtrial.files.tables import parse_table
+from memtrial.files.text import NotTextError
 from memtrial.sources.items import MemoryItem, described, is_secret, is_volatile, without_secrets
+from memtrial.sources.memory_format import MemoryFile, MemoryFormat
+from memtrial_memory import InputError
 from memtrial_memory.internal import excerpt
 
 _TEXT_COLUMNS = ("text", "memory", "content", "entry", "fact", "rule", "lesson", "value", "note", "body")
 _KEY_COLUMNS = ("key", "id", "uuid", "memory_id")
-USUAL_COLUMNS = (*_KEY_COLUMNS, *_TEXT_COLUMNS)
 _LISTS = ("memories", "memory", "entries", "items", "results", "data", "records", "facts", "notes", "rules")
 
 
-def from_table(table: Table) -> tuple[list[MemoryItem], list[str]]:
+class TableFormat(MemoryFormat):
+    order = 20
+
+    def recognises(self, file: MemoryFile) -> bool:
+        is_text_table = file.suffix in (".csv", ".tsv", ".tab") and bool(file.data.strip())
+        return is_text_table or file.suffix in (".xlsx", ".xlsm")
+
+    def read(self, file: MemoryFile) -> list[MemoryItem]:
+        try:
+            table = parse_table(file.data, file.name, file.decoder, expect=(*_KEY_COLUMNS, *_TEXT_COLUMNS))
+        except NotTextError as error:  # it is named as a table, so a folder must not pass over it
+            raise InputError(str(error)) from None
+        return _from_table(table, file.warn)
+
+
+class JsonFormat(MemoryFormat):
+    """Records are a table, and strings are texts. Any other object gives an entry for each value in it."""
+
+    order = 70
+
+    def recognises(self, file: MemoryFile) -> bool:
+        return file.json_values is not None
+
+    def read(self, file: MemoryFile) -> list[MemoryItem]:
+        if file.suffix == ".af":
+            raise InputError(
+                f"{file.name} is not a Letta agent file: it has neither blocks nor core_memory. Export it again."
+            )
+        values, word = file.json_values or [], "line"
+        if len(values) == 1:
+            value = _unwrapped(values[0][1])
+            if isinstance(value, dict) and not _is_record(value):
+                if not all(isinstance(member, dict) and _is_record(member) for member in value.values()):
+                    return list(_leaves(without_secrets(value), ()))
+                value = [{"key": key, **member} for key, member in value.items()]
+            if isinstance(value, list):
+                values, word = list(enumerate(value, 1)), "item"
+        records = [(number, _record(value)) for number, value in values]
+        return _from_table(from_records(records, file.name, word), file.warn)
+
+
+def _from_table(table: Table, warn: Callable[[str], None]) -> list[MemoryItem]:
     """A row is an entry. With no text column, its text is all its cells, each with its column's name."""
     text_column = next(filter(None, map(table.find, _TEXT_COLUMNS)), None)
     key_columns = list(filter(None, map(table.find, _KEY_COLUMNS)))
@@ -23,11 +67,12 @@ def from_table(table: Table) -> tuple[list[MemoryItem], list[str]]:
     others = [column for column in table.columns if column not in (text_column, key_column)]
     secret = [column for column in others if is_secret(column)]
     shown = [column for column in others if not is_volatile(column) and column not in (*secret, *key_columns)]
-    warnings = [f"{table.name}: left out the column {excerpt(column)}, which may hold secrets." for column in secret]
+    for column in secret:
+        warn(f"{table.name}: left out the column {excerpt(column)}, which may hold secrets.")
     items = []
     if not text_column and len(table.columns) == 1:  # a bare list, whose first line is no header
         (text_column,), others, shown = table.columns, [], []
-        warnings.append(f'{table.name}: "{excerpt(text_column)}" was taken as the column\'s name. Name it "text".')
+        warn(f'{table.name}: "{excerpt(text_column)}" was taken as the column\'s name. Name it "text".')
     for row in table.rows:
         # Names are levelled, so that `User ID` is the `user_id` of a suite's scope.
         context = described({_label(column): row.cells[column] for column in shown})
@@ -44,22 +89,8 @@ def from_table(table: Table) -> tuple[list[MemoryItem], list[str]]:
             )
         )
     if blank := [item.place for item in items if not item.text]:
-        warnings.append(f"{table.name}: left out {excerpt(', '.join(blank))}, with no text.")
-    return items, warnings
-
-
-def from_json_values(values: list[tuple[int, Any]], name: str) -> tuple[list[MemoryItem], list[str]]:
-    """Records are a table, and strings are texts. Any other object gives an entry for each value in it."""
-    word = "line"
-    if len(values) == 1:
-        value = _unwrapped(values[0][1])
-        if isinstance(value, dict) and not _is_record(value):
-            if not all(isinstance(member, dict) and _is_record(member) for member in value.values()):
-                return list(_leaves(without_secrets(value), ())), []
-            value = [{"key": key, **member} for key, member in value.items()]
-        if isinstance(value, list):
-            values, word = list(enumerate(value, 1)), "item"
-    return from_table(from_records([(number, _record(value)) for number, value in values], name, word))
+        warn(f"{table.name}: left out {excerpt(', '.join(blank))}, with no text.")
+    return items
 
 
 def _unwrapped(value: Any) -> Any:

@@ -4,23 +4,26 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from memtrial.sources.formats.exports import ExportFormat
 from memtrial.sources.items import MemoryItem, clean
+from memtrial.sources.memory_format import MemoryFile
 from memtrial_memory import InputError
 from memtrial_memory.internal import excerpt
 
 
-def read(documents: list[Any], name: str) -> tuple[list[MemoryItem], list[str]] | None:
-    """None if the JSON is not Letta's."""
-    agents = [agent for document in documents for agent in _agents(document, name)]
-    if not agents:
-        return None
-    items = []
-    seen: Counter[str] = Counter()
-    for agent, blocks in agents:
-        seen[agent] += 1
-        owner = agent if seen[agent] == 1 else f"{agent} ({seen[agent]})"
-        items += [_item(block, owner, several=len(agents) > 1) for block in blocks]
-    return items, []
+class LettaFormat(ExportFormat):
+    order = 30
+
+    def recognises(self, file: MemoryFile) -> bool:
+        return any(agent for _, document in file.json_values or () for agent in _agents(document, file.name))
+
+    def read(self, file: MemoryFile) -> Iterator[MemoryItem]:
+        agents = [agent for _, document in file.json_values or () for agent in _agents(document, file.name)]
+        seen: Counter[str] = Counter()
+        for agent, blocks in agents:
+            seen[agent] += 1
+            owner = agent if seen[agent] == 1 else f"{agent} ({seen[agent]})"
+            yield from (_item(block, owner, several=len(agents) > 1) for block in blocks)
 
 
 def _agents(document: Any, name: str) -> Iterator[tuple[str, list[Any]]]:

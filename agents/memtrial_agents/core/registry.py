@@ -1,0 +1,104 @@
+"""Classes that installed packages register by name, through entry points. memtrial's own are registered alike."""
+
+import inspect
+from collections.abc import Iterator, Mapping
+from functools import cache, cached_property
+from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
+from pydantic_core import PydanticCustomError
+
+from memtrial_agents.core.config import no_literal_credentials
+from memtrial_memory import InputError
+from memtrial_memory.internal import content_hash, not_one_of
+
+T = TypeVar("T")
+S = TypeVar("S", bound=BaseModel)
+
+_OWN_PACKAGES = ("memtrial", "memtrial_agents")
+_installed = cache(entry_points)  # it reads a file of every package
+
+
+class Registry(Mapping[str, type[T]]):
+    """The subclasses of `base` in one group of entry points. Each is imported when it is first asked for."""
+
+    def __init__(self, group: str, base: type[T]) -> None:
+        self._group, self._base = group, base
+        self._classes: dict[str, type[T]] = {}
+
+    def __getitem__(self, name: str) -> type[T]:
+        if name not in self._classes:
+            self._classes[name] = self._load(*self._points[name])
+        return self._classes[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._points
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._points)
+
+    def __len__(self) -> int:
+        return len(self._points)
+
+    def is_built_in(self, name: str) -> bool:
+        return name in self and _is_own(self._points[name][0])
+
+    def digest(self, name: str) -> str:
+        """It changes with a plug-in's release and with its class's file. It is empty for a built-in or unknown type."""
+        if name not in self or self.is_built_in(name):
+            return ""
+        source = Path(inspect.getfile(self[name])).read_bytes().replace(b"\r\n", b"\n")
+        return content_hash(_package(self._points[name][0]), source.hex())
+
+    @cached_property
+    def _points(self) -> dict[str, list[EntryPoint]]:
+        points = _installed().select(group=self._group)
+        if not any(map(_is_own, points)):
+            raise InputError("memtrial's own types are not registered. Install it again, with pip.")
+        names = sorted(points.names, reverse=True)  # so that messages begin with the usual ones: python, text, openai
+        return {name: list(points.select(name=name)) for name in names}
+
+    def _load(self, point: EntryPoint, *rivals: EntryPoint) -> type[T]:
+        what = f'"{point.name}" in {self._group}'
+        if rivals:
+            raise InputError(f"Both {_package(point)} and {_package(rivals[0])} register {what}. Uninstall one.")
+        try:
+            loaded = point.load()
+        except (Exception, SystemExit) as error:
+            problem = f"{type(error).__name__}: {error}"
+        else:
+            if isinstance(loaded, type) and issubclass(loaded, self._base):
+                return loaded
+            problem = f"{point.value} does not extend the base class in memtrial.plugins"
+        raise InputError(f"Cannot load {what} from {_package(point)} ({problem}). Fix or uninstall that package.")
+
+
+class SettingsRegistry(Registry[S]):
+    """Classes that each hold one table of a suite file, whose `type` setting says which."""
+
+    def __init__(self, group: str, base: type[S], default: str | None = None) -> None:
+        super().__init__(group, base)
+        self.default = default
+
+    def validate(self, table: Any) -> S:
+        if isinstance(table, self._base):
+            return table
+        if not isinstance(table, dict):
+            raise PydanticCustomError("dict_type", "this must be a table of settings")
+        name = table.get("type", self.default)
+        if not isinstance(name, str) or name not in self:
+            needed = f"this setting is needed. Write one of {', '.join(self)}."
+            raise PydanticCustomError("type", "{why}", {"why": needed if name is None else not_one_of(str(name), self)})
+        if not self.is_built_in(name):  # a trial stores these settings, and the plug-in's author may not know that
+            no_literal_credentials(table)
+        return self[name].model_validate(table)
+
+
+def _is_own(point: EntryPoint) -> bool:
+    return point.module.partition(".")[0] in _OWN_PACKAGES
+
+
+def _package(point: EntryPoint) -> str:
+    return f"{point.dist.name} {point.dist.version}" if point.dist else point.module

@@ -1,0 +1,29 @@
+"""One side of a trial: where its memory comes from, and how that reaches the agents."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from memtrial.arms.backends import DeliveryBackend, MemoryBackend
+from memtrial.sources import LoadedMemory, MemorySource, load_memory
+from memtrial.suite.agents import Agent
+from memtrial_memory import Memory, Version
+
+BackendFactory = Callable[[Agent], MemoryBackend]
+
+
+@dataclass(frozen=True)
+class ArmSpec:
+    source: MemorySource
+    label: str | None = None
+    """What reports call it. The default is the source as it was typed."""
+    transform: Callable[[Version], Version] | None = None
+    """Makes the version to run from the one that was read."""
+    backend: BackendFactory = DeliveryBackend
+
+    def load(self, memory: Memory, encoding: str | None) -> LoadedMemory:
+        """Read the arm's version, and store it."""
+        loaded = load_memory(self.source, memory, encoding)
+        if self.transform:
+            made = load_memory(self.transform(loaded.version), memory)
+            return LoadedMemory(made.version, made.label, loaded.warnings)
+        return loaded

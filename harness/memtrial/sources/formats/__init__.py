@@ -1,0 +1,1 @@
+"""The built-in formats of memory. pyproject.toml registers each one."""

@@ -1,0 +1,148 @@
+"""What a trial hashes into its id and stores as JSON, written out name by name.
+
+So a class can gain or rename an attribute without changing an id. Later releases must compute the same ids and read the
+same JSON: a new setting is hashed and written only when it is set, and is read with a default. The tables of a suite
+file go in under the file's own names, which are public.
+"""
+
+import json
+from typing import Any, NamedTuple
+
+from pydantic import ConfigDict
+
+from memtrial.grading.field_type import FIELD_TYPES, FieldType
+from memtrial.suite.agents import Agent
+from memtrial.suite.config import AgentSettings
+from memtrial.trials.conclusion import Conclusion
+from memtrial.trials.head import Invocation
+from memtrial.trials.plan import Plan, TrialSettings
+from memtrial.verdicts.case import Rules
+from memtrial.verdicts.words import Gate
+from memtrial_agents.callers.agent_types import AGENT_TYPES, AgentType
+from memtrial_agents.core.registry import S, SettingsRegistry
+from memtrial_agents.models.base import Tool
+from memtrial_agents.models.prompt import Prompt
+from memtrial_memory.internal import content_hash
+
+_INVOCATION = (
+    *("suite_path", "control_label", "treatment_label", "command", "exact_command", "fresh", "working_folder"),
+    *("made", "cost", "seconds", "encoding"),
+)
+_CONCLUSION = ("gate", "why", "alarms", "suite_p", "threshold", "counts", "right", "finished", "stopped")
+_EVERY_FIELD_HAS = {"values": None, "pattern": None, "tolerance": 0, "format": None}
+
+
+class PlanHashes(NamedTuple):
+    calls: str
+    """Two plans with the same one ask their agents the same things, so replies to one serve the other."""
+    grading: str
+    """Of all that decides how the replies are judged."""
+
+
+def plan_hashes(plan: Plan) -> PlanHashes:
+    agents = sorted((name, agent.fingerprint, agent.settings.timeout) for name, agent in plan.agents.items())
+    blocks = sorted((item.agent.name, item.case_hash, item.control.id, item.treatment.id) for item in plan.items)
+    rules = (rules_data(plan.settings.rules), plan.settings.run_unaffected)
+    fields = [list(map(_hashed_field, agent.fields)) for agent in plan.agents.values()]
+    keys = [(item.agent.name, item.case_hash, item.key.to_json()) for item in plan.items]
+    return PlanHashes(
+        content_hash(plan.control.id, plan.treatment.id, rules, agents, blocks),
+        content_hash(plan.name, _settings_data(plan.settings), fields, keys),
+    )
+
+
+def rules_data(rules: Rules) -> dict[str, Any]:
+    return {"repetitions": rules.repetitions, "quick": rules.quick, "confirm": rules.confirm}
+
+
+def write_plan(plan: Plan) -> str:
+    """Its settings and agents. Its cases have tables of their own."""
+    return json.dumps({"terms": _settings_data(plan.settings), "agents": list(map(_agent_data, plan.agents.values()))})
+
+
+def read_settings(stored_plan: str) -> TrialSettings:
+    data = json.loads(stored_plan)["terms"]
+    rules = Rules(*(data["rules"][name] for name in ("repetitions", "quick", "confirm")))
+    return TrialSettings(
+        rules, data["strict"], data["run_unaffected"], data["all_agents"], data["all_cases"], data["max_cost_rise"]
+    )
+
+
+def read_agents(stored_plan: str) -> dict[str, Agent]:
+    return {data["name"]: _agent(data) for data in json.loads(stored_plan)["agents"]}
+
+
+def write_invocation(invocation: Invocation) -> str:
+    return json.dumps({name: value for name in _INVOCATION if (value := getattr(invocation, name)) is not None})
+
+
+def read_invocation(stored: str) -> Invocation:
+    return Invocation(**json.loads(stored))
+
+
+def write_conclusion(conclusion: Conclusion) -> str:
+    return json.dumps({name: getattr(conclusion, name) for name in _CONCLUSION})
+
+
+def read_conclusion(stored: str) -> Conclusion:
+    data = json.loads(stored)
+    return Conclusion(**{**data, "gate": Gate(data["gate"])})
+
+
+def _settings_data(settings: TrialSettings) -> dict[str, Any]:
+    return {
+        "rules": rules_data(settings.rules),
+        "strict": settings.strict,
+        "run_unaffected": settings.run_unaffected,
+        "all_agents": settings.all_agents,
+        "all_cases": settings.all_cases,
+        "max_cost_rise": settings.max_cost_rise,
+    }
+
+
+def _hashed_field(field: FieldType) -> object:
+    settings, plugin = field.model_dump(mode="json", exclude_defaults=True), FIELD_TYPES.digest(field.type)
+    return (settings, plugin) if plugin else settings
+
+
+def _agent_data(agent: Agent) -> dict[str, Any]:
+    prompt = agent.prompt
+    return {
+        "name": agent.name,
+        "settings": agent.settings.model_dump(mode="json"),
+        "fields": [_EVERY_FIELD_HAS | field.model_dump(mode="json") for field in agent.fields],
+        "prompt": prompt
+        and {
+            "before": prompt.before,
+            "after": prompt.after,
+            "schema": prompt.schema,
+            "tools": [tool.to_data() for tool in prompt.tools],
+        },
+        "fingerprint": agent.fingerprint,
+    }
+
+
+def _agent(data: dict[str, Any]) -> Agent:
+    config = _as_stored(data["settings"]["config"], AGENT_TYPES, _AbsentAgent)
+    fields = tuple(_as_stored(field, FIELD_TYPES, _AbsentField) for field in data["fields"])
+    if prompt := data["prompt"]:
+        tools = tuple(Tool(tool["name"], tool["description"], tool["parameters"]) for tool in prompt["tools"])
+        prompt = Prompt(prompt["before"], prompt["after"], prompt["schema"], tools)
+    settings = AgentSettings.model_validate(data["settings"] | {"config": config})
+    return Agent(data["name"], settings, fields, prompt, data["fingerprint"])
+
+
+def _as_stored(table: dict[str, Any], types: SettingsRegistry[S], stand_in: type[S]) -> S:
+    """A trial can still be read where its plug-in is gone, broken, or takes other settings."""
+    try:
+        return types.validate(table)
+    except ValueError:
+        return stand_in.model_construct(**table)
+
+
+class _AbsentAgent(AgentType):
+    model_config = ConfigDict(extra="allow")
+
+
+class _AbsentField(FieldType):
+    model_config = ConfigDict(extra="allow")
