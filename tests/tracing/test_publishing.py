@@ -1,8 +1,10 @@
 """Publishing to a loopback collector, and to servers that fail."""
 
 import json
+import socket
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -11,8 +13,10 @@ import memtrial
 from memtrial import PublishError, publish
 from memtrial.cli.publishing import publish_if_configured
 from memtrial.location import open_memory
+from memtrial.publishing.connection import Connection
 from memtrial.publishing.destinations import collector_address, configured, phoenix_address, public
 from memtrial.publishing.spans import MOST_CHARACTERS, MOST_DOCUMENTS
+from memtrial.suite.config import PhoenixSettings
 from memtrial.trials.links import trial_links
 from support import free_port
 from support.byte_server import ByteServer
@@ -142,6 +146,41 @@ def test_a_failing_phoenix_changes_nothing_and_says_how_to_go_on(tmp_path, monke
     said = capsys.readouterr().err
     assert why in said and f"`memtrial publish {trial.id}`" in said
     assert trial_links(memtrial.load(suite=tmp_path)) is None
+
+
+@pytest.mark.parametrize(
+    ("statuses", "once", "outcome", "pauses"),
+    [
+        ([503, 429, 200], False, "stored", [0.2, 1]),
+        ([503] * 4, False, "answered HTTP 503", [0.2, 1, 3]),
+        ([503], True, "answered HTTP 503", []),
+        ([404], False, "answered HTTP 404", []),
+    ],
+)
+def test_a_busy_phoenix_is_tried_again_unless_once_is_asked_for(monkeypatch, statuses, once, outcome, pauses):
+    slept, answers = [], iter(statuses)
+    monkeypatch.setattr("time.sleep", slept.append)
+    with (
+        ByteServer(lambda request: (next(answers), b"stored")) as server,
+        closing(Connection(PhoenixSettings(url=server.url), 5)) as phoenix,
+    ):
+        try:
+            said = phoenix.request("POST", "v1/traces", once=once, content=b"spans").text
+        except PublishError as error:
+            said = str(error)
+    assert outcome in said
+    assert (len(server.requests), slept) == (len(statuses), pauses)
+
+
+def test_a_phoenix_that_is_down_is_tried_four_times(monkeypatch):
+    slept = []
+    monkeypatch.setattr("time.sleep", slept.append)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        settings = PhoenixSettings(url=f"http://127.0.0.1:{deaf.getsockname()[1]}")
+        with closing(Connection(settings, 5)) as phoenix, pytest.raises(PublishError, match="cannot be reached"):
+            phoenix.get("v1/projects")
+    assert slept == [0.2, 1, 3]
 
 
 def test_ctrl_c_while_publishing_leaves_the_exit_code_alone(tmp_path, monkeypatch, capsys):

@@ -5,11 +5,11 @@ Phoenix's own client is not used: beside the server, importing it loads the whol
 
 import os
 import re
-import time
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import httpx
+from tenacity import retry, retry_if_exception_type, retry_if_result, stop_after_attempt, wait_exponential
 
 from memtrial.publishing.destinations import phoenix_address, public
 from memtrial.publishing.sending import PublishError
@@ -22,9 +22,15 @@ from memtrial_memory.internal import excerpt
 Json = Mapping[str, Any]
 
 _OLDEST_VERSION = (19, 6)  # the first that can look spans up by id
-_PAUSES = (0.2, 1.0, 3.0)
 _BUSY = (429, 500, 502, 503, 504)
+_DROPPED = (httpx.NetworkError, httpx.RemoteProtocolError)
 _GREETING_SHARE = 0.25
+_with_retries = retry(
+    retry=retry_if_exception_type(_DROPPED) | retry_if_result(lambda response: response.status_code in _BUSY),
+    wait=wait_exponential(0.2, exp_base=5, max=3),
+    stop=stop_after_attempt(4),
+    retry_error_callback=lambda state: state.outcome and state.outcome.result(),  # the last answer, or its error
+)
 
 
 class AlreadyHeldError(PublishError):
@@ -75,15 +81,9 @@ class Connection:
 
     def request(self, method: str, path: str, *, once: bool = False, **options: Any) -> httpx.Response:
         """`once` is for a request that must not be tried again."""
+        send = self._client.request if once else _with_retries(self._client.request)
         try:
-            for pause in () if once else _PAUSES:
-                try:
-                    if (response := self._client.request(method, path, **options)).status_code not in _BUSY:
-                        return self._checked(response)
-                except (httpx.NetworkError, httpx.RemoteProtocolError):
-                    pass
-                time.sleep(pause)
-            return self._checked(self._client.request(method, path, **options))
+            return self._checked(send(method, path, **options))
         except httpx.RequestError as error:
             why = "it gave no answer in time" if isinstance(error, httpx.TimeoutException) else redactor()(str(error))
             raise PublishError(f"Phoenix at {self.address} cannot be reached: {why.rstrip('.')}.") from None
