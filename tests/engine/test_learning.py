@@ -1,5 +1,7 @@
 import asyncio
 import json
+import subprocess
+import sys
 import threading
 from datetime import UTC, datetime, timedelta
 
@@ -183,6 +185,12 @@ def test_titan_embeds_retries_and_says_when_it_cannot(tmp_path, bedrock):
             memory.believe("c", "cow")
     with pytest.raises(InputError, match='Did you mean "titan"'):
         find_embedder("titen")
+
+
+def test_a_program_ends_although_its_judge_was_never_closed():
+    script = "import sys, memtrial_agents as a; j = a.ModelJudge(a.OpenAIModelConfig(model='m', base_url=sys.argv[1]))"
+    with ModelServer(lambda request: "") as server:
+        assert subprocess.run([sys.executable, "-c", script, server.url], timeout=60).returncode == 0
 
 
 def test_closing_a_judge_ends_the_calls_under_way_and_refuses_more():

@@ -100,6 +100,11 @@ def test_every_page_is_pulled(api, pull, style):
     assert pulled() == [{"id": str(n), "subject": f"=Ticket {n}", "requester.tier": "gold"} for n in range(5)]
 
 
+def test_a_link_header_may_hold_a_semicolon(api, pull):
+    api.page = lambda query: TICKETS[2:] if query else (TICKETS[:2], {"Link": '<?a;b=2>; rel="next"'})
+    assert pull("--out out.csv") == (0, "Wrote 5 tickets to out.csv.\n")
+
+
 def test_an_earlier_pull_is_never_overwritten(api, pull):
     assert pull()[0] == pull()[0] == 0
     first, _ = Path("datasets").iterdir()

@@ -120,10 +120,8 @@ def _prompt(exchange: Exchange) -> tuple[dict[str, Any], dict[str, Belief]]:
     beliefs = list({each.id: each for each in beliefs if each.status in ("active", "disputed")}.values())
     beliefs = beliefs[: 2 * _RECALLED[Kind.BELIEF]]
     episodes = [episode for episode in episodes if episode not in earlier]
-    tasks = exchange.open_tasks()
-    tasks_in_all = len(tasks)
-    if tasks_in_all > _MOST_TASKS:
-        tasks = exchange.recall(message.text, Kind.TASK, _MOST_TASKS)
+    open_tasks = exchange.open_tasks()
+    tasks = open_tasks if len(open_tasks) <= _MOST_TASKS else exchange.recall(message.text, Kind.TASK, _MOST_TASKS)
 
     def listed(entries: Sequence[Belief]) -> list[dict[str, Any]]:
         return [
@@ -141,7 +139,7 @@ def _prompt(exchange: Exchange) -> tuple[dict[str, Any], dict[str, Belief]]:
         "beliefs": listed(beliefs),
         "episodes": listed(episodes),
         "open_tasks": listed(tasks),
-        "open_tasks_in_all": tasks_in_all,
+        "open_tasks_in_all": len(open_tasks),
         "last_turns": [{"user": _cut(turn.message), "you": _cut(without_footnote(turn))} for turn, _ in last_turns],
     }
     return prompt, shown

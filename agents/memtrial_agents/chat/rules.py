@@ -100,7 +100,7 @@ class Rules:
 
     def _ask(self, question: str) -> str:
         wanted = content(question)
-        if not wanted - {USER}:
+        if not (subject := wanted - {USER}):
             return "I don't know. Ask with a word or two on what it is about."
         query = f"{question} {' '.join(sorted(wanted))}"
         beliefs = self._exchange.recall(query, Kind.BELIEF, _CANDIDATES)
@@ -108,9 +108,8 @@ class Rules:
             return self._tell(found[:_MOST_ANSWERS], len(found))
         tasks = self._exchange.recall(query, Kind.TASK, _CANDIDATES)
         episodes = self._exchange.recall(query, Kind.EPISODE, _CANDIDATES)
-        if found := _covering(wanted - {USER}, tasks) or _covering(wanted, episodes):
+        if found := _covering(subject, tasks) or _covering(wanted, episodes):
             return self._tell(found[:_MOST_ANSWERS], len(found))
-        subject = wanted - {USER}
         closest = max([*beliefs, *episodes], key=lambda each: _shared(subject, each), default=None)
         if closest and 2 * _shared(subject, closest) >= len(subject):
             return f"I don't know. The closest thing that I have: {self._tell([closest], 1)}"

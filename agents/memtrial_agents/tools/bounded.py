@@ -1,6 +1,7 @@
 """A tool's result as plain JSON data that fits in a model's context, and says what was left out."""
 
 import json
+import math
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from datetime import datetime
@@ -47,7 +48,7 @@ class _Cutter:
         if value is None or isinstance(value, int):
             return value
         if isinstance(value, float):
-            return value if value - value == 0 else str(value)  # JSON has no infinity
+            return value if math.isfinite(value) else str(value)  # JSON has no infinity
         if isinstance(value, datetime):
             return value.isoformat()
         if is_dataclass(value):

@@ -3,7 +3,7 @@
 import inspect
 import traceback
 from collections.abc import Callable
-from functools import reduce
+from operator import attrgetter
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -28,7 +28,7 @@ class UserCode:
         location, _, name = target.rpartition(":")
         module = self._module(location)
         try:
-            function = reduce(getattr, name.split("."), module)
+            function: Callable[..., Any] = attrgetter(name)(module)
         except AttributeError:
             names = [candidate for candidate, value in vars(module).items() if callable(value)]
             raise InputError(f'{location} has no function "{name}".{did_you_mean(name, names)}') from None

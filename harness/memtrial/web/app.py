@@ -3,7 +3,7 @@
 from importlib.metadata import version
 from typing import Any
 
-from fastapi import APIRouter, Depends, FastAPI
+from fastapi import Depends, FastAPI
 from fastapi.security import HTTPBearer
 
 from memtrial.web import api, pages
@@ -30,10 +30,8 @@ def create_app(site: Site) -> FastAPI:
     app.state.site = site
     # The guard checks the token. This only tells the description's readers of it.
     described = [Depends(HTTPBearer(auto_error=False))] if site.access.token else []
-    routes = APIRouter(prefix=API, responses=_FAILURES, dependencies=described)
     for router in api.ROUTERS:
-        routes.include_router(router)
-    app.include_router(routes)
+        app.include_router(router, prefix=API, responses=_FAILURES, dependencies=described)
     for router in pages.ROUTERS:
         app.include_router(router, include_in_schema=False)
     answer_failures(app)

@@ -1,7 +1,7 @@
 """The history of trials, each agent's trend, and the reports."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fastapi import APIRouter
@@ -43,18 +43,18 @@ class Trend:
 
 @router.get("/")
 def trials_page(site: TheSite, offset: Offset = 0) -> HTMLResponse:
-    trials = site.project.trials(_A_PAGE + 1, offset)
-    log, live = site.project.reviews(), site.reader.versions.refs().get(LIVE)
+    found = site.project.trials(_A_PAGE + 1, offset)
+    trials = found[:_A_PAGE]
     return page(
         "trials.html",
-        trials=trials[:_A_PAGE],
-        waiting=site.project.awaiting_review(trials[:_A_PAGE]),
-        trends=list(_trends(trials[:_A_PAGE])),
-        reviews={review.trial: review for review in reversed(log)},
-        live=live,
+        trials=trials,
+        waiting=site.project.awaiting_review(trials),
+        trends=_trends(trials),
+        reviews={review.trial: review for review in reversed(site.project.reviews())},
+        live=site.reader.versions.refs().get(LIVE),
         offset=offset,
         step=_A_PAGE,
-        more=len(trials) > _A_PAGE,
+        more=len(found) > _A_PAGE,
     )
 
 
@@ -64,7 +64,7 @@ def report_page(site: TheSite, trial: str) -> HTMLResponse:
         return HTMLResponse(render_html(site.project.load(trial), served=True))
 
 
-def _trends(newest_first: Sequence[TrialSummary]) -> Iterator[Trend]:
+def _trends(newest_first: Sequence[TrialSummary]) -> list[Trend]:
     points: dict[tuple[str, str], list[Point]] = {}
     for trial in newest_first:
         for agent, right in trial.right.items():
@@ -72,4 +72,4 @@ def _trends(newest_first: Sequence[TrialSummary]) -> Iterator[Trend]:
             harmed = counts["harmed"] or agent in trial.alarms
             tone = "harmed" if harmed else "helped" if counts["helped"] else "no_change"
             points.setdefault((trial.suite, agent), []).append(Point(trial, right["control"], right["treatment"], tone))
-    return (Trend(suite, agent, own[::-1]) for (suite, agent), own in points.items())
+    return [Trend(suite, agent, own[::-1]) for (suite, agent), own in points.items()]

@@ -6,7 +6,7 @@ from pathlib import Path
 from memtrial.cli.engine_commands import short
 from memtrial.cli.output import say
 from memtrial.files.text import display_name
-from memtrial_memory import Action, Memory
+from memtrial_memory import Memory
 
 _KEY = "latency.cause"
 _COLOURS = {"active": "green", "valid": "green", "pending": "yellow"}
@@ -49,16 +49,13 @@ def _show(reader: Memory) -> None:
     for decision in reader.decisions():
         _row("decision", decision.status, decision.text)
     for action in reader.actions():
-        _row("action", action.status, _described(action))
+        arguments = ", ".join(f"{name}={value}" for name, value in action.arguments.items())
+        _row("action", action.status, f"{action.name}({arguments})")
 
 
 def _show_latest_evidence(reader: Memory, belief_id: str) -> None:
     evidence = reader.evidence(belief_id)[-1]
     say(f'From the {evidence.source}: "{evidence.text}"')
-
-
-def _described(action: Action) -> str:
-    return f"{action.name}({', '.join(f'{name}={value}' for name, value in action.arguments.items())})"
 
 
 def _row(what: str, status: str, text: str) -> None:

@@ -30,7 +30,7 @@ def handlers(memory):
 def tell(folder: Path) -> None:
     with Provider() as provider, Memory.open(folder / "store.db", actor="agent") as memory:
         (folder / "handlers.py").write_text(_HANDLERS.format(url=provider.url), encoding="utf-8")
-        story = _Story(folder.absolute(), provider, memory)
+        story = _Story(folder, provider, memory)
         refund = story.plan()
         story.crash(refund)
         story.recover(refund)
@@ -51,7 +51,7 @@ class _Story:
         self._workers = 0
 
     def plan(self) -> Action:
-        _heading("1. An agent decides on a refund", first=True)
+        say("1. An agent decides on a refund", bold=True)
         self._actions.set_policy("refund", Policy(limits={"cents": 50_000}, once_per=["order"]))
         self._actions.set_policy("mailing", Policy(limits={"recipients": 5_000}))
         refund = self._plan_refund()
@@ -60,7 +60,7 @@ class _Story:
         return refund
 
     def crash(self, refund: Action) -> None:
-        _heading("2. The worker dies at the worst moment")
+        say("\n2. The worker dies at the worst moment", bold=True)
         with self._start_worker() as worker:
 
             def kill(request: object) -> None:
@@ -78,7 +78,7 @@ class _Story:
         self._ledger()
 
     def recover(self, refund: Action) -> None:
-        _heading("3. Another worker recovers it")
+        say("\n3. Another worker recovers it", bold=True)
         time.sleep(_LEASE)
         self._sweep()
         execution = self._actions.get(refund.id)
@@ -90,11 +90,11 @@ class _Story:
         self._ledger()
 
     def repeat(self) -> None:
-        _heading("4. The agent restarts, and plans the same refund again")
+        say("\n4. The agent restarts, and plans the same refund again", bold=True)
         self._stopped(self._plan_refund())
 
     def mailing(self) -> None:
-        _heading(f"5. A mailing to {_AUDIENCE:,} people")
+        say(f"\n5. A mailing to {_AUDIENCE:,} people", bold=True)
         belief = self._memory.believe("billing.bug", "A billing bug charged some orders twice.", evidence="order 1042")
         to = [f"c{number}@example.com" for number in range(_AUDIENCE)]
         say("It costs next to nothing, so no limit in money would stop it. Its limit is in recipients.")
@@ -127,7 +127,7 @@ class _Story:
         if worker.returncode:
             raise MemtrialError(f"The demo's worker failed. {errors}")
 
-    def _start_worker(self) -> "subprocess.Popen[str]":
+    def _start_worker(self) -> subprocess.Popen[str]:
         self._workers += 1
         command = [sys.executable, "-m", "memtrial", "worker", "--once", "--lease", str(_LEASE)]
         command += ["--db", "store.db", "--namespace", "default", "--name", f"worker-{self._workers}"]
@@ -135,7 +135,3 @@ class _Story:
         return subprocess.Popen(
             command, cwd=self._folder, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
         )
-
-
-def _heading(text: str, first: bool = False) -> None:
-    say(text if first else f"\n{text}", bold=True)
