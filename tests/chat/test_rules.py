@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from memtrial_agents.chat import grammar
-from memtrial_agents.chat.blanking import blanked
+from memtrial_agents.chat.redaction import redacted
 from memtrial_memory import Claim
 
 
@@ -49,7 +49,7 @@ WORDS = "I my the is are not no longer and , . ? remember that forget remind me 
 
 @given(st.lists(st.sampled_from(WORDS.split(" ")), max_size=12).map(" ".join) | st.text(max_size=40))
 def test_whatever_is_read_can_be_believed(message):
-    for intent in grammar.read(blanked(message)):
+    for intent in grammar.read(redacted(message)):
         if isinstance(intent, grammar.Statement):
             assert Claim(intent.key, intent.text).text
 

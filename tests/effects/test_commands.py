@@ -18,7 +18,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from effects.rig import PATIENCE
 from memtrial.cli import cli
-from memtrial.cli.commands.demo.refund import tell
+from memtrial.cli.commands.demo.refund import run_demo
 from memtrial.cli.worker_process import exporting
 from memtrial_memory import InputError
 
@@ -170,7 +170,7 @@ def test_a_person_works_through_what_waits(local):
 
 
 def test_the_demo(tmp_path, capsys):
-    tell(tmp_path)
+    run_demo(tmp_path)
     story = capsys.readouterr().out
     assert "Requests that the provider got: 2. Keys among them: 1." in story
     assert "40,000 recipients is over the limit of 5,000." in story

@@ -7,11 +7,11 @@ from dataclasses import replace
 from typing import Self
 
 from memtrial_agents.chat import grammar, turns
-from memtrial_agents.chat.blanking import blanked
 from memtrial_agents.chat.exchange import Exchange
 from memtrial_agents.chat.model_replies import TASK_TOOLS, ModelReplies
+from memtrial_agents.chat.redaction import redacted
 from memtrial_agents.chat.rules import MOST_SENTENCES, Rules, forgettable
-from memtrial_agents.chat.spending import CappedModel, OverCap, spent_today
+from memtrial_agents.chat.spending import CappedModel, DailyCapError, spent_today
 from memtrial_agents.chat.turns import Turn
 from memtrial_agents.core.secrets import REDACTED
 from memtrial_agents.models.base import ModelConfig
@@ -50,7 +50,7 @@ class Chat:
         try:
             self._model = CappedModel(model, memory.namespace, daily_cap) if model else None
         except InputError as error:
-            self._no_model = f"The model cannot be used: {blanked(str(error))}"
+            self._no_model = f"The model cannot be used: {redacted(str(error))}"
 
     @property
     def price_is_assumed(self) -> bool:
@@ -108,7 +108,7 @@ class Chat:
         return any(forgettable(self._memory, each.about) for each in grammar.commands(text, "forget")[:MOST_SENTENCES])
 
 
-class _WatchedJudge:
+class _RedactingJudge:
     """Keeps the failure, of which the engine passes on only the words."""
 
     def __init__(self, model: CappedModel) -> None:
@@ -117,16 +117,16 @@ class _WatchedJudge:
 
     def assess(self, text: str, beliefs: Sequence[Belief]) -> Assessment:
         try:
-            assessment = self._model.assess(text, [replace(each, text=blanked(each.text)) for each in beliefs])
+            assessment = self._model.assess(text, [replace(each, text=redacted(each.text)) for each in beliefs])
         except ModelError as error:
             self.failure = error
             raise
-        claims = [claim for claim in assessment.claims if REDACTED not in blanked(f"{claim.key}\n{claim.text}")]
+        claims = [claim for claim in assessment.claims if REDACTED not in redacted(f"{claim.key}\n{claim.text}")]
         return Assessment(assessment.findings, claims)
 
 
 def _by_model(exchange: Exchange, model: CappedModel, replies: ModelReplies) -> Turn:
-    judge = _WatchedJudge(model)
+    judge = _RedactingJudge(model)
     seen = exchange.judge(judge)
     if seen.pending:
         return exchange.reply(Rules(exchange).answer(), _notice(judge.failure or ModelError(seen.pending)))
@@ -138,7 +138,7 @@ def _by_model(exchange: Exchange, model: CappedModel, replies: ModelReplies) -> 
 
 
 def _notice(error: ModelError) -> str:
-    return str(error) if isinstance(error, OverCap) else f"The model failed: {excerpt(blanked(str(error)), 300)}"
+    return str(error) if isinstance(error, DailyCapError) else f"The model failed: {excerpt(redacted(str(error)), 300)}"
 
 
 def _conversation(name: str) -> str:
@@ -147,4 +147,4 @@ def _conversation(name: str) -> str:
 
 def _accepted(text: str, what: str, longest: int) -> str:
     """A character that no database holds is replaced, and secrets are blanked."""
-    return blanked(checked(storable(text) if isinstance(text, str) else text, what, longest=longest)).strip()
+    return redacted(checked(storable(text) if isinstance(text, str) else text, what, longest=longest)).strip()

@@ -207,10 +207,10 @@ def _shared(wanted: set[str], entry: Belief) -> int:
     else:
         texts = [entry.text]
     subject = set() if entry.key == grammar.NOTES else content(entry.key)
-    return max((len(wanted & (content(text) | subject)) for text in texts if not _is_anothers(wanted, text)), default=0)
+    return max((len(wanted & (content(text) | subject)) for text in texts if not _other_owns(wanted, text)), default=0)
 
 
-def _is_anothers(wanted: set[str], text: str) -> bool:
+def _other_owns(wanted: set[str], text: str) -> bool:
     """My dog's name is not my name."""
     named = owners(text.partition(" is ")[0])
     return bool(named & wanted and named - wanted)

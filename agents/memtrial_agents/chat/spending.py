@@ -20,7 +20,7 @@ _FRAMING_TOKENS = 1000  # what a provider adds around the messages and the tools
 _TIMEOUT = 60
 
 
-class OverCap(ModelError):
+class DailyCapError(ModelError):
     """The call was not made."""
 
 
@@ -69,7 +69,7 @@ class CappedModel(ModelJudge):
             if tx.row("SELECT 1 FROM spending WHERE namespace_id = ? AND id = ?", namespace_id, id):
                 return  # an earlier attempt committed
             if (spent := spent_today(tx, namespace_id)) + dollars > self._cap:
-                raise OverCap(
+                raise DailyCapError(
                     f"The next call could pass the daily cap of ${self._cap:g}: ${spent:.4f} is spent, and it may cost "
                     f"${dollars:.4f}. The count starts again at midnight UTC."
                     + (" The model's price is unknown, so a high one is assumed." if self.price_is_assumed else "")

@@ -7,7 +7,7 @@ from typing import Any, get_type_hints
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 from pydantic_core import to_json
 
-from memtrial_agents.chat.blanking import blanked
+from memtrial_agents.chat.redaction import redacted
 from memtrial_agents.models.base import Tool
 from memtrial_agents.protocol import ToolCall
 from memtrial_agents.tools.memory_tools import ToolFunction
@@ -38,13 +38,13 @@ class Toolbox:
         function, arguments = self._functions[call.name]
         try:
             result = function(*leading, **dict(arguments.model_validate(call.arguments)))
-            text = blanked(to_json(result, serialize_unknown=True).decode())
+            text = redacted(to_json(result, serialize_unknown=True).decode())
         except ValidationError as error:
             problems = (f"{'.'.join(map(str, each['loc'])) or 'arguments'}: {each['msg']}" for each in error.errors())
-            return f"Error: {excerpt(blanked('; '.join(problems)), 500)}"
+            return f"Error: {excerpt(redacted('; '.join(problems)), 500)}"
         except Exception as error:  # a tool is the caller's code, and its failure must not lose the turn
             kind = "" if isinstance(error, MemtrialError) else f"{type(error).__name__}: "
-            return f"Error: {kind}{excerpt(blanked(str(error)), 500)}"
+            return f"Error: {kind}{excerpt(redacted(str(error)), 500)}"
         return text if len(text) <= _LONGEST_RESULT else f"{text[:_LONGEST_RESULT]}… (cut short: ask for less)"
 
 

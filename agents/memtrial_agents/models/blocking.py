@@ -51,7 +51,7 @@ class BlockingModel:
         """A question that is under way on another thread ends with ModelError."""
         with self._closing:
             if not self._loop.is_closed():
-                asyncio.run_coroutine_threadsafe(self._wind_down(), self._loop).result()
+                asyncio.run_coroutine_threadsafe(self._shut_down(), self._loop).result()
                 self._loop.call_soon_threadsafe(self._loop.stop)
                 self._thread.join()
                 self._loop.close()
@@ -62,7 +62,7 @@ class BlockingModel:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    async def _wind_down(self) -> None:
+    async def _shut_down(self) -> None:
         under_way = asyncio.all_tasks() - {asyncio.current_task()}
         for task in under_way:
             task.cancel()

@@ -34,20 +34,20 @@ Answer with JSON alone:
 {"findings": [{"belief": 1, "finding": "untouched"}], "claims": [{"key": "...", "text": "...", "confidence": 0.8}]}"""
 
 
-class _Found(BaseModel):
+class _FindingJson(BaseModel):
     belief: int
     finding: Finding
 
 
-class _Claimed(BaseModel):
+class _ClaimJson(BaseModel):
     key: str
     text: str = Field(pattern=r"\w")  # a small model may copy the example's "..."
     confidence: float = Field(ge=0, le=1)
 
 
-class _Answer(BaseModel):
-    findings: list[_Found]
-    claims: list[_Claimed]
+class _AssessmentJson(BaseModel):
+    findings: list[_FindingJson]
+    claims: list[_ClaimJson]
 
 
 def _list_of(**properties: Mapping[str, Any]) -> dict[str, Any]:
@@ -83,10 +83,10 @@ class ModelJudge(BlockingModel):
         )
 
 
-def _parse(reply: str) -> _Answer:
+def _parse(reply: str) -> _AssessmentJson:
     """A model without structured output may think aloud first, or put a fence or a sentence around its JSON."""
     answer = reply.rpartition("</think>")[2]
     try:
-        return _Answer.model_validate_json(answer[answer.find("{") : answer.rfind("}") + 1])
+        return _AssessmentJson.model_validate_json(answer[answer.find("{") : answer.rfind("}") + 1])
     except ValidationError:
         raise ModelError(f"The model's answer is not the JSON that was asked for: {excerpt(reply, 200)}") from None

@@ -15,7 +15,7 @@ from memtrial_memory.internal import LOCAL_EMBEDDERS, embedder_named, not_one_of
 EMBEDDERS = (*LOCAL_EMBEDDERS, "titan")
 _MODEL = "amazon.titan-embed-text-v2:0"
 _LONGEST_BYTES = 8000  # a token is at least a byte, so this is within the limit of 8,192 in any script
-_AT_ONCE = 8
+_CONCURRENCY = 8
 _ATTEMPTS = 5
 
 
@@ -30,7 +30,7 @@ class TitanEmbedder:
 
     def embed(self, texts: Sequence[str]) -> list[list[float]]:
         client = self._client
-        pool = ThreadPoolExecutor(_AT_ONCE)
+        pool = ThreadPoolExecutor(_CONCURRENCY)
         try:
             return list(pool.map(lambda text: _embed(client, text), texts))
         finally:
@@ -40,7 +40,7 @@ class TitanEmbedder:
     def _client(self) -> Any:
         from memtrial_agents.models.bedrock import bedrock_client
 
-        return bedrock_client(self._region, self._profile, _AT_ONCE, timeout=30)
+        return bedrock_client(self._region, self._profile, _CONCURRENCY, timeout=30)
 
 
 @cache

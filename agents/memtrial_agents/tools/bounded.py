@@ -24,10 +24,10 @@ def bounded(result: Mapping[str, object], limit: int = MOST_ITEMS) -> dict[str, 
     """`limit` is for the result's own lists. If anything is left out, "cut" lists it. Records lose empty fields."""
     check_limit(limit)
     for items, characters in (*_STEPS, _LAST_STEP):
-        cutter = _Cutter(items, characters)
-        plain = {name: cutter.plain(value, (name,), min(items, limit)) for name, value in result.items()}
-        if cutter.notes:
-            plain = {"cut": list(cutter.notes.values())[:_MOST_NOTES], **plain}  # first, in case a client cuts more
+        truncator = _Truncator(items, characters)
+        plain = {name: truncator.plain(value, (name,), min(items, limit)) for name, value in result.items()}
+        if truncator.notes:
+            plain = {"cut": list(truncator.notes.values())[:_MOST_NOTES], **plain}  # first, in case a client cuts more
         if len(json.dumps(plain, ensure_ascii=False)) <= MOST_CHARACTERS:
             break
     return plain
@@ -38,7 +38,7 @@ def check_limit(limit: int) -> None:
         raise InputError(f"Ask for 1 to {MOST_ITEMS} results at a time, not {limit!r}.")
 
 
-class _Cutter:
+class _Truncator:
     def __init__(self, items: int, characters: int) -> None:
         self._items = items
         self._characters = characters
@@ -53,7 +53,7 @@ class _Cutter:
             return value.isoformat()
         if is_dataclass(value):
             named = ((field.name, getattr(value, field.name)) for field in fields(value))
-            return {name: self.plain(part, (*path, name), None, depth + 1) for name, part in named if _says(part)}
+            return {name: self.plain(part, (*path, name), None, depth + 1) for name, part in named if _has_value(part)}
         if not isinstance(value, Mapping | list | tuple):
             return self._text(str(value), path, self._characters)
         items = 0 if depth > _DEEPEST else items or self._items
@@ -76,5 +76,5 @@ class _Cutter:
         self.notes.setdefault(path, f"{'.'.join(filter(None, path))}: {what}")
 
 
-def _says(part: object) -> bool:
+def _has_value(part: object) -> bool:
     return part is not None and part is not False and not (isinstance(part, str | Mapping | list | tuple) and not part)

@@ -130,11 +130,11 @@ class AgentLoop:
             thread.has_lost_a_run = True
             await self._unblock(thread)
             if lost > _FAIR_LOSS:
-                raise _held_up() from None
+                raise _blocked_loop_error() from None
             raise
         except RuntimeError as error:
             if self._was_replaced and _BOUND_TO_ANOTHER_LOOP.search(str(error)):
-                raise _held_up() from None
+                raise _blocked_loop_error() from None
             raise
         finally:
             thread.runs.discard(run)
@@ -156,7 +156,7 @@ class AgentLoop:
             self._was_replaced = True
             self.close()
             for other in thread.runs:
-                deliver(other.future, None, _held_up())
+                deliver(other.future, None, _blocked_loop_error())
 
 
 async def _call(run: _Run, start: Callable[[], Awaitable[Any]]) -> None:
@@ -173,5 +173,5 @@ async def _call(run: _Run, start: Callable[[], Awaitable[Any]]) -> None:
     await asyncio.create_task(call())  # a task of its own, so that its first step is already the run's
 
 
-def _held_up() -> Unavailable:
+def _blocked_loop_error() -> Unavailable:
     return Unavailable("Another run blocked the agent's event loop. Make the agent a plain function, or await its I/O.")

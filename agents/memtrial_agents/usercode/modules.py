@@ -36,14 +36,14 @@ class UserModules:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._paths: list[str] = []
-        self._not_ours: set[str] = set()
+        self._preloaded: set[str] = set()
 
     def load(self, location: str) -> ModuleType:
         """`location` is a .py file's path from the folder, or a module's name."""
         file = self._folder / location if location.endswith(".py") else None
         with _lock:
             if self not in _open:
-                self._join()
+                self._register()
             for folder in (self._folder, file.parent) if file else (self._folder,):
                 self._search(str(folder))
             try:
@@ -66,12 +66,12 @@ class UserModules:
                 with suppress(ValueError):
                     sys.path.remove(path)
 
-    def _join(self) -> None:
+    def _register(self) -> None:
         for other in _open:
             if any(path in _digests and _digests[path] != file_digest(path) for path in other.files()):
                 _forget(other._names())
         # What the program around us imported for itself is not ours to forget.
-        self._not_ours = set(sys.modules).difference(*(other._names() for other in _open))
+        self._preloaded = set(sys.modules).difference(*(other._names() for other in _open))
         _open.append(self)
 
     def _search(self, folder: str) -> None:
@@ -88,7 +88,7 @@ class UserModules:
                     _forget({name for name in names if name.partition(".")[0] == package})
 
     def _names(self) -> set[str]:
-        return {name for name in set(sys.modules) - self._not_ours if self._holds(name)}
+        return {name for name in set(sys.modules) - self._preloaded if self._holds(name)}
 
     def _holds(self, name: str) -> bool:
         """Whether the module was found through one of our folders, and not in an environment that lies within one."""

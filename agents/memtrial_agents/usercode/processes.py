@@ -23,19 +23,19 @@ def end_awaited_processes(frames: Iterable[FrameType]) -> None:
             continue
         process = frame.f_locals.get("self")
         if isinstance(process, subprocess.Popen | asyncio.subprocess.Process) and process.returncode is None:
-            for pid in _family(process.pid):
+            for pid in _process_tree(process.pid):
                 with suppress(OSError):
                     os.kill(pid, _KILL)
 
 
-def _family(root: int) -> list[int]:
+def _process_tree(root: int) -> list[int]:
     """The process and, where there is a /proc, its descendants."""
     children: dict[int, list[int]] = defaultdict(list)
     for status in Path("/proc").glob("[0-9]*/stat"):
         with suppress(OSError, ValueError, IndexError):  # it has just ended
             parent = int(status.read_bytes().rpartition(b")")[2].split()[1])
             children[parent].append(int(status.parent.name))
-    family = [root]
-    for pid in family:
-        family.extend(children.pop(pid, ()))
-    return family
+    tree = [root]
+    for pid in tree:
+        tree.extend(children.pop(pid, ()))
+    return tree

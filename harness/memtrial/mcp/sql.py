@@ -26,7 +26,7 @@ SECONDS = 10.0
 MOST_COPIED_ROWS = 1_000_000
 MOST_COPIED_CHARACTERS = 200_000_000
 _LONGEST_SQL = 10_000
-_AT_ONCE = 2
+_CONCURRENCY = 2
 _BATCH = 200
 _SEARCH_INDEX = (*REBUILT, "vectors", "spaces")
 _STARTS_AS_QUERY = re.compile(r"(?>\s|--[^\n]*|/\*.*?\*/)*+(select|with|values)\b", re.IGNORECASE | re.DOTALL)
@@ -68,14 +68,14 @@ def select_tool(memory: Memory, seconds: float = SECONDS) -> ToolFunction:
     namespace = memory.namespace
     tables = _tables(namespace)
     schema = " ".join(table.schema() for table in tables)
-    turns = threading.Semaphore(_AT_ONCE)
+    slots = threading.Semaphore(_CONCURRENCY)
 
     def select(sql: str, limit: int = 50) -> dict[str, Any]:
         check_limit(limit)
         if not _STARTS_AS_QUERY.match(checked(sql, "query", longest=_LONGEST_SQL)):
             raise InputError("Only one SELECT can be run here. Begin with SELECT or WITH.")
         request = sql_process.Request(sql, schema, limit, MOST_CHARACTERS, seconds)
-        with turns:
+        with slots:
             return namespace.database.read(lambda tx: _run(request, _batches(tx, namespace.id, _needed(sql, tables))))
 
     listed = (f"{t.name}({', '.join(c for c in t.types if c != t.owner)})" for t in tables if t.owner != "id")

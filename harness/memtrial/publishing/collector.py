@@ -29,25 +29,25 @@ def publish_to_collector(
             f"{settings.url[4:]} names a gRPC collector, and memtrial sends OTLP over HTTP. "
             "Give its HTTP address, usually on port 4318, as url in the suite's [collector]."
         )
-    ledger, traces = _Ledger(namespace, url), traces_of(trial)
-    accepted = set() if again else ledger.among([trace.id for trace in traces])
+    published, traces = _PublishedTraces(namespace, url), traces_of(trial)
+    accepted = set() if again else published.among([trace.id for trace in traces])
     unsent = [trace for trace in traces if trace.id not in accepted]
     exporter = OTLPSpanExporter(url, headers=resolve_secrets(settings.headers) or None, timeout=timeout)
     done = len(traces) - len(unsent)
-    with _complaints() as complaints:
+    with _exporter_log() as logged:
         try:
             for batch, spans in SpanMaker(trial, trial.plan.name).batches(unsent):
                 if exporter.export(spans) is not SpanExportResult.SUCCESS:
-                    why = excerpt(redactor()(" ".join(complaints[-2:]).replace(url, public(url))), 300).rstrip(".")
+                    why = excerpt(redactor()(" ".join(logged[-2:]).replace(url, public(url))), 300).rstrip(".")
                     raise PublishError(f"The collector at {public(url)} did not take the traces: {why}.")
-                ledger.add([trace.id for trace in batch])
+                published.add([trace.id for trace in batch])
                 report("Sending traces", done := done + len(batch), len(traces))
         finally:
             exporter.shutdown()  # type: ignore[no-untyped-call]
     return Sent(public(url), len(unsent))
 
 
-class _Ledger:
+class _PublishedTraces:
     def __init__(self, namespace: Namespace, url: str) -> None:
         self._database = namespace.database
         self._key = (namespace.id, content_hash(url))
@@ -62,7 +62,7 @@ class _Ledger:
 
 
 @contextmanager
-def _complaints() -> Iterator[list[str]]:
+def _exporter_log() -> Iterator[list[str]]:
     """The exporter says why it failed only in its log."""
     messages: list[str] = []
 

@@ -24,7 +24,7 @@ Json = Mapping[str, Any]
 _OLDEST_VERSION = (19, 6)  # the first that can look spans up by id
 _BUSY = (429, 500, 502, 503, 504)
 _DROPPED = (httpx.NetworkError, httpx.RemoteProtocolError)
-_GREETING_SHARE = 0.25
+_VERSION_SHARE = 0.25  # of the timeout
 _with_retries = retry(
     retry=retry_if_exception_type(_DROPPED) | retry_if_result(lambda response: response.status_code in _BUSY),
     wait=wait_exponential(0.2, exp_base=5, max=3),
@@ -55,9 +55,9 @@ class Connection:
     def close(self) -> None:
         self._client.close()
 
-    def greet(self) -> None:
+    def check_version(self) -> None:
         """Asks for something that costs the server nothing, so that a dead one is found out quickly."""
-        said = self.request("GET", "arize_phoenix_version", once=True, timeout=self.timeout * _GREETING_SHARE).text
+        said = self.request("GET", "arize_phoenix_version", once=True, timeout=self.timeout * _VERSION_SHARE).text
         if not (version := re.match(r"(\d+)\.(\d+)\.\d+", said)):
             raise PublishError(f"The server at {self.address} is not Phoenix. Give the address of its home page.")
         if (int(version[1]), int(version[2])) < _OLDEST_VERSION:

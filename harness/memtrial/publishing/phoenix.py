@@ -22,7 +22,7 @@ def publish_to_phoenix(
         report("Sending runs", done := done + runs, total)
 
     with closing(Connection(settings, timeout)) as connection:
-        connection.greet()
+        connection.check_version()
         traces = TracePublisher(connection, trial, settings.project or trial.plan.name).publish(report)
         called = dict.fromkeys(case.agent for case in trial.cases if case.runs)
         publishers = {agent: ExperimentPublisher(connection, trial, agent, advance) for agent in called}

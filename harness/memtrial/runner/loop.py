@@ -35,7 +35,7 @@ def run_to_end(start: Callable[[], Awaitable[T]], meanwhile: Callable[[], object
     threading.Thread(target=drive, name="memtrial-runner", daemon=True).start()
     try:
         if meanwhile:
-            _yielding_often(meanwhile)
+            _with_short_switch_interval(meanwhile)
         while not ended.wait(0.2):  # in steps, since a signal that lands on another thread does not end the wait
             pass
     except BaseException:
@@ -46,7 +46,7 @@ def run_to_end(start: Callable[[], Awaitable[T]], meanwhile: Callable[[], object
     return task.result()
 
 
-def _yielding_often(work: Callable[[], object]) -> None:
+def _with_short_switch_interval(work: Callable[[], object]) -> None:
     """By default the loop would wait 5 ms for the interpreter after every read and write."""
     usual = sys.getswitchinterval()
     sys.setswitchinterval(_SWITCH_SECONDS)

@@ -28,7 +28,7 @@ def given_source(text: str, root: Path) -> Source:
         if _without_login(address[0]) != address[0]:
             raise InputError("--install holds a login, which would be committed. Give the address without it.")
         return Source(text)
-    if text.strip() and (source := _local(Path(text), root)):
+    if text.strip() and (source := _local_source(Path(text), root)):
         return source
     raise InputError(
         f'--install: "{excerpt(text)}" is no address, wheel, or path in the repository, and memtrial is in no package '
@@ -45,7 +45,7 @@ def installed_source(root: Path) -> Source | None:
     url = origin.get("url", "")
     if url.startswith("file:"):
         path = Path(url2pathname(urlsplit(url).path))
-        return _local(path, root) or _pushed(path)
+        return _local_source(path, root) or _pushed_commit(path)
     if not url:
         return None
     url = _without_login(url)
@@ -57,7 +57,7 @@ def installed_source(root: Path) -> Source | None:
     return Source(f"memtrial @ {url}{'#' if fragment else ''}{fragment}")
 
 
-def _local(path: Path, root: Path) -> Source | None:
+def _local_source(path: Path, root: Path) -> Source | None:
     path = path.resolve()
     if path.suffix == ".whl" and path.is_file():
         # Even one inside the repository is copied, since folders such as dist/ are usually ignored.
@@ -68,7 +68,7 @@ def _local(path: Path, root: Path) -> Source | None:
     return None
 
 
-def _pushed(clone: Path) -> Source | None:
+def _pushed_commit(clone: Path) -> Source | None:
     """The newest commit of a clone that its origin has too."""
 
     def git(*arguments: str) -> str:

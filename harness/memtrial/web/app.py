@@ -7,7 +7,7 @@ from fastapi import Depends, FastAPI
 from fastapi.security import HTTPBearer
 
 from memtrial.web import api, pages
-from memtrial.web.failures import API, Failure, answer_failures
+from memtrial.web.errors import API, Failure, add_error_handlers
 from memtrial.web.guard import Guard
 from memtrial.web.site import Site
 
@@ -34,6 +34,6 @@ def create_app(site: Site) -> FastAPI:
         app.include_router(router, prefix=API, responses=_FAILURES, dependencies=described)
     for router in pages.ROUTERS:
         app.include_router(router, include_in_schema=False)
-    answer_failures(app)
+    add_error_handlers(app)
     app.add_middleware(Guard, access=site.access)
     return app

@@ -10,11 +10,11 @@ from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from memtrial.web.access import SESSION_COOKIE, Access, host_name
-from memtrial.web.failures import API, json_failure, wants_json
+from memtrial.web.errors import API, json_failure, wants_json
 
 HEALTH = "/healthz"
 LARGEST_BODY = 1_000_000
-_AT_ONCE = 32  # routes share 40 threads, so slow ones can never keep the health check waiting for one
+_CONCURRENCY = 32  # routes share 40 threads, so slow ones can never keep the health check waiting for one
 _NEED_NO_TOKEN = ("/login", f"{API}/session")
 _HEADERS = {
     "Cache-Control": "no-store",  # an erased text must not outlive its erasure in a browser
@@ -28,7 +28,7 @@ class Guard:
     def __init__(self, app: ASGIApp, access: Access) -> None:
         self._app = app
         self._access = access
-        self._turns = asyncio.Semaphore(_AT_ONCE)
+        self._slots = asyncio.Semaphore(_CONCURRENCY)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -53,7 +53,7 @@ class Guard:
         async def replay() -> Message:
             return unread.pop() if unread else await receive()
 
-        async with nullcontext() if scope["path"] == HEALTH else self._turns:
+        async with nullcontext() if scope["path"] == HEALTH else self._slots:
             await self._app(scope, replay, send_with_headers)
 
     def _refusal(self, request: Request) -> Response | None:
@@ -63,7 +63,7 @@ class Guard:
         # Another site can point its own name at this address, and its pages would then count as this app's.
         if host_name(headers.get("host", "")) not in self._access.hosts:
             return json_failure(421, "This server does not answer to that name. Add it with --allow-host.")
-        if not reads and _is_from_elsewhere(request):
+        if not reads and _is_cross_origin(request):
             return json_failure(403, "Only this app's own pages may change anything from a browser.")
         if path not in _NEED_NO_TOKEN and not self._is_signed_in(request):
             if wants_json(request):
@@ -85,7 +85,7 @@ class Guard:
         )
 
 
-def _is_from_elsewhere(request: Request) -> bool:
+def _is_cross_origin(request: Request) -> bool:
     """A program sends neither header. The scheme is not compared, since TLS may end at a proxy."""
     origin, site = request.headers.get("origin"), request.headers.get("sec-fetch-site", "same-origin")
     return site != "same-origin" or (

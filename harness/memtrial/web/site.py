@@ -13,12 +13,12 @@ from memtrial.api import Project
 from memtrial.location import open_memory, suite_file
 from memtrial.mcp.tools import inspection_tools
 from memtrial.web.access import Access
-from memtrial.web.judging import Judging
+from memtrial.web.judge_model import JudgeModel
 from memtrial_agents.chat import Chat
 from memtrial_agents.models.base import ModelConfig
 from memtrial_memory import Memory
 
-_READ_PATIENCE = 15
+_READ_RETRY_SECONDS = 15
 _TRIALS_IN_MEMORY = 2
 
 
@@ -30,10 +30,10 @@ class Site:
     probe: Memory
     """For saying whether the database answers. It queues behind no page, and does not wait for a recovery."""
     chat: Chat
-    judging: Judging
+    judge: JudgeModel
     suite: Path
     access: Access
-    room_for_a_trial: threading.Semaphore = field(default_factory=lambda: threading.Semaphore(_TRIALS_IN_MEMORY))
+    trial_slots: threading.Semaphore = field(default_factory=lambda: threading.Semaphore(_TRIALS_IN_MEMORY))
     """Held while a whole trial is in memory, since a large one takes hundreds of megabytes."""
 
     @property
@@ -61,11 +61,11 @@ def open_site(
             stack.enter_context(open_memory(db, namespace, file.parent, read_only=read_only))
             for read_only in (False, True, True)
         )
-        reader.namespace.database.retry_seconds = _READ_PATIENCE
+        reader.namespace.database.retry_seconds = _READ_RETRY_SECONDS
         probe.namespace.database.retry_seconds = 1
         chat = stack.enter_context(Chat(writer, model=model, daily_cap=daily_cap, tools=inspection_tools(reader)))
-        judging = stack.enter_context(closing(Judging(writer, model, daily_cap)))
-        yield Site(writer, reader, probe, chat, judging, file, access)
+        judge = stack.enter_context(closing(JudgeModel(writer, model, daily_cap)))
+        yield Site(writer, reader, probe, chat, judge, file, access)
 
 
 async def _site(request: Request) -> Site:
@@ -73,4 +73,4 @@ async def _site(request: Request) -> Site:
     return site
 
 
-TheSite = Annotated[Site, Depends(_site)]
+SiteDep = Annotated[Site, Depends(_site)]

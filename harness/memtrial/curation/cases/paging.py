@@ -46,18 +46,18 @@ class Paging:
 
     def after(self, page: Page, url: str, count: int) -> str | None:
         """The address of the next page, given that this one had `count` tickets."""
-        facts = _facts(page.body)
-        if any(facts.get(name) is False for name in _MORE) or facts.get("islast") is True:
+        metadata = _page_metadata(page.body)
+        if any(metadata.get(name) is False for name in _MORE) or metadata.get("islast") is True:
             return None
         if parameter := self.page_param or self.offset_param:
             now = dict(parse_qsl(urlsplit(url).query)).get(parameter, "1" if self.page_param else "0")
             if not now.isdecimal():
                 raise InputError(f'The address has {parameter}="{excerpt(now)}", which is not a number.')
-            return _with(url, parameter, str(int(now) + (1 if self.page_param else count))) if count else None
+            return _with_parameter(url, parameter, str(int(now) + (1 if self.page_param else count))) if count else None
         if self.next:
             name, pointer = "", next(iter(follow(page.body, self.next)), None)
         else:
-            offered = [(name, facts[name]) for name in (*_NEXT, *_CURSOR_PARAMETERS) if facts.get(name)]
+            offered = [(name, metadata[name]) for name in (*_NEXT, *_CURSOR_PARAMETERS) if metadata.get(name)]
             name, pointer = offered[0] if offered else ("", page.next_link)
         if isinstance(pointer, dict):
             pointer = pointer.get("href") or pointer.get("link") or pointer.get("url") or pointer
@@ -66,7 +66,7 @@ class Paging:
         text = as_text(pointer)
         usual = "page" if name == "nextpage" and text.isdecimal() else _CURSOR_PARAMETERS.get(name)
         if not isinstance(pointer, dict) and (parameter := self.cursor_param or usual):
-            return _with(url, parameter, text)
+            return _with_parameter(url, parameter, text)
         if not text.startswith(("http://", "https://", "/", "?")):
             raise InputError(
                 f"{shown(url)} points to its next page with a cursor. Give the cursor's path with --next, "
@@ -77,9 +77,9 @@ class Paging:
 
 def says_more(page: Page, received: int) -> bool:
     """Whether the last page that could be found tells of tickets that were not received."""
-    facts = _facts(page.body)
-    totals = [total for name in _TOTALS if type(total := facts.get(name)) is int]
-    return any(facts.get(name) is True for name in _MORE) or any(total > received for total in totals)
+    metadata = _page_metadata(page.body)
+    totals = [total for name in _TOTALS if type(total := metadata.get(name)) is int]
+    return any(metadata.get(name) is True for name in _MORE) or any(total > received for total in totals)
 
 
 def _lists_in(body: Any) -> list[Any]:
@@ -91,14 +91,14 @@ def _lists_in(body: Any) -> list[Any]:
     return usual or list(lists.values()) or (_lists_in(inner) if isinstance(inner, dict) else [])
 
 
-def _facts(body: Any) -> dict[str, Any]:
+def _page_metadata(body: Any) -> dict[str, Any]:
     """What a page says about itself, at its top or in an envelope."""
     top = {fold(name): value for name, value in body.items()} if isinstance(body, dict) else {}
     envelopes = [top[name] for name in _ENVELOPES if isinstance(top.get(name), dict)]
-    return {name: value for envelope in envelopes for name, value in _facts(envelope).items()} | top
+    return {name: value for envelope in envelopes for name, value in _page_metadata(envelope).items()} | top
 
 
-def _with(url: str, parameter: str, value: str) -> str:
+def _with_parameter(url: str, parameter: str, value: str) -> str:
     parts = urlsplit(url)
     query = [pair for pair in parse_qsl(parts.query, keep_blank_values=True) if pair[0] != parameter]
     return parts._replace(query=urlencode([*query, (parameter, value)])).geturl()

@@ -62,7 +62,7 @@ async def _fetch(pull: Pull) -> tuple[list[dict[str, str]], list[str]]:
         api = TicketApi(client, pull.headers, pull.credentials)
         rows: dict[str, dict[str, str]] = {}
         url: str | None = pull.url
-        received = size = barren = 0
+        received = size = stale_pages = 0
         visited = set()
         while url:
             visited.add(url)
@@ -76,11 +76,11 @@ async def _fetch(pull: Pull) -> tuple[list[dict[str, str]], list[str]]:
                     return list(rows.values()), []
             require_size(size, limits.FILE_BYTES, f"What {shown(url)} holds")
             received += len(tickets)
-            barren = barren + 1 if len(rows) == known else 0
+            stale_pages = stale_pages + 1 if len(rows) == known else 0
             url = pull.paging.after(page, url, len(tickets))
             if url in visited and not tickets:  # a stream's end points at itself
                 break
-            if url and (url in visited or barren > (2 if tickets else _EMPTY_PAGES)):
+            if url and (url in visited or stale_pages > (2 if tickets else _EMPTY_PAGES)):
                 raise InputError(f"{shown(url)} keeps giving the same page. Check the options for paging.")
     if says_more(page, received):
         if len(visited) == 1:

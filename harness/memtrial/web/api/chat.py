@@ -3,8 +3,8 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from pydantic import Field
 
-from memtrial.web.api.shapes import Body, Limit
-from memtrial.web.site import TheSite
+from memtrial.web.api.schemas import Body, Limit
+from memtrial.web.site import SiteDep
 from memtrial_agents.chat import LONGEST_CONVERSATION_NAME, LONGEST_MESSAGE, Turn
 
 router = APIRouter(tags=["Chat"])
@@ -18,12 +18,12 @@ class Message(Body):
 
 
 @router.get("/chat")
-def list_turns(site: TheSite, conversation: Conversation = "default", limit: Limit = 50) -> list[Turn]:
+def list_turns(site: SiteDep, conversation: Conversation = "default", limit: Limit = 50) -> list[Turn]:
     """The last turns, oldest first. A turn's id is that of a decision, so `/why/{id}` is its audit."""
     return site.chat.turns(conversation, limit)
 
 
 @router.post("/chat")
-def say(site: TheSite, body: Message) -> Turn:
+def say(site: SiteDep, body: Message) -> Turn:
     """Send a message. If plain rules answered and not the model, `notice` says why."""
     return site.chat.say(body.message, body.conversation)

@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query
 from pydantic import AwareDatetime, Field
 
-from memtrial.web.api.shapes import Id, Limit, Offset, Signed
-from memtrial.web.site import TheSite
+from memtrial.web.api.schemas import BodyWithActor, Id, Limit, Offset
+from memtrial.web.site import SiteDep
 from memtrial_memory import Belief, Decision, DecisionStatus, Diff, Dispute, Graph, Hit, Impact, Kind, Observation, Why
 from memtrial_memory.internal import DEFAULT_CONFIDENCE, acting_as
 
@@ -24,7 +24,7 @@ class Aftermath:
     graph: Graph
 
 
-class NewBelief(Signed):
+class NewBelief(BodyWithActor):
     key: str
     text: str
     evidence: str = ""
@@ -35,24 +35,24 @@ class NewBelief(Signed):
     metadata: dict[str, str] | None = None
 
 
-class NewEvidence(Signed):
+class NewEvidence(BodyWithActor):
     stance: Literal["support", "contradict", "retract"]
     text: str = Field(min_length=1)
     source: str = ""
 
 
-class Resolution(Signed):
+class Resolution(BodyWithActor):
     reason: str
 
 
-class NewObservation(Signed):
+class NewObservation(BodyWithActor):
     text: str = Field(max_length=20_000)
     source: str = ""
 
 
 @router.get("/beliefs")
 def list_beliefs(
-    site: TheSite,
+    site: SiteDep,
     known_at: AwareDatetime | None = None,
     valid_at: AwareDatetime | None = None,
     key: str | None = None,
@@ -68,14 +68,14 @@ def list_beliefs(
 
 
 @router.post("/beliefs")
-def believe(site: TheSite, body: NewBelief) -> Belief:
+def believe(site: SiteDep, body: NewBelief) -> Belief:
     """A repeat reinforces the belief, and a new value supersedes it. `live` does not move."""
     with acting_as(body.name):
         return site.writer.believe(**body.model_dump(exclude={"actor"}))
 
 
 @router.post("/beliefs/{id}/evidence")
-def submit_evidence(site: TheSite, id: Id, body: NewEvidence) -> Aftermath:
+def submit_evidence(site: SiteDep, id: Id, body: NewEvidence) -> Aftermath:
     """Returns the belief, which after support may be a new generation, and its graph as read back after the commit."""
     writer = site.writer
     change = {"support": writer.support, "contradict": writer.contradict, "retract": writer.retract}[body.stance]
@@ -85,20 +85,20 @@ def submit_evidence(site: TheSite, id: Id, body: NewEvidence) -> Aftermath:
 
 
 @router.post("/beliefs/{id}/resolve")
-def resolve(site: TheSite, id: Id, body: Resolution) -> Belief:
+def resolve(site: SiteDep, id: Id, body: Resolution) -> Belief:
     """End a dispute in favour of this belief."""
     with acting_as(body.name):
         return site.writer.resolve(id, reason=body.reason)
 
 
 @router.get("/beliefs/{id}/blast-radius")
-def blast_radius(site: TheSite, id: Id) -> Impact:
+def blast_radius(site: SiteDep, id: Id) -> Impact:
     """What would fall with this belief."""
     return site.reader.blast_radius(id)
 
 
 @router.post("/observations")
-def observe(site: TheSite, body: NewObservation) -> Observation:
+def observe(site: SiteDep, body: NewObservation) -> Observation:
     """Have the model weigh free text against the beliefs. If it cannot, the text is kept and `pending` says why."""
     with acting_as(body.name):
         return site.writer.observe(body.text, source=body.source)
@@ -106,7 +106,7 @@ def observe(site: TheSite, body: NewObservation) -> Observation:
 
 @router.get("/recall")
 def recall(
-    site: TheSite,
+    site: SiteDep,
     query: str,
     k: Annotated[int, Query(ge=1, le=100)] = 5,
     kind: Kind = Kind.BELIEF,
@@ -117,38 +117,38 @@ def recall(
 
 
 @router.get("/history")
-def history(site: TheSite, key: str) -> list[Belief]:
+def history(site: SiteDep, key: str) -> list[Belief]:
     """Every generation of a key, oldest first."""
     return site.reader.history(key)
 
 
 @router.get("/diff")
-def diff(site: TheSite, start: AwareDatetime, end: AwareDatetime | None = None) -> Diff:
+def diff(site: SiteDep, start: AwareDatetime, end: AwareDatetime | None = None) -> Diff:
     """How the beliefs at `end`, or now, differ from those at `start`."""
     return site.reader.diff(start, end)
 
 
 @router.get("/disputes")
-def list_disputes(site: TheSite) -> list[Dispute]:
+def list_disputes(site: SiteDep) -> list[Dispute]:
     """Keys whose sources disagree."""
     return site.reader.disputes()
 
 
 @router.get("/decisions")
 def list_decisions(
-    site: TheSite, agent: str | None = None, status: DecisionStatus | None = None, limit: Limit = 50
+    site: SiteDep, agent: str | None = None, status: DecisionStatus | None = None, limit: Limit = 50
 ) -> list[Decision]:
     """Newest first."""
     return site.reader.decisions(agent=agent, status=status, limit=limit)
 
 
 @router.get("/why/{id}")
-def why(site: TheSite, id: Id) -> Why:
+def why(site: SiteDep, id: Id) -> Why:
     """A belief, decision, chat reply or action, with the beliefs behind it as they were then, and what taught each."""
     return site.reader.why(id)
 
 
 @router.get("/graph/{id}")
-def graph(site: TheSite, id: Id) -> Graph:
+def graph(site: SiteDep, id: Id) -> Graph:
     """Belief, decision and action, around any one of them."""
     return site.reader.graph(id)

@@ -7,8 +7,8 @@ from starlette.exceptions import HTTPException
 
 from memtrial.status import Check, phoenix_check, store_checks
 from memtrial.web.access import SESSION_COOKIE, SESSION_SECONDS
-from memtrial.web.api.shapes import Body
-from memtrial.web.site import TheSite
+from memtrial.web.api.schemas import Body
+from memtrial.web.site import SiteDep
 from memtrial_memory import StoreError
 
 router = APIRouter(tags=["Server"])
@@ -32,7 +32,7 @@ class Credentials(Body):
 
 
 @router.get("/status")
-def get_status(site: TheSite) -> Status:
+def get_status(site: SiteDep) -> Status:
     """The database, the embedder and Phoenix are tried now. Of the model, it gives the last try."""
     try:
         site.ping()
@@ -40,18 +40,18 @@ def get_status(site: TheSite) -> Status:
     except StoreError as error:
         untried = Check("Embedder", "note", "not tried, since the database says which one to use.")
         store, spent = [Check("Database", "failed", str(error)), untried], None
-    return Status(_VERSION, [*store, site.judging.check(spent), phoenix_check(site.suite)])
+    return Status(_VERSION, [*store, site.judge.check(spent), phoenix_check(site.suite)])
 
 
 @router.post("/status/model")
-def try_model(site: TheSite, body: Body) -> Check:
+def try_model(site: SiteDep, body: Body) -> Check:
     """Make one small call to the model, under the daily cap."""
-    site.judging.try_model()
-    return site.judging.check(site.chat.spent_today())
+    site.judge.try_model()
+    return site.judge.check(site.chat.spent_today())
 
 
 @router.post("/session")
-def sign_in(site: TheSite, body: Credentials, request: Request, response: Response) -> Session:
+def sign_in(site: SiteDep, body: Credentials, request: Request, response: Response) -> Session:
     """For a browser: exchange the token for a cookie that lasts 12 hours."""
     if site.access.token and not site.access.is_token(body.token.strip()):
         raise HTTPException(401, "That is not this server's token.")

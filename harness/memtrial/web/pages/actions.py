@@ -4,7 +4,7 @@ from fastapi import APIRouter
 from starlette.responses import HTMLResponse
 
 from memtrial.web.rendering import page
-from memtrial.web.site import TheSite
+from memtrial.web.site import SiteDep
 from memtrial_memory.effects import Actions
 
 router = APIRouter(prefix="/actions")
@@ -13,7 +13,7 @@ _MOST_SHOWN = 30
 
 
 @router.get("")
-def actions_page(site: TheSite) -> HTMLResponse:
+def actions_page(site: SiteDep) -> HTMLResponse:
     actions = Actions(site.reader)
     return page(
         "actions.html",
@@ -24,5 +24,5 @@ def actions_page(site: TheSite) -> HTMLResponse:
 
 
 @router.get("/{id}")
-def action_page(site: TheSite, id: str) -> HTMLResponse:
+def action_page(site: SiteDep, id: str) -> HTMLResponse:
     return page("action.html", execution=Actions(site.reader).get(id))

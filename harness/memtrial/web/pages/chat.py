@@ -5,7 +5,7 @@ from starlette.responses import HTMLResponse
 
 from memtrial.web.api.chat import Conversation
 from memtrial.web.rendering import page
-from memtrial.web.site import TheSite
+from memtrial.web.site import SiteDep
 from memtrial_agents.chat import LONGEST_MESSAGE
 from memtrial_agents.chat.turns import without_footnote
 
@@ -13,7 +13,7 @@ router = APIRouter()
 
 
 @router.get("/chat")
-def chat_page(site: TheSite, conversation: Conversation = "default", turn: str = "") -> HTMLResponse:
+def chat_page(site: SiteDep, conversation: Conversation = "default", turn: str = "") -> HTMLResponse:
     turns = site.chat.turns(conversation)
     opened = next((each for each in turns if each.id == turn), None)
     return page(
@@ -23,7 +23,7 @@ def chat_page(site: TheSite, conversation: Conversation = "default", turn: str =
         opened=opened,
         why=opened and site.reader.why(opened.id),
         learned=[site.reader.get(id) for id in opened.learned] if opened else [],
-        has_model=site.judging.model is not None,
+        has_model=site.judge.model is not None,
         without_footnote=without_footnote,
         longest=LONGEST_MESSAGE,
     )

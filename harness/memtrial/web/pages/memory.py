@@ -9,23 +9,23 @@ from fastapi import APIRouter
 from pydantic import AwareDatetime
 from starlette.responses import HTMLResponse
 
-from memtrial.web.api.shapes import Offset
-from memtrial.web.drawing import lay_out
+from memtrial.web.api.schemas import Offset
+from memtrial.web.graph_layout import lay_out
 from memtrial.web.rendering import page
-from memtrial.web.site import TheSite
+from memtrial.web.site import SiteDep
 from memtrial.wording import listed, plural
 from memtrial_memory import Belief, Decision, Impact
 
 router = APIRouter(prefix="/memory")
 
-_A_PAGE = 50
+_PAGE_SIZE = 50
 _MOST_STOPS = 400
 _GENERATIONS_SHOWN = 10
 
 
 @router.get("")
 def memory_page(
-    site: TheSite,
+    site: SiteDep,
     at: AwareDatetime | Literal[""] = "",
     since: AwareDatetime | Literal[""] = "",
     true_on: date | Literal[""] = "",
@@ -41,10 +41,10 @@ def memory_page(
     backwards = bool(at and compared and compared > at)
     ends = sorted(moment for moment in (at, compared) if moment)
     valid_at = datetime.combine(true_on, time(12), UTC) if true_on else at or None
-    beliefs = memory.beliefs(known_at=at or None, valid_at=valid_at, containing=q, limit=_A_PAGE, offset=offset)
+    beliefs = memory.beliefs(known_at=at or None, valid_at=valid_at, containing=q, limit=_PAGE_SIZE, offset=offset)
     return page(
         "memory_page.html",
-        stops=_stops(moments, ends),
+        stops=_slider_stops(moments, ends),
         at=at,
         since=since,
         compared=compared,
@@ -55,20 +55,20 @@ def memory_page(
         total=beliefs.total,
         beliefs=beliefs,
         offset=offset,
-        step=_A_PAGE,
+        step=_PAGE_SIZE,
         disputes=memory.disputes(),
         decisions=memory.decisions(limit=10),
-        has_model=site.judging.model is not None,
+        has_model=site.judge.model is not None,
     )
 
 
 @router.get("/{id}")
-def record_page(site: TheSite, id: str) -> HTMLResponse:
+def record_page(site: SiteDep, id: str) -> HTMLResponse:
     memory = site.reader
     why = memory.why(id)
     subject, lineage, falling = why.subject, list[Belief](), ""
     if isinstance(subject, Belief):
-        kind, falling = subject.kind.value, _counted(memory.blast_radius(subject.id))
+        kind, falling = subject.kind.value, _impact_summary(memory.blast_radius(subject.id))
         history = memory.history(subject.key) if subject.key else []
         lineage = [each for each in history if abs(each.generation - subject.generation) <= _GENERATIONS_SHOWN]
     else:
@@ -77,7 +77,7 @@ def record_page(site: TheSite, id: str) -> HTMLResponse:
     return page("record.html", why=why, kind=kind, lineage=lineage, falling=falling, graph=graph, grid=lay_out(graph))
 
 
-def _counted(impact: Impact) -> str:
+def _impact_summary(impact: Impact) -> str:
     counts = (
         (impact.beliefs, "derived belief"),
         (impact.decisions, "decision"),
@@ -87,7 +87,7 @@ def _counted(impact: Impact) -> str:
     return listed([plural(len(records), *nouns) for records, *nouns in counts if records])
 
 
-def _stops(moments: Sequence[datetime], chosen: Sequence[datetime]) -> list[datetime]:
+def _slider_stops(moments: Sequence[datetime], chosen: Sequence[datetime]) -> list[datetime]:
     """The slider's. Of too many, it keeps the latest half and an even sample of the rest."""
     if not moments:
         return []

@@ -8,7 +8,7 @@ from starlette.responses import HTMLResponse, PlainTextResponse
 from memtrial.web.api.status import get_status
 from memtrial.web.guard import HEALTH
 from memtrial.web.rendering import page
-from memtrial.web.site import TheSite
+from memtrial.web.site import SiteDep
 from memtrial_memory import StoreError
 
 router = APIRouter()
@@ -17,8 +17,8 @@ _OWN_ADDRESS = re.compile(r"/([a-z][!-\[\]-~]*|\?[!-~]*)?")  # a browser reads /
 
 
 @router.get("/status")
-def status_page(site: TheSite) -> HTMLResponse:
-    has_model, has_token = site.judging.model is not None, site.access.token is not None
+def status_page(site: SiteDep) -> HTMLResponse:
+    has_model, has_token = site.judge.model is not None, site.access.token is not None
     return page("status.html", status=get_status(site), has_model=has_model, has_token=has_token)
 
 
@@ -39,7 +39,7 @@ def login_page(next: str = "/") -> HTMLResponse:
 
 
 @router.api_route(HEALTH, methods=["GET", "HEAD"])
-def health_check(site: TheSite) -> PlainTextResponse:
+def health_check(site: SiteDep) -> PlainTextResponse:
     """It needs no token, so it says nothing of where the database is."""
     try:
         site.ping()

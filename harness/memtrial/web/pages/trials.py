@@ -9,14 +9,14 @@ from starlette.responses import HTMLResponse
 
 from memtrial.api import TrialSummary
 from memtrial.reports.html import render_html
-from memtrial.web.api.shapes import Offset
+from memtrial.web.api.schemas import Offset
 from memtrial.web.rendering import page
-from memtrial.web.site import TheSite
+from memtrial.web.site import SiteDep
 from memtrial_memory.internal import LIVE
 
 router = APIRouter()
 
-_A_PAGE = 40
+_PAGE_SIZE = 40
 
 
 @dataclass(frozen=True)
@@ -42,9 +42,9 @@ class Trend:
 
 
 @router.get("/")
-def trials_page(site: TheSite, offset: Offset = 0) -> HTMLResponse:
-    found = site.project.trials(_A_PAGE + 1, offset)
-    trials = found[:_A_PAGE]
+def trials_page(site: SiteDep, offset: Offset = 0) -> HTMLResponse:
+    found = site.project.trials(_PAGE_SIZE + 1, offset)
+    trials = found[:_PAGE_SIZE]
     return page(
         "trials.html",
         trials=trials,
@@ -53,14 +53,14 @@ def trials_page(site: TheSite, offset: Offset = 0) -> HTMLResponse:
         reviews={review.trial: review for review in reversed(site.project.reviews())},
         live=site.reader.versions.refs().get(LIVE),
         offset=offset,
-        step=_A_PAGE,
-        more=len(found) > _A_PAGE,
+        step=_PAGE_SIZE,
+        more=len(found) > _PAGE_SIZE,
     )
 
 
 @router.get("/trials/{trial}")
-def report_page(site: TheSite, trial: str) -> HTMLResponse:
-    with site.room_for_a_trial:
+def report_page(site: SiteDep, trial: str) -> HTMLResponse:
+    with site.trial_slots:
         return HTMLResponse(render_html(site.project.load(trial), served=True))
 
 

@@ -31,7 +31,7 @@ def command(story: str, folder: Path | None) -> None:
     elif folder.exists() and any(folder.iterdir()):
         raise click.BadParameter(f"{folder} is not empty. Name a new folder.", param_hint="--folder")
     folder.mkdir(parents=True, exist_ok=True)
-    import_module(f"{__name__}.{story}").tell(folder.absolute())
+    import_module(f"{__name__}.{story}").run_demo(folder.absolute())
     activate = Path(sys.prefix, "bin", "activate")
     if activate.exists() and not shutil.which("memtrial"):  # as after `make demo`
         say(f"\nmemtrial is not on your PATH. Before those commands, run: . {shlex.quote(str(activate))}", bold=True)

@@ -12,7 +12,7 @@ _KEY = "latency.cause"
 _COLOURS = {"active": "green", "valid": "green", "pending": "yellow"}
 
 
-def tell(folder: Path) -> None:
+def run_demo(folder: Path) -> None:
     store = folder / "store.db"
     with Memory.open(store, actor="on-call agent") as memory, Memory.open(store, read_only=True) as reader:
         say("Each status below is read back from the store, over a second connection that cannot write.")

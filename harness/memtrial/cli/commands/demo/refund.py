@@ -27,22 +27,22 @@ def handlers(memory):
 """
 
 
-def tell(folder: Path) -> None:
+def run_demo(folder: Path) -> None:
     with Provider() as provider, Memory.open(folder / "store.db", actor="agent") as memory:
         (folder / "handlers.py").write_text(_HANDLERS.format(url=provider.url), encoding="utf-8")
-        story = _Story(folder, provider, memory)
-        refund = story.plan()
-        story.crash(refund)
-        story.recover(refund)
-        story.repeat()
-        story.mailing()
+        demo = _RefundDemo(folder, provider, memory)
+        refund = demo.plan()
+        demo.crash(refund)
+        demo.recover(refund)
+        demo.repeat()
+        demo.mailing()
         say(f"\nThe log of all this is whole: {memory.verify().changes} changes, chained by hashes.")
     db = shlex.quote(f"sqlite:///{display_name(folder / 'store.db')}")
     say(f"To list the two actions that wait: memtrial actions list --waiting --db {db}")
     say(f"To approve or reject them in a browser: memtrial serve --db {db}")
 
 
-class _Story:
+class _RefundDemo:
     def __init__(self, folder: Path, provider: Provider, memory: Memory) -> None:
         self._folder = folder
         self._provider = provider

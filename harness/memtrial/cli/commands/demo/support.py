@@ -16,7 +16,7 @@ _FILES = ("memtrial.toml", "datasets/tickets.csv", "answer_keys", "agents/exampl
 _CURRENT, _SHORTCUT, _SYMPTOM = (f"memory/examples/{name}.md" for name in ("current", "shortcut", "symptom"))
 
 
-def tell(folder: Path) -> None:
+def run_demo(folder: Path) -> None:
     _copy_files(folder)
     shown = display_name(folder)
     db = f"sqlite:///{folder / '.memtrial' / 'memtrial.db'}"  # never the user's own store

@@ -35,13 +35,13 @@ def json_failure(status: int, message: str, headers: Mapping[str, str] | None = 
     return JSONResponse({"error": message}, status, headers)
 
 
-def answer_failures(app: FastAPI) -> None:
+def add_error_handlers(app: FastAPI) -> None:
     for kind in (MemtrialError, RequestValidationError, HTTPException):
-        app.add_exception_handler(kind, _answer)
-    app.add_middleware(_answering_bugs)
+        app.add_exception_handler(kind, _error_response)
+    app.add_middleware(_catch_unexpected_errors)
 
 
-def _answering_bugs(app: ASGIApp) -> ASGIApp:
+def _catch_unexpected_errors(app: ASGIApp) -> ASGIApp:
     """A handler for Exception would answer from outside the guard, and have the server log any secret in it."""
 
     async def call(scope: Scope, receive: Receive, send: Send) -> None:
@@ -49,13 +49,13 @@ def _answering_bugs(app: ASGIApp) -> ASGIApp:
             await app(scope, receive, send)
         except Exception as error:
             _LOG.error(redactor()(traceback.format_exc()))
-            response = await _answer(Request(scope), error)
+            response = await _error_response(Request(scope), error)
             await response(scope, receive, send)
 
     return call
 
 
-async def _answer(request: Request, error: Exception) -> Response:
+async def _error_response(request: Request, error: Exception) -> Response:
     status, message = _explain(error)
     message = storable(redactor()(message))
     if status == 503:

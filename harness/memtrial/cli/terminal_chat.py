@@ -17,7 +17,7 @@ _LONGEST_LINE = 4 * LONGEST_MESSAGE + 2  # bytes
 _HELP = f"/why shows what the last reply rested on, and /spent today's cost. {_QUIT} or Ctrl-D ends the chat."
 
 
-class Terminal:
+class TerminalChat:
     def __init__(self, memory: Memory, chat: Chat, conversation: str) -> None:
         self._memory = memory
         self._chat = chat

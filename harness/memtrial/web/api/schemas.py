@@ -14,7 +14,7 @@ class Body(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
 
-class Signed(Body):
+class BodyWithActor(Body):
     actor: str = Field("", max_length=200, description="Who the log names. By default, the server's user.")
 
     @property

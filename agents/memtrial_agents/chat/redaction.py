@@ -20,7 +20,7 @@ _ANNOUNCED = re.compile(
 )
 
 
-def blanked(text: str) -> str:
+def redacted(text: str) -> str:
     text = _SHAPES.sub(REDACTED, redactor()(storable(text)))
     for pattern in (_IN_ADDRESS, _ANNOUNCED):
         text = pattern.sub(lambda found: found[1] + REDACTED, text)
