@@ -48,8 +48,8 @@ def phoenix_check(suite: Path) -> Check:
         if not (settings := configured(suite).phoenix):
             return Check("Phoenix", "note", "not configured. Add `[phoenix]` to the suite, or set `PHOENIX_ENDPOINT`.")
         with closing(Connection(settings, _PHOENIX_SECONDS)) as phoenix:
-            phoenix.greet()
-            phoenix.request("GET", "v1/projects", once=True, params={"limit": 1})  # the greeting needs no key
+            phoenix.check_version()
+            phoenix.request("GET", "v1/projects", once=True, params={"limit": 1})  # the version needs no key
             return Check("Phoenix", "ok", f"it answers at {phoenix.address}")
     except MemtrialError as error:
         return Check("Phoenix", "failed", str(error))

@@ -25,8 +25,8 @@ def command(
 
     It answers MESSAGE, or else each line that is typed or piped in. /why shows what the last reply rested on.
     """
-    from memtrial.cli.chatting import Terminal
     from memtrial.cli.output import warn
+    from memtrial.cli.terminal_chat import TerminalChat
     from memtrial.location import open_memory, suite_file
     from memtrial.mcp.tools import inspection_tools
     from memtrial.model_choice import chosen_model
@@ -39,7 +39,7 @@ def command(
     ):
         if chat.price_is_assumed:
             warn("The model's price is unknown, so the cap assumes a high one. Give --price, which is 0 if it is free.")
-        terminal = Terminal(memory, chat, conversation)
+        terminal = TerminalChat(memory, chat, conversation)
         if message is not None:
             terminal.handle(message)
         elif not terminal.converse():

@@ -15,9 +15,9 @@ from memtrial.trials.links import trial_links
 from memtrial.trials.record import CaseResult
 from memtrial.trials.runs import Run
 from memtrial.verdicts.words import ARMS, Arm, Reason, Verdict
-from memtrial.web.api.shapes import Offset
+from memtrial.web.api.schemas import Offset
 from memtrial.web.rendering import page
-from memtrial.web.site import TheSite
+from memtrial.web.site import SiteDep
 from memtrial_memory import Entry
 from memtrial_memory.internal import LIVE, diff_versions
 
@@ -52,7 +52,7 @@ class Trace:
 
 
 @router.get("")
-def waiting_page(site: TheSite) -> HTMLResponse:
+def waiting_page(site: SiteDep) -> HTMLResponse:
     log, live = site.project.reviews(), site.reader.versions.refs().get(LIVE)
     waiting = site.project.awaiting_review(site.project.trials(_TRIALS_SEARCHED))
     return page("impact_list.html", waiting=waiting, log=log[:_REVIEWS_SHOWN], live=live)
@@ -60,7 +60,7 @@ def waiting_page(site: TheSite) -> HTMLResponse:
 
 @router.get("/{trial_id}")
 def impact_page(
-    site: TheSite,
+    site: SiteDep,
     trial_id: str,
     agent: str = "",
     case: str = "",
@@ -68,7 +68,7 @@ def impact_page(
     treatment: Offset = 0,
 ) -> HTMLResponse:
     """`control` and `treatment` number the runs to show, from 1."""
-    with site.room_for_a_trial:
+    with site.trial_slots:
         trial = site.project.load(trial_id)
         proposal = trial.notes.get("proposal")
         mended = site.project.load(proposal["mends"]) if proposal else None
