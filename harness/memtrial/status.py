@@ -33,11 +33,10 @@ def store_checks(memory: Memory, health: Health) -> list[Check]:
 def record_check(memory: Memory) -> Check:
     """It reads the whole log."""
     try:
-        return Check(
-            "Record", "ok", f"the chain is whole and matches the tables (changes: {memory.verify().changes:,})"
-        )
+        changes = memory.verify().changes
     except AlteredError as error:
         return Check("Record", "failed", str(error))
+    return Check("Record", "ok", f"the chain is whole and matches the tables (changes: {changes:,})")
 
 
 def phoenix_check(suite: Path) -> Check:

@@ -10,7 +10,7 @@ from memtrial_memory.audit import transfer
 from memtrial_memory.audit.erase import Erasure, delete_namespace, erase
 from memtrial_memory.audit.reach import Selection
 from memtrial_memory.audit.verify import Verification, verify
-from memtrial_memory.beliefs import decisions, episodes, lifecycle, past
+from memtrial_memory.beliefs import decisions, lifecycle, past
 from memtrial_memory.beliefs.cascade import downstream
 from memtrial_memory.beliefs.claims import (
     DEFAULT_CONFIDENCE,
@@ -21,6 +21,7 @@ from memtrial_memory.beliefs.claims import (
     cited_ids,
     metadata_json,
 )
+from memtrial_memory.beliefs.episodes import CONSOLIDATION, add_unkeyed, complete_task
 from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.db import open_database
 from memtrial_memory.embedders import Embedder
@@ -176,23 +177,18 @@ class Memory:
         self, text: str, *, source: str = "", metadata: Mapping[str, str] | None = None, at: datetime | None = None
     ) -> Belief:
         """Record something that happened, at `at` or now."""
+        checked(text, "episode")
         return self._revise(
-            "episode",
-            lambda change: episodes.add_unkeyed(
-                change, Kind.EPISODE, text, source, metadata, at, episodes.CONSOLIDATION
-            ),
-            checked(text, "episode"),
+            "episode", lambda change: add_unkeyed(change, Kind.EPISODE, text, source, metadata, at, CONSOLIDATION), text
         )
 
     def add_task(self, text: str, *, source: str = "", metadata: Mapping[str, str] | None = None) -> Belief:
         checked(text, "task")
-        return self._revise(
-            "task", lambda change: episodes.add_unkeyed(change, Kind.TASK, text, source, metadata), text
-        )
+        return self._revise("task", lambda change: add_unkeyed(change, Kind.TASK, text, source, metadata), text)
 
     def complete_task(self, id: str, *, outcome: str = "") -> Belief:
         grounds = Grounds(outcome)
-        return self._revise("complete", lambda change: episodes.complete_task(change, id, grounds))
+        return self._revise("complete", lambda change: complete_task(change, id, grounds))
 
     # Learning from text
 

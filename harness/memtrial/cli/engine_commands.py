@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 class Result(NamedTuple):
     data: object
     """What --json prints."""
-    show: Callable[[], object]
+    show: str | Callable[[], object]
+    """What is printed otherwise, or a function that prints it."""
     exit_code: int = 0
 
 
@@ -56,6 +57,8 @@ def result_command(name: str) -> Callable[[Callable[..., Result]], click.Command
             result = function(**arguments)
             if as_json:
                 click.echo(json.dumps(result.data, default=_plain, indent=2))
+            elif isinstance(result.show, str):
+                say(result.show)
             else:
                 result.show()
             if result.exit_code:
@@ -130,11 +133,11 @@ def state(belief: "Belief") -> str:
 
 
 def one(record: "Belief | Decision | Action") -> Result:
-    return Result(record, lambda: say(line(record)))
+    return Result(record, line(record))
 
 
 def many(records: Sequence["Belief | Decision | Action"], nothing: str) -> Result:
-    return Result(records, lambda: say("\n".join(map(line, records)) or nothing))
+    return Result(records, "\n".join(map(line, records)) or nothing)
 
 
 def show_groups(groups: Mapping[str, Sequence["Belief | Decision | Action"]]) -> None:
@@ -160,6 +163,6 @@ def show_impact(impact: "Impact") -> None:
 def _plain(value: object) -> object:
     if dataclasses.is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    return (
-        value.isoformat() if isinstance(value, datetime) else dict(value) if isinstance(value, Mapping) else str(value)
-    )
+    if isinstance(value, datetime):
+        return value.isoformat()
+    return dict(value) if isinstance(value, Mapping) else str(value)

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Container, Mapping, Sequence
 
+from memtrial.cli.engine_commands import short, table, when
 from memtrial.cli.output import print_table, say
 from memtrial_memory import Action
 from memtrial_memory.effects import Counts, Execution, Step, StepKind
@@ -12,7 +13,7 @@ _LONGEST_SHOWN = 2000
 
 
 def print_step(action: Action, step: Step) -> None:
-    say(f"{action.id[:12]} {action.name}: {step.kind}. {excerpt(step.summary, 300)}".rstrip())
+    say(f"{short(action.id)} {action.name}: {step.kind}. {excerpt(step.summary, 300)}".rstrip())
 
 
 def print_shift(ends: Mapping[StepKind, int], left: Mapping[str, Counts], handled: Container[str]) -> None:
@@ -28,20 +29,18 @@ def print_shift(ends: Mapping[StepKind, int], left: Mapping[str, Counts], handle
 
 
 def print_executions(executions: Sequence[Execution]) -> None:
-    print_table(
-        ["action", "planned (UTC)", "name", "status", "arguments", "why"],
-        [
-            [
-                one.action.id[:12],
-                f"{one.action.recorded_at:%Y-%m-%d %H:%M}",
-                one.action.name,
-                _status(one),
-                excerpt(_json(one.action.arguments), 50),
-                excerpt(one.steps[-1].summary, 120) if one.steps else "",
-            ]
-            for one in executions
-        ],
+    rows = (
+        (
+            short(one.action.id),
+            f"{one.action.recorded_at:%Y-%m-%d %H:%M}",
+            one.action.name,
+            _status(one),
+            excerpt(_json(one.action.arguments), 50),
+            excerpt(one.steps[-1].summary, 120) if one.steps else "",
+        )
+        for one in executions
     )
+    table(["action", "planned (UTC)", "name", "status", "arguments", "why"], rows, "There are no such actions.")
 
 
 def print_execution(execution: Execution) -> None:
@@ -65,20 +64,12 @@ def print_execution(execution: Execution) -> None:
 
 
 def print_steps(steps: Sequence[Step]) -> None:
-    print_table(
-        ["step", "when (UTC)", "who", "what", "window", "why"],
-        [
-            [
-                step.number,
-                f"{step.recorded_at:%Y-%m-%d %H:%M:%S}",
-                step.actor,
-                f"{step.kind}: {step.data}" if step.kind == StepKind.RECONCILED and step.data else step.kind,
-                step.window or "",
-                excerpt(step.summary, 400),
-            ]
-            for step in steps
-        ],
-    )
+    rows = []
+    for step in steps:
+        what = f"{step.kind}: {step.data}" if step.kind == StepKind.RECONCILED and step.data else step.kind
+        why = excerpt(step.summary, 400)
+        rows.append((step.number, when(step.recorded_at), step.actor, what, step.window or "", why))
+    print_table(["step", "when (UTC)", "who", "what", "window", "why"], rows)
 
 
 def _status(execution: Execution) -> str:

@@ -2,7 +2,7 @@
 
 import os
 import signal
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from memtrial_memory.effects import Handler, Worker
 from memtrial_memory.internal import not_one_of
 
 _EXPORTERS = ("otlp", "console", "none")
+_Shutdown = Callable[[], object]
 
 
 def load_handlers(code: UserCode, target: str, memory: Memory) -> Mapping[str, Handler]:
@@ -48,9 +49,9 @@ def exporting() -> Iterator[None]:
     traces, metrics = _exporter("TRACES"), _exporter("METRICS")
     with ExitStack() as stack:
         if traces != "none":
-            stack.enter_context(_tracing(traces))
+            stack.callback(_start_tracing(traces))
         if metrics != "none":
-            stack.enter_context(_metering(metrics))
+            stack.callback(_start_metrics(metrics))
         yield
 
 
@@ -75,8 +76,7 @@ def _service() -> dict[str, str]:
     return {} if named else {"service.name": "memtrial-worker"}
 
 
-@contextmanager
-def _tracing(exporter: str) -> Iterator[None]:
+def _start_tracing(exporter: str) -> _Shutdown:
     from opentelemetry import trace
     from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
     from opentelemetry.sdk.resources import Resource
@@ -86,14 +86,10 @@ def _tracing(exporter: str) -> Iterator[None]:
     provider = TracerProvider(resource=Resource.create(_service()))
     provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter() if exporter == "otlp" else ConsoleSpanExporter()))
     trace.set_tracer_provider(provider)
-    try:
-        yield
-    finally:
-        provider.shutdown()
+    return provider.shutdown
 
 
-@contextmanager
-def _metering(exporter: str) -> Iterator[None]:
+def _start_metrics(exporter: str) -> _Shutdown:
     from opentelemetry import metrics
     from opentelemetry.exporter.otlp.proto.http.metric_exporter import OTLPMetricExporter
     from opentelemetry.sdk.metrics import MeterProvider
@@ -103,7 +99,4 @@ def _metering(exporter: str) -> Iterator[None]:
     reader = PeriodicExportingMetricReader(OTLPMetricExporter() if exporter == "otlp" else ConsoleMetricExporter())
     provider = MeterProvider([reader], Resource.create(_service()))
     metrics.set_meter_provider(provider)
-    try:
-        yield
-    finally:
-        provider.shutdown()
+    return provider.shutdown

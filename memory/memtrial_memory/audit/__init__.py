@@ -1,1 +1,1 @@
-"""The record: reading it, checking it, erasing from it and moving it."""
+"""Verifying, erasing, exporting and importing what a namespace stores."""

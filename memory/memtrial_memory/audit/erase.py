@@ -16,7 +16,7 @@ from memtrial_memory.engine import Engine
 from memtrial_memory.entries import TOMBSTONE, is_derived_key, version_id
 from memtrial_memory.log.changes import Change, lock_head
 from memtrial_memory.log.namespace import Namespace, new_id
-from memtrial_memory.log.texts import find_text_ids, store_texts
+from memtrial_memory.log.texts import find_text_ids, read_texts, store_texts
 from memtrial_memory.recall.index import Indexer
 from memtrial_memory.records import ActionStatus, BeliefStatus, DecisionStatus
 from memtrial_memory.versions import Versions, context_json
@@ -170,9 +170,7 @@ class _Eraser:
             tx.execute(update, key, self._tombstone, self._tombstone, namespace_id, entry.version_id, entry.ordinal)
             self._let_go.update((entry.text_id, entry.context_id))
         for entry in self._reach.surroundings if phrase else ():
-            ((body,),) = tx.rows(
-                "SELECT body FROM texts WHERE namespace_id = ? AND id = ?", namespace_id, entry.context_id
-            )
+            (body,) = read_texts(tx, namespace_id, [entry.context_id]).values()
             (context_id,) = store_texts(tx, namespace_id, [self._without_phrase(body)]).values()
             tx.execute(update, entry.key, entry.text_id, context_id, namespace_id, entry.version_id, entry.ordinal)
         for entry in (*self._reach.entries, *self._reach.surroundings):

@@ -11,7 +11,7 @@ from memtrial_memory.beliefs.claims import metadata_json, split_key
 from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.entries import Entry
 from memtrial_memory.errors import InputError
-from memtrial_memory.log.texts import body_sql, checked, find_text_id, find_text_ids, from_json
+from memtrial_memory.log.texts import body_sql, checked, find_text_id, find_text_ids, from_json, read_texts
 
 _CONTEXT_NAMES = Entry("", "").context.keys()
 _ESCAPED = re.compile(r"(?:\\u[0-9a-fA-F]{4})+")
@@ -136,9 +136,7 @@ def _find_entries(reader: Reader, selection: Selection, pairs: set[tuple[str, st
     key_ids = find_text_ids(tx, namespace_id, {entry.belief_key for entry in entries if entry.text_id in doomed_texts})
     suspect = {entry.context_id for entry in entries if selection.where or entry.context_id in reach.texts}
     owned = set()
-    for id, body in tx.rows_in(
-        "SELECT id, body FROM texts WHERE namespace_id = ? AND id IN (...)", namespace_id, among=list(suspect)
-    ):
+    for id, body in read_texts(tx, namespace_id, suspect).items():
         metadata = (from_json(body) or {}).get("metadata", {})
         if selection.has(metadata) or (reach.phrase and reach.phrase.is_in(json.dumps(metadata, ensure_ascii=False))):
             owned.add(id)  # without its metadata it would reach everyone, so the entry goes too
@@ -170,11 +168,8 @@ def _find_decisions(reader: Reader, named: set[str], reach: Reach) -> None:
 
 def _children(reader: Reader, parents: Iterable[str]) -> set[str]:
     sql = "SELECT namespace_id, child_id FROM links WHERE parent_id IN (...)"  # namespaces can share a version's id
-    return {
-        child
-        for namespace_id, child in reader.tx.rows_in(sql, among=list(parents))
-        if namespace_id == reader.namespace_id
-    }
+    rows = reader.tx.rows_in(sql, among=list(parents))
+    return {child for namespace_id, child in rows if namespace_id == reader.namespace_id}
 
 
 def _folded(text: str) -> str:

@@ -17,6 +17,7 @@ from memtrial_memory.log.texts import text_digest
 from memtrial_memory.versions import Versions
 
 _MOST_SHOWN = 10
+_PAGE = 1000
 
 
 @dataclass(frozen=True)
@@ -84,9 +85,9 @@ class _Check:
         yield from self._versions()
         yield from self._index()
 
-    def _changes(self, page: int = 1000) -> Iterator[tuple[Row, list[Row]]]:
+    def _changes(self) -> Iterator[tuple[Row, list[Row]]]:
         changes_sql = f"""SELECT {", ".join(CHANGE_COLUMNS)}, hash FROM changes WHERE namespace_id = ? AND seq > ?
-                          ORDER BY seq LIMIT {page}"""
+                          ORDER BY seq LIMIT {_PAGE}"""
         events_sql = f"""SELECT seq, {", ".join(EVENT_COLUMNS)} FROM events WHERE namespace_id = ?
                          AND seq BETWEEN ? AND ? ORDER BY seq, ordinal"""
         after = -(2**62)

@@ -60,7 +60,9 @@ class Claim:
     def __post_init__(self) -> None:
         check_key(self.key)
         checked(self.text, "text")
-        check_confidence(self.confidence)
+        confidence = self.confidence
+        if isinstance(confidence, bool) or not isinstance(confidence, int | float) or not 0 <= confidence <= 1:
+            raise InputError(f"Confidence is a number from 0 to 1, not {excerpt(repr(confidence))}.")
         metadata_json(self.metadata)
 
 
@@ -79,16 +81,9 @@ def split_key(entry_key: str) -> tuple[str, str]:
     return (shared[1], shared[2]) if shared else (entry_key, "")
 
 
-def check_key(key: str) -> str:
+def check_key(key: str) -> None:
     if SHARED_KEY.fullmatch(checked(key, "key", longest=LONGEST_KEY)):
         raise InputError(f'The key "{excerpt(key)}" ends like those that a snapshot makes. Leave off the brackets.')
-    return key
-
-
-def check_confidence(confidence: float) -> float:
-    if isinstance(confidence, bool) or not isinstance(confidence, int | float) or not 0 <= confidence <= 1:
-        raise InputError(f"Confidence is a number from 0 to 1, not {excerpt(repr(confidence))}.")
-    return float(confidence)
 
 
 def metadata_json(metadata: Mapping[str, str] | None, what: str = "metadata") -> str | None:

@@ -8,8 +8,7 @@ from typing import Literal, NamedTuple
 from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.beliefs.spans import SPAN_COLUMNS, Span, answering, spans_by_id
 from memtrial_memory.clock import FOREVER
-from memtrial_memory.entries import TOMBSTONE
-from memtrial_memory.log.texts import find_text_id
+from memtrial_memory.log.texts import find_text_id, read_texts
 from memtrial_memory.records import Belief, BeliefStatus
 
 _REPLAYED = {"slot", "status", "confidence", "answers_until", "quarantined"}
@@ -28,9 +27,6 @@ class Wanted(NamedTuple):
     containing: str = ""
     limit: int = FOREVER
     offset: int = 0
-
-
-_ALL = Wanted()
 
 
 @dataclass(frozen=True)
@@ -66,20 +62,20 @@ def seq_at(reader: Reader, moment: int) -> int:
     return int((reader.tx.row(sql, reader.namespace_id, moment) or (0,))[0])
 
 
-def beliefs_at(reader: Reader, valid_at: int, seq: int = FOREVER, wanted: Wanted = _ALL) -> Beliefs:
-    key_ids = None if wanted.key is None else [find_text_id(reader.tx, reader.namespace_id, wanted.key) or ""]
+def beliefs_at(reader: Reader, valid_at: int, seq: int, wanted: Wanted) -> Beliefs:
+    tx, namespace_id = reader.tx, reader.namespace_id
+    key_ids = None if wanted.key is None else [find_text_id(tx, namespace_id, wanted.key) or ""]
     spans = _winners(reader, valid_at, seq, key_ids)
     # Making a Belief costs far more than its span, so only those on the page are made.
     if words := wanted.containing.casefold().split():
-        keys, texts = _bodies(reader, (span.key_text_id for span in spans)), _bodies(reader, (s.text_id for s in spans))
-        said = ((span, f"{keys[span.key_text_id]} {texts[span.text_id]}".casefold()) for span in spans)
+        texts = read_texts(tx, namespace_id, (id for span in spans for id in (span.key_text_id, span.text_id)))
+        said = ((span, f"{texts[span.key_text_id]} {texts[span.text_id]}".casefold()) for span in spans)
         spans = [span for span, text in said if all(word in text for word in words)]
     total = len(spans)
     if wanted.offset or total > wanted.limit:
-        keys = _bodies(reader, (span.key_text_id for span in spans))
-        spans = sorted(spans, key=lambda span: (keys[span.key_text_id], span.generation))[wanted.offset :][
-            : wanted.limit
-        ]
+        keys = read_texts(tx, namespace_id, (span.key_text_id for span in spans))
+        spans.sort(key=lambda span: (keys[span.key_text_id], span.generation))
+        spans = spans[wanted.offset :][: wanted.limit]
     found = Beliefs(sorted(as_beliefs(reader, spans), key=lambda belief: (belief.key, belief.generation)))
     found.total = total
     return found
@@ -115,12 +111,6 @@ def _winners(reader: Reader, valid_at: int, seq: int, key_ids: Sequence[str] | N
     for span in spans:
         slots.setdefault((span.key_text_id, span.slot), []).append(span)
     return [span for rivals in slots.values() for span in answering(rivals, valid_at)]
-
-
-def _bodies(reader: Reader, text_ids: Iterable[str]) -> dict[str, str]:
-    sql = "SELECT id, body FROM texts WHERE namespace_id = ? AND id IN (...)"
-    rows = reader.tx.rows_in(sql, reader.namespace_id, among=sorted(set(text_ids)))
-    return {id: body or TOMBSTONE for id, body in rows}
 
 
 def rewound(reader: Reader, spans: Sequence[Span], seq: int) -> list[Span]:

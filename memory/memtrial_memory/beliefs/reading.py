@@ -1,6 +1,6 @@
 """Rows as records."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
@@ -8,7 +8,7 @@ from memtrial_memory.beliefs.spans import NOTHING_OVERDUE, Overdue
 from memtrial_memory.clock import FOREVER, from_micros
 from memtrial_memory.db import Row, Transaction
 from memtrial_memory.errors import InputError, NotFoundError, excerpt
-from memtrial_memory.log.changes import Change
+from memtrial_memory.log.changes import Change, read_head
 from memtrial_memory.log.namespace import storable
 from memtrial_memory.log.texts import body_sql, find_text_id, from_json
 from memtrial_memory.records import (
@@ -50,33 +50,27 @@ class Reader:
     def of(cls, change: Change) -> "Reader":
         return cls(change.tx, change.namespace_id)
 
+    def now(self) -> int:
+        return read_head(self.tx, self.namespace_id).present
+
     def beliefs(self, clause: str, *params: object) -> list[Belief]:
-        return [
-            self._current(_belief(*row))
-            for row in self.tx.rows(f"{_BELIEFS} WHERE namespace_id = ? {clause}", self.namespace_id, *params)
-        ]
+        return self._records(_belief, self._where(_BELIEFS, clause, params))
 
     def decisions(self, clause: str, *params: object) -> list[Decision]:
-        return [
-            self._current(_decision(*row))
-            for row in self.tx.rows(f"{_DECISIONS} WHERE namespace_id = ? {clause}", self.namespace_id, *params)
-        ]
+        return self._records(_decision, self._where(_DECISIONS, clause, params))
 
     def actions(self, clause: str, *params: object) -> list[Action]:
-        return [
-            self._current(_action(*row))
-            for row in self.tx.rows(f"{_ACTIONS} WHERE namespace_id = ? {clause}", self.namespace_id, *params)
-        ]
+        return self._records(_action, self._where(_ACTIONS, clause, params))
 
     def beliefs_by_id(self, ids: Sequence[str]) -> list[Belief]:
         """In the order given, without those that do not exist."""
-        return [self._current(_belief(*row)) for row in self._by_id(_BELIEFS, ids)]
+        return self._records(_belief, self._by_id(_BELIEFS, ids))
 
     def decisions_by_id(self, ids: Sequence[str]) -> list[Decision]:
-        return [self._current(_decision(*row)) for row in self._by_id(_DECISIONS, ids)]
+        return self._records(_decision, self._by_id(_DECISIONS, ids))
 
     def actions_by_id(self, ids: Sequence[str]) -> list[Action]:
-        return [self._current(_action(*row)) for row in self._by_id(_ACTIONS, ids)]
+        return self._records(_action, self._by_id(_ACTIONS, ids))
 
     def belief(self, id: str) -> Belief:
         return self.beliefs_by_id([self.find(id, "beliefs")[1]])[0]
@@ -114,7 +108,7 @@ class Reader:
         """A key's beliefs, in the order in which they were written."""
         key_id = find_text_id(self.tx, self.namespace_id, key)
         rows = self.tx.rows(f"{_BELIEFS} WHERE key_text_id = ? {clause} ORDER BY generation", key_id) if key_id else []
-        return [self._current(_belief(*row)) for row in rows]
+        return self._records(_belief, rows)
 
     def evidence(self, belief_id: str, up_to_seq: int = FOREVER) -> list[Evidence]:
         """For an id that is known to be this namespace's."""
@@ -133,31 +127,20 @@ class Reader:
         status = self.overdue.statuses.get(record.id)
         return replace(record, status=type(record.status)(status)) if status else record
 
+    def _records(self, make: Callable[[Row], Record], rows: Iterable[Row]) -> list[Record]:
+        return [self._current(make(row)) for row in rows]
+
+    def _where(self, select: str, clause: str, params: Sequence[object]) -> list[Row]:
+        return self.tx.rows(f"{select} WHERE namespace_id = ? {clause}", self.namespace_id, *params)
+
     def _by_id(self, select: str, ids: Sequence[str]) -> Iterable[Row]:
-        rows = {
-            row[0]: row
-            for row in self.tx.rows_in(f"{select} WHERE namespace_id = ? AND id IN (...)", self.namespace_id, among=ids)
-        }
+        sql = f"{select} WHERE namespace_id = ? AND id IN (...)"
+        rows = {row[0]: row for row in self.tx.rows_in(sql, self.namespace_id, among=ids)}
         return (rows[id] for id in ids if id in rows)
 
 
-def _belief(
-    id: str,
-    kind: str,
-    key: str | None,
-    text: str,
-    status: str,
-    confidence: float,
-    source: str | None,
-    metadata: str | None,
-    valid_from: int,
-    valid_to: int,
-    recorded_at: int,
-    generation: int,
-    previous_id: str | None,
-    slot: str,
-    quarantined: int,
-) -> Belief:
+def _belief(row: Row) -> Belief:
+    id, kind, key, text, status, confidence, source, metadata, start, end, at, generation, previous, slot, barred = row
     return Belief(
         id,
         Kind(kind),
@@ -167,21 +150,23 @@ def _belief(
         confidence,
         source or "",
         from_json(metadata) or {},
-        from_micros(valid_from),
-        None if valid_to == FOREVER else from_micros(valid_to),
-        from_micros(recorded_at),
-        generation,
-        previous_id,
-        bool(slot),
-        bool(quarantined),
+        valid_from=from_micros(start),
+        valid_to=None if end == FOREVER else from_micros(end),
+        recorded_at=from_micros(at),
+        generation=generation,
+        previous_id=previous,
+        multi_valued=bool(slot),
+        quarantined=bool(barred),
     )
 
 
-def _decision(id: str, text: str, status: str, agent: str | None, inputs: str, output: str, at: int) -> Decision:
+def _decision(row: Row) -> Decision:
+    id, text, status, agent, inputs, output, at = row
     return Decision(
         id, text, DecisionStatus(status), agent or "", from_json(inputs), from_json(output), from_micros(at)
     )
 
 
-def _action(id: str, decision_id: str, name: str, arguments: str, status: str, at: int) -> Action:
+def _action(row: Row) -> Action:
+    id, decision_id, name, arguments, status, at = row
     return Action(id, decision_id, name, from_json(arguments), ActionStatus(status), from_micros(at))

@@ -73,6 +73,7 @@ class Database(ABC):
         return self._retry(self._changing_schema, work)
 
     def _retry(self, begin: Callable[[], AbstractContextManager[Transaction]], work: Callable[[Transaction], T]) -> T:
+        # Every transaction passes through here. A retry library would triple the cost of a short one.
         deadline = time.monotonic() + self.retry_seconds
         longest_pause = 0.01
         while True:

@@ -99,7 +99,7 @@ class Postgres(Database):
     _begin_read = f"BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; {_BY_INDEX}"
     _begin_write = f"BEGIN ISOLATION LEVEL READ COMMITTED; {_BY_INDEX}"
 
-    def __init__(self, url: str, read_only: bool = False) -> None:
+    def __init__(self, url: str, read_only: bool) -> None:
         settings = _settings(url)
         super().__init__(_location(settings), read_only)
         self._pool: ConnectionPool[psycopg.Connection[Row]] = ConnectionPool(

@@ -55,7 +55,7 @@ class Sqlite(Database):
     columns_sql = "SELECT name, type FROM pragma_table_info(?)"
     driver_error = sqlite3.Error
 
-    def __init__(self, path: str, read_only: bool = False, create: bool = True) -> None:
+    def __init__(self, path: str, read_only: bool, create: bool) -> None:
         if path == ":memory:":
             raise InputError("An in-memory SQLite database cannot be shared by connections. Use a temporary file.")
         self._path = Path(path).expanduser().absolute()
@@ -127,20 +127,19 @@ class Sqlite(Database):
         try:
             return self._idle.pop()
         except IndexError:
-            connection = self._connect(self.read_only)
-            connection.execute("PRAGMA foreign_keys = ON")
-            connection.execute("PRAGMA cache_size = -32000")  # KiB at most: a large change then spills less
-            connection.execute("PRAGMA journal_size_limit = 67108864")  # the log shrinks again after a large change
-            connection.execute("PRAGMA secure_delete = ON")  # erased text must leave the file's bytes
-            return connection
+            return self._connect()
 
-    def _connect(self, read_only: bool) -> _Connection:
-        name = f"{self._path.as_uri()}?mode=ro" if read_only else self._path
-        return sqlite3.connect(
-            name,
+    def _connect(self) -> _Connection:
+        connection = sqlite3.connect(
+            f"{self._path.as_uri()}?mode=ro" if self.read_only else self._path,
             timeout=_BUSY_SECONDS,
             isolation_level=None,
             check_same_thread=False,
             factory=_Connection,
-            uri=read_only,
+            uri=self.read_only,
         )
+        connection.execute("PRAGMA foreign_keys = ON")
+        connection.execute("PRAGMA cache_size = -32000")  # KiB at most: a large change then spills less
+        connection.execute("PRAGMA journal_size_limit = 67108864")  # the log shrinks again after a large change
+        connection.execute("PRAGMA secure_delete = ON")  # erased text must leave the file's bytes
+        return connection

@@ -3,10 +3,9 @@
 from abc import ABC, abstractmethod
 from array import array
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
-if TYPE_CHECKING:
-    from memtrial_memory.db.transaction import Transaction
+from memtrial_memory.db.transaction import Transaction
 
 TABLE = "neighbours"
 INDEX = "neighbours_by_direction"
@@ -31,17 +30,17 @@ class VectorIndex(ABC):
     _type: ClassVar[str]
 
     @abstractmethod
-    def create(self, tx: "Transaction") -> None:
+    def create(self, tx: Transaction) -> None:
         """Make the table if this server can have it."""
 
-    def add(self, tx: "Transaction", namespace_id: str, embedder: str, rows: Sequence[tuple[int, str, bytes]]) -> None:
+    def add(self, tx: Transaction, namespace_id: str, embedder: str, rows: Sequence[tuple[int, str, bytes]]) -> None:
         """Rows are a number, a kind and a vector. They go one by one, as CockroachDB advises."""
         sql = f"INSERT INTO {TABLE} VALUES (?, ?, ?, ?, CAST(? AS {self._type}))"
         for number, kind, vector in rows:
             tx.execute(sql, namespace_id, number, kind, embedder, _literal(vector))
 
     def nearest(
-        self, tx: "Transaction", namespace_id: str, kind: str, vector: bytes, limit: int, only: Condition, exact: bool
+        self, tx: Transaction, namespace_id: str, kind: str, vector: bytes, limit: int, only: Condition, exact: bool
     ) -> list[int]:
         if not exact:
             self._prefer_index(tx, limit)
@@ -50,7 +49,7 @@ class VectorIndex(ABC):
             self._restore_settings(tx)
         return [number for (number,) in rows]
 
-    def explain(self, tx: "Transaction", namespace_id: str, kind: str, vector: bytes, limit: int) -> str:
+    def explain(self, tx: Transaction, namespace_id: str, kind: str, vector: bytes, limit: int) -> str:
         """The plan of the very query that `nearest` sends."""
         self._prefer_index(tx, limit)
         rows = tx.rows("EXPLAIN " + self._search(Condition(), limit, False), namespace_id, kind, _literal(vector))
@@ -61,10 +60,10 @@ class VectorIndex(ABC):
         return f"""namespace_id TEXT NOT NULL, number BIGINT NOT NULL, kind TEXT NOT NULL, embedder TEXT NOT NULL,
                    embedding {self._type}({WIDTH}) NOT NULL, PRIMARY KEY (namespace_id, number)"""
 
-    def _prefer_index(self, tx: "Transaction", limit: int) -> None:  # noqa: B027
+    def _prefer_index(self, tx: Transaction, limit: int) -> None:  # noqa: B027
         """Settings for one approximate search."""
 
-    def _restore_settings(self, tx: "Transaction") -> None:  # noqa: B027
+    def _restore_settings(self, tx: Transaction) -> None:  # noqa: B027
         """Undo `_prefer_index`."""
 
     def _search(self, only: Condition, limit: int, exact: bool) -> str:

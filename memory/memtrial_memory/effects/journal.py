@@ -13,7 +13,8 @@ from memtrial_memory.log.changes import Change, Fields
 from memtrial_memory.log.texts import as_json
 from memtrial_memory.records import ActionStatus
 
-OPEN = (ActionStatus.PENDING, ActionStatus.IN_FLIGHT)
+_OPEN = (ActionStatus.PENDING, ActionStatus.IN_FLIGHT)
+_END_LEASE = "DELETE FROM leases WHERE namespace_id = ? AND action_id = ?"
 
 
 class Journal:
@@ -76,8 +77,8 @@ class Journal:
         change.insert("action_steps", row, event=kind)
         if status:
             change.update("actions", [action.id], {"status": status}, kind)
-            if status not in OPEN:
-                self.end_lease()
+            if status not in _OPEN:
+                change.tx.execute(_END_LEASE, change.namespace_id, action.id)
         at = from_micros(self.now)
         return Step(self._steps, kind, change.actor, at, self.fence, reason, window, note, data, evidence or {})
 
@@ -91,7 +92,3 @@ class Journal:
             note=note,
             evidence=evidence,
         )
-
-    def end_lease(self) -> None:
-        sql = "DELETE FROM leases WHERE namespace_id = ? AND action_id = ?"
-        self.change.tx.execute(sql, self.change.namespace_id, self.execution.action.id)

@@ -15,6 +15,7 @@ from memtrial_memory.log.texts import checked
 _UNIT = re.compile(r"\w[\w .-]{0,39}")
 _LARGEST_AMOUNT = 2**63 - 1
 _MOST_ATTEMPTS = 1000
+_LATEST = "AND name = ? ORDER BY version DESC LIMIT 1"
 
 
 @dataclass(frozen=True)
@@ -67,8 +68,7 @@ def checked_amounts(amounts: Mapping[str, int], what: str) -> dict[str, int]:
 
 def add_version(change: Change, name: str, policy: Policy) -> PolicyVersion:
     """Setting what is already set adds nothing, so a program can set its policies each time it starts."""
-    reader = Reader.of(change)
-    latest = next(iter(read_policies(reader, "AND name = ? ORDER BY version DESC LIMIT 1", name)), None)
+    latest = next(iter(read_policies(Reader.of(change), _LATEST, name)), None)
     if latest and latest.policy == policy:
         return latest
     version = latest.version + 1 if latest else 1
@@ -78,7 +78,7 @@ def add_version(change: Change, name: str, policy: Policy) -> PolicyVersion:
 
 
 def current_policy(reader: Reader, name: str) -> PolicyVersion:
-    for found in read_policies(reader, "AND name = ? ORDER BY version DESC LIMIT 1", name):
+    for found in read_policies(reader, _LATEST, name):
         return found
     raise NotFoundError(
         f'No policy authorises "{excerpt(name)}" actions in this namespace. Set one with `memtrial actions policy`, '
@@ -88,10 +88,9 @@ def current_policy(reader: Reader, name: str) -> PolicyVersion:
 
 def read_policies(reader: Reader, clause: str, *params: object) -> list[PolicyVersion]:
     sql = f"SELECT id, name, version, rules FROM policies WHERE namespace_id = ? {clause}"
-    rows = reader.tx.rows(sql, reader.namespace_id, *params)
-    return [PolicyVersion(id, name, version, _policy(rules)) for id, name, version, rules in rows]
-
-
-def _policy(stored: str) -> Policy:
-    rules = json.loads(stored)
-    return Policy(**rules | {"key_lifetime": timedelta(seconds=rules["key_lifetime"])})
+    versions = []
+    for id, name, version, stored in reader.tx.rows(sql, reader.namespace_id, *params):
+        rules = json.loads(stored)
+        rules["key_lifetime"] = timedelta(seconds=rules["key_lifetime"])
+        versions.append(PolicyVersion(id, name, version, Policy(**rules)))
+    return versions

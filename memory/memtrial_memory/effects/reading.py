@@ -43,11 +43,8 @@ def read_executions(reader: Reader, actions: Sequence[Action]) -> list[Execution
     for id, number, policy_id, *rest in sorted(tx.rows_in(_STEPS, reader.namespace_id, among=ids)):
         kind, actor, at, fence, reason, window, note, data, evidence = rest
         why, counted = Reason(reason) if reason else None, json.loads(evidence or "{}")
-        steps[id].append(
-            Step(
-                number, StepKind(kind), actor, from_micros(at), fence, why, window, note or "", from_json(data), counted
-            )
-        )
+        when, data = from_micros(at), from_json(data)
+        steps[id].append(Step(number, StepKind(kind), actor, when, fence, why, window, note or "", data, counted))
         if policy_id:
             pinned[id] = policy_id
     policies = {id: read_policies(reader, "AND id = ?", id)[0] for id in set(pinned.values())}

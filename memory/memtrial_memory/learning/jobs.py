@@ -27,9 +27,9 @@ def observe(
         return Reader.of(change).belief(add_unkeyed(change, Kind.EPISODE, text, source, scope, at, JUDGE))
 
     episode = engine.change("observe", keep, learning=[checked(text, "evidence")])
-    return (
-        Learner(engine, judge, [episode], JUDGE).learn(text, "judge") if judge else Observation((episode,), _NO_JUDGE)
-    )
+    if not judge:
+        return Observation((episode,), _NO_JUDGE)
+    return Learner(engine, judge, [episode], JUDGE).learn(text, "judge")
 
 
 def judge_pending(engine: Engine, judge: Judge | None, limit: int) -> list[Observation]:

@@ -1,4 +1,4 @@
-"""What the engine asks of a judge. memtrial_agents.judge has one that asks a model."""
+"""What the engine asks of a judge. memtrial_agents.models.judge has one that asks a model."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field

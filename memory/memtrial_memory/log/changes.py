@@ -64,7 +64,7 @@ class Change:
         """The ids of those of these texts that this change has used."""
         return {body: self._text_ids[body] for body in bodies if body in self._text_ids}
 
-    def insert(self, table: str, *rows: Fields, event: str = "created", cause: str | None = None) -> list[str]:
+    def insert(self, table: str, *rows: Fields, event: str = "created") -> list[str]:
         """Add rows that have the same columns, and return their ids, which are random unless given."""
         if not rows:
             return []
@@ -77,7 +77,7 @@ class Change:
             [(self.namespace_id, id, self.seq, self.seq, *row) for id, row in zip(ids, values, strict=True)],
         )
         for id, row in zip(ids, values, strict=True):
-            self.log(table, [id], dict(zip(columns, row, strict=True)), event, cause)
+            self.log(table, [id], dict(zip(columns, row, strict=True)), event)
         return ids
 
     def update(self, table: str, ids: Sequence[str], fields: Fields, event: str, cause: str | None = None) -> None:

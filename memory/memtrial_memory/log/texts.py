@@ -47,6 +47,12 @@ def find_text_ids(tx: Transaction, namespace_id: str, bodies: Iterable[str]) -> 
     return {by_digest[digest]: id for digest, (id, _) in _find(tx, by_digest).items()}
 
 
+def read_texts(tx: Transaction, namespace_id: str, ids: Iterable[str]) -> dict[str, str]:
+    """Each id's body, or a tombstone if it was erased."""
+    sql = "SELECT id, body FROM texts WHERE namespace_id = ? AND id IN (...)"
+    return {id: body or TOMBSTONE for id, body in tx.rows_in(sql, namespace_id, among=sorted(set(ids)))}
+
+
 def _find(tx: Transaction, digests: Iterable[str]) -> dict[str, tuple[str, str]]:
     rows = tx.rows_in("SELECT digest, id, salt FROM texts WHERE digest IN (...)", among=list(digests))
     return {digest: (id, salt) for digest, id, salt in rows}

@@ -66,9 +66,8 @@ def why(reader: Reader, id: str) -> Why:
     subject = reader.get(id)
     reasons: dict[str, list[Basis]] = {"because": [], "recalled": []}
     links = "SELECT relation, parent_id, seq FROM links WHERE child_id = ? ORDER BY ordinal"
-    for relation, parent, seq in reader.tx.rows(
-        links, subject.decision_id if isinstance(subject, Action) else subject.id
-    ):
+    child_id = subject.decision_id if isinstance(subject, Action) else subject.id
+    for relation, parent, seq in reader.tx.rows(links, child_id):
         reasons[relation].append((_entry if ENTRY_ID.fullmatch(parent) else _belief)(reader, parent, seq))
     life = """SELECT c.stamp, c.actor, table_name, row_id, event, cause_id FROM events e JOIN changes c
               ON c.namespace_id = e.namespace_id AND c.seq = e.seq WHERE row_id = ? ORDER BY e.seq, ordinal"""
@@ -95,9 +94,8 @@ def _belief(reader: Reader, id: str, seq: int) -> Basis:
     (now,) = spans_by_id(reader.tx, reader.namespace_id, [id])
     (then,) = as_beliefs(reader, rewound(reader, [now], seq))
     evidence = reader.evidence(id, seq)
-    parents = [
-        parent for (parent,) in reader.tx.rows("SELECT parent_id FROM links WHERE child_id = ? ORDER BY ordinal", id)
-    ]
+    links = "SELECT parent_id FROM links WHERE child_id = ? ORDER BY ordinal"
+    parents = [parent for (parent,) in reader.tx.rows(links, id)]
     cited = dict.fromkeys([*parents, *(item.episode_id for item in evidence if item.episode_id)])
     episodes = tuple(belief for belief in reader.beliefs_by_id(list(cited)) if belief.kind == "episode")
     status_now = BeliefStatus(reader.overdue.applied(now).status)

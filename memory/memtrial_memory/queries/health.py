@@ -32,17 +32,15 @@ def health(engine: Engine) -> Health:
     database, namespace_id = engine.namespace.database, engine.namespace.id
 
     def read(reader: Reader) -> Health:
-        tx, index = reader.tx, database.vector_index
+        tx = reader.tx
         space = read_space(tx, namespace_id)
         total = "SELECT total FROM terms WHERE namespace_id = ? AND term = ?"
-        counts = {
-            str(kind): (tx.row(total, namespace_id, Terms(namespace_id, kind).entry_count) or (0,))[0] for kind in Kind
-        }
-        ((pending,),) = tx.rows(
-            "SELECT COUNT(*) FROM beliefs WHERE namespace_id = ? AND awaiting = 'judge'", namespace_id
-        )
+        entry_counts = {str(kind): Terms(namespace_id, kind).entry_count for kind in Kind}
+        counts = {kind: (tx.row(total, namespace_id, term) or (0,))[0] for kind, term in entry_counts.items()}
+        unjudged = "SELECT COUNT(*) FROM beliefs WHERE namespace_id = ? AND awaiting = 'judge'"
+        ((pending,),) = tx.rows(unjudged, namespace_id)
         changes = read_head(tx, namespace_id).seq
-        index = index if has_vector_index(tx, database) else None
+        index = database.vector_index if has_vector_index(tx, database) else None
         plan = ""
         if index and (space is None or space.in_database):
             plan = index.explain(tx, namespace_id, Kind.BELIEF, b"\1", CANDIDATES)

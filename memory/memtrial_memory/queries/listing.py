@@ -9,7 +9,6 @@ from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.clock import FOREVER, NEVER, from_micros, now_micros, to_micros
 from memtrial_memory.engine import Engine
 from memtrial_memory.errors import InputError, not_one_of
-from memtrial_memory.log.changes import read_head
 from memtrial_memory.log.texts import find_text_id
 from memtrial_memory.records import Action, ActionStatus, Belief, BeliefStatus, Decision, DecisionStatus, Dispute
 
@@ -20,7 +19,7 @@ def beliefs(
     known, valid = (None if moment is None else to_micros(moment) for moment in (known_at, valid_at))
 
     def read(reader: Reader) -> past.Beliefs:
-        moment = read_head(reader.tx, reader.namespace_id).present if valid is None else valid
+        moment = reader.now() if valid is None else valid
         return past.beliefs_at(reader, moment, FOREVER if known is None else past.seq_at(reader, known), wanted)
 
     if system_time and known is not None and 0 < known < now_micros():
@@ -33,13 +32,9 @@ def beliefs(
     return engine.read(read)
 
 
-def present_beliefs(reader: Reader) -> past.Beliefs:
-    return past.beliefs_at(reader, read_head(reader.tx, reader.namespace_id).present)
-
-
 def diff(reader: Reader, start: datetime, end: datetime | None) -> past.Diff:
     first = to_micros(start)
-    last = max(first, read_head(reader.tx, reader.namespace_id).present) if end is None else to_micros(end)
+    last = max(first, reader.now()) if end is None else to_micros(end)
     if last < first:
         raise InputError(f"A diff runs forwards, but {end} is before {start}. Swap them.")
     return past.diff_between(reader, first, last)

@@ -64,9 +64,8 @@ class Indexer:
         sql = """SELECT seq, id, status, quarantined, kind, (SELECT number FROM recallable r WHERE r.belief_id = b.id)
                  FROM beliefs b WHERE namespace_id = ? AND id IN (...)"""
         coming, going = [], {}
-        for _, id, status, quarantined, kind, number in sorted(
-            self._tx.rows_in(sql, self._namespace.id, among=belief_ids)
-        ):
+        rows = self._tx.rows_in(sql, self._namespace.id, among=belief_ids)
+        for _, id, status, quarantined, kind, number in sorted(rows):
             wanted = status in CURRENT and not quarantined
             if wanted and number is None:
                 coming.append(id)
@@ -88,16 +87,14 @@ class Indexer:
 
     def clear(self) -> None:
         """Forget the space and all that is in it."""
-        space, self._space = self._space, None
-        for table in (
-            *([TABLE] if space and space.in_database else []),
-            "postings",
-            "terms",
-            "recallable",
-            "vectors",
-            "spaces",
-        ):
+        for table in (*self._index_table, "postings", "terms", "recallable", "vectors", "spaces"):
             self._tx.execute(f"DELETE FROM {table} WHERE namespace_id = ?", self._namespace.id)
+        self._space = None
+
+    @property
+    def _index_table(self) -> list[str]:
+        """The table of the database's vector index, if this namespace uses it."""
+        return [TABLE] if self._space and self._space.in_database else []
 
     def _open_space(self, embedder: str, width: int, last_number: int) -> Space:
         self._space = Space(embedder, width, int(has_vector_index(self._tx, self._namespace.database)), last_number)
@@ -143,10 +140,9 @@ class Indexer:
             self._totals[term] -= holders
             if term in word_counts:
                 self._totals[word_counts[term]] -= int(words)
-        for table in ("postings", "recallable", *([TABLE] if self._space and self._space.in_database else [])):
-            tx.execute_in(
-                f"DELETE FROM {table} WHERE namespace_id = ? AND number IN (...)", namespace_id, among=numbers
-            )
+        for table in ("postings", "recallable", *self._index_table):
+            delete = f"DELETE FROM {table} WHERE namespace_id = ? AND number IN (...)"
+            tx.execute_in(delete, namespace_id, among=numbers)
 
     def _write_totals(self) -> None:
         tx, namespace_id = self._tx, self._namespace.id

@@ -19,6 +19,7 @@ class Keywords:
     def __init__(self, tx: Transaction, namespace_id: str, kind: str, words: Sequence[str]) -> None:
         self._tx = tx
         self._namespace_id = namespace_id
+        self.kind = kind
         self._terms = Terms(namespace_id, kind)
         self._words = set(words)
         by_word = {word: self._terms.word(word) for word in words}

@@ -73,7 +73,7 @@ class Search:
                 only, most = keywords.condition(where or {}, scope)
                 numbers: list[int] = []
                 if most:
-                    near = self._nearest(tx, space, one, query.vector, limit, only, most, keywords.population)
+                    near = self._nearest(tx, space, keywords, query.vector, limit, only, most)
                     numbers = list({*near, *keywords.best(limit, only)})
                 ranked += self._rank(reader, query, keywords, numbers, arrived if one == Kind.BELIEF else [])
         scores = {belief_id: score for score, _, belief_id in sorted(ranked, reverse=True)[:k]}
@@ -85,17 +85,9 @@ class Search:
         return hits
 
     def _nearest(
-        self,
-        tx: Transaction,
-        space: Space,
-        kind: str,
-        vector: bytes,
-        limit: int,
-        only: Condition,
-        most: int,
-        population: int,
+        self, tx: Transaction, space: Space, keywords: Keywords, vector: bytes, limit: int, only: Condition, most: int
     ) -> list[int]:
-        namespace_id, index = self._namespace.id, self._namespace.database.vector_index
+        namespace_id, kind, index = self._namespace.id, keywords.kind, self._namespace.database.vector_index
         if space.in_database and index:
             if most > EXACT_UP_TO and (index.filters_in_index or not only.sql):
                 found = index.nearest(tx, namespace_id, kind, vector, limit, only, exact=False)
@@ -110,7 +102,7 @@ class Search:
         if among is not None and len(among) <= limit:
             return among
         matrix = self._matrices.setdefault(kind, Matrix(namespace_id, kind))
-        return matrix.nearest(tx, space, vector, limit, population, among)
+        return matrix.nearest(tx, space, vector, limit, keywords.population, among)
 
     def _rank(
         self, reader: Reader, query: Query, keywords: Keywords, numbers: list[int], arrived: Sequence[Belief]

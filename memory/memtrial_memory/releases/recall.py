@@ -67,11 +67,10 @@ class VersionRecall:
         ids = find_text_ids(tx, self._namespace.id, [text for pair in pairs for text in pair])
         key_ids = [ids[key] for key, _ in pairs if key in ids]
         active = "SELECT key_text_id, text_id, id FROM beliefs WHERE status = 'active' AND key_text_id IN (...)"
-        found = {(key_id, text_id): id for key_id, text_id, id in tx.rows_in(active, among=key_ids)}
+        found: dict[tuple[str, str], str] = {(key, text): id for key, text, id in tx.rows_in(active, among=key_ids)}
         last = "SELECT id FROM beliefs WHERE key_text_id = ? AND text_id = ? ORDER BY generation DESC LIMIT 1"
-        return [
-            (found.get((ids[key], ids[text])) or (tx.row(last, ids[key], ids[text]) or (None,))[0])
-            if key in ids and text in ids
-            else None
-            for key, text in pairs
-        ]
+
+        def belief_id(key_id: str, text_id: str) -> str | None:
+            return found.get((key_id, text_id)) or (tx.row(last, key_id, text_id) or (None,))[0]
+
+        return [belief_id(ids[key], ids[text]) if key in ids and text in ids else None for key, text in pairs]

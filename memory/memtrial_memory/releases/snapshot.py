@@ -1,14 +1,15 @@
-"""Beliefs as a version, and the entries of a version as beliefs."""
+"""The current beliefs as a version."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from memtrial_memory.beliefs.claims import split_key
+from memtrial_memory.beliefs.past import Wanted, beliefs_at
 from memtrial_memory.beliefs.reading import Reader
+from memtrial_memory.clock import FOREVER
 from memtrial_memory.engine import Engine
 from memtrial_memory.entries import DISPUTED_MARK, Entry, Version
 from memtrial_memory.hashing import content_hash
-from memtrial_memory.queries.listing import present_beliefs
 from memtrial_memory.records import Belief, BeliefStatus
 from memtrial_memory.versions import LIVE, Versions
 
@@ -21,12 +22,13 @@ def present_version(engine: Engine) -> Version:
 
     def read(reader: Reader) -> Version:
         live = versions.current_in(reader.tx, LIVE)
-        return version_of(present_beliefs(reader), versions.get_in(reader.tx, live).entries if live else ())
+        beliefs = beliefs_at(reader, reader.now(), FOREVER, Wanted())
+        return _version_of(beliefs, versions.get_in(reader.tx, live).entries if live else ())
 
     return engine.read(read)
 
 
-def version_of(beliefs: Iterable[Belief], layout: Sequence[Entry] = ()) -> Version:
+def _version_of(beliefs: Iterable[Belief], layout: Sequence[Entry]) -> Version:
     """Entries that are in `layout` keep their place and look there, so that a trial against it sees only the changes.
 
     The rest follow in the order of their keys.

@@ -44,11 +44,10 @@ class Versions:
     def __init__(self, namespace: Namespace) -> None:
         self._namespace = namespace
         self._database = namespace.database
-        self._namespace_id = namespace.id
 
     def add(self, version: Version, origin: str = "") -> Version:
         """Store a version. Adding the same content again changes nothing."""
-        self._database.write(lambda tx: self.add_in(tx, version, origin))
+        self._database.write(lambda tx: self._add_in(tx, version, origin))
         return version
 
     def get(self, name: str) -> Version:
@@ -63,7 +62,7 @@ class Versions:
         """Newest first."""
         sql = """SELECT id, origin, entry_count, created_at FROM versions WHERE namespace_id = ?
                  ORDER BY created_at DESC, id LIMIT ?"""
-        rows = self._database.read(lambda tx: tx.rows(sql, self._namespace_id, limit))
+        rows = self._database.read(lambda tx: tx.rows(sql, self._namespace.id, limit))
         return tuple(VersionInfo(id, origin, count, from_micros(created)) for id, origin, count, created in rows)
 
     def refs(self) -> dict[str, str]:
@@ -74,7 +73,7 @@ class Versions:
         """A ref's moves, newest first."""
         sql = """SELECT version_id, actor, reason, moved_at FROM ref_moves WHERE namespace_id = ? AND ref = ?
                  ORDER BY number DESC"""
-        rows = self._database.read(lambda tx: tx.rows(sql, self._namespace_id, storable(ref)))
+        rows = self._database.read(lambda tx: tx.rows(sql, self._namespace.id, storable(ref)))
         return tuple(RefMove(ref, version, actor, reason, from_micros(at)) for version, actor, reason, at in rows)
 
     def set_ref(
@@ -85,8 +84,8 @@ class Versions:
             self._namespace, "set_ref", lambda change: self.set_ref_in(change, ref, version, expected, reason), actor
         )
 
-    def add_in(self, tx: Transaction, version: Version, origin: str) -> None:
-        namespace = self._namespace_id
+    def _add_in(self, tx: Transaction, version: Version, origin: str) -> None:
+        namespace = self._namespace.id
         insert = "INSERT INTO versions VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
         if not tx.execute(insert, namespace, version.id, storable(origin), len(version.entries), now_micros()):
             return
@@ -108,7 +107,7 @@ class Versions:
                JOIN texts t ON t.namespace_id = e.namespace_id AND t.id = e.text_id
                JOIN texts c ON c.namespace_id = e.namespace_id AND c.id = e.context_id
                WHERE e.namespace_id = ? AND e.version_id = ? ORDER BY e.ordinal""",
-            self._namespace_id,
+            self._namespace.id,
             version_id,
         )
         contexts = {body: json.loads(body or '{"erased": true}') for body in {row[2] for row in rows}}
@@ -135,7 +134,7 @@ class Versions:
             "actor": change.actor,
             "moved_at": change.now,
         }
-        row = (self._namespace_id, move_id, storable(reason), *move.values())
+        row = (self._namespace.id, move_id, storable(reason), *move.values())
         change.tx.insert("ref_moves", ["namespace_id", "id", "reason", *move], [row])
         change.log("ref_moves", [move_id], move, "moved")
 
@@ -145,18 +144,18 @@ class Versions:
 
     def _latest_move(self, tx: Transaction, ref: str) -> tuple[int, str | None]:
         sql = "SELECT number, version_id FROM ref_moves WHERE namespace_id = ? AND ref = ? ORDER BY number DESC LIMIT 1"
-        return tx.row(sql, self._namespace_id, storable(ref)) or (0, None)
+        return tx.row(sql, self._namespace.id, storable(ref)) or (0, None)
 
     def _refs(self, tx: Transaction) -> dict[str, str]:
         sql = "SELECT ref, version_id FROM ref_moves WHERE namespace_id = ? ORDER BY ref, number"
-        return dict(tx.rows(sql, self._namespace_id))
+        return dict(tx.rows(sql, self._namespace.id))
 
     def resolve_in(self, tx: Transaction, name: str) -> str:
         if current := self.current_in(tx, name):
             return current
         if _ID_PREFIX.fullmatch(name):
             sql = "SELECT id FROM versions WHERE namespace_id = ? AND id BETWEEN ? AND ? LIMIT 2"
-            found = tx.rows(sql, self._namespace_id, name.ljust(32, "0"), name.ljust(32, "f"))
+            found = tx.rows(sql, self._namespace.id, name.ljust(32, "0"), name.ljust(32, "f"))
             if len(found) > 1:
                 raise InputError(f"More than one version id starts with {name}. Give more of it.")
             if found:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
+from itertools import product
 from typing import TYPE_CHECKING
 
 from memtrial_memory.embedders import Embedder
@@ -33,9 +34,7 @@ class Selector:
         names = tuple(scope)
         if names not in self._owners:
             self._owners[names] = self._group_by(names)
-        allowed: list[tuple[str | None, ...]] = [()]
-        for value in scope.values():
-            allowed = [(*owner, choice) for owner in allowed for choice in (None, value.strip())]
+        allowed = product(*((None, value.strip()) for value in scope.values()))
         return sorted(ordinal for owner in allowed for ordinal in self._owners[names].get(owner, ()))
 
     def recall(self, query: str, k: int, scope: Mapping[str, str] | None = None) -> dict[int, float]:

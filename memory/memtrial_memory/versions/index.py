@@ -13,9 +13,7 @@ from memtrial_memory.tokens import tokenize
 
 
 class VersionIndex:
-    def __init__(
-        self, entries: Sequence[Entry], left_out: Sequence[int] = (), embedder: Embedder | None = None
-    ) -> None:
+    def __init__(self, entries: Sequence[Entry], left_out: Sequence[int], embedder: Embedder | None) -> None:
         texts = [" ".join((*entry.headings, entry.text)) for entry in entries]
         self._embedder = embedder
         if embedder and texts:
@@ -32,7 +30,7 @@ class VersionIndex:
                 postings.setdefault(word, []).append((ordinal, count))
         self._postings = {word: np.array(pairs).T for word, pairs in postings.items()}
 
-    def top(self, query: str, k: int, visible: Sequence[int] | None = None) -> dict[int, float]:
+    def top(self, query: str, k: int, visible: Sequence[int] | None) -> dict[int, float]:
         """The `k` best scores by ordinal. Without an embedder, an entry must share a word with the query.
 
         Word statistics count only the entries searched, so one customer's edit cannot reorder another's recall.

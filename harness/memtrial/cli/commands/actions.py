@@ -1,18 +1,16 @@
 """`memtrial actions`."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from memtrial.cli.engine_commands import Result, limit_option, memory_command, one, pairs_option, table
-from memtrial.cli.output import say
+from memtrial.cli.engine_commands import Result, limit_option, line, memory_command, one, pairs_option, table
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
-
     from memtrial_memory import Memory
     from memtrial_memory.effects import Actions, Execution, PolicyVersion
 
@@ -43,9 +41,7 @@ def list_(memory: "Memory", waiting: bool, status: str | None, name: str | None,
         raise click.UsageError("--waiting goes with neither --status nor --name.")
     actions = _actions(memory)
     found = actions.waiting(limit=limit) if waiting else actions.latest(status=status, name=name, limit=limit)
-    return Result(
-        list(map(_data, found)), lambda: print_executions(found) if found else say("There are no such actions.")
-    )
+    return Result(list(map(_data, found)), lambda: print_executions(found))
 
 
 @memory_command("show")
@@ -179,7 +175,7 @@ def _whole(unit: str, text: str) -> int:
 
 
 def _moved(execution: "Execution") -> Result:
-    return Result(_data(execution), one(execution.action).show)
+    return Result(_data(execution), line(execution.action))
 
 
 def _data(execution: "Execution") -> dict[str, object]:
@@ -192,6 +188,6 @@ def _policy_data(version: "PolicyVersion") -> dict[str, object]:
     return {**vars(version), "policy": rules}
 
 
-def _print_policies(versions: "Sequence[PolicyVersion]") -> None:
+def _print_policies(versions: Sequence["PolicyVersion"]) -> None:
     rows = [[version.name, version.version, version.policy.summary] for version in versions]
     table(["name", "version", "policy"], rows, "There is no policy yet. `memtrial actions policy` sets one.")

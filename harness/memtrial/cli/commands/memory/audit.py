@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from memtrial.cli.engine_commands import Result, limit_option, line, memory_command, pairs_option, short, table, when
-from memtrial.cli.output import say, warn
+from memtrial.cli.output import printable, say, warn
 
 if TYPE_CHECKING:
     from memtrial_memory import Basis, Erasure, Evidence, Memory
@@ -73,9 +73,7 @@ def verify(memory: "Memory", anchor: str | None) -> Result:
     """Check the hash chain, and the tables against it. Exits 3 if they were altered."""
     found = memory.verify(anchor)
     whole = f"The record is whole. Changes: {found.changes:,}. Head: {found.head}"
-    return Result(
-        found, lambda: say(whole if found.changes else f'The namespace "{memory.namespace.name}" has no changes.')
-    )
+    return Result(found, whole if found.changes else f'The namespace "{memory.namespace.name}" has no changes.')
 
 
 @memory_command("erase")
@@ -95,21 +93,21 @@ def erase(
             raise click.UsageError("--whole-namespace takes no ids, filters or --dry-run.")
         _confirm(yes, f'This deletes everything in the namespace "{memory.namespace.name}".')
         memory.erase_namespace()
-        return Result({"namespace": memory.namespace.name}, lambda: say("The namespace is erased."))
+        return Result({"namespace": memory.namespace.name}, "The namespace is erased.")
     if dry_run or not yes:
         planned = memory.erase(*ids, dry_run=True, **filters)
         if dry_run or not planned:
             _warn_of_remains(planned)
         if dry_run:
-            return Result(planned, lambda: say(f"This would erase {_counts(planned)}."))
+            return Result(planned, f"This would erase {_counts(planned)}.")
         if not planned:
-            return Result(planned, lambda: say("Nothing matched."))
+            return Result(planned, "Nothing matched.")
         _confirm(yes, f"This erases {_counts(planned)}.")
     done = memory.erase(*ids, **filters)
     _warn_of_remains(done)
     if done and not done.scrubbed:
         warn("Copies can remain in the database's log and free space until it reclaims them, and in backups.")
-    return Result(done, lambda: say(f"Erased {_counts(done)}." if done else "Nothing matched."))
+    return Result(done, f"Erased {_counts(done)}." if done else "Nothing matched.")
 
 
 @memory_command("export")
@@ -117,7 +115,7 @@ def erase(
 def export(memory: "Memory", file: Path) -> Result:
     """Write the whole namespace to a file."""
     rows = memory.export_to(file)
-    return Result({"rows": rows}, lambda: say(f"Wrote {rows:,} rows to {file}."))
+    return Result({"rows": rows}, f"Wrote {rows:,} rows to {file}.")
 
 
 @memory_command("import", creates=True)
@@ -126,7 +124,7 @@ def import_(memory: "Memory", file: Path) -> Result:
     """Fill an empty namespace from an export."""
     memory.import_from(file)
     name = memory.namespace.name
-    return Result({"namespace": name}, lambda: say(f'Imported and verified, as the namespace "{name}".'))
+    return Result({"namespace": name}, f'Imported and verified, as the namespace "{name}".')
 
 
 @memory_command("reembed", creates=True)
@@ -134,9 +132,7 @@ def import_(memory: "Memory", file: Path) -> Result:
 def reembed(memory: "Memory", embedder: str) -> Result:
     """Move the namespace to an embedder (hashed, minilm or titan) and rebuild its search index."""
     texts = memory.reembed(embedder)
-    return Result(
-        {"embedder": embedder, "texts": texts}, lambda: say(f"The embedder is {embedder}. Texts embedded: {texts:,}.")
-    )
+    return Result({"embedder": embedder, "texts": texts}, f"The embedder is {embedder}. Texts embedded: {texts:,}.")
 
 
 def _show_evidence(evidence: Iterable["Evidence"], indent: str) -> None:
@@ -161,15 +157,11 @@ def _counts(erasure: "Erasure") -> str:
         "versions": len(erasure.versions),
         "texts with the phrase": erasure.texts_with_phrase,
     }
-    return (
-        "words from " + ", ".join(f"{name} ({count:,})" for name, count in named.items() if count)
-        if erasure
-        else "nothing"
-    )
+    listed = ", ".join(f"{name} ({count:,})" for name, count in named.items() if count)
+    return f"words from {listed}" if erasure else "nothing"
 
 
 def _confirm(yes: bool, what: str) -> None:
-    from memtrial.cli.output import printable
     from memtrial_memory import InputError
 
     if not yes and not sys.stdin.isatty():

@@ -107,7 +107,7 @@ def unquarantine(memory: "Memory", id: str, reason: str) -> Result:
 def multi_valued(memory: "Memory", key: str) -> Result:
     """Let a key hold several values at once."""
     memory.declare_multi_valued(key)
-    return Result({"key": key}, lambda: say(f"{key} can hold several values."))
+    return Result({"key": key}, f"{key} can hold several values.")
 
 
 def _with_fallout(memory: "Memory", belief: "Belief", fallen_id: str | None) -> Result:

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from memtrial.cli.engine_commands import MOMENT, Result, limit_option, many, memory_command, one, show_impact
-from memtrial.cli.output import say
 
 if TYPE_CHECKING:
     from memtrial_memory import Memory
@@ -62,7 +61,7 @@ def actions(memory: "Memory", **arguments: Any) -> Result:
 def blast_radius(memory: "Memory", ids: tuple[str, ...]) -> Result:
     """Show what would fall with these beliefs. Nothing is changed."""
     impact = memory.blast_radius(*ids)
-    return Result(impact, lambda: show_impact(impact) if impact else say("Nothing rests on that."))
+    return Result(impact, (lambda: show_impact(impact)) if impact else "Nothing rests on that.")
 
 
 commands = [decide, plan, decisions, actions, blast_radius]
