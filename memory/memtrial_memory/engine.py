@@ -5,10 +5,10 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import TypeVar
 
+from memtrial_memory.beliefs.overdue import find_overdue
 from memtrial_memory.beliefs.reading import Reader
-from memtrial_memory.beliefs.rehearsal import rehearse_catch_up
 from memtrial_memory.beliefs.spans import NOTHING_OVERDUE, Overdue
-from memtrial_memory.beliefs.succession import catch_up
+from memtrial_memory.beliefs.status_changes import catch_up
 from memtrial_memory.db import Transaction
 from memtrial_memory.embedders import DEFAULT_EMBEDDER, Embedder, embedder_named
 from memtrial_memory.errors import InputError, StoreError
@@ -50,7 +50,7 @@ class Engine:
         self.namespace = namespace
         self.find_embedder = find_embedder or embedder_named
         self._search = Search(namespace)
-        self._rehearsed = NOTHING_OVERDUE
+        self._last_overdue = NOTHING_OVERDUE
         self._embedder = self._asked_for = None if embedder is None else self.resolve(embedder)
         if self._embedder and (space := namespace.database.read(lambda tx: read_space(tx, namespace.id))):
             space.require(self._embedder.name)
@@ -68,7 +68,7 @@ class Engine:
                 raise
         return self._embedder
 
-    def moved_to(self, namespace: Namespace) -> "Engine":
+    def for_namespace(self, namespace: Namespace) -> "Engine":
         """The same settings for another namespace."""
         return Engine(namespace, self._asked_for, self.find_embedder, self.actor)
 
@@ -150,7 +150,7 @@ class Engine:
             if missing := {id: text for id, text in texts.items() if id not in vectors}:
                 return missing
             indexer = Indexer(tx, namespace)
-            indexer.start_again(embedder.name, width)
+            indexer.reset(embedder.name, width)
             indexer.store_vectors(embedder.name, {id: vectors[id] for id in texts})
             indexer.sync_all()
             return {}
@@ -167,11 +167,11 @@ class Engine:
     def _overdue(self, tx: Transaction) -> Overdue:
         if not self.namespace.database.read_only:
             return NOTHING_OVERDUE  # a writer records it instead
-        head, known = read_head(tx, self.namespace.id), self._rehearsed
+        head, known = read_head(tx, self.namespace.id), self._last_overdue
         if head.due_at > head.present:
             return NOTHING_OVERDUE
         if known.seq != head.seq or known.until <= head.present:
-            known = self._rehearsed = rehearse_catch_up(tx, self.namespace.id, head)
+            known = self._last_overdue = find_overdue(tx, self.namespace.id, head)
         return known
 
 

@@ -8,7 +8,7 @@ from typing import Self
 
 from memtrial_memory.audit import transfer
 from memtrial_memory.audit.erase import Erasure, delete_namespace, erase
-from memtrial_memory.audit.reach import Selection
+from memtrial_memory.audit.erase_targets import EraseRequest
 from memtrial_memory.audit.verify import Verification, verify
 from memtrial_memory.beliefs import decisions, lifecycle, past
 from memtrial_memory.beliefs.cascade import downstream
@@ -37,7 +37,7 @@ from memtrial_memory.log.texts import checked
 from memtrial_memory.queries import explain, listing
 from memtrial_memory.queries.graph import Graph, graph
 from memtrial_memory.queries.health import Health, health
-from memtrial_memory.recall.retention import Uses
+from memtrial_memory.recall.retention import RecallCounter
 from memtrial_memory.recall.search import check_count
 from memtrial_memory.records import Action, Belief, Decision, Dispute, Evidence, Hits, Impact, Kind
 from memtrial_memory.releases import release
@@ -60,7 +60,7 @@ class Memory:
         self.engine = engine
         self.namespace = engine.namespace
         self.versions = Versions(self.namespace)
-        self._uses = Uses(self.namespace)
+        self._recall_counter = RecallCounter(self.namespace)
         self._version_recall = VersionRecall(self.namespace)
 
     @classmethod
@@ -92,7 +92,7 @@ class Memory:
             raise
 
     def close(self) -> None:
-        self._uses.flush()
+        self._recall_counter.flush()
         self.namespace.database.close()
 
     def __enter__(self) -> Self:
@@ -279,7 +279,7 @@ class Memory:
                 lambda r: self.engine.recall(r.tx, embedded, k, kind=kind, where=where, scope=scope)
             )
             if strengthen and not self.namespace.database.read_only:
-                self._uses.add(hit.id for hit in hits)
+                self._recall_counter.add(hit.id for hit in hits)
             return hits
         if where or kind != Kind.BELIEF:
             raise InputError("A version has no kinds, and is narrowed by `scope`, not `where`.")
@@ -308,7 +308,7 @@ class Memory:
         `system_time` asks CockroachDB for AS OF SYSTEM TIME. `.served_by` says whether it or the rows answered.
         """
         words = checked(containing, "search", required=False)
-        wanted = past.Wanted(key, words, listing.checked_limit(limit), listing.checked_limit(offset or 0))
+        wanted = past.BeliefFilter(key, words, listing.checked_limit(limit), listing.checked_limit(offset or 0))
         return listing.beliefs(self.engine, known_at, valid_at, wanted, system_time)
 
     def history(self, key: str) -> list[Belief]:
@@ -382,8 +382,8 @@ class Memory:
         dry_run: bool = False,
     ) -> Erasure:
         """Remove for good the words of whatever one of the arguments names, and of all that was derived from it."""
-        self._uses.flush()
-        return erase(self.engine, Selection(ids, key, containing, where), dry_run)
+        self._recall_counter.flush()
+        return erase(self.engine, EraseRequest(ids, key, containing, where), dry_run)
 
     def erase_namespace(self) -> None:
         """Delete every row of this namespace, trials included. After that this object can only be closed."""
@@ -392,12 +392,12 @@ class Memory:
 
     def export_to(self, path: str | os.PathLike[str]) -> int:
         """Write the whole namespace to a file, and return the number of rows."""
-        self._uses.flush()
+        self._recall_counter.flush()
         return transfer.export(self.namespace, Path(path))
 
     def import_from(self, path: str | os.PathLike[str]) -> None:
         """Fill this namespace, which must be empty, from an export. It is verified before it is committed."""
-        self._attach(self.engine.moved_to(transfer.import_into(self.namespace, Path(path))))
+        self._attach(self.engine.for_namespace(transfer.import_into(self.namespace, Path(path))))
 
     # Versions
 

@@ -19,7 +19,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from effects.rig import PATIENCE
 from memtrial.cli import cli
 from memtrial.cli.commands.demo.refund import run_demo
-from memtrial.cli.worker_process import exporting
+from memtrial.cli.worker_process import export_telemetry
 from memtrial_memory import InputError
 
 HANDLERS = """
@@ -109,7 +109,7 @@ def test_otherwise_nothing_is_exported(monkeypatch, environment):
         monkeypatch.setenv(name, value)
     for setter in ("opentelemetry.trace.set_tracer_provider", "opentelemetry.metrics.set_meter_provider"):
         monkeypatch.setattr(setter, lambda provider: pytest.fail("an exporter was set up"))
-    with exporting():
+    with export_telemetry():
         pass
 
 

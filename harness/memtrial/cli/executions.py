@@ -16,7 +16,7 @@ def print_step(action: Action, step: Step) -> None:
     say(f"{short(action.id)} {action.name}: {step.kind}. {excerpt(step.summary, 300)}".rstrip())
 
 
-def print_shift(ends: Mapping[StepKind, int], left: Mapping[str, Counts], handled: Container[str]) -> None:
+def print_worker_summary(ends: Mapping[StepKind, int], left: Mapping[str, Counts], handled: Container[str]) -> None:
     """What a worker did, and all that it leaves unfinished."""
     say(", ".join(f"{count:,} {kind}" for kind, count in ends.items()) + "." if ends else "Nothing was due.")
     if later := sum(counts.outstanding for name, counts in left.items() if name in handled):

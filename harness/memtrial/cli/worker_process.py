@@ -44,7 +44,7 @@ def stop_on_signals(worker: Worker) -> None:
 
 
 @contextmanager
-def exporting() -> Iterator[None]:
+def export_telemetry() -> Iterator[None]:
     """Export only what an OTEL_* variable asks for, and flush it at the end, while the store is still open."""
     traces, metrics = _exporter("TRACES"), _exporter("METRICS")
     with ExitStack() as stack:

@@ -182,8 +182,8 @@ class ExperimentPublisher:
         except AlreadyHeldError:
             return  # it arrived after all, or another process sent it: the next reading tells
         for name, label, score, explanation in gap.evaluations:
-            grade = {"label": label, "score": score, "explanation": self._clean(explanation) or None}
-            evaluation = {"experiment_run_id": run_id, "name": name, "annotator_kind": "CODE", "result": grade}
+            scored = {"label": label, "score": score, "explanation": self._clean(explanation) or None}
+            evaluation = {"experiment_run_id": run_id, "name": name, "annotator_kind": "CODE", "result": scored}
             self._connection.post("v1/experiment_evaluations", {**evaluation, "start_time": end, "end_time": end})
 
     def _clean(self, text: str) -> str:

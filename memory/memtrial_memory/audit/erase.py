@@ -4,13 +4,13 @@ import json
 from bisect import bisect_left
 from dataclasses import dataclass, replace
 
+from memtrial_memory.audit.erase_targets import EraseRequest, EraseTargets, find_targets
 from memtrial_memory.audit.plain_columns import PlainColumns
-from memtrial_memory.audit.reach import Reach, Selection, find_reach
 from memtrial_memory.audit.tables import REBUILT, Table, namespaced_tables
 from memtrial_memory.beliefs.claims import SHARED_KEY
 from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.beliefs.spans import spans_by_id
-from memtrial_memory.beliefs.succession import withdraw
+from memtrial_memory.beliefs.status_changes import withdraw
 from memtrial_memory.db import Transaction
 from memtrial_memory.engine import Engine
 from memtrial_memory.entries import TOMBSTONE, is_derived_key, version_id
@@ -23,7 +23,7 @@ from memtrial_memory.versions import Versions, context_json
 
 _OWNERS = ("id", "belief_id", "episode_id", "decision_id", "action_id")
 _SEARCH_TABLES = (*REBUILT, "vectors")
-_HANG_FROM_BLOCKS = ("runs", "trial_notes")
+_DELETED_WITH_BLOCKS = ("runs", "trial_notes")
 
 
 @dataclass(frozen=True)
@@ -47,25 +47,26 @@ class Erasure:
         return bool(self.beliefs or self.decisions or self.versions or self.texts_with_phrase)
 
 
-def erase(engine: Engine, selection: Selection, dry_run: bool) -> Erasure:
+def erase(engine: Engine, request: EraseRequest, dry_run: bool) -> Erasure:
     namespace = engine.namespace
 
     def preview(reader: Reader) -> Erasure:
-        reach = find_reach(reader, selection)
-        if not reach.phrase:
-            return _summary(reach)
-        plain = PlainColumns(reader.tx, namespace.id, reach.phrase)
-        may_go = _HANG_FROM_BLOCKS if reach.entries or reach.surroundings else ()
-        return _summary(reach, plain.count_remarks(), plain.out_of_reach(_tables(reader.tx, namespace), but=may_go))
+        targets = find_targets(reader, request)
+        if not targets.phrase:
+            return _summary(targets)
+        plain = PlainColumns(reader.tx, namespace.id, targets.phrase)
+        may_go = _DELETED_WITH_BLOCKS if targets.entries or targets.surroundings else ()
+        remaining = plain.remaining_columns(_tables(reader.tx, namespace), but=may_go)
+        return _summary(targets, plain.count_remarks(), remaining)
 
     def work(change: Change) -> Erasure:
-        reach, tables = find_reach(Reader.of(change), selection), _tables(change.tx, namespace)
-        if _summary(reach):
-            _Eraser(change, namespace, reach, tables).run()
-        if not reach.phrase:
-            return _summary(reach)
-        plain = PlainColumns(change.tx, namespace.id, reach.phrase)
-        return _summary(reach, plain.blank_remarks(), plain.out_of_reach(tables))
+        targets, tables = find_targets(Reader.of(change), request), _tables(change.tx, namespace)
+        if _summary(targets):
+            _Eraser(change, namespace, targets, tables).run()
+        if not targets.phrase:
+            return _summary(targets)
+        plain = PlainColumns(change.tx, namespace.id, targets.phrase)
+        return _summary(targets, plain.blank_remarks(), plain.remaining_columns(tables))
 
     if dry_run:
         return engine.read(preview)
@@ -86,25 +87,25 @@ def _tables(tx: Transaction, namespace: Namespace) -> list[Table]:
     return [table for table in namespaced_tables(tx, namespace.database) if table.name not in _SEARCH_TABLES]
 
 
-def _summary(reach: Reach, remarks: int = 0, remains_in: tuple[str, ...] = ()) -> Erasure:
-    versions = {entry.version_id for entry in (*reach.entries, *reach.surroundings)}
+def _summary(targets: EraseTargets, remarks: int = 0, remains_in: tuple[str, ...] = ()) -> Erasure:
+    versions = {entry.version_id for entry in (*targets.entries, *targets.surroundings)}
     beliefs, decisions, actions, changed = (
-        tuple(sorted(ids)) for ids in (reach.beliefs, reach.decisions, reach.actions, versions)
+        tuple(sorted(ids)) for ids in (targets.beliefs, targets.decisions, targets.actions, versions)
     )
-    return Erasure(beliefs, decisions, actions, changed, len(reach.texts) + remarks, remains_in)
+    return Erasure(beliefs, decisions, actions, changed, len(targets.texts) + remarks, remains_in)
 
 
 class _Eraser:
     """A text is stored once and may serve unrelated rows. So the rows let go of it, and it goes when none is left."""
 
-    def __init__(self, change: Change, namespace: Namespace, reach: Reach, tables: list[Table]) -> None:
+    def __init__(self, change: Change, namespace: Namespace, targets: EraseTargets, tables: list[Table]) -> None:
         self._change = change
         self._tx = change.tx
         self._namespace = namespace
-        self._reach = reach
+        self._targets = targets
         self._tables = tables
         self._tombstone = new_id()
-        self._let_go: set[str] = set()
+        self._detached_texts: set[str] = set()
 
     def run(self) -> None:
         self._tx.insert("texts", ["namespace_id", "id"], [(self._namespace.id, self._tombstone)])
@@ -112,26 +113,26 @@ class _Eraser:
         for table in self._tables:
             self._detach(table)
         versions = self._entries()
-        self._clear_texts(self._reach.texts | hashed_keys | self._unused())
+        self._clear_texts(self._targets.texts | hashed_keys | self._unused())
         for id in versions:
             remains = version_id(Versions(self._namespace).get_in(self._tx, id).entries)
             self._change.log("versions", [id], {"remains": remains}, "erased")
 
     def _withdraw(self) -> set[str]:
         """Returns the texts of keys that are only a hash of the erased words."""
-        change, reach, namespace_id = self._change, self._reach, self._namespace.id
-        keys = {belief.key for belief in Reader.of(change).beliefs_by_id(list(reach.beliefs))}
-        for id in sorted(reach.beliefs):
+        change, targets, namespace_id = self._change, self._targets, self._namespace.id
+        keys = {belief.key for belief in Reader.of(change).beliefs_by_id(list(targets.beliefs))}
+        for id in sorted(targets.beliefs):
             withdraw(change, spans_by_id(self._tx, namespace_id, [id])[0], BeliefStatus.ERASED)
         for table, ids, was, now in (
-            ("decisions", reach.decisions, DecisionStatus.VALID, DecisionStatus.INVALID),
-            ("actions", reach.actions, ActionStatus.PENDING, ActionStatus.BLOCKED),
+            ("decisions", targets.decisions, DecisionStatus.VALID, DecisionStatus.INVALID),
+            ("actions", targets.actions, ActionStatus.PENDING, ActionStatus.BLOCKED),
         ):
             sql = f"SELECT id FROM {table} WHERE status = ? AND namespace_id = ? AND id IN (...)"
             standing = [id for (id,) in self._tx.rows_in(sql, was, namespace_id, among=sorted(ids))]
             change.update(table, standing, {"status": now}, "erased")
         self._tx.execute_in(
-            "DELETE FROM uses WHERE namespace_id = ? AND belief_id IN (...)", namespace_id, among=list(reach.beliefs)
+            "DELETE FROM uses WHERE namespace_id = ? AND belief_id IN (...)", namespace_id, among=list(targets.beliefs)
         )
         hashed = set(find_text_ids(self._tx, namespace_id, filter(is_derived_key, keys)).values())
         in_use = "SELECT key_text_id FROM beliefs WHERE status <> 'erased' AND key_text_id IN (...)"
@@ -139,41 +140,41 @@ class _Eraser:
 
     def _detach(self, table: Table) -> None:
         """Point the texts of every row that belongs to an erased belief, decision or action at the tombstone."""
-        doomed = self._reach.beliefs | self._reach.decisions | self._reach.actions
+        erased_ids = self._targets.beliefs | self._targets.decisions | self._targets.actions
         owners = [column for column in _OWNERS if column in table.columns]
         for column in table.text_columns if owners else ():
             if column == "key_text_id":
                 continue  # a key is a name, which its other generations share
             filled = f"WHERE namespace_id = ? AND {column} IS NOT NULL"
             sql = f"SELECT {column}, {', '.join(owners)} FROM {table.name} {filled}"
-            rows = [row for row in self._tx.stream(sql, self._namespace.id) if not doomed.isdisjoint(row[1:])]
-            self._let_go.update(row[0] for row in rows)
+            rows = [row for row in self._tx.stream(sql, self._namespace.id) if not erased_ids.isdisjoint(row[1:])]
+            self._detached_texts.update(row[0] for row in rows)
             if table.logged:
                 self._change.update(table.name, [row[1] for row in rows], {column: self._tombstone}, "erased")
                 continue
             for place, owner in enumerate(owners, 1):
                 sql = f"UPDATE {table.name} SET {column} = ? {filled} AND {owner} IN (...)"
                 self._tx.execute_in(
-                    sql, self._tombstone, self._namespace.id, among=list({row[place] for row in rows} & doomed)
+                    sql, self._tombstone, self._namespace.id, among=list({row[place] for row in rows} & erased_ids)
                 )
 
     def _entries(self) -> list[str]:
-        tx, namespace_id, phrase = self._tx, self._namespace.id, self._reach.phrase
+        tx, namespace_id, phrase = self._tx, self._namespace.id, self._targets.phrase
         update = """UPDATE version_entries SET entry_key = ?, text_id = ?, context_id = ?
                     WHERE namespace_id = ? AND version_id = ? AND ordinal = ?"""
         ordinals: dict[str, list[int]] = {}
-        for entry in self._reach.entries:
-            telling = (
+        for entry in self._targets.entries:
+            revealing = (
                 is_derived_key(entry.key) or SHARED_KEY.fullmatch(entry.key) or (phrase and phrase.is_in(entry.key))
             )
-            key = f"[erased {entry.ordinal}]" if telling else entry.key
+            key = f"[erased {entry.ordinal}]" if revealing else entry.key
             tx.execute(update, key, self._tombstone, self._tombstone, namespace_id, entry.version_id, entry.ordinal)
-            self._let_go.update((entry.text_id, entry.context_id))
-        for entry in self._reach.surroundings if phrase else ():
+            self._detached_texts.update((entry.text_id, entry.context_id))
+        for entry in self._targets.surroundings if phrase else ():
             (body,) = read_texts(tx, namespace_id, [entry.context_id]).values()
             (context_id,) = store_texts(tx, namespace_id, [self._without_phrase(body)]).values()
             tx.execute(update, entry.key, entry.text_id, context_id, namespace_id, entry.version_id, entry.ordinal)
-        for entry in (*self._reach.entries, *self._reach.surroundings):
+        for entry in (*self._targets.entries, *self._targets.surroundings):
             ordinals.setdefault(entry.version_id, []).append(entry.ordinal)
         for id, lost in ordinals.items():
             self._delete_blocks(id, sorted(lost))
@@ -181,7 +182,7 @@ class _Eraser:
 
     def _without_phrase(self, body: str) -> str:
         def cleared(text: str) -> str:
-            return TOMBSTONE if self._reach.phrase and self._reach.phrase.is_in(text) else text
+            return TOMBSTONE if self._targets.phrase and self._targets.phrase.is_in(text) else text
 
         context = json.loads(body)
         context |= {name: cleared(context[name]) for name in ("source", "before", "after")}
@@ -201,7 +202,7 @@ class _Eraser:
         self._tx.execute_in(sql, self._namespace.id, version, among=covering)
 
     def _unused(self) -> set[str]:
-        unused = set(self._let_go)
+        unused = set(self._detached_texts)
         columns = [(table.name, column) for table in self._tables for column in table.text_columns]
         for table, column in (*columns, ("version_entries", "context_id"), ("multi_valued_keys", "id")):
             held = self._tx.stream(f"SELECT DISTINCT {column} FROM {table} WHERE namespace_id = ?", self._namespace.id)

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 
-from memtrial_memory.audit.reach import Phrase
+from memtrial_memory.audit.erase_targets import Phrase
 from memtrial_memory.audit.tables import Table
 from memtrial_memory.db import Transaction
 from memtrial_memory.entries import TOMBSTONE
@@ -31,7 +31,7 @@ class PlainColumns:
             count += len(holders)
         return count
 
-    def out_of_reach(self, tables: Iterable[Table], but: Collection[str] = ()) -> tuple[str, ...]:
+    def remaining_columns(self, tables: Iterable[Table], but: Collection[str] = ()) -> tuple[str, ...]:
         """Each other table.column that has the phrase."""
         return tuple(
             f"{table.name}.{column}"

@@ -29,7 +29,7 @@ _FORMAT = 1
 # What JSON lacks, and what one database gives as a number and another takes only as a truth value.
 _READERS: dict[str, Callable[[Any], object]] = {"blob": b64decode, "bytea": b64decode, "boolean": bool}
 _BATCH = 1000
-_MISTAKEN_FOR_ONE = {
+_OTHER_FORMATS = {
     b"\x1f\x8b": "is compressed with gzip. Unpack it first",
     b"PK\x03\x04": "is a zip archive. Unpack it first",
     b"\xff\xfe": "has been saved again as UTF-16. Convert it back to UTF-8",
@@ -75,7 +75,7 @@ def import_into(empty: Namespace, path: Path) -> Namespace:
     if (header := _first_line(path)) is None:
         with path.open("rb") as file:
             start = file.read(20)
-        known = (what for mark, what in _MISTAKEN_FOR_ONE.items() if start.startswith(mark))
+        known = (what for mark, what in _OTHER_FORMATS.items() if start.startswith(mark))
         raise InputError(f"{path} {next(known, 'is not a memtrial export. Make one with `memtrial memory export`')}.")
     if header["memtrial_export"] != _FORMAT:
         raise InputError(f"{path} was written by a newer memtrial. Upgrade memtrial to import it.")

@@ -31,7 +31,7 @@ class Verification:
 def verify(tx: Transaction, namespace: Namespace, anchor: str | None = None) -> Verification:
     if anchor and not re.fullmatch("[0-9a-f]{64}", anchor):  # or a slip in copying it would read as tampering
         raise InputError(f'The anchor "{excerpt(anchor)}" is not a whole hash. Give all 64 characters of the head.')
-    check = _Check(tx, namespace)
+    check = _Verifier(tx, namespace)
     try:
         # Without a sound chain there is nothing to check the tables against.
         problems = list(islice(check.chain(anchor), 1)) or list(islice(check.tables(), _MOST_SHOWN))
@@ -45,7 +45,7 @@ def verify(tx: Transaction, namespace: Namespace, anchor: str | None = None) -> 
     return Verification(check.changes, sum(map(len, check.replayed.values())), check.head)
 
 
-class _Check:
+class _Verifier:
     def __init__(self, tx: Transaction, namespace: Namespace) -> None:
         self._tx = tx
         self._namespace = namespace

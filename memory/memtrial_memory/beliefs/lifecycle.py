@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from memtrial_memory.beliefs.claims import DEFAULT_CONFIDENCE, Claim, Grounds, metadata_json, valid_span
 from memtrial_memory.beliefs.decisions import link, require_active
 from memtrial_memory.beliefs.reading import Reader
-from memtrial_memory.beliefs.spans import Span, answering, spans_by_id, spans_reaching, turning_points
-from memtrial_memory.beliefs.succession import (
+from memtrial_memory.beliefs.spans import Span, answering, span_boundaries, spans_by_id, spans_reaching
+from memtrial_memory.beliefs.status_changes import (
     generation_row,
     latest_generation,
-    reach_under,
     set_status,
     supersede,
+    superseded_until,
     withdraw,
 )
 from memtrial_memory.clock import to_micros
@@ -55,7 +55,7 @@ def believe(
         (latest,) = spans_by_id(change.tx, change.namespace_id, [latest_id])
         metadata_id = None if latest.status == BeliefStatus.ERASED else latest.metadata_text_id
     new = _first_span(change, claim)._replace(slot=slot, metadata_text_id=metadata_id, generation=generation + 1)
-    new = _take_place(change, new, spans, holders, dispute)
+    new = _assign_status(change, new, spans, holders, dispute)
     if new.status in CURRENT and holders:
         latest_id = holders[-1].id
         # A value may be worked out from the one that it replaces, but not from what has just fallen with that.
@@ -78,7 +78,7 @@ def believe_all(change: Change, claims: Sequence[Claim], grounds: Grounds) -> li
     for place, (claim, key_id) in enumerate(zip(claims, key_ids, strict=True)):
         if key_id not in taken:
             taken.add(key_id)
-            firsts[place] = _take_place(change, _first_span(change, claim), (), (), dispute=False)
+            firsts[place] = _assign_status(change, _first_span(change, claim), (), (), dispute=False)
     rows = (generation_row(change, span, change.text_id(grounds.source), None) for span in firsts.values())
     change.insert("beliefs", *rows, event="learned")
     change.insert(
@@ -172,15 +172,15 @@ def _first_span(change: Change, claim: Claim) -> Span:
 def _winner_throughout(spans: Sequence[Span], alike: set[str], start: int, stop: int) -> Span | None:
     """The last of the `alike` spans to answer, if one of them answers at every moment of [start, stop)."""
     winner = None
-    for moment in turning_points(spans, start, stop) if alike else ():
+    for moment in span_boundaries(spans, start, stop) if alike else ():
         winner = next((span for span in answering(spans, moment) if span.id in alike), None)
         if winner is None:
             break
     return winner
 
 
-def _take_place(change: Change, new: Span, spans: Sequence[Span], holders: Sequence[Span], dispute: bool) -> Span:
-    """Give a new span its status, and make room for it if it takes the present."""
+def _assign_status(change: Change, new: Span, spans: Sequence[Span], holders: Sequence[Span], dispute: bool) -> Span:
+    """Give a new span its status. If it is now the current value, supersede or dispute the others."""
     if new.valid_from > change.now:
         return new._replace(status=BeliefStatus.SCHEDULED)
     if not new.covers(change.now):
@@ -195,7 +195,7 @@ def _take_place(change: Change, new: Span, spans: Sequence[Span], holders: Seque
                 change.update("beliefs", [span.id], {"answers_until": holders[-1].valid_from}, "superseded")
         return new._replace(status=BeliefStatus.DISPUTED)
     if holders and holders[-1].rank > new.rank:
-        until = holders[-1].valid_from if len(holders) > 1 else reach_under(new, holders[-1])
+        until = holders[-1].valid_from if len(holders) > 1 else superseded_until(new, holders[-1])
         return new._replace(status=BeliefStatus.SUPERSEDED, answers_until=until)
     supersede(change, spans, new)
     return new._replace(status=BeliefStatus.ACTIVE)

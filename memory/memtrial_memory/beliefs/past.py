@@ -22,7 +22,7 @@ class Beliefs(list[Belief]):
     """How many there are before `offset` and `limit`."""
 
 
-class Wanted(NamedTuple):
+class BeliefFilter(NamedTuple):
     key: str | None = None
     containing: str = ""
     limit: int = FOREVER
@@ -62,7 +62,7 @@ def seq_at(reader: Reader, moment: int) -> int:
     return int((reader.tx.row(sql, reader.namespace_id, moment) or (0,))[0])
 
 
-def beliefs_at(reader: Reader, valid_at: int, seq: int, wanted: Wanted) -> Beliefs:
+def beliefs_at(reader: Reader, valid_at: int, seq: int, wanted: BeliefFilter) -> Beliefs:
     tx, namespace_id = reader.tx, reader.namespace_id
     key_ids = None if wanted.key is None else [find_text_id(tx, namespace_id, wanted.key) or ""]
     spans = _winners(reader, valid_at, seq, key_ids)
@@ -88,7 +88,7 @@ def diff_between(reader: Reader, first: int, last: int) -> Diff:
     sql = f"""SELECT key_text_id FROM beliefs WHERE namespace_id = ? AND kind = 'belief' AND seq <= ?
               AND (changed_seq > ? OR {edges})"""
     key_ids = {id for (id,) in reader.tx.rows(sql, reader.namespace_id, seqs[1], seqs[0], *(first, last) * 3)}
-    overdue = spans_by_id(reader.tx, reader.namespace_id, list(reader.overdue.reaches))
+    overdue = spans_by_id(reader.tx, reader.namespace_id, list(reader.overdue.answers_until))
     key_ids.update(filter(None, (span.key_text_id for span in overdue)))
     sides = (_winners(reader, moment, seq, list(key_ids)) for moment, seq in zip((first, last), seqs, strict=True))
     return diff(*(as_beliefs(reader, sorted(spans, key=lambda span: span.generation)) for spans in sides))
@@ -104,7 +104,7 @@ def _winners(reader: Reader, valid_at: int, seq: int, key_ids: Sequence[str] | N
     else:
         rows = list(reader.tx.rows_in(f"{sql} AND key_text_id IN (...)", *bounds, among=key_ids))
     spans = [Span(*row[1:]) for row in rows if row[0] <= seq]
-    spans += rewound(reader, [Span(*row[1:]) for row in rows if row[0] > seq], seq)
+    spans += spans_as_of(reader, [Span(*row[1:]) for row in rows if row[0] > seq], seq)
     if seq == FOREVER:
         spans = [reader.overdue.applied(span) for span in spans]
     slots: dict[tuple[str, str], list[Span]] = {}
@@ -113,7 +113,7 @@ def _winners(reader: Reader, valid_at: int, seq: int, key_ids: Sequence[str] | N
     return [span for rivals in slots.values() for span in answering(rivals, valid_at)]
 
 
-def rewound(reader: Reader, spans: Sequence[Span], seq: int) -> list[Span]:
+def spans_as_of(reader: Reader, spans: Sequence[Span], seq: int) -> list[Span]:
     """The spans as they stood after change `seq`."""
     by_id = {span.id: span for span in spans}
     sql = "SELECT seq, ordinal, row_id, fields FROM events WHERE row_id IN (...)"

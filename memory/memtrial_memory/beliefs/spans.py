@@ -45,13 +45,13 @@ class Overdue(NamedTuple):
     """It was worked out after change `seq`, at the time `at`, and holds until this one."""
     statuses: Mapping[str, str] = {}
     """Of beliefs, decisions and actions, by id."""
-    reaches: Mapping[str, int] = {}
-    """The `answers_until` of those beliefs."""
+    answers_until: Mapping[str, int] = {}
+    """Of those beliefs, by id."""
 
     def applied(self, span: Span) -> Span:
         if span.id not in self.statuses:
             return span
-        return span._replace(status=self.statuses[span.id], answers_until=self.reaches[span.id])
+        return span._replace(status=self.statuses[span.id], answers_until=self.answers_until[span.id])
 
 
 NOTHING_OVERDUE = Overdue()
@@ -65,7 +65,7 @@ def answering(spans: Iterable[Span], moment: int) -> list[Span]:
     return covering[-1:]
 
 
-def turning_points(spans: Sequence[Span], start: int, stop: int) -> list[int]:
+def span_boundaries(spans: Sequence[Span], start: int, stop: int) -> list[int]:
     """The moments of [start, stop) at which the answer can change, beginning with `start`."""
     edges = {edge for span in spans for edge in (span.valid_from, span.answers_until) if start < edge < stop}
     return [start, *sorted(edges)]

@@ -85,7 +85,7 @@ class Actions:
         def work(journal: Journal) -> None:
             _require(journal.execution, "approval")
             if not journal.execution.decision_stands:
-                raise _fallen(journal.execution, "Reject it")
+                raise _invalid_decision_error(journal.execution, "Reject it")
             journal.add(StepKind.APPROVED, ActionStatus.PENDING, note=note)
 
         return self._act("approve", id, work, note, actor, seen)
@@ -126,7 +126,7 @@ class Actions:
             if outcome == "resend" and journal.erased:
                 raise ConflictError("Its request has been erased, so it cannot be resent. Reconcile it as it stands.")
             if outcome == "resend" and not execution.decision_stands:
-                raise _fallen(execution, "Reconcile it as done or not done")
+                raise _invalid_decision_error(execution, "Reconcile it as done or not done")
             journal.add(StepKind.RECONCILED, OUTCOMES[outcome], note=note, data=outcome)
             if warning:
                 claim = _warning(execution.action.name, execution.state, warning, {})
@@ -194,7 +194,7 @@ def _require(execution: Execution, waiting_for: str) -> None:
         raise ConflictError(f"The action {execution.action.id[:12]} does not wait for {waiting_for}: it {now}.")
 
 
-def _fallen(execution: Execution, advice: str) -> ConflictError:
+def _invalid_decision_error(execution: Execution, advice: str) -> ConflictError:
     return ConflictError(
         f"The decision behind the action {execution.action.id[:12]} has fallen. {advice}, and decide again on the "
         "current beliefs."

@@ -11,7 +11,7 @@ from typing import Any
 
 from memtrial_memory.effects import transitions
 from memtrial_memory.effects.authorise import authorise
-from memtrial_memory.effects.calls import Redact, as_note, as_result, call, finished
+from memtrial_memory.effects.calls import Redact, as_note, as_result, await_if_needed, call
 from memtrial_memory.effects.handlers import Declined, Handler, KeyReused, Prepared, TryAgain
 from memtrial_memory.effects.journal import Journal
 from memtrial_memory.effects.leases import Fenced, Lease, fenced_journal, renew
@@ -37,7 +37,7 @@ class Point(StrEnum):
 
 
 @dataclass(frozen=True)
-class Settings:
+class WorkerSettings:
     """What a worker's attempts share."""
 
     engine: Engine
@@ -49,8 +49,8 @@ class Settings:
     at_point: Callable[[Point, Action], object]
 
 
-class Attempt:
-    def __init__(self, settings: Settings, handler: Handler, lease: Lease) -> None:
+class ActionAttempt:
+    def __init__(self, settings: WorkerSettings, handler: Handler, lease: Lease) -> None:
         self._settings = settings
         self._handler = handler
         self._lease = lease
@@ -68,7 +68,7 @@ class Attempt:
 
     def _run(self) -> Step:
         span, lease, found = self._settings.telemetry.span, self._lease, self._lease.found
-        self._reach(Point.CLAIMED)
+        self._at_point(Point.CLAIMED)
         if found.receipt or found.attempts:
             with span("recover", lease, found.state.window):
                 if (step := self._recover()).kind not in (StepKind.RESEND, StepKind.REPLAN):
@@ -78,18 +78,18 @@ class Attempt:
                 if (step := self._prepare()).kind != StepKind.PREPARED:
                     return step
         with span("dispatch", lease, "W2") as enter_window:
-            self._reach(Point.PREPARED)
+            self._at_point(Point.PREPARED)
             step, receipt = self._dispatch()
             if step.kind != StepKind.DISPATCHED:
                 return step
             enter_window("W3")
-            self._reach(Point.DISPATCHED)
+            self._at_point(Point.DISPATCHED)
             # By the wall clock, which goes on while a machine sleeps. It can only bring on one more check.
             if abs(time.time() - self._renewed_at) > self._settings.lease / 2:
                 self._renew()
             answer = self._call(lambda: self._handler.send(receipt.request, receipt.idempotency_key))
         with span("settle", lease, "W4"):
-            self._reach(Point.ANSWERED)
+            self._at_point(Point.ANSWERED)
             return self._settle(answer)
 
     def _recover(self) -> Step:
@@ -104,7 +104,7 @@ class Attempt:
         if error := embedded.exception():  # the memory may hold a warning, so nothing is resent without it
             return self._postpone(error)
         query = embedded.result()
-        self._reach(Point.RECOVERING)
+        self._at_point(Point.RECOVERING)
         return self._commit(
             "recover", lambda journal: transitions.recover(journal, settings.engine, query, rebuilt, settings.timeout)
         )
@@ -115,14 +115,14 @@ class Attempt:
             return self._decline(error)
         if error:
             return self._postpone(error)
-        self._reach(Point.BUILT)
+        self._at_point(Point.BUILT)
         try:
             return self._commit("prepare", lambda journal: authorise(journal, built.result()))
         except InputError as too_long:  # the request fits a receipt, but not together with its objections
             return self._postpone(too_long)
 
     def _build(self) -> Prepared:
-        prepared = finished(self._handler.prepare(self._action))
+        prepared = await_if_needed(self._handler.prepare(self._action))
         if not isinstance(prepared, Prepared):
             raise InputError(f"The handler's prepare must return a Prepared, not {type(prepared).__name__}.")
         if self._settings.redact(body := as_json(prepared.request, "request")) != body:
@@ -179,5 +179,5 @@ class Attempt:
         namespace.database.write(lambda tx: renew(tx, namespace.id, self._lease, self._settings.lease), durable=False)
         self._renewed_at = started
 
-    def _reach(self, point: Point) -> None:
+    def _at_point(self, point: Point) -> None:
         self._settings.at_point(point, self._action)

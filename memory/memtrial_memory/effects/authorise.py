@@ -22,7 +22,7 @@ def authorise(journal: Journal, prepared: Prepared) -> Step:
     objections = [
         *_over_limits(journal.policy.limits, prepared.amounts),
         *_repeats(journal, subject),
-        *_doubtful_grounds(change, execution.decision.id),
+        *_doubtful_beliefs(change, execution.decision.id),
     ]
     if objections and not _approved(journal, body, prepared, objections):
         shown = {"request": from_json(body), "amounts": prepared.amounts, "objections": objections}
@@ -93,7 +93,7 @@ def _repeats(journal: Journal, subject: str | None) -> Iterator[str]:
             yield f"The action {earlier[0][:12]} already has a receipt for the same {names}."
 
 
-def _doubtful_grounds(change: Change, decision_id: str) -> Iterator[str]:
+def _doubtful_beliefs(change: Change, decision_id: str) -> Iterator[str]:
     """These leave a decision valid, but no new one could be made on them."""
     sql = "SELECT parent_id, relation FROM links WHERE child_id = ? ORDER BY ordinal"
     parents = [id for id, relation in change.tx.rows(sql, decision_id) if relation == "because"]

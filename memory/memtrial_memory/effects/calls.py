@@ -24,7 +24,7 @@ def call(function: Callable[[], object], timeout: float, keep_lease: Callable[[]
 
     def run() -> None:
         try:
-            outcome.set_result(finished(function()))
+            outcome.set_result(await_if_needed(function()))
         except BaseException as error:  # sys.exit() in a handler must not end the worker
             outcome.set_exception(error)
 
@@ -67,7 +67,7 @@ def _with_texts(data: Any, change: Callable[[str], object]) -> Any:
     return change(data) if isinstance(data, str) else data
 
 
-def finished(result: object) -> object:
+def await_if_needed(result: object) -> object:
     """What a sync or async function returns."""
     if not inspect.isawaitable(result):
         return result

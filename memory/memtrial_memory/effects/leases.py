@@ -65,7 +65,7 @@ def renew(tx: Transaction, namespace_id: str, lease: Lease, seconds: float) -> N
         raise Fenced(f"The action {lease.action_id[:12]} is no longer held under the fence {lease.fence}.")
 
 
-def give_up(journal: Journal, pause: float) -> None:
+def release_lease(journal: Journal, pause: float) -> None:
     """Let any worker claim the action after a pause."""
     change, sql = journal.change, f"UPDATE leases SET fence = NULL, expires_at = ? WHERE {_HELD}"
     change.tx.execute(sql, _after(journal.now, pause), change.namespace_id, journal.execution.action.id, journal.fence)

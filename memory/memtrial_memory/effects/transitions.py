@@ -6,7 +6,7 @@ from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.effects.authorise import request_hash
 from memtrial_memory.effects.handlers import Prepared
 from memtrial_memory.effects.journal import Journal
-from memtrial_memory.effects.leases import give_up
+from memtrial_memory.effects.leases import release_lease
 from memtrial_memory.effects.reading import HAS_RECEIPT, WAITING
 from memtrial_memory.effects.records import Execution, Reason, Step, StepKind
 from memtrial_memory.effects.recovery import Situation, applies, choose, plain_arguments, warning_filter
@@ -96,11 +96,11 @@ def postpone(journal: Journal, why: str, at_least: float | None) -> Step:
     if execution.attempts >= journal.policy.max_attempts:
         return journal.escalate(Reason.ATTEMPTS, why)
     backoff = min(_FIRST_PAUSE * 2 ** (execution.attempts - 1), _LONGEST_PAUSE) * random.uniform(0.5, 1)
-    give_up(journal, max(backoff, min(at_least or 0, _LONGEST_ASKED_PAUSE)))
+    release_lease(journal, max(backoff, min(at_least or 0, _LONGEST_ASKED_PAUSE)))
     return journal.add(StepKind.POSTPONED, note=why)
 
 
-def loose_ends(reader: Reader) -> list[str]:
+def actions_to_block(reader: Reader) -> list[str]:
     """What is left behind: erasure blocks only pending actions, and the cascade knows nothing of leases."""
     held = f"""SELECT id FROM actions r WHERE namespace_id = ? AND {WAITING} AND NOT {HAS_RECEIPT} AND 'invalid' =
                (SELECT status FROM decisions d WHERE d.namespace_id = r.namespace_id AND d.id = r.decision_id)"""
@@ -111,6 +111,6 @@ def loose_ends(reader: Reader) -> list[str]:
     return [id for (id,) in (*tx.rows(held, namespace_id), *tx.rows(leased, namespace_id, tx.now()))]
 
 
-def tidy(change: Change) -> None:
-    for id in loose_ends(Reader.of(change)):
+def block_actions(change: Change) -> None:
+    for id in actions_to_block(Reader.of(change)):
         Journal(change, id, change.seq).add(StepKind.BLOCKED, ActionStatus.BLOCKED)

@@ -12,7 +12,7 @@ from functools import partial
 
 from memtrial_memory.effects import leases, transitions
 from memtrial_memory.effects.actions import STUCK_AFTER, Actions
-from memtrial_memory.effects.attempt import Attempt, Point, Settings, log
+from memtrial_memory.effects.attempt import ActionAttempt, Point, WorkerSettings, log
 from memtrial_memory.effects.calls import Redact
 from memtrial_memory.effects.handlers import Handler
 from memtrial_memory.effects.records import Step, StepKind
@@ -57,7 +57,7 @@ class Worker:
         self._concurrency = concurrency
         self._on_step = on_step
         self._stopping = self._failing = False  # plain flags, since a signal handler must take no lock
-        self._settings = Settings(
+        self._settings = WorkerSettings(
             memory.engine,
             name or f"{socket.gethostname()}:{os.getpid()}",
             _seconds(lease, "lease"),
@@ -77,13 +77,13 @@ class Worker:
         _seconds(poll, "poll")
 
         def work(ends: Counter[StepKind]) -> None:
-            while self._goes_on():
+            while self._keep_working():
                 try:
                     self._drain(ends, math.inf)
                 except StoreError as error:  # to the action in hand this is a crash, and it is recovered as one
                     log.warning("%s", error)
                 wake = time.monotonic() + poll
-                while self._goes_on() and time.monotonic() < wake:
+                while self._keep_working() and time.monotonic() < wake:
                     time.sleep(min(poll, 0.1))
 
         return self._on_threads(work)
@@ -108,17 +108,17 @@ class Worker:
                 raise
         return sum(ends, Counter())
 
-    def _goes_on(self) -> bool:
+    def _keep_working(self) -> bool:
         return not (self._stopping or self._failing)
 
     def _drain(self, ends: Counter[StepKind], deadline: float) -> None:
-        while self._goes_on() and time.monotonic() < deadline and (lease := self._claim()):
+        while self._keep_working() and time.monotonic() < deadline and (lease := self._claim()):
             action = lease.found.action
-            if step := Attempt(self._settings, self._handlers[action.name], lease).run():
+            if step := ActionAttempt(self._settings, self._handlers[action.name], lease).run():
                 ends[step.kind] += 1
                 self._on_step(action, step)
-        if self._engine.read(transitions.loose_ends):
-            self._engine.change("tidy", transitions.tidy, actor=self._settings.name)
+        if self._engine.read(transitions.actions_to_block):
+            self._engine.change("tidy", transitions.block_actions, actor=self._settings.name)
 
     def _claim(self) -> leases.Lease | None:
         names, settings = list(self._handlers), self._settings

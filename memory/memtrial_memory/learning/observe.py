@@ -35,13 +35,13 @@ class Observation:
 
 
 @dataclass(frozen=True)
-class _Reading:
+class _Judgement:
     passage: str
     shown: Sequence[Belief]
     assessment: Assessment
 
 
-class _StaleError(Exception):
+class _StaleAssessmentError(Exception):
     """The judge must read these passages again, and be shown these beliefs too."""
 
     def __init__(self, missed: Mapping[str, Sequence[Belief]]) -> None:
@@ -62,7 +62,7 @@ class Learner:
         self._source = sources.pop() if len(sources) == 1 else ""
 
     def learn(self, text: str, operation: str) -> Observation:
-        readings: dict[str, _Reading] = {}
+        readings: dict[str, _Judgement] = {}
         unread: Mapping[str, Sequence[Belief]] = dict.fromkeys(passages(text), ())
         for _ in range(_ROUNDS):
             try:
@@ -71,13 +71,13 @@ class Learner:
                 return self._engine.change(
                     operation, partial(self._commit, readings=list(readings.values())), learning=claimed
                 )
-            except _StaleError as stale:
+            except _StaleAssessmentError as stale:
                 unread = stale.missed
             except ModelError as error:
                 return Observation(self._episodes, str(error))
         return Observation(self._episodes, "The related beliefs kept changing while the judge read them.")
 
-    def _read(self, passage: str, missed: Sequence[Belief]) -> _Reading:
+    def _read(self, passage: str, missed: Sequence[Belief]) -> _Judgement:
         query = self._engine.query(passage)
         hits = self._engine.read(lambda reader: self._engine.recall(reader.tx, query, _RELATED, scope=self._scope))
         shown = list({belief.id: belief for belief in (*missed, *(hit.belief for hit in hits if hit.belief))}.values())
@@ -88,9 +88,9 @@ class Learner:
             claims = [replace(claim, valid_from=claim.valid_from or self._when) for claim in assessment.claims]
         except Exception as error:  # a judge is the caller's code, and its failure must not lose the evidence
             raise ModelError(f"The judge failed: {excerpt(str(error) or type(error).__name__, 400)}") from error
-        return _Reading(passage, shown, Assessment(assessment.findings, claims))
+        return _Judgement(passage, shown, Assessment(assessment.findings, claims))
 
-    def _commit(self, change: Change, readings: Sequence[_Reading]) -> Observation:
+    def _commit(self, change: Change, readings: Sequence[_Judgement]) -> Observation:
         reader, ids = Reader.of(change), [episode.id for episode in self._episodes]
         waiting = "SELECT id FROM beliefs WHERE awaiting = ? AND quarantined = 0 AND namespace_id = ? AND id IN (...)"
         if len(list(change.tx.rows_in(waiting, self._awaiting, change.namespace_id, among=ids))) < len(ids):
@@ -102,7 +102,7 @@ class Learner:
             if (missed := _missed(reader, reading, claims)) is not None
         }
         if stale:
-            raise _StaleError(stale)
+            raise _StaleAssessmentError(stale)
         outcomes: dict[str, str] = {}
         for reading, claims in zip(readings, keyed, strict=True):
             try:
@@ -123,7 +123,7 @@ class Learner:
                 return replace(claim, key="@".join([claim.key, *(value for _, value in sorted(self._scope.items()))]))
         return claim
 
-    def _apply(self, change: Change, reading: _Reading, claims: Sequence[Claim], outcomes: dict[str, str]) -> None:
+    def _apply(self, change: Change, reading: _Judgement, claims: Sequence[Claim], outcomes: dict[str, str]) -> None:
         reader, findings = Reader.of(change), reading.assessment.findings
         quoted = reading.passage if len(self._episodes) == 1 else ""
         grounds = Grounds(quoted, self._source, self._episodes[-1].id)
@@ -163,7 +163,7 @@ def _holders(reader: Reader, key: str) -> list[Belief]:
     return reader.of_key(key, "AND status IN ('active', 'disputed')")
 
 
-def _missed(reader: Reader, reading: _Reading, claims: Sequence[Claim]) -> list[Belief] | None:
+def _missed(reader: Reader, reading: _Judgement, claims: Sequence[Claim]) -> list[Belief] | None:
     """None if the reading stands. Else the beliefs that its claims would replace, which the judge must be shown."""
     now = reader.beliefs_by_id([belief.id for belief in reading.shown])
     changed = any(

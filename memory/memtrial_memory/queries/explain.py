@@ -5,7 +5,7 @@ from datetime import datetime
 
 from memtrial_memory.beliefs.claims import split_key
 from memtrial_memory.beliefs.decisions import ENTRY_ID
-from memtrial_memory.beliefs.past import as_beliefs, rewound
+from memtrial_memory.beliefs.past import as_beliefs, spans_as_of
 from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.beliefs.spans import spans_by_id
 from memtrial_memory.clock import from_micros
@@ -92,7 +92,7 @@ def log(reader: Reader, limit: int, before: int) -> list[LoggedChange]:
 
 def _belief(reader: Reader, id: str, seq: int) -> Basis:
     (now,) = spans_by_id(reader.tx, reader.namespace_id, [id])
-    (then,) = as_beliefs(reader, rewound(reader, [now], seq))
+    (then,) = as_beliefs(reader, spans_as_of(reader, [now], seq))
     evidence = reader.evidence(id, seq)
     links = "SELECT parent_id FROM links WHERE child_id = ? ORDER BY ordinal"
     parents = [parent for (parent,) in reader.tx.rows(links, id)]

@@ -7,7 +7,7 @@ from memtrial_memory.engine import Engine
 from memtrial_memory.log.changes import read_head
 from memtrial_memory.recall.index import has_vector_index, read_space
 from memtrial_memory.recall.search import CANDIDATES
-from memtrial_memory.recall.terms import Terms
+from memtrial_memory.recall.terms import TermHasher
 from memtrial_memory.records import Kind
 
 
@@ -35,7 +35,7 @@ def health(engine: Engine) -> Health:
         tx = reader.tx
         space = read_space(tx, namespace_id)
         total = "SELECT total FROM terms WHERE namespace_id = ? AND term = ?"
-        entry_counts = {str(kind): Terms(namespace_id, kind).entry_count for kind in Kind}
+        entry_counts = {str(kind): TermHasher(namespace_id, kind).entry_count for kind in Kind}
         counts = {kind: (tx.row(total, namespace_id, term) or (0,))[0] for kind, term in entry_counts.items()}
         unjudged = "SELECT COUNT(*) FROM beliefs WHERE namespace_id = ? AND awaiting = 'judge'"
         ((pending,),) = tx.rows(unjudged, namespace_id)

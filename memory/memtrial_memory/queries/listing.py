@@ -14,7 +14,7 @@ from memtrial_memory.records import Action, ActionStatus, Belief, BeliefStatus, 
 
 
 def beliefs(
-    engine: Engine, known_at: datetime | None, valid_at: datetime | None, wanted: past.Wanted, system_time: bool
+    engine: Engine, known_at: datetime | None, valid_at: datetime | None, wanted: past.BeliefFilter, system_time: bool
 ) -> past.Beliefs:
     known, valid = (None if moment is None else to_micros(moment) for moment in (known_at, valid_at))
 

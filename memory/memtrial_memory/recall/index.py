@@ -10,13 +10,13 @@ from memtrial_memory.db.vector_index import TABLE
 from memtrial_memory.errors import InputError
 from memtrial_memory.log.namespace import Namespace
 from memtrial_memory.log.texts import body_sql, from_json
-from memtrial_memory.recall.terms import Terms, words_of
+from memtrial_memory.recall.terms import TermHasher, words_of
 from memtrial_memory.records import CURRENT
 
 _BATCH = 2000
 
 
-class Space(NamedTuple):
+class EmbeddingSpace(NamedTuple):
     """A namespace's one embedder."""
 
     embedder: str
@@ -34,9 +34,9 @@ class Space(NamedTuple):
             )
 
 
-def read_space(tx: Transaction, namespace_id: str) -> Space | None:
+def read_space(tx: Transaction, namespace_id: str) -> EmbeddingSpace | None:
     row = tx.row("SELECT embedder, width, in_database, last_number FROM spaces WHERE namespace_id = ?", namespace_id)
-    return Space(*row) if row else None
+    return EmbeddingSpace(*row) if row else None
 
 
 def has_vector_index(tx: Transaction, database: Database) -> bool:
@@ -79,7 +79,7 @@ class Indexer:
     def sync_all(self) -> None:
         self.sync([id for (id,) in self._tx.rows("SELECT id FROM beliefs WHERE namespace_id = ?", self._namespace.id)])
 
-    def start_again(self, embedder: str, width: int) -> None:
+    def reset(self, embedder: str, width: int) -> None:
         """Numbers go on from where they were, so that no process takes its cached vectors for the new ones."""
         last_number = self._space.last_number if self._space else 0
         self.clear()
@@ -96,9 +96,10 @@ class Indexer:
         """The table of the database's vector index, if this namespace uses it."""
         return [TABLE] if self._space and self._space.in_database else []
 
-    def _open_space(self, embedder: str, width: int, last_number: int) -> Space:
-        self._space = Space(embedder, width, int(has_vector_index(self._tx, self._namespace.database)), last_number)
-        self._tx.insert("spaces", ["namespace_id", *Space._fields], [(self._namespace.id, *self._space)])
+    def _open_space(self, embedder: str, width: int, last_number: int) -> EmbeddingSpace:
+        in_database = int(has_vector_index(self._tx, self._namespace.database))
+        self._space = EmbeddingSpace(embedder, width, in_database, last_number)
+        self._tx.insert("spaces", ["namespace_id", *EmbeddingSpace._fields], [(self._namespace.id, *self._space)])
         return self._space
 
     def _add(self, belief_ids: Sequence[str]) -> None:
@@ -113,7 +114,7 @@ class Indexer:
         recallable, postings, neighbours = [], [], []
         for number, belief_id in enumerate(belief_ids, self._space.last_number + 1):
             _, kind, text_id, key, text, metadata, vector = found[belief_id]
-            terms, words = Terms(namespace_id, kind), words_of(key or "", text)
+            terms, words = TermHasher(namespace_id, kind), words_of(key or "", text)
             counts = {terms.word(word): count for word, count in Counter(words).items()} | {terms.entry_count: 1}
             for name, value in (from_json(metadata) or {}).items():
                 counts |= {terms.named(name): 1, terms.tag(name, value): 1}
@@ -131,7 +132,7 @@ class Indexer:
 
     def _remove(self, kinds: Mapping[int, str]) -> None:
         tx, namespace_id, numbers = self._tx, self._namespace.id, list(kinds)
-        terms = [Terms(namespace_id, kind) for kind in set(kinds.values())]
+        terms = [TermHasher(namespace_id, kind) for kind in set(kinds.values())]
         word_counts = {of_kind.entry_count: of_kind.word_count for of_kind in terms}
         held = (
             "SELECT term, COUNT(*), SUM(words) FROM postings WHERE namespace_id = ? AND number IN (...) GROUP BY term"

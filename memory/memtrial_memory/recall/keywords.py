@@ -6,21 +6,21 @@ from collections.abc import Mapping, Sequence
 from memtrial_memory.bm25 import K1, B, rarity
 from memtrial_memory.db import Transaction
 from memtrial_memory.db.vector_index import Condition
-from memtrial_memory.recall.terms import Terms
+from memtrial_memory.recall.terms import TermHasher
 
 # A search reads the rarest words first, and stops here. Commoner words still count in the ranking of what it finds.
 _MOST_POSTINGS = 12_000
 _MOST_WORDS = 64
 
 
-class Keywords:
+class KeywordSearch:
     """One query's words, weighed against one kind in one namespace."""
 
     def __init__(self, tx: Transaction, namespace_id: str, kind: str, words: Sequence[str]) -> None:
         self._tx = tx
         self._namespace_id = namespace_id
         self.kind = kind
-        self._terms = Terms(namespace_id, kind)
+        self._terms = TermHasher(namespace_id, kind)
         self._words = set(words)
         by_word = {word: self._terms.word(word) for word in words}
         totals = self._totals([self._terms.entry_count, self._terms.word_count, *by_word.values()])

@@ -22,7 +22,7 @@ def retention(idle_micros: int, uses: int) -> float:
     return math.exp(-max(idle_micros, 0) / (_FIRST_STRENGTH * (1 + math.log2(1 + uses))))
 
 
-class Uses:
+class RecallCounter:
     """Counts what recall returned. It writes a moment later on another thread, so that a reader never waits."""
 
     def __init__(self, namespace: Namespace) -> None:

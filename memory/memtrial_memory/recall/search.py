@@ -15,14 +15,14 @@ from memtrial_memory.entries import list_item
 from memtrial_memory.errors import InputError, not_one_of
 from memtrial_memory.log.namespace import Namespace
 from memtrial_memory.log.texts import body_sql
-from memtrial_memory.recall.index import Space, read_space
-from memtrial_memory.recall.keywords import Keywords
+from memtrial_memory.recall.index import EmbeddingSpace, read_space
+from memtrial_memory.recall.keywords import KeywordSearch
 from memtrial_memory.recall.retention import retention
 from memtrial_memory.recall.terms import words_of
 from memtrial_memory.records import CURRENT, Belief, BeliefStatus, Hit, Hits, Kind
 
 if TYPE_CHECKING:
-    from memtrial_memory.recall.matrix import Matrix
+    from memtrial_memory.recall.vector_cache import VectorCache
 
 MOST_HITS = 1000
 EXACT_UP_TO = 2000
@@ -45,7 +45,7 @@ class Query:
 class Search:
     def __init__(self, namespace: Namespace) -> None:
         self._namespace = namespace
-        self._matrices: dict[str, Matrix] = {}
+        self._vector_caches: dict[str, VectorCache] = {}
 
     def run(
         self,
@@ -65,11 +65,11 @@ class Search:
         reader = Reader(tx, self._namespace.id, overdue)
         # The index lacks the beliefs that are overdue to arrive, and still has those that are overdue to leave.
         arrived = _arrived(reader, where or {}, scope)
-        limit = max(CANDIDATES, 2 * k) + min(len(overdue.reaches), MOST_HITS)
+        limit = max(CANDIDATES, 2 * k) + min(len(overdue.answers_until), MOST_HITS)
         if space := read_space(tx, self._namespace.id):
             space.require(query.embedder, len(query.vector))
             for one in kinds:
-                keywords = Keywords(tx, self._namespace.id, one, query.words)
+                keywords = KeywordSearch(tx, self._namespace.id, one, query.words)
                 only, most = keywords.condition(where or {}, scope)
                 numbers: list[int] = []
                 if most:
@@ -85,7 +85,14 @@ class Search:
         return hits
 
     def _nearest(
-        self, tx: Transaction, space: Space, keywords: Keywords, vector: bytes, limit: int, only: Condition, most: int
+        self,
+        tx: Transaction,
+        space: EmbeddingSpace,
+        keywords: KeywordSearch,
+        vector: bytes,
+        limit: int,
+        only: Condition,
+        most: int,
     ) -> list[int]:
         namespace_id, kind, index = self._namespace.id, keywords.kind, self._namespace.database.vector_index
         if space.in_database and index:
@@ -95,17 +102,17 @@ class Search:
                     return found
             return index.nearest(tx, namespace_id, kind, vector, limit, only, exact=True)
 
-        from memtrial_memory.recall.matrix import Matrix
+        from memtrial_memory.recall.vector_cache import VectorCache
 
         allowed = f"SELECT number FROM recallable n WHERE namespace_id = ? AND kind = ?{only.sql}"
         among = [number for (number,) in tx.rows(allowed, namespace_id, kind, *only.params)] if only.sql else None
         if among is not None and len(among) <= limit:
             return among
-        matrix = self._matrices.setdefault(kind, Matrix(namespace_id, kind))
-        return matrix.nearest(tx, space, vector, limit, keywords.population, among)
+        cache = self._vector_caches.setdefault(kind, VectorCache(namespace_id, kind))
+        return cache.nearest(tx, space, vector, limit, keywords.population, among)
 
     def _rank(
-        self, reader: Reader, query: Query, keywords: Keywords, numbers: list[int], arrived: Sequence[Belief]
+        self, reader: Reader, query: Query, keywords: KeywordSearch, numbers: list[int], arrived: Sequence[Belief]
     ) -> list[tuple[float, int, str]]:
         from memtrial_memory.embedders.vectors import as_matrix, cosines
 

@@ -6,7 +6,7 @@ from memtrial_memory.entries import is_derived_key
 from memtrial_memory.tokens import tokenize
 
 
-class Terms:
+class TermHasher:
     """Hashes that are private to one kind in one namespace. Stored indexes depend on this encoding."""
 
     def __init__(self, namespace_id: str, kind: str) -> None:

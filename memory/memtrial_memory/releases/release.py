@@ -37,7 +37,7 @@ class _NotEmbeddedError(Exception):
 
 
 @dataclass
-class _Steps:
+class _ReleasePlan:
     retract: list[str] = field(default_factory=list)
     supersede: list[str] = field(default_factory=list)
     believe: list[Entry] = field(default_factory=list)
@@ -51,7 +51,7 @@ class _Steps:
 def preview(reader: Reader, old: Version, new: Version) -> Impact:
     if not reader.tx.row("SELECT 1 FROM links WHERE namespace_id = ? LIMIT 1", reader.namespace_id):
         return Impact()  # nothing rests on anything
-    return downstream(reader.tx, _steps(reader, old, new).falling).impact(reader)
+    return downstream(reader.tx, _plan_release(reader, old, new).falling).impact(reader)
 
 
 def release(
@@ -71,10 +71,11 @@ def release(
     expected_id = None if expected is None else versions.resolve(expected)
     grounds = Grounds(reason, f"{ref} at {new.id[:12]}")
 
-    def plan(reader: Reader) -> tuple[str | None, _Steps]:
+    def plan(reader: Reader) -> tuple[str | None, _ReleasePlan]:
         current = versions.current_in(reader.tx, ref)
         base = current or expected_id
-        return current, _steps(reader, versions.get_in(reader.tx, base) if base else Version.of([]), new, not current)
+        old = versions.get_in(reader.tx, base) if base else Version.of([])
+        return current, _plan_release(reader, old, new, adopt=not current)
 
     def work(change: Change) -> Release:
         reader = Reader.of(change)
@@ -96,7 +97,7 @@ def release(
             return engine.change("release", work, actor=actor, learning=texts)
 
 
-def _steps(reader: Reader, old: Version, new: Version, adopt: bool = False) -> _Steps:
+def _plan_release(reader: Reader, old: Version, new: Version, adopt: bool = False) -> _ReleasePlan:
     """With `adopt`, an unchanged entry whose key has never had a belief is believed too."""
     was, now = _values(old), _values(new)
     keys = [key for key in {**was, **now} if adopt or _content(was.get(key, {})) != _content(now.get(key, {}))]
@@ -106,7 +107,7 @@ def _steps(reader: Reader, old: Version, new: Version, adopt: bool = False) -> _
     for belief in reader.beliefs_by_id([id for (id,) in reader.tx.rows_in(sql, among=key_ids)]):
         held.setdefault(belief.key, []).append(belief)
 
-    steps = _Steps()
+    steps = _ReleasePlan()
     for key in keys:
         before, after = was.get(key, {}), now.get(key, {})
         if _content(before) != _content(after):
@@ -116,7 +117,7 @@ def _steps(reader: Reader, old: Version, new: Version, adopt: bool = False) -> _
     return steps
 
 
-def _apply(change: Change, steps: _Steps, grounds: Grounds) -> list[str]:
+def _apply(change: Change, steps: _ReleasePlan, grounds: Grounds) -> list[str]:
     """Returns the ids of what was believed."""
     if steps.conflicts:
         first, more = steps.conflicts[0], len({belief.key for belief in steps.conflicts}) - 1
@@ -138,7 +139,7 @@ def _apply(change: Change, steps: _Steps, grounds: Grounds) -> list[str]:
     return believed + [lifecycle.believe(change, side, grounds, dispute=True) for side in sides]
 
 
-def _plan_key(steps: _Steps, before: _Values, after: _Values, held: list[Belief]) -> None:
+def _plan_key(steps: _ReleasePlan, before: _Values, after: _Values, held: list[Belief]) -> None:
     sharing = {split_key(entry.key)[1] for entry in after.values()}
     multi_valued = MULTI_VALUED in sharing or any(belief.multi_valued for belief in held)
     wanted = dict(after)

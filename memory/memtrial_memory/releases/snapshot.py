@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from memtrial_memory.beliefs.claims import split_key
-from memtrial_memory.beliefs.past import Wanted, beliefs_at
+from memtrial_memory.beliefs.past import BeliefFilter, beliefs_at
 from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.clock import FOREVER
 from memtrial_memory.engine import Engine
@@ -22,7 +22,7 @@ def present_version(engine: Engine) -> Version:
 
     def read(reader: Reader) -> Version:
         live = versions.current_in(reader.tx, LIVE)
-        beliefs = beliefs_at(reader, reader.now(), FOREVER, Wanted())
+        beliefs = beliefs_at(reader, reader.now(), FOREVER, BeliefFilter())
         return _version_of(beliefs, versions.get_in(reader.tx, live).entries if live else ())
 
     return engine.read(read)
@@ -34,11 +34,11 @@ def _version_of(beliefs: Iterable[Belief], layout: Sequence[Entry]) -> Version:
     The rest follow in the order of their keys.
     """
     entries = {_identity(entry): entry for entry in (_entry(belief) for belief in beliefs if not belief.quarantined)}
-    placed = list(_laid_out(entries, layout))
+    placed = list(_in_layout_order(entries, layout))
     return Version.of([*placed, *sorted(entries.values(), key=lambda entry: entry.key)])
 
 
-def _laid_out(entries: dict[tuple[str, ...], Entry], layout: Sequence[Entry]) -> Iterator[Entry]:
+def _in_layout_order(entries: dict[tuple[str, ...], Entry], layout: Sequence[Entry]) -> Iterator[Entry]:
     section: tuple[object, ...] = ()
     opening = None
     for old in layout:

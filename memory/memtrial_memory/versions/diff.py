@@ -10,7 +10,7 @@ from typing import Literal
 from memtrial_memory.entries import Entry, Version, has_derived_key
 from memtrial_memory.tokens import tokenize
 
-_ALIKE = 0.5  # the share of their words that two texts need in common to count as one edited entry
+_SIMILAR = 0.5  # the share of their words that two texts need in common to count as one edited entry
 _COMMON_WORD = 50  # a word in more additions than this suggests no pairing, which keeps the search linear
 _LONGEST_WORD_DIFF = 3000  # pieces; the matcher is quadratic
 _PIECES = re.compile(r"[\u3040-\u9fff]|\w+\s*|[^\w\s]\s*|\s+")
@@ -58,7 +58,7 @@ def diff_versions(old: Version, new: Version) -> list[EntryChange]:
     kept = set(pairs.values())
     removed = {index: entry for index, entry in enumerate(old.entries) if index not in kept and has_derived_key(entry)}
     added = {index: entry for index, entry in enumerate(new.entries) if index not in pairs and has_derived_key(entry)}
-    pairs |= _pair_alike(removed, added)
+    pairs |= _pair_similar(removed, added)
 
     placed: list[tuple[tuple[int, int], EntryChange]] = []
     for ordinal, after in enumerate(new.entries):
@@ -79,7 +79,7 @@ def _content(entry: Entry) -> tuple[object, ...]:
     return entry.text, entry.source, entry.headings, entry.metadata
 
 
-def _pair_alike(removed: dict[int, Entry], added: dict[int, Entry]) -> dict[int, int]:
+def _pair_similar(removed: dict[int, Entry], added: dict[int, Entry]) -> dict[int, int]:
     added_words = {ordinal: set(tokenize(entry.text)) for ordinal, entry in added.items()}
     holders: dict[str, list[int]] = {}
     for ordinal, words in added_words.items():
@@ -95,7 +95,7 @@ def _pair_alike(removed: dict[int, Entry], added: dict[int, Entry]) -> dict[int,
             common, sizes = len(words & added_words[now]), (len(words), len(added_words[now]))
             likeness = 2 * common / sum(sizes) if any(sizes) else 1.0
             extended = common >= 4 and common == min(sizes)  # sentences were added to it, or dropped from it
-            if likeness >= _ALIKE or extended:
+            if likeness >= _SIMILAR or extended:
                 candidates.append((-likeness, abs(now - was), was, now))
 
     pairs: dict[int, int] = {}

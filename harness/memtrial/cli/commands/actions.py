@@ -70,7 +70,7 @@ def status(memory: "Memory", stuck_after: timedelta) -> Result:
 @_seen_option
 def approve(memory: "Memory", **arguments: Any) -> Result:
     """Let an action that was held go ahead."""
-    return _moved(_actions(memory).approve(**arguments))
+    return _action_result(_actions(memory).approve(**arguments))
 
 
 @memory_command("reject")
@@ -79,7 +79,7 @@ def approve(memory: "Memory", **arguments: Any) -> Result:
 @_seen_option
 def reject(memory: "Memory", **arguments: Any) -> Result:
     """Cancel an action that has no receipt."""
-    return _moved(_actions(memory).reject(**arguments))
+    return _action_result(_actions(memory).reject(**arguments))
 
 
 @memory_command("reconcile")
@@ -99,7 +99,7 @@ def reconcile(memory: "Memory", outcome: str, **arguments: Any) -> Result:
     resend    it did not, and should: send the receipt's request once more
     recover   hand the action back to recovery, with all of its checks
     """
-    return _moved(_actions(memory).reconcile(outcome=outcome.replace("-", "_"), **arguments))
+    return _action_result(_actions(memory).reconcile(outcome=outcome.replace("-", "_"), **arguments))
 
 
 @memory_command("warn", creates=True)
@@ -142,7 +142,7 @@ def policy(
     if not (earlier or limit or no_limit):
         raise click.UsageError("A first policy needs --limit UNIT=AMOUNT, or else --no-limit.")
     before = earlier[-1] if earlier else Policy()
-    amounts = {unit.strip(): _whole(unit, text) for unit, text in (limit or {}).items()}
+    amounts = {unit.strip(): _parse_amount(unit, text) for unit, text in (limit or {}).items()}
     limits = {} if no_limit else {**before.limits, **amounts}
     version = actions.set_policy(name, replace(before, limits=limits, **changes))
     return Result(_policy_data(version), lambda: _print_policies([version]))
@@ -168,13 +168,13 @@ def _actions(memory: "Memory") -> "Actions":
     return Actions(memory)
 
 
-def _whole(unit: str, text: str) -> int:
+def _parse_amount(unit: str, text: str) -> int:
     if not re.fullmatch(r"[0-9]{1,18}", text.strip()):
         raise click.UsageError(f"The limit in {unit} is a whole number with no separators, such as 50000.")
     return int(text)
 
 
-def _moved(execution: "Execution") -> Result:
+def _action_result(execution: "Execution") -> Result:
     return Result(_data(execution), line(execution.action))
 
 

@@ -40,8 +40,8 @@ def command(
     from datetime import timedelta
     from pathlib import Path
 
-    from memtrial.cli.executions import print_shift, print_step
-    from memtrial.cli.worker_process import exporting, load_handlers, stop_on_signals
+    from memtrial.cli.executions import print_step, print_worker_summary
+    from memtrial.cli.worker_process import export_telemetry, load_handlers, stop_on_signals
     from memtrial.location import open_memory
     from memtrial_agents.core.secrets import redactor
     from memtrial_agents.usercode.functions import UserCode
@@ -49,7 +49,7 @@ def command(
 
     if max_seconds and not once:
         raise click.UsageError("--max-seconds needs --once.")
-    with closing(UserCode(Path.cwd())) as code, open_memory(db, namespace, create=False) as memory, exporting():
+    with closing(UserCode(Path.cwd())) as code, open_memory(db, namespace, create=False) as memory, export_telemetry():
         by_name = load_handlers(code, handlers, memory)
         worker = Worker(
             memory,
@@ -64,4 +64,4 @@ def command(
         )
         stop_on_signals(worker)
         ends = worker.sweep(max_seconds) if once else worker.run(poll)
-        print_shift(ends, Actions(memory).counts(), by_name)
+        print_worker_summary(ends, Actions(memory).counts(), by_name)

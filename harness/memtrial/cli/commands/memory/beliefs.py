@@ -35,7 +35,7 @@ _confidence_option = click.option("--confidence", type=click.FloatRange(0, 1), d
 def believe(memory: "Memory", **arguments: Any) -> Result:
     """Hold a value for a key. A repeat reinforces it, and a new value supersedes it."""
     belief = memory.believe(**arguments)
-    return _with_fallout(memory, belief, belief.previous_id)
+    return _with_impact(memory, belief, belief.previous_id)
 
 
 @memory_command("support")
@@ -54,7 +54,7 @@ def support(memory: "Memory", **arguments: Any) -> Result:
 def contradict(memory: "Memory", **arguments: Any) -> Result:
     """Mark a belief revised, and invalidate what rests on it."""
     belief = memory.contradict(**arguments)
-    return _with_fallout(memory, belief, belief.id)
+    return _with_impact(memory, belief, belief.id)
 
 
 @memory_command("retract")
@@ -64,7 +64,7 @@ def contradict(memory: "Memory", **arguments: Any) -> Result:
 def retract(memory: "Memory", **arguments: Any) -> Result:
     """Withdraw a belief, episode or task, and invalidate what rests on it."""
     belief = memory.retract(**arguments)
-    return _with_fallout(memory, belief, belief.id)
+    return _with_impact(memory, belief, belief.id)
 
 
 @memory_command("dispute")
@@ -110,7 +110,7 @@ def multi_valued(memory: "Memory", key: str) -> Result:
     return Result({"key": key}, f"{key} can hold several values.")
 
 
-def _with_fallout(memory: "Memory", belief: "Belief", fallen_id: str | None) -> Result:
+def _with_impact(memory: "Memory", belief: "Belief", fallen_id: str | None) -> Result:
     """Also say what the latest change took down, if the belief that fell was its cause."""
     events = [event for change in memory.changes(1) for event in change.events if event.cause_id == fallen_id]
     tables = [event.table for event in events if event.event in ("invalidated", "blocked")]

@@ -45,7 +45,7 @@ class Phrase:
 
 
 @dataclass(frozen=True)
-class Selection:
+class EraseRequest:
     """What to erase: anything that one of these names."""
 
     ids: tuple[str, ...] = ()
@@ -80,7 +80,7 @@ class StoredEntry(NamedTuple):
 
 
 @dataclass
-class Reach:
+class EraseTargets:
     phrase: Phrase | None
     texts: set[str] = field(default_factory=set)
     """Those that hold the phrase."""
@@ -92,78 +92,80 @@ class Reach:
     """Entries that stay, but have the phrase in a heading, a path or the text around them."""
 
 
-def find_reach(reader: Reader, selection: Selection) -> Reach:
-    reach = Reach(Phrase(selection.containing) if selection.containing else None)
-    if reach.phrase:
+def find_targets(reader: Reader, request: EraseRequest) -> EraseTargets:
+    targets = EraseTargets(Phrase(request.containing) if request.containing else None)
+    if targets.phrase:
         bodies = reader.tx.stream(
             "SELECT id, body FROM texts WHERE namespace_id = ? AND body IS NOT NULL", reader.namespace_id
         )
-        reach.texts = {id for id, body in bodies if reach.phrase.is_in_stored(body)}
-    named = {reader.find(id, "beliefs", "decisions", "actions")[1] for id in selection.ids}
-    pairs = _find_beliefs(reader, selection, named, reach)
-    _find_entries(reader, selection, pairs, reach)
-    _find_decisions(reader, named, reach)
-    return reach
+        targets.texts = {id for id, body in bodies if targets.phrase.is_in_stored(body)}
+    named = {reader.find(id, "beliefs", "decisions", "actions")[1] for id in request.ids}
+    pairs = _find_beliefs(reader, request, named, targets)
+    _find_entries(reader, request, pairs, targets)
+    _find_decisions(reader, named, targets)
+    return targets
 
 
-def _find_beliefs(reader: Reader, selection: Selection, named: set[str], reach: Reach) -> set[tuple[str, str]]:
+def _find_beliefs(
+    reader: Reader, request: EraseRequest, named: set[str], targets: EraseTargets
+) -> set[tuple[str, str]]:
     """Returns the key's and the text's id of each, by which their copies in versions are known."""
-    key_id = selection.key and find_text_id(reader.tx, reader.namespace_id, selection.key)
-    tags = body_sql("b", "metadata_text_id") if selection.where else "NULL"
+    key_id = request.key and find_text_id(reader.tx, reader.namespace_id, request.key)
+    tags = body_sql("b", "metadata_text_id") if request.where else "NULL"
     sql = f"""SELECT id, key_text_id, text_id, metadata_text_id, {tags}
               FROM beliefs b WHERE namespace_id = ? AND status <> 'erased'"""
     pair_of: dict[str, tuple[str, str]] = {}
-    sayers: dict[tuple[str, str], list[str]] = {}
+    ids_of_pair: dict[tuple[str, str], list[str]] = {}
     found = set()
     for id, key, text, metadata_id, metadata in reader.tx.stream(sql, reader.namespace_id):
         pair_of[id] = (key or id, text)
-        sayers.setdefault(pair_of[id], []).append(id)
-        asked = id in named or (key_id and key == key_id) or selection.has(from_json(metadata) or {})
-        if asked or not reach.texts.isdisjoint((key, text, metadata_id)):
+        ids_of_pair.setdefault(pair_of[id], []).append(id)
+        asked = id in named or (key_id and key == key_id) or request.has(from_json(metadata) or {})
+        if asked or not targets.texts.isdisjoint((key, text, metadata_id)):
             found.add(id)
     while found:  # with each go the other generations that say the same, and what was derived from it
-        found = {twin for id in found for twin in sayers[pair_of[id]]} - reach.beliefs
-        reach.beliefs |= found
-        found = {child for child in _children(reader, found) if child in pair_of} - reach.beliefs
-    return {pair_of[id] for id in reach.beliefs}
+        found = {twin for id in found for twin in ids_of_pair[pair_of[id]]} - targets.beliefs
+        targets.beliefs |= found
+        found = {child for child in _children(reader, found) if child in pair_of} - targets.beliefs
+    return {pair_of[id] for id in targets.beliefs}
 
 
-def _find_entries(reader: Reader, selection: Selection, pairs: set[tuple[str, str]], reach: Reach) -> None:
+def _find_entries(reader: Reader, request: EraseRequest, pairs: set[tuple[str, str]], targets: EraseTargets) -> None:
     tx, namespace_id = reader.tx, reader.namespace_id
     sql = "SELECT version_id, ordinal, entry_key, text_id, context_id FROM version_entries WHERE namespace_id = ?"
     entries = [StoredEntry(*row) for row in tx.rows(sql, namespace_id)]
-    doomed_texts = {text for _, text in pairs}
-    key_ids = find_text_ids(tx, namespace_id, {entry.belief_key for entry in entries if entry.text_id in doomed_texts})
-    suspect = {entry.context_id for entry in entries if selection.where or entry.context_id in reach.texts}
+    erased_texts = {text for _, text in pairs}
+    key_ids = find_text_ids(tx, namespace_id, {entry.belief_key for entry in entries if entry.text_id in erased_texts})
+    suspect = {entry.context_id for entry in entries if request.where or entry.context_id in targets.texts}
     owned = set()
     for id, body in read_texts(tx, namespace_id, suspect).items():
         metadata = (from_json(body) or {}).get("metadata", {})
-        if selection.has(metadata) or (reach.phrase and reach.phrase.is_in(json.dumps(metadata, ensure_ascii=False))):
+        if request.has(metadata) or (targets.phrase and targets.phrase.is_in(json.dumps(metadata, ensure_ascii=False))):
             owned.add(id)  # without its metadata it would reach everyone, so the entry goes too
     for entry in entries:
-        asked = entry.belief_key == selection.key or (reach.phrase and reach.phrase.is_in(entry.key))
+        asked = entry.belief_key == request.key or (targets.phrase and targets.phrase.is_in(entry.key))
         if (
             asked
-            or entry.text_id in reach.texts
+            or entry.text_id in targets.texts
             or entry.context_id in owned
             or (key_ids.get(entry.belief_key), entry.text_id) in pairs
         ):
-            reach.entries.append(entry)
-        elif entry.context_id in reach.texts:
-            reach.surroundings.append(entry)
+            targets.entries.append(entry)
+        elif entry.context_id in targets.texts:
+            targets.surroundings.append(entry)
 
 
-def _find_decisions(reader: Reader, named: set[str], reach: Reach) -> None:
-    shown = (f"{entry.version_id}:{entry.ordinal}" for entry in (*reach.entries, *reach.surroundings))
-    tainted = named | _children(reader, [*reach.beliefs, *shown])
+def _find_decisions(reader: Reader, named: set[str], targets: EraseTargets) -> None:
+    shown = (f"{entry.version_id}:{entry.ordinal}" for entry in (*targets.entries, *targets.surroundings))
+    tainted = named | _children(reader, [*targets.beliefs, *shown])
     actions = reader.tx.rows(
         "SELECT id, decision_id, arguments_text_id FROM actions WHERE namespace_id = ?", reader.namespace_id
     )
-    tainted |= {decision for id, decision, arguments in actions if id in named or arguments in reach.texts}
+    tainted |= {decision for id, decision, arguments in actions if id in named or arguments in targets.texts}
     sql = "SELECT id, text_id, inputs_text_id, output_text_id FROM decisions WHERE namespace_id = ?"
     rows = reader.tx.stream(sql, reader.namespace_id)
-    reach.decisions = {id for id, *texts in rows if id in tainted or not reach.texts.isdisjoint(texts)}
-    reach.actions = {id for id, decision, _ in actions if decision in reach.decisions}
+    targets.decisions = {id for id, *texts in rows if id in tainted or not targets.texts.isdisjoint(texts)}
+    targets.actions = {id for id, decision, _ in actions if decision in targets.decisions}
 
 
 def _children(reader: Reader, parents: Iterable[str]) -> set[str]:

@@ -1,4 +1,4 @@
-"""How a belief gains and loses the present."""
+"""How a belief's status changes: superseded by another, withdrawn, or started and ended by the clock."""
 
 from collections.abc import Sequence
 
@@ -28,7 +28,7 @@ def latest_generation(change: Change, key_text_id: str) -> tuple[int, str | None
     return change.tx.row(sql, key_text_id) or (0, None)
 
 
-def reach_under(loser: Span, winner: Span) -> int:
+def superseded_until(loser: Span, winner: Span) -> int:
     """Until when a belief answers once another has the present. It outlives only a winner that ends first."""
     return loser.answers_until if winner.answers_until < loser.answers_until else winner.valid_from
 
@@ -39,23 +39,23 @@ def supersede(change: Change, spans: Sequence[Span], winner: Span) -> None:
     for loser in losers:
         fields: Fields = {
             "status": BeliefStatus.SUPERSEDED,
-            "answers_until": reach_under(loser, winner),
+            "answers_until": superseded_until(loser, winner),
             "due_at": None,
         }
         if loser.status != BeliefStatus.SUPERSEDED or fields["answers_until"] != loser.answers_until:
             change.update("beliefs", [loser.id], fields, "superseded", winner.id)
     for loser in losers:
         if loser.status != BeliefStatus.SUPERSEDED:
-            _fall(change, loser.id)
+            _invalidate_dependents(change, loser.id)
 
 
 def withdraw(change: Change, span: Span, status: BeliefStatus) -> None:
     """The belief was wrong, so it answers for no time at all."""
     fields: Fields = {"status": status, "answers_until": NEVER, "due_at": None, "awaiting": None}
     change.update("beliefs", [span.id], fields, status)
-    _fall(change, span.id)
+    _invalidate_dependents(change, span.id)
     if span.key_text_id and span.status in CURRENT:
-        _vacate(change, span.key_text_id, span.slot, span.valid_from)
+        _settle_slot(change, span.key_text_id, span.slot, span.valid_from)
 
 
 def set_status(change: Change, span: Span, status: BeliefStatus, event: str, cause: str | None = None) -> None:
@@ -73,12 +73,12 @@ def catch_up(change: Change) -> None:
         slot = (span.key_text_id, span.slot)
         slots[slot] = min(slots.get(slot, change.now), span.answers_until - 1)
     for (key_text_id, slot_name), since in slots.items():
-        _turn_over(change, spans_reaching(change.tx, key_text_id, slot_name, since))
+        _advance_slot(change, spans_reaching(change.tx, key_text_id, slot_name, since))
     soonest = "SELECT MIN(due_at) FROM beliefs WHERE namespace_id = ? AND due_at IS NOT NULL"
     change.due_at = change.tx.rows(soonest, change.namespace_id)[0][0] or FOREVER
 
 
-def _turn_over(change: Change, spans: Sequence[Span]) -> None:
+def _advance_slot(change: Change, spans: Sequence[Span]) -> None:
     winners = answering(spans, change.now)
     for span in spans:
         if span.answers_until <= change.now and span.status in (*CURRENT, BeliefStatus.SCHEDULED):
@@ -117,16 +117,16 @@ def _resume(change: Change, old: Span, start: int) -> None:
             return
 
 
-def _fall(change: Change, belief_id: str) -> None:
+def _invalidate_dependents(change: Change, belief_id: str) -> None:
     # Only a slot with other beliefs still in it needs tidying, and most have none.
     shared = """SELECT key_text_id, slot, valid_from FROM beliefs b WHERE (SELECT 1 FROM beliefs o
                 WHERE o.key_text_id = b.key_text_id AND o.slot = b.slot AND o.answers_until > ? LIMIT 1) = 1
                 AND namespace_id = ? AND id IN (...)"""
     for slot in list(change.tx.rows_in(shared, change.now, change.namespace_id, among=cascade(change, belief_id))):
-        _vacate(change, *slot)
+        _settle_slot(change, *slot)
 
 
-def _vacate(change: Change, key_text_id: str, slot: str, since: int) -> None:
+def _settle_slot(change: Change, key_text_id: str, slot: str, since: int) -> None:
     """After a current belief is withdrawn: the last side of a dispute wins it, and nothing superseded comes back."""
     spans = [span for span in spans_reaching(change.tx, key_text_id, slot, change.now) if span.covers(change.now)]
     current = [span for span in spans if span.status in CURRENT]

@@ -5,7 +5,7 @@ The real `catch_up` is run on a scratch copy of the rows that it can reach, so t
 
 from memtrial_memory.beliefs.cascade import downstream
 from memtrial_memory.beliefs.spans import Overdue, spans_by_id
-from memtrial_memory.beliefs.succession import catch_up
+from memtrial_memory.beliefs.status_changes import catch_up
 from memtrial_memory.clock import FOREVER
 from memtrial_memory.db import Transaction
 from memtrial_memory.db.scratch import copy_rows, scratch_tables
@@ -15,27 +15,27 @@ from memtrial_memory.records import BeliefStatus
 _BY_ID = "namespace_id = ? AND id IN (...)"
 
 
-def rehearse_catch_up(tx: Transaction, namespace_id: str, head: Head) -> Overdue:
+def find_overdue(tx: Transaction, namespace_id: str, head: Head) -> Overdue:
     with scratch_tables() as scratch:
         change = Change(scratch, namespace_id, head, "")
-        _copy_reach(tx, change)
+        _copy_affected_rows(tx, change)
         catch_up(change)
         statuses: dict[str, str] = {}
-        reaches: dict[str, int] = {}
+        ends: dict[str, int] = {}
         for table in ("decisions", "actions"):
             statuses.update(scratch.rows(f"SELECT id, status FROM {table} WHERE changed_seq = ?", change.seq))
         changed = "SELECT seq, id, previous_id, status, answers_until FROM beliefs WHERE changed_seq = ? ORDER BY seq"
         for seq, id, previous_id, status, answers_until in scratch.rows(changed, change.seq):
             if seq < change.seq:
-                statuses[id], reaches[id] = status, answers_until
+                statuses[id], ends[id] = status, answers_until
             elif status == BeliefStatus.ACTIVE:  # a resumed value has no row yet, so its last generation stands in
-                statuses[previous_id], reaches[previous_id] = status, answers_until
+                statuses[previous_id], ends[previous_id] = status, answers_until
     later = "SELECT MIN(due_at) FROM beliefs WHERE namespace_id = ? AND due_at IS NOT NULL AND due_at > ?"
     until = min(change.due_at, tx.rows(later, namespace_id, change.now)[0][0] or FOREVER)
-    return Overdue(head.seq, change.now, until, statuses, reaches)
+    return Overdue(head.seq, change.now, until, statuses, ends)
 
 
-def _copy_reach(tx: Transaction, change: Change) -> None:
+def _copy_affected_rows(tx: Transaction, change: Change) -> None:
     """The keys that are due, what those rest on, and all that can fall with them."""
     scratch, namespace_id = change.tx, change.namespace_id
     due = "SELECT DISTINCT key_text_id FROM beliefs WHERE namespace_id = ? AND due_at IS NOT NULL AND due_at <= ?"

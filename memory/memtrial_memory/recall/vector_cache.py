@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from memtrial_memory.db import Transaction
 from memtrial_memory.embedders.vectors import as_matrix, lengths
-from memtrial_memory.recall.index import Space
+from memtrial_memory.recall.index import EmbeddingSpace
 
 _BLOCK = 16_384  # vectors; a block's sums stay in the processor's cache
 _PAGE = 2048
@@ -37,7 +37,7 @@ class _Block:
         return products * self.scales
 
 
-class Matrix:
+class VectorCache:
     """A copy of one kind's vectors, at one byte a component. Each search first reads what is new."""
 
     def __init__(self, namespace_id: str, kind: str) -> None:
@@ -47,7 +47,13 @@ class Matrix:
         self._reset(("", 0))
 
     def nearest(
-        self, tx: Transaction, space: Space, query: bytes, limit: int, population: int, among: Sequence[int] | None
+        self,
+        tx: Transaction,
+        space: EmbeddingSpace,
+        query: bytes,
+        limit: int,
+        population: int,
+        among: Sequence[int] | None,
     ) -> list[int]:
         with self._lock:
             held = sum(block.size for block in self._blocks)
@@ -81,7 +87,7 @@ class Matrix:
         self._blocks: list[_Block] = []
         self._read_to = 0
 
-    def _read_new(self, tx: Transaction, space: Space) -> None:
+    def _read_new(self, tx: Transaction, space: EmbeddingSpace) -> None:
         sql = f"""SELECT number, (SELECT components FROM vectors v WHERE v.namespace_id = r.namespace_id
                   AND v.text_id = r.text_id) FROM recallable r WHERE namespace_id = ? AND kind = ? AND number > ?
                   ORDER BY number LIMIT {_PAGE}"""
