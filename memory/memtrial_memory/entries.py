@@ -17,7 +17,7 @@ _DERIVED_KEY = re.compile("#[0-9a-f]{16}")
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    """One unit of memory.
+    """One item in a version of a memory, such as a bullet or a paragraph of a Markdown file.
 
     `source` is its file's path within the memory, and empty when the memory is a single file. `before` and `after`
     are the text around it there, so that joining them with the texts gives back the file. The defaults make a list.

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 
 class MemtrialError(Exception):
-    """The root of all memtrial's errors."""
+    """The base class of all memtrial's errors."""
 
 
 class InputError(MemtrialError, ValueError):
@@ -19,7 +19,7 @@ class NotFoundError(InputError, LookupError):
 
 
 class ConflictError(MemtrialError):
-    """The store is not in the state that the change needs. Nothing was changed."""
+    """The change conflicts with what the store now holds. Nothing was changed."""
 
 
 class StoreError(MemtrialError):
@@ -27,7 +27,7 @@ class StoreError(MemtrialError):
 
 
 class AlteredError(MemtrialError):
-    """The stored record does not match its hash chain."""
+    """The stored data was changed outside memtrial: it no longer matches the log's hashes."""
 
 
 class ModelError(MemtrialError):

@@ -47,7 +47,7 @@ from memtrial_memory.versions import LIVE, Versions
 
 
 class Memory:
-    """One namespace of one database. Safe to share between threads.
+    """An agent's memory, kept in one namespace of a database. Make one with `Memory.open`. Threads can share it.
 
     Wherever an id is asked for, its first six or more characters will do.
     """
@@ -76,7 +76,7 @@ class Memory:
         create: bool = True,
         read_only: bool = False,
     ) -> Self:
-        """Open a sqlite://, postgresql:// or cockroachdb:// URL, making or upgrading its tables.
+        """Open a memory at a path or a sqlite://, postgresql:// or cockroachdb:// URL, making or upgrading its tables.
 
         Without an `embedder`, a namespace keeps the one that it has, and a new one gets "hashed". `find_embedder`
         turns an embedder's name into one. `actor` is who the log names for each change.
@@ -92,6 +92,7 @@ class Memory:
             raise
 
     def close(self) -> None:
+        """Save the pending counts of recalls, and close the connections to the database."""
         self._recall_counter.flush()
         self.namespace.database.close()
 
@@ -116,13 +117,16 @@ class Memory:
         metadata: Mapping[str, str] | None = None,
         because: Iterable[Cited] = (),
     ) -> Belief:
-        """A repeat reinforces the belief, and a new value supersedes it. It falls with any of `because`."""
+        """Store a text as the belief for a key.
+
+        A repeat reinforces the belief, and a new text supersedes it. It is invalidated with any belief in `because`.
+        """
         claim, grounds = Claim(key, text, confidence, valid_from, valid_to, metadata), Grounds(evidence, source)
         parents = cited_ids(because)
         return self._revise("believe", lambda change: lifecycle.believe(change, claim, grounds, parents), text)
 
     def believe_all(self, claims: Iterable[Claim], *, evidence: str = "", source: str = "") -> list[Belief]:
-        """Believe many claims in one transaction, in order."""
+        """Store many claims as beliefs, in order and in one transaction."""
         wanted, grounds = list(claims), Grounds(evidence, source)
 
         def work(change: Change) -> list[Belief]:
@@ -136,12 +140,12 @@ class Memory:
         self.engine.change("declare", lambda change: lifecycle.declare_multi_valued(change, key))
 
     def support(self, id: str, *, evidence: str = "", source: str = "") -> Belief:
-        """Reinforce a belief. One that was withdrawn returns as a new generation, without its dependents."""
+        """Raise a belief's confidence. One that was withdrawn returns as a new generation, without its dependents."""
         grounds = Grounds(evidence, source)
         return self._revise("support", lambda change: lifecycle.support(change, id, grounds))
 
     def contradict(self, id: str, *, evidence: str = "", source: str = "") -> Belief:
-        """Mark a belief revised, and invalidate what rests on it."""
+        """Record that a belief is wrong: mark it revised, and invalidate what rests on it."""
         grounds = Grounds(evidence, source)
         return self._revise("contradict", lambda change: lifecycle.contradict(change, id, grounds))
 
@@ -153,7 +157,7 @@ class Memory:
     def dispute(
         self, key: str, text: str, *, evidence: str = "", source: str = "", confidence: float = DEFAULT_CONFIDENCE
     ) -> Belief:
-        """Hold this value beside the key's present one, with both flagged, until someone resolves it."""
+        """Store a rival text for a key. Both beliefs are marked disputed until someone calls `resolve`."""
         claim, grounds = Claim(key, text, confidence), Grounds(evidence, source)
         return self._revise("dispute", lambda change: lifecycle.believe(change, claim, grounds, dispute=True), text)
 
@@ -163,11 +167,12 @@ class Memory:
         return self._revise("resolve", lambda change: lifecycle.resolve(change, winner, grounds))
 
     def quarantine(self, id: str, *, reason: str = "") -> Belief:
-        """Keep an entry out of recall, snapshots and new decisions. Nothing is invalidated."""
+        """Hide a belief, episode or task from recall, snapshots and new decisions. Nothing is invalidated."""
         grounds = Grounds(reason)
         return self._revise("quarantine", lambda change: lifecycle.set_quarantine(change, id, grounds, True))
 
     def unquarantine(self, id: str, *, reason: str = "") -> Belief:
+        """Undo `quarantine`, so that the belief, episode or task can be recalled again."""
         grounds = Grounds(reason)
         return self._revise("unquarantine", lambda change: lifecycle.set_quarantine(change, id, grounds, False))
 
@@ -183,10 +188,12 @@ class Memory:
         )
 
     def add_task(self, text: str, *, source: str = "", metadata: Mapping[str, str] | None = None) -> Belief:
+        """Record something that is still to be done."""
         checked(text, "task")
         return self._revise("task", lambda change: add_unkeyed(change, Kind.TASK, text, source, metadata), text)
 
     def complete_task(self, id: str, *, outcome: str = "") -> Belief:
+        """Mark a task as done, with an optional note of its `outcome`."""
         grounds = Grounds(outcome)
         return self._revise("complete", lambda change: complete_task(change, id, grounds))
 
@@ -195,18 +202,18 @@ class Memory:
     def observe(
         self, text: str, *, source: str = "", scope: Mapping[str, str] | None = None, at: datetime | None = None
     ) -> Observation:
-        """Keep a message or a document as an episode, and have the judge weigh it against the related beliefs.
+        """Learn from a message or a document: store it as an episode, and have the judge update the beliefs.
 
         With no judge, or a failing one, it is kept for `judge_pending`, and the result's `.pending` says why.
         """
         return jobs.observe(self.engine, self.judge, text, source, scope, at)
 
     def judge_pending(self, limit: int | None = None) -> list[Observation]:
-        """Judge the evidence that `observe` had to leave pending, oldest first."""
+        """Have the judge read the texts that `observe` stored but could not judge, oldest first."""
         return jobs.judge_pending(self.engine, self.judge, listing.checked_limit(limit))
 
     def consolidate(self, older_than: timedelta = timedelta(days=1), limit: int | None = None) -> list[Observation]:
-        """Have the judge distil old episodes into beliefs that cite them. Each episode is read once, and is kept."""
+        """Have the judge turn old episodes into beliefs that cite them. Each episode is read once, and is kept."""
         return jobs.consolidate(self.engine, self.judge, older_than, listing.checked_limit(limit))
 
     # Decisions and actions
@@ -221,7 +228,7 @@ class Memory:
         inputs: object = None,
         output: object = None,
     ) -> Decision:
-        """Record a decision or a reply. It falls with any of `because`, which must all be active.
+        """Record a decision or a reply. It is invalidated with any belief in `because`, which must all be active.
 
         `recalled` is whatever else the agent was shown. `inputs` and `output` are any JSON data.
         """
@@ -243,7 +250,7 @@ class Memory:
         return self.engine.change("plan", work)
 
     def blast_radius(self, *ids: str) -> Impact:
-        """What would fall if these beliefs did. Nothing is changed."""
+        """Show what would be invalidated or blocked if these beliefs were withdrawn. Nothing is changed."""
         return self.engine.read(
             lambda r: downstream(r.tx, [r.find(id, "beliefs")[1] for id in ids], r.overdue).impact(r)
         )
@@ -263,7 +270,7 @@ class Memory:
         always: Sequence[str] = (),
         embedder: Embedder | str | None = None,
     ) -> Hits:
-        """The `k` current entries that best match, best first. `.block` renders them for a prompt.
+        """Find the `k` current entries that best match a query, best first. `.block` renders them for a prompt.
 
         An entry must have all of `where` in its metadata, and no other value for a name in `scope`.
 
@@ -289,6 +296,7 @@ class Memory:
         return self._version_recall.run(at, query, k, scope or {}, patterns, blend)
 
     def get(self, id: str) -> Belief | Decision | Action:
+        """Return the belief, episode, task, decision or action that has this id."""
         return self.engine.read(lambda reader: reader.get(id))
 
     def beliefs(
@@ -302,7 +310,7 @@ class Memory:
         offset: int = 0,
         system_time: bool = False,
     ) -> past.Beliefs:
-        """What was true at `valid_at`, as known at `known_at`. Both default to now.
+        """List the beliefs: those true at `valid_at`, as the memory knew them at `known_at`. Both default to now.
 
         A belief's key or text must hold each word of `containing`. `.total` counts them all, whatever the `limit`.
         `system_time` asks CockroachDB for AS OF SYSTEM TIME. `.served_by` says whether it or the rows answered.
@@ -312,30 +320,31 @@ class Memory:
         return listing.beliefs(self.engine, known_at, valid_at, wanted, system_time)
 
     def history(self, key: str) -> list[Belief]:
-        """Every generation of a key, oldest first."""
+        """List every belief that a key has held, oldest first."""
         return self.engine.read(lambda reader: reader.of_key(key))
 
     def evidence(self, id: str) -> list[Evidence]:
-        """What taught, supported and contradicted a belief, oldest first."""
+        """List the evidence that taught, supported or contradicted a belief, oldest first."""
         return self.engine.read(lambda reader: reader.evidence(reader.find(id, "beliefs")[1]))
 
     def diff(self, start: datetime, end: datetime | None = None) -> past.Diff:
-        """How the beliefs held at `end`, or now, differ from those held at `start`."""
+        """Show how the beliefs changed between `start` and `end`, which defaults to now."""
         return self.engine.read(lambda reader: listing.diff(reader, start, end))
 
     def moments(self) -> list[datetime]:
-        """Each time at which a belief changed, oldest first."""
+        """List the times at which any belief changed, oldest first."""
         return self.engine.read(listing.moments)
 
     def disputes(self) -> list[Dispute]:
+        """List the keys that hold rival beliefs, with the beliefs on each side."""
         return self.engine.read(listing.disputes)
 
     def episodes(self, limit: int = 50, *, pending: bool = False) -> list[Belief]:
-        """The latest episodes, newest first. With `pending`, only evidence that no judge has yet read."""
+        """List the latest episodes, newest first. With `pending`, only those that wait for the judge."""
         return self.engine.read(lambda reader: listing.episodes(reader, limit, pending))
 
     def tasks(self, *, done: bool = False) -> list[Belief]:
-        """Open tasks, or else finished ones, oldest first."""
+        """List the open tasks, oldest first. With `done`, list the finished ones instead."""
         return self.engine.read(lambda reader: listing.tasks(reader, done))
 
     def decisions(
@@ -346,31 +355,34 @@ class Memory:
         since: datetime | None = None,
         limit: int | None = None,
     ) -> list[Decision]:
-        """Recorded decisions with their inputs and output, newest first."""
+        """List the recorded decisions, newest first."""
         return self.engine.read(lambda reader: listing.decisions(reader, agent, status, since, limit))
 
     def actions(
         self, *, decision: str | None = None, status: str | None = None, limit: int | None = None
     ) -> list[Action]:
-        """Newest first."""
+        """List the planned actions, newest first."""
         return self.engine.read(lambda reader: listing.actions(reader, decision, status, limit))
 
     # Audit
 
     def why(self, id: str) -> explain.Why:
-        """The beliefs behind a decision, action or belief, as they were then, and what taught each."""
+        """Explain a decision, action or belief: the beliefs behind it as they were then, and the evidence for each."""
         return self.engine.read(lambda reader: explain.why(reader, id))
 
     def graph(self, id: str) -> Graph:
-        """What was built on a belief, standing or fallen, or what leads to and from a decision. It is cut to size."""
+        """Return what is linked to a belief, decision or action, for drawing. A large graph is cut short."""
         return self.engine.read(lambda reader: graph(reader, id))
 
     def changes(self, limit: int = 50, *, before: int | None = None) -> list[explain.LoggedChange]:
-        """The latest changes, or those before a change's number, newest first."""
+        """List the latest changes in the log, newest first. With `before`, only those with a lower number."""
         return self.engine.read(lambda r: explain.log(r, listing.checked_limit(limit), listing.checked_limit(before)))
 
     def verify(self, anchor: str | None = None) -> Verification:
-        """Raise AlteredError unless the chain is whole, holds the `anchor` hash if given, and matches the tables."""
+        """Check that nobody has altered the stored data, and raise AlteredError if someone has.
+
+        `anchor` is the `.head` of an earlier result. It must still be in the log's chain of hashes.
+        """
         return self.namespace.database.read(lambda tx: verify(tx, self.namespace, anchor))
 
     def erase(
@@ -381,7 +393,7 @@ class Memory:
         where: Mapping[str, str] | None = None,
         dry_run: bool = False,
     ) -> Erasure:
-        """Remove for good the words of whatever one of the arguments names, and of all that was derived from it."""
+        """Permanently remove the text of whatever matches any argument, and of all that was derived from it."""
         self._recall_counter.flush()
         return erase(self.engine, EraseRequest(ids, key, containing, where), dry_run)
 
@@ -402,11 +414,11 @@ class Memory:
     # Versions
 
     def snapshot(self) -> Version:
-        """Store the current beliefs as a version, laid out like `live` as far as they agree with it."""
+        """Store the current beliefs as a version. Entries that are also in `live` keep their order and layout."""
         return self.versions.add(present_version(self.engine), "snapshot")
 
     def impact(self, old: Version, new: Version) -> Impact:
-        """What applying the difference between two versions to the beliefs would invalidate. Nothing is changed."""
+        """Show what would be invalidated if version `new` replaced version `old`. Nothing is changed."""
         return self.engine.read(lambda reader: release.preview(reader, old, new))
 
     def release(
@@ -418,7 +430,7 @@ class Memory:
         reason: str = "",
         ref: str = LIVE,
     ) -> release.Release:
-        """Move a ref to a version and apply the difference to the beliefs, in one transaction.
+        """Put a version into use: point a ref at it and update the beliefs to match, in one transaction.
 
         Raises ConflictError, changing nothing, if the ref is set and is not at `expected`, or if a key that the
         difference touches has come to hold a third value.
@@ -426,11 +438,11 @@ class Memory:
         return release.release(self.engine, version, expected, actor, reason, ref)
 
     def reembed(self, embedder: Embedder | str) -> int:
-        """Move the namespace to an embedder and rebuild its search index. Returns how many texts were embedded."""
+        """Switch to another embedder and rebuild the search index. Returns how many texts were embedded."""
         return self.engine.reembed(self.engine.resolve(embedder))
 
     def health(self) -> Health:
-        """The database, the embedder, and whether EXPLAIN shows that recall uses the vector index."""
+        """Report on the database, the embedder, and whether recall uses the database's vector index."""
         return health(self.engine)
 
     def _revise(self, operation: str, work: Callable[[Change], str], *learning: str) -> Belief:

@@ -8,14 +8,17 @@ from typing import Any
 
 
 class Kind(StrEnum):
+    """Whether an item of memory is a belief, an episode (something that happened) or a task (something to do)."""
+
     BELIEF = "belief"
     EPISODE = "episode"
     TASK = "task"
 
 
 class BeliefStatus(StrEnum):
-    """scheduled → active ⇄ disputed → superseded or expired → revised, retracted or invalid → erased.
+    """Whether a belief holds now, and if not, why.
 
+    scheduled → active ⇄ disputed → superseded or expired → revised, retracted or invalid → erased.
     Steps can be skipped, and none is ever taken back.
     """
 
@@ -36,15 +39,16 @@ WITHDRAWN = (BeliefStatus.REVISED, BeliefStatus.RETRACTED, BeliefStatus.INVALID,
 
 
 class DecisionStatus(StrEnum):
-    """valid → invalid."""
+    """Whether a decision still stands. It turns invalid when a belief behind it is replaced or withdrawn."""
 
     VALID = "valid"
     INVALID = "invalid"
 
 
 class ActionStatus(StrEnum):
-    """pending → blocked, when its decision falls before it starts. Otherwise pending → in_flight → done or failed.
+    """How far an action has got.
 
+    pending → blocked, when its decision falls before it starts. Otherwise pending → in_flight → done or failed.
     needs_person is a halt on the way, from which a person lets it go on or cancels it.
     """
 
@@ -72,7 +76,7 @@ class Stance(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Belief:
-    """A belief, or an episode or task, whose key is empty."""
+    """A text that the memory holds under a key. Episodes and tasks use this class too, with an empty key."""
 
     id: str
     kind: Kind
@@ -93,6 +97,8 @@ class Belief:
 
 @dataclass(frozen=True, slots=True)
 class Evidence:
+    """One reason that was given for teaching, supporting or changing a belief."""
+
     belief_id: str
     stance: Stance
     text: str
@@ -103,6 +109,8 @@ class Evidence:
 
 @dataclass(frozen=True, slots=True)
 class Decision:
+    """Something that an agent decided, based on some beliefs."""
+
     id: str
     text: str
     status: DecisionStatus
@@ -114,6 +122,8 @@ class Decision:
 
 @dataclass(frozen=True, slots=True)
 class Action:
+    """Something to be done because of a decision, such as a refund."""
+
     id: str
     decision_id: str
     name: str
@@ -124,7 +134,7 @@ class Action:
 
 @dataclass(frozen=True)
 class Impact:
-    """What falls with some beliefs. It is false when nothing does."""
+    """What is invalidated or blocked when some beliefs stop holding. It is false when nothing is."""
 
     beliefs: tuple[Belief, ...] = ()
     """Those derived from them."""
@@ -144,13 +154,15 @@ class Impact:
 
 @dataclass(frozen=True)
 class Dispute:
+    """The rival beliefs that one key holds until someone resolves the conflict."""
+
     key: str
     sides: tuple[Belief, ...]
 
 
 @dataclass(frozen=True, slots=True)
 class Hit:
-    """One result of recall."""
+    """One entry that `Memory.recall` found, with its score."""
 
     id: str
     """The belief's id. From a version: the belief that the entry became, or else `entry_id`."""
@@ -166,7 +178,7 @@ class Hit:
 
 
 class Hits(list[Hit]):
-    """The results of one recall."""
+    """The list of entries that `Memory.recall` found."""
 
     block: str = ""
     """The results as the text to give an agent."""

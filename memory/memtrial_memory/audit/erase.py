@@ -28,7 +28,7 @@ _DELETED_WITH_BLOCKS = ("runs", "trial_notes")
 
 @dataclass(frozen=True)
 class Erasure:
-    """What was erased, or would be. It is false when nothing matched."""
+    """What `Memory.erase` removed, or would remove in a dry run. It is false when nothing matched."""
 
     beliefs: tuple[str, ...]
     decisions: tuple[str, ...]

@@ -22,6 +22,8 @@ _PAGE = 1000
 
 @dataclass(frozen=True)
 class Verification:
+    """What `Memory.verify` checked, when it found that nothing had been altered."""
+
     changes: int
     rows: int
     head: str

@@ -48,7 +48,7 @@ class Grounds:
 
 @dataclass(frozen=True)
 class Claim:
-    """A value for a key. With no `metadata`, it keeps that of the belief which it follows."""
+    """A text to be believed under a key. With no `metadata`, it keeps that of the belief which it replaces."""
 
     key: str
     text: str

@@ -15,7 +15,7 @@ _REPLAYED = {"slot", "status", "confidence", "answers_until", "quarantined"}
 
 
 class Beliefs(list[Belief]):
-    """Beliefs in the order of their keys."""
+    """A list of beliefs, sorted by key."""
 
     served_by: Literal["rows", "system time"] = "rows"
     total: int = 0
@@ -31,6 +31,8 @@ class BeliefFilter(NamedTuple):
 
 @dataclass(frozen=True)
 class Revision:
+    """A key's belief before and after it changed."""
+
     before: Belief
     after: Belief
 
@@ -41,7 +43,7 @@ class Revision:
 
 @dataclass(frozen=True)
 class Diff:
-    """The net change between two moments. It is false when there was none."""
+    """How the beliefs changed between two times. It is false when they did not."""
 
     learned: list[Belief]
     revised: list[Revision]

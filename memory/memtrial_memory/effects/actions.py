@@ -32,17 +32,17 @@ _WAITING_FOR = {None: "", "approval": f"AND NOT {HAS_RECEIPT}", "reconciliation"
 
 
 class Actions:
-    """Each method is one transaction.
+    """Lets a person set policies for actions, see which are waiting, and approve, reject or reconcile them.
 
-    `actor` is who the log names. `seen` is how many steps the action had when the person looked: if it has moved on
-    since, the method raises ConflictError.
+    Each method is one transaction. `actor` is who the log names. `seen` is how many steps the action had when the
+    person looked: if it has moved on since, the method raises ConflictError.
     """
 
     def __init__(self, memory: Memory) -> None:
         self._memory = memory
 
     def set_policy(self, name: str, policy: Policy, *, actor: str | None = None) -> PolicyVersion:
-        """Govern the actions of this name that no policy has judged yet."""
+        """Set the policy for actions of this name. Those that a policy has already judged keep theirs."""
         _check_name(name)
         if not isinstance(policy, Policy):
             raise InputError('A policy is a Policy, such as Policy(limits={"cents": 50000}).')
@@ -51,36 +51,37 @@ class Actions:
         )
 
     def policy(self, name: str) -> PolicyVersion:
-        """The latest version."""
+        """Return the current policy for actions of this name."""
         _check_name(name)
         return self._memory.engine.read(lambda reader: policies.current_policy(reader, name))
 
     def policies(self) -> list[PolicyVersion]:
-        """Every version of every policy."""
+        """List every version of every policy."""
         return self._memory.engine.read(lambda reader: policies.read_policies(reader, "ORDER BY name, version"))
 
     def get(self, id: str) -> Execution:
+        """Return an action with its receipt and every step taken so far."""
         return self._memory.engine.read(lambda reader: read_execution(reader, reader.find(id, "actions")[1]))
 
     def latest(self, *, status: str | None = None, name: str | None = None, limit: int | None = 50) -> list[Execution]:
-        """Newest first."""
+        """List the latest actions with their steps, newest first."""
         checked_status(status, ActionStatus)
         given = {column: checked(value, column) for column, value in (("status", status), ("name", name)) if value}
         clause = "".join(f"AND {column} = ? " for column in given)
         return self._find(f"{clause} ORDER BY seq DESC", limit, *given.values())
 
     def waiting(self, waiting_for: str | None = None, *, limit: int | None = None) -> list[Execution]:
-        """Those that wait for "approval" or "reconciliation", or for either, oldest first."""
+        """List the actions that wait for a person, oldest first: for "approval", "reconciliation" or either."""
         if waiting_for not in _WAITING_FOR:
             raise InputError(f"What an action waits for: {not_one_of(str(waiting_for), filter(None, _WAITING_FOR))}")
         return self._find(f"AND {WAITING} {_WAITING_FOR[waiting_for]} ORDER BY seq", limit)
 
     def counts(self, stuck_after: timedelta = STUCK_AFTER) -> dict[str, Counts]:
-        """The unfinished actions, by name."""
+        """Count the unfinished actions of each name."""
         return self._memory.engine.read(lambda reader: read_counts(reader, stuck_after))
 
     def approve(self, id: str, *, note: str = "", actor: str | None = None, seen: int | None = None) -> Execution:
-        """Let a worker send the request that was held. One that has changed by then is held again."""
+        """Approve an action that its policy held. If its request has changed since, it is held again."""
 
         def work(journal: Journal) -> None:
             _require(journal.execution, "approval")
@@ -110,9 +111,10 @@ class Actions:
         actor: str | None = None,
         seen: int | None = None,
     ) -> Execution:
-        """Say what the provider's own records show: "done", "not_done", or "resend" (not done, and still wanted).
+        """Settle an action whose outcome is unknown, after you have checked the provider's own records.
 
-        "recover" says nothing of them. It hands the action back to recovery, with all of its checks.
+        `outcome` is "done", "not_done", or "resend" (not done, and still wanted).
+        "recover" says nothing of those records. It hands the action back to recovery, with all of its checks.
 
         A `warning` is remembered, as by `warn`, for later crashes of this kind of action in the same state.
         """
@@ -135,9 +137,9 @@ class Actions:
         return self._act("reconcile", id, work, note, actor, seen, warning)
 
     def warn(self, name: str, state: str, text: str, *, arguments: Mapping[str, object] | None = None) -> Belief:
-        """Remember that such actions need a person after a crash in this state, or only those with these arguments.
+        """Make later crashes of this action in this state go to a person. `arguments` narrows it to those values.
 
-        It is an ordinary belief: quarantine or retract it, and it stops counting.
+        The warning is an ordinary belief: quarantine or retract it, and it stops counting.
         """
         _check_name(name)
         if state not in list(ExecutionState):

@@ -12,6 +12,8 @@ from memtrial_memory.records import Action
 
 @dataclass(frozen=True)
 class Prepared:
+    """The request that a handler's `prepare` built, with the amounts that its policy checks."""
+
     request: Any
     """Exactly what is to be sent, as JSON data, without any secret."""
     amounts: Mapping[str, int] = field(default_factory=dict)
@@ -23,7 +25,10 @@ class Prepared:
 
 
 class Handler(Protocol):
-    """Either method may be async. Each call runs on a thread of its own, and outside any transaction."""
+    """Your code for one kind of action: it builds a request, and sends it to the provider.
+
+    Either method may be async. Each call runs on a thread of its own, and outside any transaction.
+    """
 
     def prepare(self, action: Action) -> Prepared | Awaitable[Prepared]:
         """Build the request, and do nothing else. Called again, it must build the same one."""
@@ -36,15 +41,15 @@ class Handler(Protocol):
 
 
 class Declined(MemtrialError):
-    """The request cannot succeed, and this call did nothing."""
+    """A handler raises this when the request cannot succeed, and this call did nothing."""
 
 
 class KeyReused(MemtrialError):
-    """The provider knows the key from a different request."""
+    """A handler raises this when the provider has seen the idempotency key with a different request."""
 
 
 class TryAgain(MemtrialError):
-    """There is no answer yet. `retry_after` is the least number of seconds to wait."""
+    """A handler raises this when it has no answer yet. `retry_after` is the least number of seconds to wait."""
 
     def __init__(self, message: str = "no answer", *, retry_after: float | None = None) -> None:
         super().__init__(message)

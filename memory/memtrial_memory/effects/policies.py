@@ -20,6 +20,8 @@ _LATEST = "AND name = ? ORDER BY version DESC LIMIT 1"
 
 @dataclass(frozen=True)
 class Policy:
+    """The rules for what actions of one name may do without a person's approval."""
+
     limits: Mapping[str, int] = field(default_factory=dict, hash=False)
     """The most that one action may do without approval, in its own units, such as {"cents": 50000}."""
     once_per: Sequence[str] = ()
@@ -49,6 +51,8 @@ class Policy:
 
 @dataclass(frozen=True)
 class PolicyVersion:
+    """A stored policy, with the name of the actions that it governs and its version number."""
+
     id: str
     name: str
     version: int

@@ -11,7 +11,7 @@ from memtrial_memory.records import Action, ActionStatus, Decision, DecisionStat
 
 
 class ExecutionState(StrEnum):
-    """How far the record shows that an action got. claimed → prepared → dispatched."""
+    """How far an action is known to have got: claimed, then prepared, then dispatched."""
 
     CLAIMED = "claimed"  # no receipt
     PREPARED = "prepared"  # a receipt, and nothing sent
@@ -24,7 +24,7 @@ class ExecutionState(StrEnum):
 
 
 class StepKind(StrEnum):
-    """claimed → prepared → dispatched → done or failed, when nothing goes wrong."""
+    """What happened in a step. When all goes well: claimed, prepared, dispatched, then done or failed."""
 
     CLAIMED = "claimed"
     PREPARED = "prepared"
@@ -80,6 +80,8 @@ def window_of(state: ExecutionState, reason: Reason | None) -> str:
 
 @dataclass(frozen=True)
 class Receipt:
+    """The request for an action and its idempotency key, stored before anything is sent."""
+
     idempotency_key: str
     request: Any
     """None once it is erased."""
@@ -91,6 +93,8 @@ class Receipt:
 
 @dataclass(frozen=True)
 class Step:
+    """One thing that a worker or a person did with an action."""
+
     number: int
     kind: StepKind
     actor: str
@@ -113,7 +117,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Execution:
-    """An action with all that has been done about it."""
+    """An action, together with its decision, policy, receipt and steps."""
 
     action: Action
     decision: Decision
@@ -156,7 +160,7 @@ class Execution:
 
 @dataclass(frozen=True)
 class Counts:
-    """Of the unfinished actions that have one name."""
+    """How many actions of one name are unfinished, and how many wait for a person."""
 
     outstanding: int = 0
     stuck: int = 0

@@ -26,7 +26,7 @@ _MOST_THREADS = 256
 
 
 class Worker:
-    """Carries out the actions that it has handlers for. Any number can share a namespace, from any machines.
+    """Carries out planned actions by calling their handlers. Many workers can share a namespace, from any machines.
 
     Others may take over an action `lease` seconds after this worker was last heard from. A handler has `timeout`
     seconds for each call. `redact` blanks secrets in errors and results. `on_step` is told how each attempt ended,
@@ -68,12 +68,12 @@ class Worker:
         )
 
     def sweep(self, max_seconds: float | None = None) -> Counter[StepKind]:
-        """Work until nothing is due, and count how the attempts ended. None is begun after `max_seconds`."""
+        """Carry out the actions that are due, and count how the attempts ended. None begins after `max_seconds`."""
         deadline = math.inf if max_seconds is None else time.monotonic() + _seconds(max_seconds, "max_seconds")
         return self._on_threads(lambda ends: self._drain(ends, deadline))
 
     def run(self, poll: float = 1) -> Counter[StepKind]:
-        """Work until `stop`, looking every `poll` seconds when idle. It outlasts a database that is down."""
+        """Carry out actions until `stop`, looking every `poll` seconds when idle. It survives a database outage."""
         _seconds(poll, "poll")
 
         def work(ends: Counter[StepKind]) -> None:
@@ -89,7 +89,7 @@ class Worker:
         return self._on_threads(work)
 
     def stop(self) -> None:
-        """Finish the attempts in hand, and begin no other. Any thread or signal handler may call it."""
+        """Ask the worker to finish its current attempts and stop. Any thread or signal handler may call it."""
         self._stopping = True
 
     def _on_threads(self, work: Callable[[Counter[StepKind]], None]) -> Counter[StepKind]:

@@ -14,6 +14,8 @@ LOCAL_EMBEDDERS = ("hashed", "minilm")
 
 
 class Embedder(Protocol):
+    """Turns texts into vectors, so that recall can find similar texts."""
+
     @property
     def name(self) -> str:
         """Names the space. It is stored with every vector, so it must change whenever the vectors would."""

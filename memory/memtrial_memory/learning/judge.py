@@ -12,6 +12,8 @@ Finding = Literal["contradicted", "supported", "untouched"]
 
 @dataclass(frozen=True)
 class Assessment:
+    """A judge's answer: which beliefs a text supports or contradicts, and what new claims it makes."""
+
     findings: Mapping[str, Finding] = field(default_factory=dict)
     """By belief id. A belief that is left out is untouched."""
     claims: Sequence[Claim] = ()
@@ -19,5 +21,7 @@ class Assessment:
 
 
 class Judge(Protocol):
+    """Reads a text and says what it means for the beliefs. `Memory.observe` calls it."""
+
     def assess(self, text: str, beliefs: Sequence[Belief]) -> Assessment:
         """What the text means for each related belief, and what else it teaches. Raise if there is no answer."""

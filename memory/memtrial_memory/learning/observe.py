@@ -22,7 +22,7 @@ _ROUNDS = 4
 
 @dataclass(frozen=True)
 class Observation:
-    """What was learned from some episodes."""
+    """What the memory learned from a text, or from a batch of episodes."""
 
     episodes: tuple[Belief, ...]
     pending: str = ""

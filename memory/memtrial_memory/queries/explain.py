@@ -15,7 +15,7 @@ from memtrial_memory.records import Action, Belief, BeliefStatus, Decision, Evid
 
 @dataclass(frozen=True)
 class Basis:
-    """A belief that something rested on or was shown, or an entry of a version."""
+    """One of the reasons in a `Why`: a belief, or an entry of a version."""
 
     id: str
     key: str
@@ -31,6 +31,8 @@ class Basis:
 
 @dataclass(frozen=True)
 class Event:
+    """One thing that happened to a stored row, such as a belief being superseded."""
+
     at: datetime
     actor: str
     table: str
@@ -42,6 +44,8 @@ class Event:
 
 @dataclass(frozen=True)
 class Why:
+    """The explanation of a belief, decision or action, as `Memory.why` returns it."""
+
     subject: Belief | Decision | Action
     because: tuple[Basis, ...]
     recalled: tuple[Basis, ...]
@@ -53,6 +57,8 @@ class Why:
 
 @dataclass(frozen=True)
 class LoggedChange:
+    """One transaction in the namespace's log, with the events that it caused."""
+
     number: int
     at: datetime
     operation: str

@@ -16,6 +16,8 @@ _CHILDREN = (
 
 @dataclass(frozen=True)
 class Graph:
+    """Related beliefs, decisions and actions, with the links that show which rests on which."""
+
     beliefs: tuple[Belief, ...]
     decisions: tuple[Decision, ...]
     actions: tuple[Action, ...]

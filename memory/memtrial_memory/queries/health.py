@@ -13,6 +13,8 @@ from memtrial_memory.records import Kind
 
 @dataclass(frozen=True)
 class Health:
+    """The state of a namespace's database, embedder and search index."""
+
     database: str
     location: str
     changes: int

@@ -22,7 +22,7 @@ _Values = Mapping[str, Entry]
 
 @dataclass(frozen=True)
 class Release:
-    """What a release did."""
+    """What `Memory.release` did: the ref that it moved, and the beliefs that it added and retracted."""
 
     ref: str
     version_id: str

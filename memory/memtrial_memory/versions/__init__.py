@@ -23,6 +23,8 @@ _ID_PREFIX = re.compile(r"[0-9a-f]{6,32}")
 
 @dataclass(frozen=True)
 class VersionInfo:
+    """A summary of a stored version, without its entries."""
+
     id: str
     origin: str
     entry_count: int
@@ -31,6 +33,8 @@ class VersionInfo:
 
 @dataclass(frozen=True)
 class RefMove:
+    """A record of who pointed a ref, such as `live`, at a version, and when and why."""
+
     ref: str
     version_id: str
     actor: str
@@ -39,7 +43,10 @@ class RefMove:
 
 
 class Versions:
-    """A namespace's versions and refs. Methods that take a transaction are for joining a larger change."""
+    """A namespace's stored versions, and its refs: names such as `live` that point at a version.
+
+    Methods that end in `_in` run inside a transaction that the caller has begun.
+    """
 
     def __init__(self, namespace: Namespace) -> None:
         self._namespace = namespace
@@ -51,26 +58,26 @@ class Versions:
         return version
 
     def get(self, name: str) -> Version:
-        """The version with this ref, id or start of an id."""
+        """Load a version, given a ref, its id or the start of its id."""
         return self._database.read(lambda tx: self.get_in(tx, name))
 
     def resolve(self, name: str) -> str:
-        """The full id of the version with this ref, id or start of an id."""
+        """Return a version's full id, given a ref, its id or the start of its id."""
         return self._database.read(lambda tx: self.resolve_in(tx, name))
 
     def list(self, limit: int = 50) -> tuple[VersionInfo, ...]:
-        """Newest first."""
+        """List the stored versions, newest first."""
         sql = """SELECT id, origin, entry_count, created_at FROM versions WHERE namespace_id = ?
                  ORDER BY created_at DESC, id LIMIT ?"""
         rows = self._database.read(lambda tx: tx.rows(sql, self._namespace.id, limit))
         return tuple(VersionInfo(id, origin, count, from_micros(created)) for id, origin, count, created in rows)
 
     def refs(self) -> dict[str, str]:
-        """Each ref's version id."""
+        """Return the name of each ref, with the id of the version that it points at."""
         return self._database.read(self._refs)
 
     def log(self, ref: str) -> tuple[RefMove, ...]:
-        """A ref's moves, newest first."""
+        """List each time that a ref was moved, newest first."""
         sql = """SELECT version_id, actor, reason, moved_at FROM ref_moves WHERE namespace_id = ? AND ref = ?
                  ORDER BY number DESC"""
         rows = self._database.read(lambda tx: tx.rows(sql, self._namespace.id, storable(ref)))
@@ -101,6 +108,7 @@ class Versions:
         )
 
     def get_in(self, tx: Transaction, name: str) -> Version:
+        """Do what `get` does, inside a transaction."""
         version_id = self.resolve_in(tx, name)
         rows = tx.rows(
             """SELECT e.entry_key, t.body, c.body FROM version_entries e
@@ -116,6 +124,7 @@ class Versions:
         return Version(version_id, entries, erased=erased or any(text is None for _, text, _ in rows))
 
     def set_ref_in(self, change: Change, ref: str, version: str, expected: str | None, reason: str) -> None:
+        """Do what `set_ref` does, as part of a larger change."""
         if not _REF_NAME.fullmatch(ref) or ref in ("none", "now") or _ID_PREFIX.fullmatch(ref):
             raise InputError(
                 f'"{excerpt(ref)}" cannot name a ref. Use letters, digits and . _ / -, but not "none", "now" '
@@ -139,7 +148,7 @@ class Versions:
         change.log("ref_moves", [move_id], move, "moved")
 
     def current_in(self, tx: Transaction, ref: str) -> str | None:
-        """A ref's version id, if it is set."""
+        """Return the id of the version that a ref points at, or None if the ref is not set."""
         return self._latest_move(tx, ref)[1]
 
     def _latest_move(self, tx: Transaction, ref: str) -> tuple[int, str | None]:
@@ -151,6 +160,7 @@ class Versions:
         return dict(tx.rows(sql, self._namespace.id))
 
     def resolve_in(self, tx: Transaction, name: str) -> str:
+        """Do what `resolve` does, inside a transaction."""
         if current := self.current_in(tx, name):
             return current
         if _ID_PREFIX.fullmatch(name):
