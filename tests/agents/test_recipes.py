@@ -1,14 +1,13 @@
-"""Each recipe of docs/recipes.md through `memtrial run`, where its framework is installed."""
+"""Each recipe of docs/agents.md through `memtrial run`, against a scripted model."""
 
 import json
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
-import pytest
-
+from support import unavailable
 from support.model_server import ModelServer, Response, calling
 
-PAGE = Path(__file__).resolve().parents[2] / "docs" / "recipes.md"
+PAGE = Path(__file__).resolve().parents[2] / "docs" / "agents.md"
 NO_TELEMETRY = {"LANGSMITH_TRACING": "false", "LANGCHAIN_TRACING_V2": "false", "OPENAI_AGENTS_DISABLE_TRACING": "1"}
 
 
@@ -22,7 +21,7 @@ def run_recipe(desk, name, needs, respond, files=None, **suite):
         for distribution in needs:
             version(distribution)
     except PackageNotFoundError:
-        pytest.skip(f"The recipe needs: pip install {' '.join(needs)}")
+        unavailable(f"The recipe needs: pip install {' '.join(needs)}")
     faults = [Response(503, "Busy.", {"x-should-retry": "false"})]
 
     def respond_after_a_fault(body):
