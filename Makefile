@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint test-cockroach
+.PHONY: demo test lint minilm test-cockroach
 
 demo: .venv/.installed
 	$(BIN)/memtrial demo
@@ -14,6 +14,11 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Optional: the test of MiniLM skips without this. The model (90 MB) is fetched here, so that no test downloads it.
+minilm: .venv/.installed-dev
+	$(BIN)/pip install -q -e '.[embeddings]'
+	$(BIN)/python -c 'from memtrial_memory.embedders.minilm import MiniLmEmbedder; MiniLmEmbedder().embed(["download"])'
 
 # Needs `cockroach` on PATH.
 test-cockroach: .venv/.installed-dev

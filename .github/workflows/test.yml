@@ -51,6 +51,9 @@ jobs:
       - name: Allow the network namespace that Phoenix is tested in
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
 
+      - name: Install the embeddings extra and its model
+        run: make minilm
+
       - run: make test
 
   cockroach:
