@@ -1,4 +1,4 @@
-# The review app, and every other command: `docker run IMAGE doctor`. See docs/team.md.
+# The review app, and every other command: `docker run IMAGE doctor`. See docs/serve.md.
 FROM python:3.11-slim AS build
 COPY . /source
 RUN python -m venv /opt/memtrial && /opt/memtrial/bin/pip install --no-cache-dir '/source[serve]'
@@ -7,7 +7,7 @@ FROM python:3.11-slim
 COPY --from=build /opt/memtrial /opt/memtrial
 RUN useradd --create-home --uid 10001 memtrial
 ENV PATH=/opt/memtrial/bin:$PATH PYTHONUNBUFFERED=1
-# It belongs to root, so that without MEMTRIAL_DB the start fails, and no store is made that would go with the container.
+# Root owns this folder, so a start without MEMTRIAL_DB fails. A store made here would be lost with the container.
 WORKDIR /app
 USER 10001
 EXPOSE 8420

@@ -1,4 +1,4 @@
-"""The blocks of docs/team.md, and a database that is set up by them."""
+"""The blocks of docs/serve.md, and a database that is set up by them."""
 
 import os
 import re
@@ -16,8 +16,8 @@ ROLES = ("owner", "writer", "reader")
 
 
 def block(name):
-    """The one whose title or name this is."""
-    page = (ROOT / "docs/team.md").read_text(encoding="utf-8")
+    """The code block that has this title or name."""
+    page = (ROOT / "docs/serve.md").read_text(encoding="utf-8")
     (text,) = re.findall(rf'(?ms)^```[^\n]*="?{re.escape(name)}"?\n(.*?)^```', page)
     return text
 

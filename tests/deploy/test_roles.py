@@ -1,4 +1,4 @@
-"""The roles of docs/team.md, made by its own SQL."""
+"""The roles of docs/serve.md, made by its own SQL."""
 
 import json
 import sys
