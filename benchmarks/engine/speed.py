@@ -10,7 +10,7 @@ from functools import partial
 
 from memtrial_memory import Claim, Memory
 from memtrial_memory.beliefs import decisions, lifecycle
-from memtrial_memory.beliefs.claims import Grounds
+from memtrial_memory.beliefs.claims import EvidenceInput
 from memtrial_memory.db.vector_index import INDEX
 from memtrial_memory.log.changes import Change
 
@@ -77,7 +77,7 @@ def cascade(url: str) -> None:
         decisions.plan(change, decisions.decide(change, f"Refund order {number}.", [root]), "refund", {"order": number})
 
     def derive(change: Change, root: str, number: int) -> None:
-        lifecycle.believe(change, Claim(f"order{number}", f"Order {number} is owed a refund."), Grounds(), [root])
+        lifecycle.believe(change, Claim(f"order{number}", f"Order {number} is owed a refund."), EvidenceInput(), [root])
 
     for name, add in (("10,000 decisions, each with an action", decide), ("10,000 derived beliefs", derive)):
         with Memory.open(url, namespace=uuid.uuid4().hex) as memory:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from memtrial_memory.audit.tables import REBUILT, namespaced_tables
 from memtrial_memory.beliefs import decisions, episodes, lifecycle
-from memtrial_memory.beliefs.claims import DEFAULT_CONFIDENCE, Grounds, split_key
+from memtrial_memory.beliefs.claims import DEFAULT_CONFIDENCE, EvidenceInput, split_key
 from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.clock import DAY, from_micros, now_micros, parse_moment
 from memtrial_memory.db import Row, Transaction

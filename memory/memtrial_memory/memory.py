@@ -16,7 +16,7 @@ from memtrial_memory.beliefs.claims import (
     DEFAULT_CONFIDENCE,
     Cited,
     Claim,
-    Grounds,
+    EvidenceInput,
     check_key,
     cited_ids,
     metadata_json,
@@ -121,13 +121,13 @@ class Memory:
 
         A repeat reinforces the belief, and a new text supersedes it. It is invalidated with any belief in `because`.
         """
-        claim, grounds = Claim(key, text, confidence, valid_from, valid_to, metadata), Grounds(evidence, source)
+        claim, grounds = Claim(key, text, confidence, valid_from, valid_to, metadata), EvidenceInput(evidence, source)
         parents = cited_ids(because)
         return self._revise("believe", lambda change: lifecycle.believe(change, claim, grounds, parents), text)
 
     def believe_all(self, claims: Iterable[Claim], *, evidence: str = "", source: str = "") -> list[Belief]:
         """Store many claims as beliefs, in order and in one transaction."""
-        wanted, grounds = list(claims), Grounds(evidence, source)
+        wanted, grounds = list(claims), EvidenceInput(evidence, source)
 
         def work(change: Change) -> list[Belief]:
             return Reader.of(change).beliefs_by_id(lifecycle.believe_all(change, wanted, grounds))
@@ -141,39 +141,39 @@ class Memory:
 
     def support(self, id: str, *, evidence: str = "", source: str = "") -> Belief:
         """Raise a belief's confidence. One that was withdrawn returns as a new generation, without its dependents."""
-        grounds = Grounds(evidence, source)
+        grounds = EvidenceInput(evidence, source)
         return self._revise("support", lambda change: lifecycle.support(change, id, grounds))
 
     def contradict(self, id: str, *, evidence: str = "", source: str = "") -> Belief:
         """Record that a belief is wrong: mark it revised, and invalidate what rests on it."""
-        grounds = Grounds(evidence, source)
+        grounds = EvidenceInput(evidence, source)
         return self._revise("contradict", lambda change: lifecycle.contradict(change, id, grounds))
 
     def retract(self, id: str, *, evidence: str = "", source: str = "") -> Belief:
         """Withdraw a belief, episode or task, and invalidate what rests on it."""
-        grounds = Grounds(evidence, source)
+        grounds = EvidenceInput(evidence, source)
         return self._revise("retract", lambda change: lifecycle.retract(change, id, grounds))
 
     def dispute(
         self, key: str, text: str, *, evidence: str = "", source: str = "", confidence: float = DEFAULT_CONFIDENCE
     ) -> Belief:
         """Store a rival text for a key. Both beliefs are marked disputed until someone calls `resolve`."""
-        claim, grounds = Claim(key, text, confidence), Grounds(evidence, source)
+        claim, grounds = Claim(key, text, confidence), EvidenceInput(evidence, source)
         return self._revise("dispute", lambda change: lifecycle.believe(change, claim, grounds, dispute=True), text)
 
     def resolve(self, winner: str, *, reason: str) -> Belief:
         """End a dispute in favour of one belief. The other sides are revised."""
-        grounds = Grounds(checked(reason, "reason"))
+        grounds = EvidenceInput(checked(reason, "reason"))
         return self._revise("resolve", lambda change: lifecycle.resolve(change, winner, grounds))
 
     def quarantine(self, id: str, *, reason: str = "") -> Belief:
         """Hide a belief, episode or task from recall, snapshots and new decisions. Nothing is invalidated."""
-        grounds = Grounds(reason)
+        grounds = EvidenceInput(reason)
         return self._revise("quarantine", lambda change: lifecycle.set_quarantine(change, id, grounds, True))
 
     def unquarantine(self, id: str, *, reason: str = "") -> Belief:
         """Undo `quarantine`, so that the belief, episode or task can be recalled again."""
-        grounds = Grounds(reason)
+        grounds = EvidenceInput(reason)
         return self._revise("unquarantine", lambda change: lifecycle.set_quarantine(change, id, grounds, False))
 
     # Episodes and tasks
@@ -194,7 +194,7 @@ class Memory:
 
     def complete_task(self, id: str, *, outcome: str = "") -> Belief:
         """Mark a task as done, with an optional note of its `outcome`."""
-        grounds = Grounds(outcome)
+        grounds = EvidenceInput(outcome)
         return self._revise("complete", lambda change: complete_task(change, id, grounds))
 
     # Learning from text

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from memtrial_agents.chat import turns
 from memtrial_agents.chat.turns import CHAT, Grounding, Turn
 from memtrial_memory import Belief, Claim, Judge, Kind, Memory, Observation, Stance
-from memtrial_memory.internal import Change, Grounds, Learner, Reader, decisions, episodes, lifecycle
+from memtrial_memory.internal import Change, EvidenceInput, Learner, Reader, decisions, episodes, lifecycle
 
 _SPARE = 4  # recall asks for this many times too many episodes, since some will be left out
 
@@ -23,7 +23,7 @@ class Exchange:
             return Reader.of(change).belief(episodes.add_unkeyed(change, Kind.EPISODE, text, CHAT, awaiting=awaiting))
 
         self.message = memory.engine.change("episode", keep, learning=[text])
-        self._grounds = Grounds(text, CHAT, self.message.id)
+        self._grounds = EvidenceInput(text, CHAT, self.message.id)
 
     def reply(self, answer: str, notice: str = "") -> Turn:
         return turns.record(self.memory, self._conversation, self.message, answer, notice, self.grounding)

@@ -1,1 +1,1 @@
-"""Blame: finding the smallest set of changes that still causes each harm. docs/blame.md gives the method."""
+"""Blame: finding the smallest set of changes that still causes each harm. docs/fix-harm.md gives the method."""

@@ -20,7 +20,7 @@ Cited = str | Belief | Hit
 
 
 @dataclass(frozen=True)
-class Grounds:
+class EvidenceInput:
     """The evidence for a change to a belief."""
 
     text: str = ""

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from datetime import datetime
 
-from memtrial_memory.beliefs.claims import DEFAULT_CONFIDENCE, Grounds, metadata_json
+from memtrial_memory.beliefs.claims import DEFAULT_CONFIDENCE, EvidenceInput, metadata_json
 from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.clock import FOREVER, to_micros
 from memtrial_memory.errors import ConflictError
@@ -26,7 +26,7 @@ def add_unkeyed(
     """`text` must be among those that the change was told it would learn."""
     happened = change.now if at is None else to_micros(at)
     tags = metadata_json(metadata)
-    change.store(text, Grounds(source=source).source, tags)
+    change.store(text, EvidenceInput(source=source).source, tags)
     row = {
         "kind": kind,
         "key_text_id": None,
@@ -50,7 +50,7 @@ def add_unkeyed(
     return change.insert("beliefs", row, event="recorded")[0]
 
 
-def complete_task(change: Change, task_id: str, grounds: Grounds) -> str:
+def complete_task(change: Change, task_id: str, grounds: EvidenceInput) -> str:
     task = Reader.of(change).belief(task_id)
     if task.kind != Kind.TASK or task.status not in (BeliefStatus.ACTIVE, BeliefStatus.DONE):
         raise ConflictError(f"{task.id[:12]} is not an open task: this {task.kind} is {task.status}.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from memtrial_memory.beliefs.claims import DEFAULT_CONFIDENCE, Claim, Grounds, metadata_json, valid_span
+from memtrial_memory.beliefs.claims import DEFAULT_CONFIDENCE, Claim, EvidenceInput, metadata_json, valid_span
 from memtrial_memory.beliefs.decisions import link, require_active
 from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.beliefs.spans import Span, answering, span_boundaries, spans_by_id, spans_reaching
@@ -24,7 +24,7 @@ from memtrial_memory.records import CURRENT, WITHDRAWN, BeliefStatus, Kind, Stan
 def believe(
     change: Change,
     claim: Claim,
-    grounds: Grounds,
+    grounds: EvidenceInput,
     because: Sequence[str] = (),
     *,
     dispute: bool = False,
@@ -67,7 +67,7 @@ def believe(
     return new.id
 
 
-def believe_all(change: Change, claims: Sequence[Claim], grounds: Grounds) -> list[str]:
+def believe_all(change: Change, claims: Sequence[Claim], grounds: EvidenceInput) -> list[str]:
     """As `believe` for each in turn. A key's first belief has no rival, so those are written together."""
     change.store(*(text for claim in claims for text in (claim.key, claim.text, metadata_json(claim.metadata))))
     key_ids = [change.text_id(claim.key) for claim in claims]
@@ -89,7 +89,7 @@ def believe_all(change: Change, claims: Sequence[Claim], grounds: Grounds) -> li
     ]
 
 
-def reinforce(change: Change, span: Span, grounds: Grounds, confidence: float = DEFAULT_CONFIDENCE) -> None:
+def reinforce(change: Change, span: Span, grounds: EvidenceInput, confidence: float = DEFAULT_CONFIDENCE) -> None:
     """Repeats are rarely independent, so each removes only half of the doubt that fresh evidence would."""
     raised = round(span.confidence + (1 - span.confidence) * confidence / 2, 6)
     fields = {"confidence": max(raised, span.confidence), "affirmed_at": change.now}
@@ -97,7 +97,7 @@ def reinforce(change: Change, span: Span, grounds: Grounds, confidence: float = 
     grounds.record(change, span.id, Stance.SUPPORTED)
 
 
-def support(change: Change, belief_id: str, grounds: Grounds) -> str:
+def support(change: Change, belief_id: str, grounds: EvidenceInput) -> str:
     """Reinforce a belief, or, if it was withdrawn, believe its text afresh."""
     span = _span(change, belief_id)
     if span.status not in WITHDRAWN:
@@ -113,15 +113,15 @@ def support(change: Change, belief_id: str, grounds: Grounds) -> str:
     return believe(change, claim, grounds, follows=span.id)
 
 
-def contradict(change: Change, belief_id: str, grounds: Grounds) -> str:
+def contradict(change: Change, belief_id: str, grounds: EvidenceInput) -> str:
     return _withdraw(change, belief_id, grounds, BeliefStatus.REVISED, Stance.CONTRADICTED)
 
 
-def retract(change: Change, belief_id: str, grounds: Grounds) -> str:
+def retract(change: Change, belief_id: str, grounds: EvidenceInput) -> str:
     return _withdraw(change, belief_id, grounds, BeliefStatus.RETRACTED, Stance.RETRACTED)
 
 
-def resolve(change: Change, winner_id: str, grounds: Grounds) -> str:
+def resolve(change: Change, winner_id: str, grounds: EvidenceInput) -> str:
     """End a dispute. The other sides are revised."""
     winner = _span(change, winner_id)
     if winner.status != BeliefStatus.DISPUTED:
@@ -133,7 +133,7 @@ def resolve(change: Change, winner_id: str, grounds: Grounds) -> str:
     return winner.id
 
 
-def set_quarantine(change: Change, belief_id: str, grounds: Grounds, quarantined: bool) -> str:
+def set_quarantine(change: Change, belief_id: str, grounds: EvidenceInput, quarantined: bool) -> str:
     span = _span(change, belief_id)
     if bool(span.quarantined) != quarantined:
         stance = Stance.QUARANTINED if quarantined else Stance.UNQUARANTINED
@@ -201,7 +201,7 @@ def _assign_status(change: Change, new: Span, spans: Sequence[Span], holders: Se
     return new._replace(status=BeliefStatus.ACTIVE)
 
 
-def _withdraw(change: Change, belief_id: str, grounds: Grounds, status: BeliefStatus, stance: Stance) -> str:
+def _withdraw(change: Change, belief_id: str, grounds: EvidenceInput, status: BeliefStatus, stance: Stance) -> str:
     span = _span(change, belief_id)
     if span.status not in WITHDRAWN:
         withdraw(change, span, status)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 from memtrial_memory.beliefs import lifecycle
-from memtrial_memory.beliefs.claims import Claim, Grounds
+from memtrial_memory.beliefs.claims import Claim, EvidenceInput
 from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.effects import policies
 from memtrial_memory.effects.journal import Journal
@@ -132,7 +132,7 @@ class Actions:
             journal.add(StepKind.RECONCILED, OUTCOMES[outcome], note=note, data=outcome)
             if warning:
                 claim = _warning(execution.action.name, execution.state, warning, {})
-                lifecycle.believe(journal.change, claim, Grounds(source=f"action {execution.action.id}"))
+                lifecycle.believe(journal.change, claim, EvidenceInput(source=f"action {execution.action.id}"))
 
         return self._act("reconcile", id, work, note, actor, seen, warning)
 

@@ -7,7 +7,7 @@ from functools import partial
 from typing import get_args
 
 from memtrial_memory.beliefs import lifecycle
-from memtrial_memory.beliefs.claims import Claim, Grounds
+from memtrial_memory.beliefs.claims import Claim, EvidenceInput
 from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.engine import Engine
 from memtrial_memory.errors import InputError, ModelError, excerpt
@@ -126,7 +126,7 @@ class Learner:
     def _apply(self, change: Change, reading: _Judgement, claims: Sequence[Claim], outcomes: dict[str, str]) -> None:
         reader, findings = Reader.of(change), reading.assessment.findings
         quoted = reading.passage if len(self._episodes) == 1 else ""
-        grounds = Grounds(quoted, self._source, self._episodes[-1].id)
+        grounds = EvidenceInput(quoted, self._source, self._episodes[-1].id)
         rivalled = {claim.key for claim in claims}
         for shown in reading.shown:
             belief, finding = reader.belief(shown.id), findings.get(shown.id)  # an earlier step may have felled it

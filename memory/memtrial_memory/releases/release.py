@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from memtrial_memory.beliefs import lifecycle
 from memtrial_memory.beliefs.cascade import downstream
-from memtrial_memory.beliefs.claims import Claim, Grounds, split_key
+from memtrial_memory.beliefs.claims import Claim, EvidenceInput, split_key
 from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.engine import Engine
 from memtrial_memory.entries import TOMBSTONE, Entry, Version
@@ -69,7 +69,7 @@ def release(
     if new.erased:
         raise InputError(f"Version {new.id[:12]} has lost a text to erasure, so it cannot be released.")
     expected_id = None if expected is None else versions.resolve(expected)
-    grounds = Grounds(reason, f"{ref} at {new.id[:12]}")
+    grounds = EvidenceInput(reason, f"{ref} at {new.id[:12]}")
 
     def plan(reader: Reader) -> tuple[str | None, _ReleasePlan]:
         current = versions.current_in(reader.tx, ref)
@@ -117,7 +117,7 @@ def _plan_release(reader: Reader, old: Version, new: Version, adopt: bool = Fals
     return steps
 
 
-def _apply(change: Change, steps: _ReleasePlan, grounds: Grounds) -> list[str]:
+def _apply(change: Change, steps: _ReleasePlan, grounds: EvidenceInput) -> list[str]:
     """Returns the ids of what was believed."""
     if steps.conflicts:
         first, more = steps.conflicts[0], len({belief.key for belief in steps.conflicts}) - 1
