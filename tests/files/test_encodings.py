@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import memtrial
 from memtrial.files.text import Decoder, NotTextError
+from memtrial.sources import read_memory
 from support.suites import run_command
 
 POLISH = "Zażółć gęślą jaźń"
@@ -66,17 +67,37 @@ def test_another_code_page_is_read_with_a_warning_until_it_is_named(text, saved_
     data = f"id,body\r\n1,{text}\r\n".encode(saved_as)
     read, (warning,) = decoded(data)
     assert warning.startswith("a.csv is not Unicode") and "--encoding" in warning
-    assert f'Line 2 has "{read.split(chr(13))[1].strip()}"' in warning
+    assert f'Line 2 has "{read.split(",")[2].split()[0]}"' in warning
     assert decoded(data, saved_as) == (f"id,body\r\n1,{text}\r\n", [])
 
 
-def test_a_file_of_mixed_encodings_shows_its_first_garbled_line():
+def test_a_file_of_mixed_encodings_shows_its_first_garbled_word():
     _, (warning,) = decoded("id\n1,café\n".encode() + "2,café\n".encode("cp1252"))
-    assert 'Line 2 has "1,cafÃ©"' in warning
+    assert 'Line 2 has "cafÃ©"' in warning
+
+
+@pytest.mark.parametrize("text", ["api_key,text\nsk-12345678,café\n", '{"text":"café","api_key":"sk-12345678"}'])
+def test_the_warning_shows_no_secret_from_the_same_line(text):
+    _, (warning,) = decoded(text.encode("cp1252"))
+    assert '"café"' in warning and "sk-" not in warning
+
+
+@pytest.mark.parametrize("saved_as", ["utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("text", ["Привет, мир\n", "一 rule\n", "“Quoted” rule\n"])
+def test_utf16_needs_neither_a_mark_nor_an_ascii_start(text, saved_as):
+    assert decoded(text.encode(saved_as)) == (text, [])
+
+
+@pytest.mark.parametrize("data", ["- Refund.\n".encode("utf-16")[:-1], b"\xef\xbb\xbf- caf\xe9"])
+def test_a_folder_does_not_pass_over_damaged_unicode(save, data):
+    save("memory/good.md", "- Be brief.\n")
+    save("memory/rules.md", data)
+    with pytest.raises(memtrial.InputError, match=r"rules\.md is marked as Unicode, but is damaged"):
+        read_memory("memory")
 
 
 @pytest.mark.parametrize(
-    "data", [b"\x00\x01\x02\xff\xfe\x00\x07", b"BM\x00\x00\x90\xff\x00a", "a,b".encode("utf-16")[:-1] + b"\x00\x01"]
+    "data", [b"\x00\x01\x02\xff\xfe\x00\x07", b"BM\x00\x00\x90\xff\x00a", b"a\x00bcdefgh", b"\x00\x05abcdef"]
 )
 def test_a_file_with_nul_bytes_is_not_text(data):
     with pytest.raises(NotTextError):

@@ -31,6 +31,9 @@ _SIGNATURES = {
 _FENCED = re.compile(r"```\w*\r?\n(.*)```\s*", re.DOTALL)
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 _CODE_PAGES = ("cp1252", "latin_1")  # the second has a letter for the five bytes that the first lacks
+_MARKED = {"utf-8-sig": "utf_8", "utf-16": "utf_16", "utf-32": "utf_32"}
+# Without a byte-order mark, UTF-16 shows in two ASCII characters in a row, each beside a NUL.
+_UNMARKED = re.compile(rb"(?s)(?:..){0,1000}?(?:(?P<utf_16_le>(?:[\t-~]\0){2})|(?P<utf_16_be>(?:\0[\t-~]){2}))")
 
 
 class NotTextError(InputError):
@@ -53,11 +56,17 @@ class Decoder:
 
     def decode_with_encoding(self, data: bytes, name: str) -> tuple[str, str]:
         _require_text(data, name)
-        unicode = code_page(json.detect_encoding(data).removesuffix("-sig"))  # by its byte-order mark or NULs
-        tried = [unicode, *([code_page(self.encoding)] if self.encoding else _CODE_PAGES)]
+        if marked := _MARKED.get(json.detect_encoding(data)):
+            tried = [marked]
+        elif unmarked := _UNMARKED.match(data):
+            tried = [str(unmarked.lastgroup)]
+        else:
+            tried = ["utf_8", *([code_page(self.encoding)] if self.encoding else _CODE_PAGES)]
         # The first that fits, since the library's own best guess takes short UTF-8 files for Windows-1252.
         readings = from_bytes(data, cp_isolation=tried, threshold=math.inf, preemptive_behaviour=False, steps=1)
         reading = min(readings, key=lambda each: min(map(tried.index, each.could_be_from_charset)), default=None)
+        if reading is None and marked:  # it is text, so a folder must not pass over it
+            raise InputError(f"{name} is marked as Unicode, but is damaged or cut short. Save it again as UTF-8.")
         if reading is None and b"\x00" not in data:
             raise InputError(f"{name} is neither Unicode nor {self.encoding}. Name its encoding, or save it as UTF-8.")
         # Files joined with `cat` keep a mark at each seam, and DOS tools end a file with Ctrl-Z.
@@ -140,9 +149,9 @@ def _require_text(data: bytes, name: str) -> None:
 
 
 def _guessed(text: str, name: str) -> str:
+    """It shows one word, since the rest of the line may hold a secret, and a trial stores its warnings."""
     number, line = next(each for each in enumerate(unix_newlines(text).split("\n"), 1) if not each[1].isascii())
-    start = next(place for place, character in enumerate(line) if not character.isascii())
-    shown = excerpt(line[max(start - 40, 0) :])
+    shown = excerpt(next(word for word in re.split(r'[ \t,;|:="]', line) if not word.isascii()))
     return (
         f'{name} is not Unicode, so it was read as Windows-1252. Line {number} has "{shown}". Name its code '
         'page with encoding = "cp1250" in the suite or --encoding (cp1252, if that is right), or save it as UTF-8.'
