@@ -10,6 +10,7 @@ import threading
 from pathlib import Path
 from xmlrpc.server import SimpleXMLRPCRequestHandler, SimpleXMLRPCServer
 
+import openpyxl
 import pytest
 
 from support.suites import run_command
@@ -196,3 +197,20 @@ def test_a_name_or_a_file_that_two_packages_claim_is_refused(desk):
     (rival / "entry_points.txt").write_text("[memtrial.fields]\nphone = desk_field:PhoneField\n")
     code, said = desk.command("run", *EDIT)
     assert (code, "rival 2.0" in said, "memtrial-desk 1.0" in said) == (2, True, True)
+
+
+def test_a_secret_may_follow_bearer_as_the_error_message_advises(desk):
+    desk.edit(desk.folder / "memtrial.toml", "env:DESK_PASS", "Bearer env:DESK_PASS")
+    desk.run()
+    assert set(desk.keys) == {f"Bearer {KEY}"}
+
+
+def test_a_format_that_looks_at_the_text_does_not_hide_a_workbook(desk):
+    sniffing = '    def recognises(self, file):\n        return file.text.startswith("[")\n\n    def read'
+    desk.edit(desk.site / "desk_format.py", "    def read", sniffing)
+    book = openpyxl.Workbook()
+    for row in (["text"], ["Be brief."]):
+        book.active.append(row)
+    book.save(desk.folder / "rules.xlsx")
+    code, said = desk.command("memory", "show", "rules.xlsx")
+    assert (code, "Be brief." in said) == (0, True)

@@ -101,7 +101,7 @@ class AgentType(AgentConfig):
     def open_adapter(self, spec: AgentSpec, code: UserCode) -> Adapter:
         if type(self).answer is AgentType.answer:
             raise InputError(f'the class of the agent type "{self.type}" needs a method answer(self, request).')
-        return FunctionAdapter(code, self.model_copy(update=with_secrets(dict(self))).answer)
+        return FunctionAdapter(code, self.model_copy(update=with_secrets(dict(self), scheme="Bearer ")).answer)
 
     def check_against_suite(self, where: str, columns: Sequence[str], retrieves: bool) -> None:
         if (self.setup or self.teardown) and not retrieves:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from memtrial_agents.core.secrets import is_reference, resolve_secret
@@ -19,23 +19,21 @@ def placeholders(template: Any) -> set[str]:
     return {name for child in children for name in placeholders(child)}
 
 
-def with_secrets(template: Any) -> Any:
-    """Resolve each string that is one secret's reference. This comes before filling, so a case cannot name a secret."""
+def map_strings(template: Any, change: Callable[[str], Any]) -> Any:
     if isinstance(template, dict):
-        return {key: with_secrets(child) for key, child in template.items()}
-    if isinstance(template, list):
-        return [with_secrets(child) for child in template]
-    return resolve_secret(template) if isinstance(template, str) and is_reference(template) else template
+        return {key: map_strings(child, change) for key, child in template.items()}
+    if type(template) in (list, tuple):
+        return type(template)(map_strings(child, change) for child in template)
+    return change(template) if isinstance(template, str) else template
+
+
+def with_secrets(template: Any, scheme: str = "") -> Any:
+    """Resolve each string that is one secret's reference. This comes before filling, so a case cannot name a secret."""
+    return map_strings(template, lambda text: resolve_secret(text) if is_reference(text.removeprefix(scheme)) else text)
 
 
 def fill(template: Any, request: Mapping[str, Any]) -> Any:
     """A string that is one placeholder becomes its value, of any type. Within a longer string it becomes text."""
-    if isinstance(template, dict):
-        return {key: fill(child, request) for key, child in template.items()}
-    if isinstance(template, list):
-        return [fill(child, request) for child in template]
-    if not isinstance(template, str):
-        return template
 
     def value(name: str) -> Any:
         values = request["case"] if name.startswith("case.") else request
@@ -47,5 +45,8 @@ def fill(template: Any, request: Mapping[str, Any]) -> Any:
         found = value(match[1])
         return found if isinstance(found, str) else json.dumps(found, ensure_ascii=False)
 
-    whole = _PLACEHOLDER.fullmatch(template)
-    return value(whole[1]) if whole else _PLACEHOLDER.sub(text, template)
+    def filled(string: str) -> Any:
+        whole = _PLACEHOLDER.fullmatch(string)
+        return value(whole[1]) if whole else _PLACEHOLDER.sub(text, string)
+
+    return map_strings(template, filled)

@@ -1,7 +1,7 @@
 """What a format of memory is, and which one reads a file."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import PurePosixPath
@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 from memtrial.files.json_text import parse_json_values
 from memtrial.files.tables import JSON_SUFFIXES, looks_like_json
-from memtrial.files.text import Decoder, require_merged, unfenced, unix_newlines
+from memtrial.files.text import Decoder, NotTextError, require_merged, unfenced, unix_newlines
 from memtrial.sources.items import MemoryItem, to_entries
 from memtrial_agents.core.registry import Registry
 from memtrial_agents.core.secrets import redactor
@@ -107,7 +107,7 @@ def parse_file(file: MemoryFile) -> tuple[list[Entry], list[str]]:
     for reader in _formats():
         if chosen and reader.order > chosen[0].order:
             break
-        with _explaining(reader, file):
+        with _explaining(reader, file), suppress(NotTextError):  # one that looks at `text` must not hide a workbook
             chosen += [reader] if reader.recognises(file) else []
     if len(chosen) > 1:
         names = " and ".join(type(reader).__module__ for reader in chosen)
