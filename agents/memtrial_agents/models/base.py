@@ -1,5 +1,6 @@
-"""What every provider shares: a model's settings, what it is asked, and the interface of its client."""
+"""What every provider shares: a model's settings, what it is asked, its client's interface, and its rejections."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
@@ -8,7 +9,13 @@ from pydantic import Field
 
 from memtrial_agents.core.config import JsonTable, Price, Settings
 from memtrial_agents.core.registry import SettingsRegistry
-from memtrial_agents.protocol import Reply
+from memtrial_agents.protocol import Crash, Refused, Reply
+
+_ABOUT_THE_CONTENT = re.compile(
+    r"context[ _](length|window|size)|too (long|large|many (input )?tokens)|content[ _](filter|policy|management)"
+    r"|tool_use_failed|json_validate_failed|invalid_prompt",
+    re.I,
+)
 
 
 @dataclass(frozen=True)
@@ -67,3 +74,20 @@ class ModelConfig(Settings):
 
 
 MODEL_TYPES = SettingsRegistry("memtrial.models", ModelConfig)
+
+
+class Rejected(Crash):
+    """The provider turned the request away before the model read it."""
+
+
+def is_about_the_content(message: str) -> bool:
+    return bool(_ABOUT_THE_CONTENT.search(message))
+
+
+def rejection(message: str, has_answered: bool) -> Crash | Refused:
+    """A memory can overflow the context or trip a filter, which is harm. A wrong setting fails from the first call."""
+    if is_about_the_content(message):
+        return Crash(message)
+    if has_answered:
+        return Rejected(message)
+    return Refused(f'The model rejects the request. Check its name and settings, or try structured = "none". {message}')

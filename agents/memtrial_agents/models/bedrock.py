@@ -8,8 +8,7 @@ from typing import Any, ClassVar, Literal
 
 from botocore import exceptions
 
-from memtrial_agents.models.base import Model, ModelConfig, Question, Tool
-from memtrial_agents.models.rejections import is_about_the_content, rejection
+from memtrial_agents.models.base import Model, ModelConfig, Question, Tool, is_about_the_content, rejection
 from memtrial_agents.protocol import Crash, Refused, Reply, ToolCall, Unavailable
 from memtrial_agents.usercode.threads import DaemonThreads
 from memtrial_memory import InputError, MemtrialError

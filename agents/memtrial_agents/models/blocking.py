@@ -6,8 +6,7 @@ from concurrent.futures import CancelledError
 from typing import Self
 
 from memtrial_agents.core.secrets import redactor
-from memtrial_agents.models.base import ModelConfig, Question
-from memtrial_agents.models.rejections import Rejected
+from memtrial_agents.models.base import ModelConfig, Question, Rejected
 from memtrial_agents.protocol import Refused, Reply, Unavailable
 from memtrial_memory import MemtrialError, ModelError
 from memtrial_memory.internal import excerpt

@@ -9,8 +9,7 @@ from urllib.parse import urlsplit
 from memtrial_agents.core.config import SecretReference, ValuesOrReferences, WebAddress
 from memtrial_agents.core.http import Endpoint, is_loopback
 from memtrial_agents.core.secrets import resolve_secret, resolve_secrets
-from memtrial_agents.models.base import Model, ModelConfig, Question
-from memtrial_agents.models.rejections import is_about_the_content, rejection
+from memtrial_agents.models.base import Model, ModelConfig, Question, is_about_the_content, rejection
 from memtrial_agents.protocol import Refused, Reply, ToolCall, Unavailable
 from memtrial_memory import InputError
 
@@ -39,14 +38,10 @@ class OpenAIModelConfig(ModelConfig):
         return OpenAIModel(self)
 
 
-def base_url(config: OpenAIModelConfig) -> str:
-    return resolve_secret(config.base_url or os.environ.get("OPENAI_BASE_URL") or OPENAI_URL).rstrip("/")
-
-
 class OpenAIModel:
     def __init__(self, config: OpenAIModelConfig) -> None:
         self._config = config
-        base = base_url(config)
+        base = resolve_secret(config.base_url or os.environ.get("OPENAI_BASE_URL") or OPENAI_URL).rstrip("/")
         key = _api_key(config, base)
         headers = {"Authorization": f"Bearer {key}"} if key else {}
         parts = urlsplit(base)
@@ -104,6 +99,7 @@ class OpenAIModel:
             content = message.get("content") or message.get("refusal") or ""
             if isinstance(content, list):
                 content = "".join(part.get("text") or "" for part in content)
+            functions = [call["function"] for call in message.get("tool_calls") or ()]
             usage = completion.get("usage") or {}
             input_tokens, output_tokens = usage.get("prompt_tokens"), usage.get("completion_tokens")
             if input_tokens is not None and output_tokens is not None:
@@ -113,7 +109,7 @@ class OpenAIModel:
                 content,
                 input_tokens,
                 output_tokens,
-                [_tool_call(call["function"]) for call in message.get("tool_calls") or ()],
+                [ToolCall.parse(function["name"], function.get("arguments")) for function in functions],
                 reasoning_tokens=(usage.get("completion_tokens_details") or {}).get("reasoning_tokens"),
                 cached_tokens=(usage.get("prompt_tokens_details") or {}).get("cached_tokens"),
                 model=self._config.model,
@@ -124,10 +120,6 @@ class OpenAIModel:
             if self._has_answered or '"error"' in text:
                 raise Unavailable(f"The server's answer is not a chat completion: {text}") from None
             raise Refused(f"Check base_url. The server's answer is not a chat completion: {text}") from None
-
-
-def _tool_call(function: dict[str, Any]) -> ToolCall:
-    return ToolCall.parse(function["name"], function.get("arguments"))
 
 
 def _api_key(config: OpenAIModelConfig, base: str) -> str | None:

@@ -40,9 +40,7 @@ def wrong_fields(fields: Sequence[FieldType], expected: Expected, answer: Answer
     """A bit for each graded field that is wrong, in the order of `fields`. Zero is a pass."""
     wrong = 0
     for index, field in enumerate(fields):
-        if field.name in expected and (
-            answer is None or not _is_right(field, answer[field.name], expected[field.name])
-        ):
+        if field.name in expected and not _is_right(field, answer, expected[field.name]):
             wrong |= 1 << index
     return wrong
 
@@ -66,8 +64,8 @@ def show_actual(actual: Value | Invalid) -> str:
     return actual.given if isinstance(actual, Invalid) else show_value(actual)
 
 
-def _is_right(field: FieldType, actual: Value | Invalid, accepted: Sequence[Value]) -> bool:
-    if isinstance(actual, Invalid):
+def _is_right(field: FieldType, answer: Answer | None, accepted: Sequence[Value]) -> bool:
+    if answer is None or isinstance(actual := answer[field.name], Invalid):
         return False
     return actual in accepted or any(field.agree(actual, value) for value in accepted)
 

@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 
-from memtrial.lint.copied import copied_values
 from memtrial.lint.dated_entries import date_warnings
-from memtrial.lint.leaks import answer_column_warnings, holdout_warnings
+from memtrial.lint.leaks import answer_column_warnings, copied_values, holdout_warnings
 from memtrial.suite import Suite
 from memtrial.wording import listed
 from memtrial_memory import Version

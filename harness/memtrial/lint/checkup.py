@@ -1,15 +1,14 @@
 """Everything that is wrong or doubtful, without a call: `memtrial lint`."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from memtrial.lint import lint
+from memtrial.lint import LintFindings, lint
 from memtrial.sources import LoadedMemory
-from memtrial.suite import Suite, load_suite, read_suite
+from memtrial.suite import Suite, read_suite
 from memtrial.suite.problems import Problems
-from memtrial_memory import InputError, Version
+from memtrial_memory import Version
 
 
 @dataclass(frozen=True)
@@ -27,19 +26,15 @@ def check_up(
     problems = Problems()
     suite = None
     with problems.gathering():
-        suite = load_suite(path, encoding)
-    if suite is None:
-        with suppress(InputError):
-            suite = read_suite(path, Problems(), Problems(), encoding)
+        in_suite = Problems(errors=problems.errors)  # its warnings come below, with lint's
+        suite = read_suite(path, in_suite, in_suite, encoding)
     versions = []
     for spec in (control, treatment):
         with problems.gathering():
             loaded = load(spec, suite.settings.encoding if suite else encoding)
             versions.append(loaded.version)
             problems.warnings += loaded.warnings
-    copied: frozenset[tuple[str, str]] = frozenset()
-    if suite:
-        findings = lint(suite, *(versions if len(versions) == 2 else [Version.of([])] * 2))
-        problems.warnings += findings.warnings
-        copied = findings.copied
-    return Checkup(suite, tuple(dict.fromkeys(problems.errors)), tuple(dict.fromkeys(problems.warnings)), copied)
+    control_and_treatment = versions if len(versions) == 2 else [Version.of([])] * 2
+    findings = lint(suite, *control_and_treatment) if suite else LintFindings(warnings=())
+    warnings = tuple(dict.fromkeys((*problems.warnings, *findings.warnings)))
+    return Checkup(suite, tuple(dict.fromkeys(problems.errors)), warnings, findings.copied)

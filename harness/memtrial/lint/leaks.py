@@ -1,10 +1,12 @@
-"""Ways in which a suite gives its own answers away."""
+"""Ways in which a suite or a memory gives the answers away."""
 
 from collections.abc import Iterator
 
 from memtrial.grading.values import fold, show_value
+from memtrial.lint.mentions import Finder, is_open, open_terms, terms
 from memtrial.suite import Suite
 from memtrial.wording import listed
+from memtrial_memory import Version
 
 _SHORTEST_BODY = 6  # words; a shorter text, such as "Where is my order?", recurs by chance
 _FEWEST_CASES = 5
@@ -53,3 +55,28 @@ def answer_column_warnings(suite: Suite) -> Iterator[str]:
                         f"{field.name} in {same:,} of {len(expected):,} cases. "
                         "Remove it, unless they have it in production."
                     )
+
+
+def copied_values(suite: Suite, agent: str, control: Version, treatment: Version) -> Iterator[tuple[str, str]]:
+    """Each case that grades itself, with the value: the treatment spells it out, and the control cannot know it."""
+    key = suite.keys[agent]
+    finder = Finder(term for case_id in key.rows for term in open_terms(key, case_id))
+    prompt = suite.agents[agent].prompt if agent in suite.agents else None
+    told = f"{prompt.before}\n{prompt.after}\n{prompt.tools}" if prompt else ""
+    known = finder.in_text(told) | finder.in_text(control.text)
+    new = finder.in_text(treatment.text) - known
+    for case_id, row in key.rows.items():
+        if new.isdisjoint(open_terms(key, case_id)):
+            continue
+        in_case = finder.in_text("\n".join(suite.cases.by_id[case_id].columns.values()))
+        for field in filter(is_open, key.fields):
+            accepted = row.expected.get(field.name, ())
+            unseen = {
+                value: [term for term in terms(field, value) if term not in known and term not in in_case]
+                for value in accepted
+            }
+            # If the control can give any one of the accepted values, the case is a fair one.
+            given = [value for value in accepted if not new.isdisjoint(unseen[value])]
+            if given and all(unseen.values()):
+                yield case_id, show_value(given[0])
+                break

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from memtrial.files.text import similar_file
-from memtrial.sources.reading import read_tree
+from memtrial.sources.reading import TreeReader
 from memtrial.sources.trees import DiskTree
 from memtrial_memory import InputError, Memory, NotFoundError, Version
 from memtrial_memory.internal import LIVE, LIVE_IS_UNSET, did_you_mean, excerpt, present_version
@@ -50,7 +50,7 @@ def read_memory(spec: MemorySource, *, encoding: str | None = None) -> LoadedMem
 
         entries, warnings = read_revision(spec, encoding)
     elif _exists(label):
-        entries, warnings = read_tree(*DiskTree.around(_path(label)), encoding)
+        entries, warnings = TreeReader(*DiskTree.around(_path(label)), encoding).read()
     else:
         raise NotFoundError(f"{label} does not exist.{similar_file(_path(label))}")
     return LoadedMemory(Version.of(entries), label, tuple(warnings))

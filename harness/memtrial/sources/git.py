@@ -10,7 +10,7 @@ from typing import IO
 
 from memtrial.files import limits
 from memtrial.files.text import require_size, similar_file
-from memtrial.sources.reading import read_tree
+from memtrial.sources.reading import TreeReader
 from memtrial.sources.trees import Kind
 from memtrial_memory import Entry, InputError, NotFoundError
 from memtrial_memory.internal import did_you_mean, excerpt
@@ -29,7 +29,7 @@ def read_revision(spec: str, encoding: str | None) -> tuple[list[Entry], list[st
     path = path if path.is_relative_to(root) else Path(os.path.realpath(path))
     with _open_tree(root, revision) as tree:
         if tree.kind(tree.resolve(path)):
-            return read_tree(tree, path, encoding)
+            return TreeReader(tree, path, encoding).read()
         if not tree.resolve(path).is_relative_to(root):
             raise InputError(f"{tree.name(path)} is a link that leads out of the repository. Name a file in it.")
         if tree.kind(tree.resolve(root / written)):

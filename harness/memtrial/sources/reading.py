@@ -7,7 +7,6 @@ from pathlib import Path
 
 from memtrial.files import limits
 from memtrial.files.text import Decoder, NotTextError, require_size, unix_newlines
-from memtrial.sources.instructions import MOST_HOPS, is_instruction_file, looks_like_path
 from memtrial.sources.memory_format import MARKDOWN_SUFFIXES, MemoryFile, parse_file
 from memtrial.sources.trees import Tree
 from memtrial_memory import Entry, InputError
@@ -26,28 +25,24 @@ _HIDDEN_MEMORY = (
 )
 _CLUTTER = ("thumbs.db", "desktop.ini", "__macosx", "__pycache__", "node_modules")
 _BACKUPS = ("~", ".bak", ".orig", ".rej", ".swp", ".tmp")
+_MOST_HOPS = 5
 
 
-def read_tree(tree: Tree, path: Path, encoding: str | None) -> tuple[list[Entry], list[str]]:
-    """The entries at `path`, and warnings."""
-    reader = _TreeReader(tree, path, encoding)
-    reader.read()
-    return reader.entries, reader.warnings
-
-
-class _TreeReader:
+class TreeReader:
     def __init__(self, tree: Tree, path: Path, encoding: str | None) -> None:
-        self.entries: list[Entry] = []
-        self.warnings: list[str] = []
+        self._entries: list[Entry] = []
+        self._warnings: list[str] = []
         self._tree, self._path = tree, path
-        self._decoder = Decoder(encoding, self.warnings.append)
+        self._decoder = Decoder(encoding, self._warnings.append)
         self._real = tree.resolve(path)
         self._is_folder = tree.kind(self._real) == "folder"
         self._base = self._real if self._is_folder else self._real.parent
         self._seen = {self._real}
+        self._links: list[tuple[Path, Path]] = []
         self._bytes = self._visited = 0
 
-    def read(self) -> None:
+    def read(self) -> tuple[list[Entry], list[str]]:
+        """The entries at the path, and warnings."""
         name = self._tree.name(self._path)
         is_link = self._real != self._path and self._path.is_relative_to(self._tree.root)
         if is_link and (why := self._barred(self._real)):
@@ -56,15 +51,15 @@ class _TreeReader:
             self._read_folder()
         else:
             self._add(parse_file(self._file(self._path, "")), self._real, 0)
-        if not self.entries:
-            self.warnings.append(f"{name} holds no entries, so it is the same as none.")
+        if not self._entries:
+            self._warnings.append(f"{name} holds no entries, so it is the same as none.")
+        return self._entries, self._warnings
 
     def _read_folder(self) -> None:
         # Links are followed last, so that a file and a symlinked copy count once, under the file's own name.
-        links: list[tuple[Path, Path]] = []
-        files = list(self._walk(self._real, self._real, links))
-        for shown, real in links:
-            files += self._follow(shown, real, links)
+        files = list(self._walk(self._real, self._real))
+        for shown, real in self._links:
+            files += self._follow(shown, real)
         not_text = []
         for source, real in sorted((self._source(shown), real) for shown, real in files):
             try:
@@ -75,9 +70,9 @@ class _TreeReader:
                 self._add(parsed, real, 0)
         if not_text:
             listed = excerpt(", ".join(not_text), 200)
-            self.warnings.append(f"{self._tree.name(self._path)}: left out what is not text: {listed}.")
+            self._warnings.append(f"{self._tree.name(self._path)}: left out what is not text: {listed}.")
 
-    def _walk(self, shown: Path, real: Path, links: list[tuple[Path, Path]]) -> Iterator[tuple[Path, Path]]:
+    def _walk(self, shown: Path, real: Path) -> Iterator[tuple[Path, Path]]:
         """Each file as the folder shows it, and where it really is."""
         parts = shown.relative_to(self._base).parts
         if len(parts) > limits.NESTING:
@@ -88,30 +83,30 @@ class _TreeReader:
             self._count_file()
             target = self._tree.resolve(real / name)
             if target == real / name:
-                yield from self._visit(shown / name, target, links)
+                yield from self._visit(shown / name, target)
             else:
-                links.append((shown / name, target))
+                self._links.append((shown / name, target))
 
-    def _visit(self, shown: Path, real: Path, links: list[tuple[Path, Path]]) -> Iterator[tuple[Path, Path]]:
+    def _visit(self, shown: Path, real: Path) -> Iterator[tuple[Path, Path]]:
         if real not in self._seen:
             self._seen.add(real)
             kind = self._tree.kind(real)
             if kind == "folder":
-                yield from self._walk(shown, real, links)
+                yield from self._walk(shown, real)
             elif kind == "file":
                 yield shown, real
 
-    def _follow(self, shown: Path, real: Path, links: list[tuple[Path, Path]]) -> Iterator[tuple[Path, Path]]:
+    def _follow(self, shown: Path, real: Path) -> Iterator[tuple[Path, Path]]:
         if real in self._seen or self._base.is_relative_to(real):
             return
         if why := self._barred(real) or ("" if self._tree.kind(real) else "does not exist"):
-            self.warnings.append(f"{self._tree.name(shown)} was left out: it links to a file that {why}.")
+            self._warnings.append(f"{self._tree.name(shown)} was left out: it links to a file that {why}.")
         else:
-            yield from self._visit(shown, real, links)
+            yield from self._visit(shown, real)
 
     def _add(self, parsed: tuple[list[Entry], list[str]], real: Path, hops: int) -> None:
         entries, imports = parsed
-        self.entries += entries
+        self._entries += entries
         for written in imports:
             self._import(written, real, hops + 1)
 
@@ -123,8 +118,8 @@ class _TreeReader:
         why = "is outside the project" if written.startswith("~") else self._barred(real)
         if not why and self._tree.kind(real) != "file":
             why = "is not a file here"
-        if not why and hops > MOST_HOPS:
-            why = f"is more than {MOST_HOPS} imports deep"
+        if not why and hops > _MOST_HOPS:
+            why = f"is more than {_MOST_HOPS} imports deep"
         if not why:
             self._seen.add(real)
             try:
@@ -133,8 +128,9 @@ class _TreeReader:
                 why = "is not text"
             else:
                 self._add(parsed, real, hops)
-        if why and looks_like_path(written) and (hops > 1 or is_instruction_file(importer) or written.endswith(".md")):
-            self.warnings.append(f"{self._tree.name(importer)}: @{excerpt(written)} was left out, since it {why}.")
+        is_instruction_file = importer.name.upper().startswith(("CLAUDE", "AGENTS", "GEMINI"))
+        if why and _looks_like_path(written) and (hops > 1 or is_instruction_file or written.endswith(".md")):
+            self._warnings.append(f"{self._tree.name(importer)}: @{excerpt(written)} was left out, since it {why}.")
 
     def _barred(self, real: Path) -> str:
         """Why a link or an import may not lead here. Whoever edits a memory must not reach the machine's secrets."""
@@ -169,6 +165,11 @@ def _parse_imported(file: MemoryFile) -> tuple[list[Entry], list[str]]:
         return parse_file(file)
     text = unix_newlines(file.decoder.decode(file.data, file.name)).strip()
     return [Entry("", text, file.source, (file.source,), before=f"## {file.source}\n")] if text else [], []
+
+
+def _looks_like_path(written: str) -> bool:
+    """As against @alice, or the package @types/node."""
+    return written.startswith((".", "~", "/")) or bool(Path(written).suffix)
 
 
 def _is_hidden(parts: tuple[str, ...]) -> bool:

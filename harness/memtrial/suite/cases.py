@@ -1,20 +1,25 @@
-"""The cases: what agents are shown."""
+"""The cases: what agents are shown, and the id by which an answer key names each."""
 
-from collections.abc import Collection, Mapping
+import re
+import unicodedata
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import date
 
 from memtrial.files.cells import wording
 from memtrial.files.dates import column_order, read_date_cell
-from memtrial.files.tables import Table
+from memtrial.files.ids import IdMatcher, whole_number
+from memtrial.files.tables import Row, Table
 from memtrial.files.text import unix_newlines
 from memtrial.suite.config import SuiteSettings
-from memtrial.suite.ids import rows_by_id
 from memtrial.suite.problems import Problems
 from memtrial_memory import InputError
 from memtrial_memory.internal import excerpt, not_one_of
 
 MOST_CASES = 100_000
+_DECIMAL = re.compile(r"\d+[.,]\d+")
+_ROUNDED = re.compile(r"\d(?:[.,]\d+)?E\+\d\d", re.IGNORECASE)
+_LONGEST_ID = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,3 +134,31 @@ def _read_dates(by_id: dict[str, dict[str, str]], column: str, file: str, proble
             "Write dates as 2026-03-31."
         )
     return dates
+
+
+def rows_by_id(
+    table: Table, id_column: str, problems: Problems, known: Collection[str] = ()
+) -> Iterator[tuple[str, Row]]:
+    """Each row with a usable id of its own. An id that is among `known` is spelled as it is there."""
+    written = [row.cells[id_column] for row in table.rows]
+    numbered_sections = any(_DECIMAL.fullmatch(text) and whole_number(text) == text for text in written)  # 1.0, 1.1
+    matcher = IdMatcher(known)
+    seen: dict[str, int] = {}
+    for text, row in zip(written, table.rows, strict=True):
+        case_id = matcher.find(text) or unicodedata.normalize("NFC", text if numbered_sections else whole_number(text))
+        if not case_id:
+            problem = "the id is empty. Give the row one, or delete it."
+        elif _ROUNDED.fullmatch(case_id):
+            problem = f"a spreadsheet has rounded the id to {case_id}. Format the column as text, and enter it again."
+        elif len(case_id) > _LONGEST_ID:
+            problem = f'"{excerpt(case_id, 40)}" is over the limit of {_LONGEST_ID} characters for an id. Shorten it.'
+        elif case_id in seen:
+            problem = (
+                f'"{excerpt(text)}" is also the id in {table.row_word} {seen[case_id]}. '
+                "Remove the duplicate, or give each case an id of its own."
+            )
+        else:
+            seen[case_id] = row.number
+            yield case_id, row
+            continue
+        problems.errors.append(f"{table.where(row, id_column)}: {problem}")

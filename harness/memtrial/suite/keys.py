@@ -8,9 +8,8 @@ from memtrial.files.cells import fold
 from memtrial.files.tables import Row, Table
 from memtrial.grading.field_type import FieldType
 from memtrial.grading.values import NotAValueError, Value
-from memtrial.suite.cases import Cases, find_id_column
+from memtrial.suite.cases import Cases, find_id_column, rows_by_id
 from memtrial.suite.config import SuiteSettings
-from memtrial.suite.ids import rows_by_id
 from memtrial.suite.key_cells import KeyColumn
 from memtrial.suite.problems import Problems
 from memtrial_memory import InputError

@@ -17,16 +17,7 @@ from memtrial_agents.callers.adapters.wire import reply_from_text, request_json
 from memtrial_agents.callers.agent_types import AgentSpec, AgentType
 from memtrial_agents.core.config import CommandLine, ValuesOrReferences
 from memtrial_agents.core.secrets import resolve_secrets
-from memtrial_agents.protocol import (
-    MAX_REPLY_BYTES,
-    Adapter,
-    Crash,
-    Refused,
-    Reply,
-    Request,
-    Unavailable,
-    reply_too_large,
-)
+from memtrial_agents.protocol import MAX_REPLY_BYTES, Crash, Refused, Reply, Request, Unavailable, reply_too_large
 from memtrial_agents.usercode.functions import UserCode
 from memtrial_memory import InputError
 
@@ -48,7 +39,7 @@ class CommandConfig(AgentType):
     is_service: ClassVar[bool] = False
     is_watched: ClassVar[bool] = False
 
-    def open_adapter(self, spec: AgentSpec, code: UserCode) -> Adapter:
+    def open_adapter(self, spec: AgentSpec, code: UserCode) -> "CommandAdapter":
         return CommandAdapter(self, spec.folder)
 
     def command_words(self) -> list[str]:

@@ -62,11 +62,9 @@ class ModelAdapter:
         self._prompt = prompt
 
     async def call(self, request: Request) -> Reply:
-        prompt = self._prompt
-        system, user = prompt.system(request.memory), case_message(request.case)
-        return await self._model.ask(
-            Question(system, user, prompt.schema, prompt.tools, request.seed, request.traceparent)
-        )
+        system, user = self._prompt.system(request.memory), case_message(request.case)
+        question = Question(system, user, self._prompt.schema, self._prompt.tools, request.seed, request.traceparent)
+        return await self._model.ask(question)
 
     async def close(self) -> None:
         await self._model.close()

@@ -10,9 +10,8 @@ from memtrial.files.tables import Row, Table, read_table
 from memtrial.files.text import Decoder
 from memtrial.grading.field_type import FieldType
 from memtrial.grading.values import NotAValueError, fold, show_value
-from memtrial.suite.cases import find_id_column
+from memtrial.suite.cases import find_id_column, rows_by_id
 from memtrial.suite.config import SuiteSettings
-from memtrial.suite.ids import rows_by_id
 from memtrial.suite.key_cells import UNGRADED, KeyColumn
 from memtrial.suite.keys import KEY_COLUMNS, key_columns
 from memtrial.suite.problems import Problems

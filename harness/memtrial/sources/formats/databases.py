@@ -19,33 +19,30 @@ class SqliteFormat(MemoryFormat):
         return file.data.startswith(b"SQLite format 3\x00")
 
     def read(self, file: MemoryFile) -> list[MemoryItem]:
-        return _read_database(file)
-
-
-def _read_database(file: MemoryFile) -> list[MemoryItem]:
-    data, name = file.data, file.name
-    with closing(sqlite3.connect(":memory:")) as database:
-        try:
-            # These two header bytes say "write-ahead log", which a database in memory cannot have.
-            database.deserialize(data[:18] + b"\x01\x01" + data[20:])
-            tables = {table for (table,) in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
-            if file.mid_write:
-                raise InputError(
-                    f"{name} is open in another program, and its latest rows are in {name}-wal. "
-                    f'Use a copy made with: sqlite3 {name} ".backup copy.db"'
-                )
-            if len(data) % database.execute("PRAGMA page_size").fetchone()[0]:  # SQLite reads what is missing as zeros
-                raise InputError(f"{name} is an SQLite database that was cut short. Copy it again.")
-            if "store" in tables:
-                return _langgraph(database, name)
-            if "history" in tables:
-                file.warn(f"{name} is Mem0's history, which does not say whose each memory is.")
-                return _mem0(database)
-        except sqlite3.Error as error:
-            raise InputError(f"Cannot read {name} as LangGraph's store or Mem0's history: {error}.") from error
-    if "memtrial_migrations" in tables:
-        raise NotTextError(f"{name} is a memtrial store. Name it with --db, and its memory as live, now or a ref.")
-    raise NotTextError(f"{name} is an SQLite database, but neither LangGraph's store nor Mem0's history.")
+        data, name = file.data, file.name
+        with closing(sqlite3.connect(":memory:")) as database:
+            try:
+                # These two header bytes say "write-ahead log", which a database in memory cannot have.
+                database.deserialize(data[:18] + b"\x01\x01" + data[20:])
+                tables = {table for (table,) in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
+                if file.mid_write:
+                    raise InputError(
+                        f"{name} is open in another program, and its latest rows are in {name}-wal. "
+                        f'Use a copy made with: sqlite3 {name} ".backup copy.db"'
+                    )
+                (page_size,) = database.execute("PRAGMA page_size").fetchone()
+                if len(data) % page_size:  # SQLite reads what is missing as zeros
+                    raise InputError(f"{name} is an SQLite database that was cut short. Copy it again.")
+                if "store" in tables:
+                    return _langgraph(database, name)
+                if "history" in tables:
+                    file.warn(f"{name} is Mem0's history, which does not say whose each memory is.")
+                    return _mem0(database)
+            except sqlite3.Error as error:
+                raise InputError(f"Cannot read {name} as LangGraph's store or Mem0's history: {error}.") from error
+        if "memtrial_migrations" in tables:
+            raise NotTextError(f"{name} is a memtrial store. Name it with --db, and its memory as live, now or a ref.")
+        raise NotTextError(f"{name} is an SQLite database, but neither LangGraph's store nor Mem0's history.")
 
 
 def _langgraph(database: sqlite3.Connection, name: str) -> list[MemoryItem]:

@@ -1,6 +1,6 @@
 """Memory kept as a table or as plain JSON."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from memtrial.files.cells import as_text, fold
@@ -30,7 +30,7 @@ class TableFormat(MemoryFormat):
             table = parse_table(file.data, file.name, file.decoder, expect=(*_KEY_COLUMNS, *_TEXT_COLUMNS))
         except NotTextError as error:  # it is named as a table, so a folder must not pass over it
             raise InputError(str(error)) from None
-        return _from_table(table, file.warn)
+        return _from_table(table, file)
 
 
 class JsonFormat(MemoryFormat):
@@ -56,10 +56,10 @@ class JsonFormat(MemoryFormat):
             if isinstance(value, list):
                 values, word = list(enumerate(value, 1)), "item"
         records = [(number, _record(value)) for number, value in values]
-        return _from_table(from_records(records, file.name, word), file.warn)
+        return _from_table(from_records(records, file.name, word), file)
 
 
-def _from_table(table: Table, warn: Callable[[str], None]) -> list[MemoryItem]:
+def _from_table(table: Table, file: MemoryFile) -> list[MemoryItem]:
     """A row is an entry. With no text column, its text is all its cells, each with its column's name."""
     text_column = next(filter(None, map(table.find, _TEXT_COLUMNS)), None)
     key_columns = list(filter(None, map(table.find, _KEY_COLUMNS)))
@@ -68,11 +68,11 @@ def _from_table(table: Table, warn: Callable[[str], None]) -> list[MemoryItem]:
     secret = [column for column in others if is_secret(column)]
     shown = [column for column in others if not is_volatile(column) and column not in (*secret, *key_columns)]
     for column in secret:
-        warn(f"{table.name}: left out the column {excerpt(column)}, which may hold secrets.")
+        file.warn(f"{table.name}: left out the column {excerpt(column)}, which may hold secrets.")
     items = []
     if not text_column and len(table.columns) == 1:  # a bare list, whose first line is no header
         (text_column,), others, shown = table.columns, [], []
-        warn(f'{table.name}: "{excerpt(text_column)}" was taken as the column\'s name. Name it "text".')
+        file.warn(f'{table.name}: "{excerpt(text_column)}" was taken as the column\'s name. Name it "text".')
     for row in table.rows:
         # Names are levelled, so that `User ID` is the `user_id` of a suite's scope.
         context = described({_label(column): row.cells[column] for column in shown})
@@ -89,7 +89,7 @@ def _from_table(table: Table, warn: Callable[[str], None]) -> list[MemoryItem]:
             )
         )
     if blank := [item.place for item in items if not item.text]:
-        warn(f"{table.name}: left out {excerpt(', '.join(blank))}, with no text.")
+        file.warn(f"{table.name}: left out {excerpt(', '.join(blank))}, with no text.")
     return items
 
 
@@ -122,9 +122,8 @@ def _leaves(value: Any, path: tuple[str, ...]) -> Iterator[MemoryItem]:
         for label, member in value.items():
             yield from _leaves(member, (*path, label))
     elif isinstance(value, list):
-        yield from (
-            MemoryItem(described(item) if isinstance(item, dict) else as_text(item), "", (name,)) for item in value
-        )
+        for item in value:
+            yield MemoryItem(described(item) if isinstance(item, dict) else as_text(item), headings=(name,))
     else:
         yield MemoryItem(described({name: value}), key=name)
 
