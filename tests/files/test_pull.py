@@ -168,3 +168,15 @@ def test_a_secret_on_the_command_line_and_a_huge_page_are_refused(api, pull, mon
     monkeypatch.setattr(limits, "PAGE_BYTES", limits.MB)
     api.page = lambda query: [{"id": 1, "body": "x" * limits.MB}]
     assert "limit of 1 MB" in pull()[1]
+
+
+def test_a_reply_in_another_code_page_gets_a_warning_that_quotes_no_token(api, pull, monkeypatch, caplog):
+    def reply(self, body, status=200, headers=None):
+        self.send_response(status)
+        self.end_headers()
+        self.wfile.write(json.dumps({"by": "José", **body}, ensure_ascii=False).encode("cp1252"))
+
+    monkeypatch.setattr(Handler, "reply", reply)
+    code, output = pull("--out out.csv")
+    assert code == 0 and "access-token" not in output + caplog.text
+    assert output.count("/tickets is not Unicode, so it was read as Windows-1252") == 1

@@ -73,7 +73,7 @@ async def _fetch(pull: Pull) -> tuple[list[dict[str, str]], list[str]]:
                 rows[row["id"]] = row  # a ticket that changes during the pull may come twice
                 size += len(json.dumps(row, ensure_ascii=False))
                 if len(rows) == pull.limit:
-                    return list(rows.values()), []
+                    return list(rows.values()), sorted(api.warnings)
             require_size(size, limits.FILE_BYTES, f"What {shown(url)} holds")
             received += len(tickets)
             stale_pages = stale_pages + 1 if len(rows) == known else 0
@@ -88,8 +88,8 @@ async def _fetch(pull: Pull) -> tuple[list[dict[str, str]], list[str]]:
                 f"{shown(pull.url)} tells of more than the {received} tickets of its first page, but not where. "
                 "Give --page-param, --offset-param, or --next with --cursor-param."
             )
-        return list(rows.values()), [f"The API says that it has more than the {received} tickets that it gave."]
-    return list(rows.values()), []
+        api.warnings.add(f"The API says that it has more than the {received} tickets that it gave.")
+    return list(rows.values()), sorted(api.warnings)
 
 
 def _row(ticket: dict[str, Any], pull: Pull) -> dict[str, str]:

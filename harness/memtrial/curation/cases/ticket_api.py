@@ -60,6 +60,7 @@ class TicketApi:
         self._headers = {"Accept": "application/json", **secrets.resolve_secrets(headers)}
         self._credentials = credentials
         self._tokens: list[str] = []
+        self.warnings: set[str] = set()
 
     async def get(self, url: str) -> Page:
         if self._credentials and not self._tokens:
@@ -117,7 +118,7 @@ class TicketApi:
                     method, url, headers=headers, data=form, allow_redirects=False, proxy=proxy_for(url)
                 ) as answer:
                     link = answer.links.get("next")
-                    reply = _Reply(answer.status, await _text(answer, url), str(link["url"]) if link else None)
+                    reply = _Reply(answer.status, await self._text(answer, url), str(link["url"]) if link else None)
                     asked = seconds_to_wait(answer.headers.get("Retry-After"))
             except aiohttp.ClientSSLError as error:
                 raise InputError(f"No secure connection to {shown(url)}: {error}") from None
@@ -133,6 +134,16 @@ class TicketApi:
                 break
             await asyncio.sleep(wait)
         raise MemtrialError(f"{failure} Nothing was written. Try again later.")
+
+    async def _text(self, answer: aiohttp.ClientResponse, url: str) -> str:
+        data = bytearray()
+        while chunk := await answer.content.readany():
+            data += chunk
+            require_size(len(data), limits.PAGE_BYTES, f"A page of {shown(url)}")
+        # The decoder's own warning quotes a line, which here can hold a token.
+        warning = f"{shown(url)} is not Unicode, so it was read as Windows-1252. Check the letters with accents."
+        decoder = Decoder(warn=lambda quoting: self.warnings.add(warning))
+        return decoder.decode(bytes(data), shown(url)) if answer.ok else data.decode(errors="replace")
 
     def _failure(self, url: str, reply: _Reply) -> str:
         advice = {3: " It redirects: give the final address.", 4: " Check the address and the credentials."}
@@ -164,11 +175,3 @@ def require_address(url: str, carries_secret: bool = False) -> None:
 def _require_reference(value: str, what: str) -> None:
     if not secrets.is_reference(value):
         raise InputError(f"{what} must be written as env:NAME or ssm:/path, which keeps it out of logs and history.")
-
-
-async def _text(answer: aiohttp.ClientResponse, url: str) -> str:
-    data = bytearray()
-    while chunk := await answer.content.readany():
-        data += chunk
-        require_size(len(data), limits.PAGE_BYTES, f"A page of {shown(url)}")
-    return Decoder().decode(bytes(data), shown(url)) if answer.ok else data.decode(errors="replace")
