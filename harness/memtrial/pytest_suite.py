@@ -33,8 +33,7 @@ class SuiteFile(pytest.File):
             self._control, self._treatment = (_memory(self.config, arm) for arm in ARMS)
             self._options = _options(self.config)
             self._where = {name: self._options.pop(name, None) for name in ("db", "namespace")}
-            RunOptions.of(self._options)
-            suite = load_suite(self.path)
+            suite = load_suite(self.path, RunOptions.of(self._options).encoding)
         except InputError as error:
             raise self.CollectError(printable(str(error))) from None
         for agent, key in suite.keys.items():

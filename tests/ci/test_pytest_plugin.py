@@ -39,6 +39,14 @@ def test_only_the_chosen_tests_cost_calls_and_settings_start_from_their_file(tmp
     assert [call["case"] for call in project.take_calls()] == ["C2"] * 4
 
 
+def test_the_encoding_option_also_names_the_tests(tmp_path):
+    Project(tmp_path, "return WRONG if edited else RIGHT", cases=1)
+    for table in tmp_path.rglob("*.csv"):
+        table.write_bytes(table.read_text().replace("C0", "Č0").encode("cp1250"))
+    _, tests = run_pytest(tmp_path, *ARMS, "--memtrial-option=encoding=cp1250")
+    assert tests == {"triage[Č0]": "failure", "gate": "failure"}
+
+
 def test_an_undecided_trial_is_an_error_and_no_failure(tmp_path):
     Project(tmp_path, cases=1)
     assert run_pytest(tmp_path, *ARMS, "--memtrial-option=max_calls=1")[1] == {"triage[C0]": "error", "gate": "error"}
