@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+import memtrial
+from memtrial.cli.options import Command, open_store
 from memtrial.cli.output import say, warn
 from memtrial.wording import plural
 
@@ -37,9 +39,8 @@ def named_encoding(given: str | None) -> str | None:
     """--encoding, or else that of the command's suite, if it has one that can be read."""
     from memtrial.location import suite_file
     from memtrial.suite.file import read_settings
-    from memtrial_memory import InputError
 
-    with suppress(InputError):  # some of these commands come before the suite is written
+    with suppress(memtrial.InputError):  # some of these commands come before the suite is written
         return given or read_settings(suite_file(click.get_current_context().params.get("suite"))).encoding
     return None
 
@@ -50,36 +51,27 @@ def decoder_for(encoding: str | None) -> "Decoder":
     return Decoder(named_encoding(encoding), warn)
 
 
-def memory_loader(suite: Path, db: str | None, namespace: str | None) -> Callable[[str, str | None], "LoadedMemory"]:
-    """Opens the store only for a memory that is kept there."""
+def memory_loader(suite: Path | None, db: str | None, namespace: str | None) -> Callable[..., "LoadedMemory"]:
+    """Takes a memory and an encoding. It opens the store only for a memory that is kept there."""
+    from memtrial.sources import look_up_memory
 
-    def load(spec: str, encoding: str | None) -> "LoadedMemory":
-        from memtrial.location import open_memory, suite_file
-        from memtrial.sources import look_up_memory
-
-        return look_up_memory(
-            spec, lambda: open_memory(db, namespace, suite_file(suite).parent, create=False), encoding
-        )
-
-    return load
+    return lambda spec, encoding: look_up_memory(spec, lambda: open_store(suite, db, namespace, create=False), encoding)
 
 
-def pairs(separator: str) -> Callable[[click.Context, click.Parameter, tuple[str, ...]], dict[str, str]]:
-    """Reads a repeated NAME=VALUE option. The value is not quoted in the message, since it may be a secret."""
+def mapping_option(flag: str, metavar: str, help: str) -> Callable[[Command], Command]:
+    """A repeated A=B or A:B, passed under the flag's plural. No message quotes a value, since it may be a secret."""
 
     def parse(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
-        split = [[part.strip() for part in text.split(separator, 1)] for text in given]
+        split = [[part.strip() for part in text.split(":" if ":" in metavar else "=", 1)] for text in given]
         if not all(len(parts) == 2 and all(parts) for parts in split):
-            raise click.BadParameter(f"write it as {parameter.metavar}.")
+            raise click.BadParameter(f"write it as {metavar}.")
         return {parts[0]: parts[1] for parts in split}
 
-    return parse
+    return click.option(flag, f"{flag[2:]}s", multiple=True, metavar=metavar, callback=parse, help=help)
 
 
 def tell(written: "Written", noun: str, next_step: str = "") -> None:
     for warning in written.warnings:
         warn(warning)
-    say(
-        f"Wrote {plural(written.rows, noun)} to {written.name}. {next_step}".strip(),
-        err=written.name.startswith("/dev/"),
-    )
+    message = f"Wrote {plural(written.rows, noun)} to {written.name}. {next_step}"
+    say(message.strip(), err=written.name.startswith("/dev/"))

@@ -1,8 +1,8 @@
-"""What the `memtrial memory` commands share: the store, --json, times and NAME=VALUE pairs."""
+"""What the `memtrial memory` commands share: the open store, --json, and a line for each record."""
 
 import dataclasses
 import json
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from functools import wraps
 from pathlib import Path
@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import click
 
-from memtrial.cli.output import print_table, say
-from memtrial.cli.stored_trials import suite_folder, where_options
+from memtrial.cli.options import open_store, where_options
+from memtrial.cli.output import say, short
 
 if TYPE_CHECKING:
     from memtrial_memory import Action, Belief, Decision, Impact
@@ -36,11 +36,11 @@ def memory_command(
     def decorate(function: Callable[..., Result]) -> click.Command:
         @wraps(function)
         def run(suite: Path | None, db: str | None, namespace: str | None, **arguments: Any) -> Result:
-            from memtrial.location import named_store, open_memory
+            from memtrial.location import named_store
 
             url = named_store(db)
             create = bool(url if creates == "if named" else creates)
-            with open_memory(url, namespace, suite_folder(suite), create=create) as memory:
+            with open_store(suite, url, namespace, create=create) as memory:
                 return function(memory, **arguments)
 
         return result_command(name)(run)
@@ -69,52 +69,6 @@ def result_command(name: str) -> Callable[[Callable[..., Result]], click.Command
         return where_options(command)
 
     return decorate
-
-
-class _Moment(click.ParamType):  # type: ignore[type-arg, unused-ignore]
-    name = "time"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> datetime:
-        from memtrial_memory import InputError
-        from memtrial_memory.internal import parse_moment
-
-        try:
-            return parse_moment(str(value))
-        except InputError as error:
-            self.fail(str(error))
-
-
-MOMENT = _Moment()
-"""A time with no zone is in UTC, as are all that these commands print."""
-
-
-def pairs_option(name: str, help: str) -> Callable[[Callable[..., Result]], Callable[..., Result]]:
-    def parse(ctx: click.Context, param: click.Parameter, pairs: Sequence[str]) -> dict[str, str] | None:
-        if bad := next((pair for pair in pairs if "=" not in pair.lstrip("=")), None):
-            raise click.BadParameter(f'write NAME=VALUE, not "{bad}".')
-        return dict(pair.split("=", 1) for pair in pairs) or None
-
-    return click.option(name, metavar="NAME=VALUE", multiple=True, callback=parse, help=f"{help} Can be repeated.")
-
-
-evidence_option = click.option("--evidence", default="", help="What shows it.")
-source_option = click.option("--source", default="", help="Who or what says so.")
-limit_option = click.option("--limit", type=click.IntRange(0, 10**9), default=50, show_default=True)
-
-
-def short(id: str | None) -> str:
-    return (id or "")[:12]
-
-
-def when(moment: datetime | None) -> str:
-    return moment.replace(tzinfo=None).isoformat(" ", "seconds") if moment else ""
-
-
-def table(headers: Sequence[str], rows: Iterable[Sequence[object]], nothing: str) -> None:
-    if listed := list(rows):
-        print_table(headers, listed)
-    else:
-        say(nothing)
 
 
 def line(record: "Belief | Decision | Action") -> str:

@@ -3,8 +3,7 @@
 import json
 from collections.abc import Container, Mapping, Sequence
 
-from memtrial.cli.engine_commands import short, table, when
-from memtrial.cli.output import print_table, say
+from memtrial.cli.output import print_table, say, short, table, when
 from memtrial_memory import Action
 from memtrial_memory.effects import Counts, Execution, Step, StepKind
 from memtrial_memory.internal import excerpt

@@ -1,11 +1,15 @@
 """Options and exit codes that commands share."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from datetime import datetime
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
+
+if TYPE_CHECKING:
+    from memtrial_memory import Memory
 
 PASSED, HARM, BAD_INPUT, UNDECIDED = range(4)
 GATE_EXIT_CODES = {"pass": PASSED, "fail": HARM, "undecided": UNDECIDED}
@@ -16,6 +20,8 @@ OUTPUT_FILE = click.Path(dir_okay=False, path_type=Path)
 
 suite_argument = click.argument("suite", default="memtrial.toml", type=click.Path(path_type=Path))
 trial_argument = click.argument("trial", required=False)
+source_option = click.option("--source", default="", help="Who or what says so.")
+limit_option = click.option("--limit", type=click.IntRange(0, 10**9), default=50, show_default=True, help="How many.")
 model_option = click.option(
     "--model",
     metavar="TYPE:NAME",
@@ -39,6 +45,28 @@ def store_options(command: Command) -> Command:
     )
     namespace = click.option("--namespace", metavar="NAME", help='Default: MEMTRIAL_NAMESPACE, else "default".')
     return db(namespace(command))
+
+
+def where_options(command: Command) -> Command:
+    """Adds `suite`, `db` and `namespace`."""
+    suite = click.option(
+        "--suite",
+        type=click.Path(exists=True, path_type=Path),
+        metavar="SUITE",
+        help="The suite that the store is beside, if it is not in this folder or above.",
+    )
+    return suite(store_options(command))
+
+
+def suite_folder(suite: Path | None) -> Path | None:
+    return suite and (suite if suite.is_dir() else suite.parent).resolve()
+
+
+def open_store(suite: Path | None, db: str | None, namespace: str | None, **mode: bool) -> "Memory":
+    """The store that those options name. `mode` is `create` or `read_only`, as for `open_memory`."""
+    from memtrial.location import open_memory
+
+    return open_memory(db, namespace, suite_folder(suite), **mode)
 
 
 def call_options(command: Command) -> Command:
@@ -78,6 +106,32 @@ def chat_options(command: Command) -> Command:
         help="The model's dollars for a million tokens, or 0 if it is free. Default: the suite's, else its list price.",
     )
     return model_option(daily_cap(price(command)))
+
+
+class _Moment(click.ParamType):  # type: ignore[type-arg, unused-ignore]
+    name = "time"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> datetime:
+        from memtrial_memory import InputError
+        from memtrial_memory.internal import parse_moment
+
+        try:
+            return parse_moment(str(value))
+        except InputError as error:
+            self.fail(str(error))
+
+
+MOMENT = _Moment()
+"""A time with no zone is in UTC, as are all that these commands print."""
+
+
+def pairs_option(name: str, help: str) -> Callable[[Command], Command]:
+    def parse(ctx: click.Context, param: click.Parameter, pairs: Sequence[str]) -> dict[str, str] | None:
+        if bad := next((pair for pair in pairs if "=" not in pair.lstrip("=")), None):
+            raise click.BadParameter(f'write NAME=VALUE, not "{bad}".')
+        return dict(pair.split("=", 1) for pair in pairs) or None
+
+    return click.option(name, metavar="NAME=VALUE", multiple=True, callback=parse, help=f"{help} Can be repeated.")
 
 
 def _code_page(name: str) -> str:

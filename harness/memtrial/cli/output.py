@@ -4,6 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from itertools import zip_longest
 
 import click
@@ -36,6 +37,21 @@ def warn(text: str) -> None:
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     cells = [[printable(str(cell)) for cell in row] for row in (headers, *rows)]
     echo("\n".join(line.rstrip() for line in (_fitted if sys.stdout.isatty() else _unwrapped)(cells)))
+
+
+def short(id: str | None) -> str:
+    return (id or "")[:12]
+
+
+def when(moment: datetime | None) -> str:
+    return moment.replace(tzinfo=None).isoformat(" ", "seconds") if moment else ""
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[object]], nothing: str) -> None:
+    if listed := list(rows):
+        print_table(headers, listed)
+    else:
+        say(nothing)
 
 
 def _unwrapped(cells: Sequence[Sequence[str]]) -> list[str]:

@@ -41,8 +41,8 @@ def take_outputs(options: dict[str, object]) -> dict[str, Path]:
     return outputs
 
 
-def write_outputs(trial: "Trial", outputs: Mapping[str, Path], folder: Path) -> None:
-    """`folder` is where the HTML report goes if no file at all is asked for."""
+def write_outputs(trial: "Trial", outputs: Mapping[str, Path], folder: Path | None = None) -> None:
+    """If no file at all is asked for, the HTML report goes to `folder`, by default that of the trial's suite."""
     from memtrial.cli.output import say
     from memtrial.files.text import display_name
 
@@ -58,7 +58,9 @@ def redraw_outputs(trial: "Trial", outputs: Mapping[str, Path], folder: Path) ->
             _write(trial, name, path)
 
 
-def _or_default(outputs: Mapping[str, Path], trial: "Trial", folder: Path) -> Mapping[str, Path]:
+def _or_default(outputs: Mapping[str, Path], trial: "Trial", folder: Path | None) -> Mapping[str, Path]:
+    beside_suite = Path(trial.head.invocation.suite_path).parent
+    folder = folder or (beside_suite if beside_suite.is_dir() else Path.cwd())
     return outputs or {"html": folder / "reports" / f"{trial.id}.html"}
 
 

@@ -1,8 +1,13 @@
 """A trial, or what one would take, in the terminal."""
 
-from collections import Counter
+import shlex
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
 
 from memtrial import Estimate
+from memtrial.cli.options import suite_folder
 from memtrial.cli.output import print_table, say
 from memtrial.reports.sentences import calls_summary, change_summary, what_changed
 from memtrial.reports.warnings import alerts, cautions
@@ -61,6 +66,15 @@ def print_estimate(estimate: Estimate) -> None:
     say("Each case that seems to have changed takes about 15 more calls to confirm, and at most 80. No call was made.")
 
 
+def where_words(options: Mapping[str, Any]) -> str:
+    """What the next command needs to find the same store. A URL can hold a password, so it is never repeated."""
+    suite, db = options.get("suite"), options.get("db")
+    is_elsewhere = suite and suite_folder(suite) != Path.cwd()
+    words = ["--db", "URL" if "://" in db else db] if db else ["--suite", str(suite)] if is_elsewhere else []
+    words += ["--namespace", options["namespace"]] if options.get("namespace") else []
+    return "".join(f" {shlex.quote(word)}" for word in words)
+
+
 def _print_counts(trial: Trial, by_split: bool) -> None:
     verdicts = [verdict.replace("_", " ") for verdict in Verdict]
     holdout = trial.notes.get("holdout")
@@ -69,14 +83,11 @@ def _print_counts(trial: Trial, by_split: bool) -> None:
         print_table(["agent", *verdicts, "whole suite"], rows)
         return
     names, spent = {"dev": "dev", "holdout": "held out"}, set(holdout["spent"])
-    counts: dict[tuple[str, str], Counter[Verdict]] = {}
+    counts: dict[tuple[str, str], Counter[Verdict]] = defaultdict(Counter)
     for case in trial.cases:
-        counts.setdefault(("spent" if case.case in spent else names[case.split], case.agent), Counter())[
-            case.verdict
-        ] += 1
-    print_table(
-        ["cases", "agent", *verdicts], [[*row, *map(counts[row].__getitem__, Verdict)] for row in sorted(counts)]
-    )
+        counts["spent" if case.case in spent else names[case.split], case.agent][case.verdict] += 1
+    rows = [[*group, *(counts[group][verdict] for verdict in Verdict)] for group in sorted(counts)]
+    print_table(["cases", "agent", *verdicts], rows)
     say(f"The held-out cases have now been used by {plural(holdout['uses'], 'trial')}.")
 
 

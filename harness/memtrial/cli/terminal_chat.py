@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from importlib import import_module
 
-from memtrial.cli.engine_commands import line, short, when
-from memtrial.cli.output import say, warn
+from memtrial.cli.engine_commands import line
+from memtrial.cli.output import say, short, warn, when
 from memtrial_agents.chat import LONGEST_MESSAGE, Chat
 from memtrial_memory import InputError, Memory
 from memtrial_memory.internal import excerpt, not_one_of

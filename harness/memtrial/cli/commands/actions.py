@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from memtrial.cli.engine_commands import Result, limit_option, line, memory_command, one, pairs_option, table
+from memtrial.cli.engine_commands import Result, line, memory_command, one
+from memtrial.cli.options import limit_option, pairs_option
+from memtrial.cli.output import table
 
 if TYPE_CHECKING:
     from memtrial_memory import Memory
@@ -55,7 +57,7 @@ def show(memory: "Memory", id: str) -> Result:
 
 
 @memory_command("status")
-@click.option("--stuck-after", default="5m", show_default=True, metavar="TIME", callback=_duration)
+@click.option("--stuck-after", default="5m", metavar="TIME", callback=_duration, help="When one counts as stuck (5m).")
 def status(memory: "Memory", stuck_after: timedelta) -> Result:
     """Count the unfinished actions. It needs no worker, so it also shows that none is running."""
     counts = _actions(memory).counts(stuck_after)
@@ -120,18 +122,11 @@ def warn(memory: "Memory", name: str, state: str, text: str, argument: dict[str,
 @click.option("--repeatable", is_flag=True, help="Have no --once-per.")
 @click.option("--key-lifetime", metavar="TIME", callback=_duration, help="How long the provider keeps keys (24h).")
 @click.option("--max-attempts", type=int, metavar="N", help="Before it waits for a person (10).")
-def policy(
-    memory: "Memory",
-    name: str,
-    limit: dict[str, str] | None,
-    no_limit: bool,
-    once_per: tuple[str, ...],
-    repeatable: bool,
-    **rules: Any,
-) -> Result:
+def policy(memory: "Memory", name: str, no_limit: bool, repeatable: bool, **rules: Any) -> Result:
     """Set a new version of the policy for actions of this name. What is not given stays as it was."""
     from memtrial_memory.effects import Policy
 
+    limit, once_per = rules.pop("limit"), rules.pop("once_per")
     if (limit and no_limit) or (once_per and repeatable):
         raise click.UsageError("Give --limit or --no-limit, and --once-per or --repeatable, but not both.")
     changes = {rule: value for rule, value in rules.items() if value is not None}

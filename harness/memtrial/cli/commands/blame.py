@@ -3,8 +3,7 @@ from typing import Any
 
 import click
 
-from memtrial.cli.options import OUTPUT_FILE, PASSED, UNDECIDED, call_options, trial_argument
-from memtrial.cli.stored_trials import where_options, where_words
+from memtrial.cli.options import OUTPUT_FILE, PASSED, UNDECIDED, call_options, trial_argument, where_options
 
 
 @click.command()
@@ -13,8 +12,7 @@ from memtrial.cli.stored_trials import where_options, where_words
 @click.option("--holdout", is_flag=True, help="Also explain harm in held-out cases, which then count as spent.")
 @call_options
 @where_options
-@click.pass_context
-def command(context: click.Context, /, trial: str | None, json_file: Path | None, **options: Any) -> None:
+def command(trial: str | None, json_file: Path | None, **options: Any) -> None:
     """Find the sentence that did a trial's harm. The default is the latest trial.
 
     Exits 3 if it searched a harm and could not tell its cause, or if the trial is undecided.
@@ -22,6 +20,7 @@ def command(context: click.Context, /, trial: str | None, json_file: Path | None
     import memtrial
     from memtrial.cli.fixes import print_blame
     from memtrial.cli.output import say
+    from memtrial.cli.summary import where_words
     from memtrial.files.writing import require_writable, write_atomic
 
     require_writable(json_file)
@@ -31,4 +30,4 @@ def command(context: click.Context, /, trial: str | None, json_file: Path | None
         say(f"To try an edit that mends it: memtrial propose {blame.trial}{where_words(options)}")
     if json_file:
         write_atomic(json_file, blame.to_json())
-    context.exit(PASSED if blame.complete else UNDECIDED)
+    raise click.exceptions.Exit(PASSED if blame.complete else UNDECIDED)

@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
-from memtrial.cli.curating import REVIEW_ADVICE, decoder_for, optional_settings, optional_suite, pairs, tell
-from memtrial.cli.options import OUTPUT_FILE, encoding_option, store_options
+from memtrial.cli.curating import REVIEW_ADVICE, decoder_for, mapping_option, optional_settings, optional_suite, tell
+from memtrial.cli.options import OUTPUT_FILE, encoding_option, open_store, store_options
 
 _INPUT_FILE = click.Path(path_type=Path)
 
@@ -25,11 +25,9 @@ def command() -> None:
 @click.option("--client-secret", metavar="SECRET", help="As env:NAME or ssm:/path.")
 @click.option("--scope", help="The OAuth scope to ask for.")
 @click.option("--audience", help="The OAuth audience, if the server wants one.")
-@click.option("--header", "headers", multiple=True, metavar="NAME:VALUE", callback=pairs(":"), help="Repeatable.")
+@mapping_option("--header", "NAME:VALUE", "Repeatable.")
 @click.option("--id", "id_path", metavar="PATH", default="id", show_default=True, help="Where a ticket has its id.")
-@click.option(
-    "--column", "columns", multiple=True, metavar="NAME=PATH", callback=pairs("="), help="Repeatable. Default: all."
-)
+@mapping_option("--column", "NAME=PATH", "Repeatable. Default: all.")
 @click.option("--limit", type=click.IntRange(1), help="Stop after this many tickets.")
 @click.option("--items", metavar="PATH", help="Where a page lists its tickets.")
 @click.option("--next", metavar="PATH", help="Where a page has the next one's address or cursor.")
@@ -55,15 +53,15 @@ def pull(url: str, out: Path, **options: Any) -> None:
 @command.command()
 @click.argument("log", type=_INPUT_FILE)
 @click.option("--out", type=OUTPUT_FILE, default="cases.csv", show_default=True, help="A new file.")
-@click.option("--size", "-n", type=click.IntRange(1), default=100, show_default=True)
-@click.option("--seed", type=int, default=0, show_default=True)
+@click.option("--size", "-n", type=click.IntRange(1), default=100, show_default=True, help="How many cases.")
+@click.option("--seed", type=int, default=0, show_default=True, help="The same seed draws the same cases.")
 @click.option("--column", "columns", multiple=True, metavar="NAME", help="Keep only these. Repeatable.")
 @click.option("--drop", multiple=True, metavar="NAME", help="Leave out a column, such as the answer. Repeatable.")
 @click.option("--unique-by", multiple=True, metavar="NAME", help="Rows that agree in these columns are duplicates.")
 @click.option("--by", metavar="NAME", help="Take from each of this column's values in turn.")
 @click.option("--exclude", multiple=True, type=_INPUT_FILE, help="Cases that you already have. Repeatable.")
 @click.option("--id-column", metavar="NAME", help="Default: id, else an id is made from each row's content.")
-@click.option("--sheet", metavar="NAME")
+@click.option("--sheet", metavar="NAME", help="The sheet to read, if the log is a workbook.")
 @encoding_option
 def sample(
     log: Path, out: Path, size: int, exclude: tuple[Path, ...], id_column: str | None, sheet: str | None, **options: Any
@@ -87,22 +85,13 @@ def sample(
 @click.option("--limit", type=click.IntRange(1), default=1000, show_default=True, help="The latest so many decisions.")
 @optional_suite
 @store_options
-def from_audit(
-    out: Path,
-    key: Path,
-    since: datetime | None,
-    suite: Path | None,
-    db: str | None,
-    namespace: str | None,
-    **filters: Any,
-) -> None:
+def from_audit(out: Path, key: Path, since: datetime | None, suite: Path | None, **options: Any) -> None:
     """Turn recorded production decisions into cases, with a draft key for a person to check."""
     from memtrial.curation.cases.audit import cases_from_audit
-    from memtrial.location import open_memory, suite_file
 
     settings = optional_settings(suite)
-    with open_memory(db, namespace, suite and suite_file(suite).parent, create=False) as memory:
-        decisions = memory.decisions(since=since and since.astimezone(), **filters)
+    with open_store(suite, options.pop("db"), options.pop("namespace"), create=False) as memory:
+        decisions = memory.decisions(since=since and since.astimezone(), **options)
     if len(agents := sorted({decision.agent for decision in decisions})) > 1:
         names = ", ".join(f'"{agent}"' for agent in agents)
         raise click.UsageError(f"A key is for one agent. Choose with --agent: {names}.")

@@ -1,9 +1,8 @@
-from pathlib import Path
+from typing import Any
 
 import click
 
-from memtrial.cli.options import BAD_INPUT, chat_options
-from memtrial.cli.stored_trials import where_options
+from memtrial.cli.options import BAD_INPUT, chat_options, open_store, where_options
 
 
 @click.command()
@@ -11,32 +10,19 @@ from memtrial.cli.stored_trials import where_options
 @click.option("--conversation", default="default", show_default=True, metavar="NAME", help="Each has its own turns.")
 @chat_options
 @where_options
-def command(
-    message: str | None,
-    conversation: str,
-    model: str | None,
-    daily_cap: float,
-    price: tuple[float, float] | None,
-    suite: Path | None,
-    db: str | None,
-    namespace: str | None,
-) -> None:
+def command(message: str | None, conversation: str, daily_cap: float, **options: Any) -> None:
     """Talk to an agent whose whole memory is the store.
 
     It answers MESSAGE, or else each line that is typed or piped in. /why shows what the last reply rested on.
     """
     from memtrial.cli.output import warn
     from memtrial.cli.terminal_chat import TerminalChat
-    from memtrial.location import open_memory, suite_file
     from memtrial.mcp.tools import inspection_tools
     from memtrial.model_choice import chosen_model
     from memtrial_agents.chat import Chat
 
-    config = chosen_model(model, suite, price)
-    with (
-        open_memory(db, namespace, suite_file(suite).parent) as memory,
-        Chat(memory, config, daily_cap, inspection_tools(memory)) as chat,
-    ):
+    config = chosen_model(options.pop("model"), options["suite"], options.pop("price"))
+    with open_store(**options) as memory, Chat(memory, config, daily_cap, inspection_tools(memory)) as chat:
         if chat.price_is_assumed:
             warn("The model's price is unknown, so the cap assumes a high one. Give --price, which is 0 if it is free.")
         terminal = TerminalChat(memory, chat, conversation)

@@ -8,15 +8,8 @@ from typing import Any
 
 import click
 
-from memtrial.cli.curating import (
-    REVIEW_ADVICE,
-    decoder_for,
-    memory_loader,
-    optional_settings,
-    optional_suite,
-    pairs,
-    tell,
-)
+import memtrial
+from memtrial.cli import curating
 from memtrial.cli.options import (
     OUTPUT_FILE,
     call_options,
@@ -24,9 +17,9 @@ from memtrial.cli.options import (
     store_options,
     suite_argument,
     trial_argument,
+    where_options,
 )
 from memtrial.cli.output import print_table, say, warn
-from memtrial.cli.stored_trials import where_options
 from memtrial.wording import listed, plural
 
 _MOST_SHOWN = 100
@@ -47,14 +40,7 @@ def command() -> None:
 @click.option("--out", type=OUTPUT_FILE, help="A new file. Default: the agent's answer_key.")
 @click.option("--field", "fields", multiple=True, metavar="NAME", help="Only this field. Repeatable.")
 @click.option("--missing", is_flag=True, help="Only the cases that the agent's key has no row for.")
-@click.option(
-    "--column",
-    "columns",
-    multiple=True,
-    metavar="FIELD=COLUMN",
-    callback=pairs("="),
-    help="The log's column for a field, if it has another name. Repeatable.",
-)
+@curating.mapping_option("--column", "FIELD=COLUMN", "The log's column for a field, if named otherwise. Repeatable.")
 @click.option("--reply-column", metavar="NAME", help="The log's column of whole JSON replies.")
 @click.option("--id-column", metavar="NAME", help="Of the log. Default: as in the cases.")
 @click.option("--sheet", metavar="NAME", help="Of the log.")
@@ -71,25 +57,22 @@ def draft(suite: Path, control: str | None, log: Path | None, **options: Any) ->
     id_column, sheet, repetitions = options.pop("id_column"), options.pop("sheet"), options.pop("repetitions")
     if bool(control) == bool(log or columns or reply_column):
         raise click.UsageError("Draft from either --control MEMORY or --log FILE.")
-    load = memory_loader(suite, options.pop("db"), options.pop("namespace"))
+    load = curating.memory_loader(suite, options.pop("db"), options.pop("namespace"))
     planned = Draft.plan(suite, *(options.pop(name) for name in ("agent", "fields", "out", "missing", "encoding")))
     encoding = planned.suite.settings.encoding
     if control:
         from memtrial.curation.keys.usual_answers import draft_from_control
         from memtrial.options import CallOptions
 
-        written = draft_from_control(
-            planned, load(control, encoding), repetitions, CallOptions.of({**options, "progress": True})
-        )
+        calling = CallOptions.of({**options, "progress": True})
+        written = draft_from_control(planned, load(control, encoding), repetitions, calling)
     else:
         cases = planned.suite.cases
-        source = (
-            Log.read(log, decoder_for(encoding), id_column, sheet, cases.id_column)
-            if log
-            else Log(cases.table, cases.id_column)
-        )
+        source = Log(cases.table, cases.id_column)
+        if log:
+            source = Log.read(log, curating.decoder_for(encoding), id_column, sheet, cases.id_column)
         written = draft_from_log(planned, source, columns, reply_column)
-    tell(written, "row", REVIEW_ADVICE)
+    curating.tell(written, "row", curating.REVIEW_ADVICE)
 
 
 @command.command()
@@ -103,7 +86,6 @@ def review(
     trial: str | None, agent: str | None, everything: bool, json_file: Path | None, csv_file: Path | None, **store: Any
 ) -> None:
     """List the cases whose baseline is wrong, beside what the agent said. The default is the latest trial."""
-    import memtrial
     from memtrial.curation.keys.review import review_key
     from memtrial.files.writing import write_atomic, write_csv
     from memtrial_memory.internal import excerpt
@@ -140,7 +122,7 @@ def review(
 @command.command()
 @click.argument("a", type=click.Path(path_type=Path))
 @click.argument("b", type=click.Path(path_type=Path))
-@optional_suite
+@curating.optional_suite
 @encoding_option
 @_json_option
 @_csv_option
@@ -151,7 +133,7 @@ def compare(
     from memtrial.curation.keys.agreement import compare_keys
     from memtrial.files.writing import write_atomic, write_csv
 
-    found = compare_keys(a, b, decoder_for(encoding), optional_settings(suite, encoding))
+    found = compare_keys(a, b, curating.decoder_for(encoding), curating.optional_settings(suite, encoding))
     rows = [(row.case, row.field, row.a, row.b) for row in found.disagreements]
     if json_file:
         write_atomic(json_file, json.dumps({"format": 1, **asdict(found)}, indent=2) + "\n")

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -23,21 +24,13 @@ _MOST_SHOWN = 200
 @click.option("--json", "json_file", type=OUTPUT_FILE, help="Write every finding to this file.")
 @encoding_option
 @store_options
-def command(
-    suite: Path,
-    control: str,
-    treatment: str,
-    strict: bool,
-    json_file: Path | None,
-    encoding: str | None,
-    db: str | None,
-    namespace: str | None,
-) -> None:
+def command(suite: Path, control: str, treatment: str, strict: bool, json_file: Path | None, **options: Any) -> None:
     """Check a suite, its cases, its keys and two memories, without calling an agent. Exits 2 on errors."""
     from memtrial.files.writing import write_atomic
     from memtrial.lint.checkup import check_up
 
-    found = check_up(suite, control, treatment, encoding, memory_loader(suite, db, namespace))
+    encoding = options.pop("encoding")
+    found = check_up(suite, control, treatment, encoding, memory_loader(suite, **options))
     if json_file:
         copied = [{"agent": agent, "case": case} for agent, case in sorted(found.copied)]
         document = {"format": 1, "errors": found.errors, "warnings": found.warnings, "copied": copied}

@@ -7,8 +7,7 @@ from pathlib import Path
 
 import click
 
-from memtrial.cli.options import model_option
-from memtrial.cli.stored_trials import where_options
+from memtrial.cli.options import model_option, open_store, where_options
 
 
 @click.command()
@@ -18,7 +17,6 @@ from memtrial.cli.stored_trials import where_options
 def command(write: bool, model: str | None, suite: Path | None, db: str | None, namespace: str | None) -> None:
     """Serve a namespace to an MCP client, over standard input and output. Read-only unless --write."""
     from memtrial.cli.output import printable
-    from memtrial.location import open_memory, suite_file
     from memtrial.model_choice import chosen_model
     from memtrial_memory.internal import current_user, missing_extra
 
@@ -26,12 +24,11 @@ def command(write: bool, model: str | None, suite: Path | None, db: str | None, 
         raise click.UsageError("--model is the judge for observe, which needs --write.")
     if not find_spec("mcp"):
         raise missing_extra("`memtrial mcp`", "serve")
-    beside = suite_file(suite).parent if suite else None
     with ExitStack() as stack:
         writer, mode = None, "read-only"
         if write:
             config = chosen_model(model, suite)
-            writer = stack.enter_context(open_memory(db, namespace, beside))
+            writer = stack.enter_context(open_store(suite, db, namespace))
             writer.engine.actor = f"{current_user()} (mcp)"
             mode = "with believe and observe. No model is configured, so observe leaves its evidence pending"
             if config:
@@ -39,7 +36,7 @@ def command(write: bool, model: str | None, suite: Path | None, db: str | None, 
 
                 writer.judge = stack.enter_context(ModelJudge(config))
                 mode = f"with believe and observe, judged by {config.model}"
-        reader = stack.enter_context(open_memory(db, namespace, beside, read_only=True))
+        reader = stack.enter_context(open_store(suite, db, namespace, read_only=True))
 
         from memtrial.mcp.server import make_server
 

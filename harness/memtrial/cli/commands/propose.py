@@ -3,9 +3,8 @@ from typing import Any
 
 import click
 
-from memtrial.cli.options import GATE_EXIT_CODES, OUTPUT_FILE, call_options, trial_argument
+from memtrial.cli.options import GATE_EXIT_CODES, OUTPUT_FILE, call_options, trial_argument, where_options
 from memtrial.cli.report_files import output_options, take_outputs, write_outputs
-from memtrial.cli.stored_trials import where_options, where_words
 
 
 @click.command()
@@ -14,8 +13,7 @@ from memtrial.cli.stored_trials import where_options, where_words
 @output_options
 @call_options
 @where_options
-@click.pass_context
-def command(context: click.Context, /, trial: str | None, patch: Path | None, **options: Any) -> None:
+def command(trial: str | None, patch: Path | None, **options: Any) -> None:
     """Propose an edit that removes a trial's harm and keeps its help. The default is the latest trial.
 
     The edit gets a trial of its own against the original control, and the exit code is that trial's. Nothing ships.
@@ -23,6 +21,7 @@ def command(context: click.Context, /, trial: str | None, patch: Path | None, **
     import memtrial
     from memtrial.cli.fixes import next_step, print_proposal, write_patch
     from memtrial.cli.output import say
+    from memtrial.cli.summary import where_words
     from memtrial.files.writing import require_writable
 
     outputs = take_outputs(options)
@@ -33,4 +32,4 @@ def command(context: click.Context, /, trial: str | None, patch: Path | None, **
     write_outputs(proposal.trial, outputs, folder)
     write_patch(proposal, patch or folder / "reports" / f"{proposal.trial.id}.patch")
     say(next_step(proposal, where_words(options)))
-    context.exit(GATE_EXIT_CODES[proposal.trial.gate])
+    raise click.exceptions.Exit(GATE_EXIT_CODES[proposal.trial.gate])

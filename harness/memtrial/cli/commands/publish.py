@@ -36,5 +36,4 @@ def command(trial: str | None, **options: Any) -> None:
         raise PublishError(f"{error} The same command resumes.") from None
     print_published(published)
     if outputs or published.phoenix:
-        folder = Path(published.trial.head.invocation.suite_path).parent
-        write_outputs(published.trial, outputs, folder if folder.is_dir() else Path.cwd())
+        write_outputs(published.trial, outputs)

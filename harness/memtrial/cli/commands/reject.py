@@ -2,8 +2,7 @@ from typing import Any
 
 import click
 
-from memtrial.cli.options import review_options, trial_argument
-from memtrial.cli.stored_trials import where_options
+from memtrial.cli.options import review_options, trial_argument, where_options
 
 
 @click.command()

@@ -1,11 +1,9 @@
-from pathlib import Path
 from typing import Any
 
 import click
 
-from memtrial.cli.options import trial_argument
+from memtrial.cli.options import trial_argument, where_options
 from memtrial.cli.report_files import output_options, take_outputs, write_outputs
-from memtrial.cli.stored_trials import where_options
 
 
 @click.command()
@@ -26,5 +24,4 @@ def command(trial: str | None, **options: Any) -> None:
     if blame := stored_blame(stored):
         say()
         print_blame(blame)
-    folder = Path(stored.head.invocation.suite_path).parent
-    write_outputs(stored, outputs, folder if folder.is_dir() else Path.cwd())
+    write_outputs(stored, outputs)

@@ -1,9 +1,10 @@
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+import memtrial
 from memtrial.cli.options import (
     GATE_EXIT_CODES,
     UNDECIDED,
@@ -13,10 +14,6 @@ from memtrial.cli.options import (
     suite_argument,
 )
 from memtrial.cli.report_files import output_options, redraw_outputs, take_outputs, write_outputs
-from memtrial.cli.stored_trials import where_words
-
-if TYPE_CHECKING:
-    from memtrial import Trial
 
 
 @click.command()
@@ -42,8 +39,7 @@ if TYPE_CHECKING:
 @encoding_option
 @call_options
 @store_options
-@click.pass_context
-def command(context: click.Context, /, suite: Path, dry_run: bool, blame: bool, publish: bool, **options: Any) -> None:
+def command(suite: Path, dry_run: bool, blame: bool, publish: bool, **options: Any) -> None:
     """Compare two memories, and say which cases the edit helped or harmed.
 
     MEMORY is none, a file, a folder, git:REV:PATH, a ref, a version id, or now (the current beliefs).
@@ -51,10 +47,9 @@ def command(context: click.Context, /, suite: Path, dry_run: bool, blame: bool, 
 
     Exit codes: 0 the gate passed, 1 harm, 2 bad input, 3 undecided.
     """
-    import memtrial
     from memtrial.cli.output import say
     from memtrial.cli.publishing import publish_if_configured
-    from memtrial.cli.summary import print_estimate, print_trial
+    from memtrial.cli.summary import print_estimate, print_trial, where_words
     from memtrial.location import suite_file
 
     outputs = take_outputs(options)
@@ -68,7 +63,7 @@ def command(context: click.Context, /, suite: Path, dry_run: bool, blame: bool, 
     except KeyboardInterrupt:
         again = "The same command without --fresh" if options["fresh"] else "The same command"
         say(f"\nInterrupted. Finished runs are stored. {again} resumes the trial.", err=True)
-        context.exit(UNDECIDED)
+        raise click.exceptions.Exit(UNDECIDED) from None
     print_trial(trial)
     store = {name: options[name] for name in ("db", "namespace")}
     if blame and trial.gate == "fail":
@@ -78,12 +73,11 @@ def command(context: click.Context, /, suite: Path, dry_run: bool, blame: bool, 
     write_outputs(trial, outputs, suite_file(suite).parent)
     if publish and (linked := publish_if_configured(trial, **store)):
         redraw_outputs(linked, outputs, suite_file(suite).parent)
-    context.exit(GATE_EXIT_CODES[trial.gate])
+    raise click.exceptions.Exit(GATE_EXIT_CODES[trial.gate])
 
 
-def _with_blame(trial: "Trial", store: dict[str, Any], options: dict[str, Any]) -> "Trial":
+def _with_blame(trial: "memtrial.Trial", store: dict[str, Any], options: dict[str, Any]) -> "memtrial.Trial":
     """Whatever becomes of the search, the verdict stands and is reported."""
-    import memtrial
     from memtrial.causes.findings import stored_blame
     from memtrial.cli.fixes import print_blame
     from memtrial.cli.output import say, warn
@@ -92,10 +86,8 @@ def _with_blame(trial: "Trial", store: dict[str, Any], options: dict[str, Any]) 
     say()
     blame = stored_blame(trial)
     if trial.calls.made or not (blame and blame.complete):
-        calling = CallOptions(
-            progress=True, **{name: options[name] for name in options.keys() & CallOptions.model_fields}
-        )
-        left = calling.less(trial.calls.made, trial.head.invocation.cost)
+        calling = {name: options[name] for name in options.keys() & CallOptions.model_fields}
+        left = CallOptions(progress=True, **calling).less(trial.calls.made, trial.head.invocation.cost)
         try:
             blame = memtrial.blame(trial, **store, **left.model_dump())
         except (memtrial.MemtrialError, KeyboardInterrupt) as error:

@@ -5,9 +5,8 @@ from typing import Any
 
 import click
 
-from memtrial.cli.options import chat_options
+from memtrial.cli.options import chat_options, where_options
 from memtrial.cli.output import say
-from memtrial.cli.stored_trials import where_options
 
 
 @click.command()

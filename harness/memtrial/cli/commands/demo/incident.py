@@ -3,8 +3,7 @@
 import shlex
 from pathlib import Path
 
-from memtrial.cli.engine_commands import short
-from memtrial.cli.output import say
+from memtrial.cli.output import say, short
 from memtrial.files.text import display_name
 from memtrial_memory import Memory
 

@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from memtrial.cli.engine_commands import Result, limit_option, line, memory_command, pairs_option, short, table, when
-from memtrial.cli.output import printable, say, warn
+import memtrial
+from memtrial.cli.engine_commands import Result, line, memory_command
+from memtrial.cli.options import limit_option, pairs_option
+from memtrial.cli.output import printable, say, short, table, warn, when
 
 if TYPE_CHECKING:
     from memtrial_memory import Basis, Erasure, Evidence, Memory
@@ -162,10 +164,8 @@ def _counts(erasure: "Erasure") -> str:
 
 
 def _confirm(yes: bool, what: str) -> None:
-    from memtrial_memory import InputError
-
     if not yes and not sys.stdin.isatty():
-        raise InputError(f"{what} That cannot be undone, so add --yes to go on.")
+        raise memtrial.InputError(f"{what} That cannot be undone, so add --yes to go on.")
     if not yes:
         click.confirm(f"{printable(what)} That cannot be undone. Go on?", abort=True, err=True)
 

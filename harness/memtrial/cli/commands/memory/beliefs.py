@@ -4,29 +4,28 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from memtrial.cli.engine_commands import (
-    MOMENT,
-    Result,
-    evidence_option,
-    line,
-    memory_command,
-    one,
-    pairs_option,
-    source_option,
-)
+from memtrial.cli.engine_commands import Result, line, memory_command, one
+from memtrial.cli.options import MOMENT, Command, pairs_option, source_option
 from memtrial.cli.output import say
 
 if TYPE_CHECKING:
     from memtrial_memory import Belief, Memory
 
-_confidence_option = click.option("--confidence", type=click.FloatRange(0, 1), default=0.8, show_default=True)
+_confidence_option = click.option(
+    "--confidence", type=click.FloatRange(0, 1), default=0.8, show_default=True, help="How sure it is."
+)
+_reason_option = click.option("--reason", default="", help="Why, for the record.")
+
+
+def _evidence_options(command: Command) -> Command:
+    evidence = click.option("--evidence", default="", help="What shows it.")
+    return evidence(source_option(command))
 
 
 @memory_command("believe", creates=True)
 @click.argument("key")
 @click.argument("text")
-@evidence_option
-@source_option
+@_evidence_options
 @_confidence_option
 @click.option("--from", "valid_from", type=MOMENT, help="When it became true. Default: now.")
 @click.option("--to", "valid_to", type=MOMENT, help="When it stops being true.")
@@ -40,8 +39,7 @@ def believe(memory: "Memory", **arguments: Any) -> Result:
 
 @memory_command("support")
 @click.argument("id")
-@evidence_option
-@source_option
+@_evidence_options
 def support(memory: "Memory", **arguments: Any) -> Result:
     """Reinforce a belief, or bring a revised one back as a new generation."""
     return one(memory.support(**arguments))
@@ -49,8 +47,7 @@ def support(memory: "Memory", **arguments: Any) -> Result:
 
 @memory_command("contradict")
 @click.argument("id")
-@evidence_option
-@source_option
+@_evidence_options
 def contradict(memory: "Memory", **arguments: Any) -> Result:
     """Mark a belief revised, and invalidate what rests on it."""
     belief = memory.contradict(**arguments)
@@ -59,8 +56,7 @@ def contradict(memory: "Memory", **arguments: Any) -> Result:
 
 @memory_command("retract")
 @click.argument("id")
-@evidence_option
-@source_option
+@_evidence_options
 def retract(memory: "Memory", **arguments: Any) -> Result:
     """Withdraw a belief, episode or task, and invalidate what rests on it."""
     belief = memory.retract(**arguments)
@@ -70,8 +66,7 @@ def retract(memory: "Memory", **arguments: Any) -> Result:
 @memory_command("dispute")
 @click.argument("key")
 @click.argument("text")
-@evidence_option
-@source_option
+@_evidence_options
 @_confidence_option
 def dispute(memory: "Memory", **arguments: Any) -> Result:
     """Hold a rival value beside a key's present one."""
@@ -80,7 +75,7 @@ def dispute(memory: "Memory", **arguments: Any) -> Result:
 
 @memory_command("resolve")
 @click.argument("winner", metavar="ID")
-@click.option("--reason", required=True)
+@click.option("--reason", required=True, help="Why this side is right.")
 def resolve(memory: "Memory", winner: str, reason: str) -> Result:
     """End a dispute in favour of this belief."""
     return one(memory.resolve(winner, reason=reason))
@@ -88,7 +83,7 @@ def resolve(memory: "Memory", winner: str, reason: str) -> Result:
 
 @memory_command("quarantine")
 @click.argument("id")
-@click.option("--reason", default="")
+@_reason_option
 def quarantine(memory: "Memory", id: str, reason: str) -> Result:
     """Keep an entry out of recall, without invalidating anything."""
     return one(memory.quarantine(id, reason=reason))
@@ -96,7 +91,7 @@ def quarantine(memory: "Memory", id: str, reason: str) -> Result:
 
 @memory_command("unquarantine")
 @click.argument("id")
-@click.option("--reason", default="")
+@_reason_option
 def unquarantine(memory: "Memory", id: str, reason: str) -> Result:
     """Release an entry from quarantine."""
     return one(memory.unquarantine(id, reason=reason))

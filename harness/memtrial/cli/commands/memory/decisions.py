@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from memtrial.cli.engine_commands import MOMENT, Result, limit_option, many, memory_command, one, show_impact
+from memtrial.cli.engine_commands import Result, many, memory_command, one, show_impact
+from memtrial.cli.options import MOMENT, limit_option
 
 if TYPE_CHECKING:
     from memtrial_memory import Memory
@@ -38,9 +39,9 @@ def plan(memory: "Memory", decision_id: str, name: str, arguments: Any) -> Resul
 
 
 @memory_command("decisions")
-@click.option("--agent")
+@click.option("--agent", help="Only the decisions recorded under this name.")
 @click.option("--status", help="valid or invalid.")
-@click.option("--since", type=MOMENT)
+@click.option("--since", type=MOMENT, help="Only those made since this time.")
 @limit_option
 def decisions(memory: "Memory", **arguments: Any) -> Result:
     """List decisions, newest first."""
@@ -48,7 +49,7 @@ def decisions(memory: "Memory", **arguments: Any) -> Result:
 
 
 @memory_command("actions")
-@click.option("--decision", metavar="ID")
+@click.option("--decision", metavar="ID", help="Only the actions of this decision.")
 @click.option("--status", help="Such as pending, blocked or done.")
 @limit_option
 def actions(memory: "Memory", **arguments: Any) -> Result:

@@ -10,20 +10,17 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from memtrial.cli.curating import decoder_for
-from memtrial.cli.engine_commands import (
+from memtrial.cli.engine_commands import Result, many, memory_command, one, show_groups
+from memtrial.cli.options import (
     MOMENT,
-    Result,
+    UNDECIDED,
+    encoding_option,
     limit_option,
-    many,
-    memory_command,
-    one,
+    model_option,
     pairs_option,
-    short,
-    show_groups,
     source_option,
 )
-from memtrial.cli.options import UNDECIDED, encoding_option, model_option
-from memtrial.cli.output import say, warn
+from memtrial.cli.output import say, short, warn
 
 if TYPE_CHECKING:
     from memtrial_memory import Memory, Observation
@@ -54,17 +51,16 @@ def observe(
         text, source = decoder.read_text(file), source or file.name
     with _judging(memory, model):
         observation = memory.observe(text or "", source=source, **arguments)
-    return _learned([observation], failed=bool(memory.judge and observation.pending))._replace(data=observation)
+    return _learned(memory, [observation])._replace(data=observation)
 
 
 @memory_command("judge")
 @model_option
-@click.option("--limit", type=click.IntRange(0))
+@click.option("--limit", type=click.IntRange(0), help="The most episodes to judge.")
 def judge(memory: "Memory", model: str | None, limit: int | None) -> Result:
     """Judge the evidence that was left pending."""
     with _judging(memory, model, required=True):
-        observations = memory.judge_pending(limit)
-    return _learned(observations, failed=any(observation.pending for observation in observations))
+        return _learned(memory, memory.judge_pending(limit))
 
 
 @memory_command("consolidate")
@@ -74,8 +70,7 @@ def judge(memory: "Memory", model: str | None, limit: int | None) -> Result:
 def consolidate(memory: "Memory", before: datetime, model: str | None, limit: int | None) -> Result:
     """Distil old episodes into beliefs that cite them."""
     with _judging(memory, model, required=True):
-        observations = memory.consolidate(datetime.now(UTC) - before, limit)
-    return _learned(observations, failed=any(observation.pending for observation in observations))
+        return _learned(memory, memory.consolidate(datetime.now(UTC) - before, limit))
 
 
 @memory_command("add-episode", creates=True)
@@ -107,7 +102,7 @@ def add_task(memory: "Memory", **arguments: Any) -> Result:
 
 @memory_command("complete-task")
 @click.argument("id")
-@click.option("--outcome", default="")
+@click.option("--outcome", default="", help="How it turned out.")
 def complete_task(memory: "Memory", id: str, outcome: str) -> Result:
     """Mark a task done."""
     return one(memory.complete_task(id, outcome=outcome))
@@ -135,7 +130,7 @@ def _judging(memory: "Memory", model: str | None, required: bool = False) -> Ite
         yield
 
 
-def _learned(observations: Sequence["Observation"], failed: bool) -> Result:
+def _learned(memory: "Memory", observations: Sequence["Observation"]) -> Result:
     for observation in observations:
         if observation.pending:
             warn(f"{observation.pending} Episode {short(observation.episodes[0].id)} is kept, and waits for a judge.")
@@ -150,7 +145,7 @@ def _learned(observations: Sequence["Observation"], failed: bool) -> Result:
         if not any(groups.values()):
             say("No belief changed." if observations else "Nothing is waiting.")
 
-    return Result(observations, show, UNDECIDED if failed else 0)
+    return Result(observations, show, UNDECIDED if memory.judge and len(judged) < len(observations) else 0)
 
 
 commands = [observe, judge, consolidate, add_episode, episodes, add_task, complete_task, tasks]

@@ -6,19 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from memtrial.cli.engine_commands import (
-    MOMENT,
-    Result,
-    memory_command,
-    one,
-    pairs_option,
-    short,
-    show_groups,
-    state,
-    table,
-    when,
-)
-from memtrial.cli.output import printable, say
+from memtrial.cli.engine_commands import Result, memory_command, one, show_groups, state
+from memtrial.cli.options import MOMENT, pairs_option
+from memtrial.cli.output import printable, say, short, table, when
 
 if TYPE_CHECKING:
     from memtrial_memory import Belief, Memory
@@ -54,7 +44,7 @@ def recall(memory: "Memory", kind: tuple[str, ...], block: bool, **arguments: An
 @memory_command("beliefs")
 @click.option("--valid-at", type=MOMENT, help="What was true then. Default: now.")
 @click.option("--known-at", type=MOMENT, help="As it was known then. Default: now.")
-@click.option("--key")
+@click.option("--key", help="Only this key.")
 @click.option("--system-time", is_flag=True, help="On CockroachDB, answer --known-at with AS OF SYSTEM TIME.")
 def beliefs(memory: "Memory", **arguments: Any) -> Result:
     """List what is believed, or what was true at one time as known at another."""

@@ -5,21 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+import memtrial
 from memtrial.cli.commands.memory.reading import diff_moments
-from memtrial.cli.curating import named_encoding
-from memtrial.cli.engine_commands import (
-    MOMENT,
-    Result,
-    limit_option,
-    memory_command,
-    result_command,
-    short,
-    table,
-    when,
-)
-from memtrial.cli.options import encoding_option
-from memtrial.cli.output import printable, say, warn
-from memtrial.cli.stored_trials import suite_folder
+from memtrial.cli.curating import memory_loader, named_encoding
+from memtrial.cli.engine_commands import Result, memory_command, result_command
+from memtrial.cli.options import MOMENT, encoding_option, limit_option, open_store
+from memtrial.cli.output import printable, say, short, table, warn, when
 
 if TYPE_CHECKING:
     from memtrial.sources import LoadedMemory
@@ -49,7 +40,7 @@ def add(memory: "Memory", source: str, ref: str | None, reason: str, encoding: s
 @_reason_option
 def snapshot(memory: "Memory", ref: str | None, reason: str) -> Result:
     """Store the current beliefs as a version, and print its id."""
-    return _store(memory, "now", ref, reason)
+    return _store(memory, "now", ref, reason, None)
 
 
 @memory_command("set-ref", creates=True)
@@ -74,9 +65,9 @@ def refs(memory: "Memory") -> Result:
 @click.argument("source", metavar="MEMORY")
 @click.option("--entries", is_flag=True, help="List its entries with their keys.")
 @encoding_option
-def show(source: str, entries: bool, **where: Any) -> Result:
+def show(source: str, entries: bool, encoding: str | None, **where: Any) -> Result:
     """Print a memory as an agent is given it."""
-    version = _look_up(source, where)
+    version = _look_up(source, encoding, where)
     rows = (
         (entry.key, " > ".join(filter(None, (entry.source, *entry.headings))), entry.text) for entry in version.entries
     )
@@ -94,12 +85,13 @@ def diff(sources: tuple[str, ...], since: datetime | None, until: datetime | Non
     """Compare two memories, or the beliefs at two moments."""
     from memtrial_memory.internal import diff_versions
 
+    encoding = where.pop("encoding")
     if since and not sources:
-        with _open(where) as memory:
+        with open_store(**where, create=False) as memory:
             return diff_moments(memory, since, until)
     if len(sources) != 2 or since or until:
         raise click.UsageError("Give two memories (`memtrial memory diff live now`) or a time (`--since 2d`).")
-    old, new = (_look_up(source, where) for source in sources)
+    old, new = (_look_up(source, encoding, where) for source in sources)
     changes = diff_versions(old, new)
 
     def show() -> None:
@@ -107,10 +99,8 @@ def diff(sources: tuple[str, ...], since: datetime | None, until: datetime | Non
             _show_change(change)
         kinds = [change.kind for change in changes]
         counts = ", ".join(f"{kinds.count(kind):,} {kind}" for kind in ("added", "edited", "removed"))
-        say(
-            f"{counts}." if changes else "They are the same." if old == new else "Only order or layout differs.",
-            bold=True,
-        )
+        unchanged = "They are the same." if old == new else "Only order or layout differs."
+        say(f"{counts}." if changes else unchanged, bold=True)
 
     listed = [{"kind": change.kind, "before": change.before, "after": change.after} for change in changes]
     return Result({"old": old.id, "new": new.id, "changes": listed}, show)
@@ -121,41 +111,24 @@ def diff(sources: tuple[str, ...], since: datetime | None, until: datetime | Non
 @limit_option
 def log(memory: "Memory", ref: str | None, limit: int) -> Result:
     """List the stored versions, or one ref's moves, newest first."""
-    from memtrial_memory import NotFoundError
     from memtrial_memory.internal import did_you_mean, excerpt
 
     named = memory.versions.refs()
     if ref is None:
         infos = memory.versions.list(limit)
-        rows = (
-            (
-                short(v.id),
-                ", ".join(name for name in named if named[name] == v.id),
-                when(v.created_at),
-                v.entry_count,
-                v.origin,
-            )
-            for v in infos
-        )
+        refs_at = {v.id: ", ".join(name for name in named if named[name] == v.id) for v in infos}
+        rows = ((short(v.id), refs_at[v.id], when(v.created_at), v.entry_count, v.origin) for v in infos)
         nothing = "No version is stored. `memtrial memory add` stores one."
         return Result(infos, lambda: table(["Version", "Refs", "Stored (UTC)", "Entries", "From"], rows, nothing))
     if ref not in named:
-        raise NotFoundError(f'The ref "{excerpt(ref)}" has never been set.{did_you_mean(ref, named)}')
+        raise memtrial.NotFoundError(f'The ref "{excerpt(ref)}" has never been set.{did_you_mean(ref, named)}')
     moves = memory.versions.log(ref)[:limit]
     lines = ((short(move.version_id), when(move.moved_at), move.actor, move.reason) for move in moves)
     return Result(moves, lambda: table(["Version", "Moved (UTC)", "By", "Reason"], lines, ""))
 
 
-def _open(where: dict[str, Any]) -> "Memory":
-    from memtrial.location import open_memory
-
-    return open_memory(where["db"], where["namespace"], suite_folder(where["suite"]), create=False)
-
-
-def _look_up(source: str, where: dict[str, Any]) -> "Version":
-    from memtrial.sources import look_up_memory
-
-    return _with_warnings(look_up_memory(source, lambda: _open(where), named_encoding(where["encoding"])))
+def _look_up(source: str, encoding: str | None, where: dict[str, Any]) -> "Version":
+    return _with_warnings(memory_loader(**where)(source, named_encoding(encoding)))
 
 
 def _with_warnings(loaded: "LoadedMemory") -> "Version":
@@ -165,24 +138,18 @@ def _with_warnings(loaded: "LoadedMemory") -> "Version":
 
 
 def _store(
-    memory: "Memory",
-    source: str,
-    ref: str | None,
-    reason: str,
-    encoding: str | None = None,
-    expected: str | None = None,
+    memory: "Memory", source: str, ref: str | None, reason: str, encoding: str | None, expect: str | None = None
 ) -> Result:
     from memtrial.sources import load_memory
-    from memtrial_memory import InputError
     from memtrial_memory.internal import LIVE
 
     if ref == LIVE:
-        raise InputError(
+        raise memtrial.InputError(
             "live is protected. Run a trial of the memory, then `memtrial promote`; `memtrial rollback` moves it back."
         )
     version = _with_warnings(load_memory(source, memory, named_encoding(encoding)))
     if ref is not None:
-        memory.versions.set_ref(ref, version.id, expected=expected, reason=reason)
+        memory.versions.set_ref(ref, version.id, expected=expect, reason=reason)
     return Result({"id": version.id, "entries": len(version.entries), "ref": ref}, lambda: say(version.id))
 
 
