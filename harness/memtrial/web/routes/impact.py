@@ -15,13 +15,13 @@ from memtrial.trials.links import trial_links
 from memtrial.trials.record import CaseResult
 from memtrial.trials.runs import Run
 from memtrial.verdicts.words import ARMS, Arm, Reason, Verdict
-from memtrial.web.api.schemas import Offset
 from memtrial.web.rendering import page
+from memtrial.web.routes.schemas import Offset
 from memtrial.web.site import SiteDep
 from memtrial_memory import Entry
 from memtrial_memory.internal import LIVE, diff_versions
 
-router = APIRouter(prefix="/impact")
+pages = APIRouter(prefix="/impact")
 
 _TRIALS_SEARCHED = 200
 _REVIEWS_SHOWN = 50
@@ -51,21 +51,16 @@ class Trace:
         return self.runs[self.number]
 
 
-@router.get("")
+@pages.get("")
 def waiting_page(site: SiteDep) -> HTMLResponse:
     log, live = site.project.reviews(), site.reader.versions.refs().get(LIVE)
     waiting = site.project.awaiting_review(site.project.trials(_TRIALS_SEARCHED))
     return page("impact_list.html", waiting=waiting, log=log[:_REVIEWS_SHOWN], live=live)
 
 
-@router.get("/{trial_id}")
+@pages.get("/{trial_id}")
 def impact_page(
-    site: SiteDep,
-    trial_id: str,
-    agent: str = "",
-    case: str = "",
-    control: Offset = 0,
-    treatment: Offset = 0,
+    site: SiteDep, trial_id: str, agent: str = "", case: str = "", control: Offset = 0, treatment: Offset = 0
 ) -> HTMLResponse:
     """`control` and `treatment` number the runs to show, from 1."""
     with site.trial_slots:
@@ -74,7 +69,8 @@ def impact_page(
         mended = site.project.load(proposal["mends"]) if proposal else None
         rows = _rows(trial, mended)
         wanted = (each for each in trial.cases if (each.agent, each.case) == (agent, case))
-        shown = next(wanted, None) or next((each for each in _in_turn(rows, trial) if each.runs), None)
+        listed = [row.case for row in rows] or in_order(trial.cases)
+        shown = next(wanted, None) or next((each for each in listed if each.runs), None)
         numbers = dict(zip(ARMS, (control, treatment), strict=True))
         return page(
             "impact_page.html",
@@ -105,10 +101,6 @@ def _rows(trial: Trial, mended: Trial | None) -> list[Row]:
 
 def _changed(case: CaseResult) -> bool:
     return case.verdict is not Verdict.NO_CHANGE and case.reason is not Reason.BASELINE_WRONG
-
-
-def _in_turn(rows: Sequence[Row], trial: Trial) -> list[CaseResult]:
-    return [row.case for row in rows] or in_order(trial.cases)
 
 
 def _trace(case: CaseResult, arm: Arm, number: int) -> Trace | None:

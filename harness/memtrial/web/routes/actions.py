@@ -1,17 +1,23 @@
+"""Actions: those that wait for a person, and the latest of the others."""
+
 from dataclasses import dataclass
 from typing import Literal
 
 from fastapi import APIRouter
 from pydantic import Field
+from starlette.responses import HTMLResponse
 
-from memtrial.web.api.schemas import BodyWithActor, Id, Limit
+from memtrial.web.rendering import page
+from memtrial.web.routes.schemas import BodyWithActor, Id, Limit
 from memtrial.web.site import SiteDep
 from memtrial_memory import ActionStatus
 from memtrial_memory.effects import Actions, Execution
 
-router = APIRouter(tags=["Actions"])
+api = APIRouter(tags=["Actions"])
+pages = APIRouter(prefix="/actions")
 
 WaitingFor = Literal["approval", "reconciliation"]
+_MOST_SHOWN = 30
 
 
 @dataclass(frozen=True)
@@ -34,31 +40,47 @@ class Reconciliation(Ruling):
     warning: str = Field("", description="To remember, for later crashes of this kind.")
 
 
-@router.get("/actions")
+@api.get("/actions")
 def list_actions(site: SiteDep, status: ActionStatus | None = None, limit: Limit = 50) -> list[ActionState]:
     """Newest first, with receipts and steps. Those that wait have the status `needs_person`."""
     return [ActionState.of(each) for each in Actions(site.reader).latest(status=status, limit=limit)]
 
 
-@router.get("/actions/{id}")
+@api.get("/actions/{id}")
 def get_action(site: SiteDep, id: Id) -> ActionState:
     """With its receipt and steps."""
     return ActionState.of(Actions(site.reader).get(id))
 
 
-@router.post("/actions/{id}/approve")
+@api.post("/actions/{id}/approve")
 def approve_action(site: SiteDep, id: Id, body: Ruling) -> ActionState:
     """Let a worker send the request that policy held."""
     return ActionState.of(Actions(site.writer).approve(id, note=body.note, actor=body.name, seen=body.seen))
 
 
-@router.post("/actions/{id}/reject")
+@api.post("/actions/{id}/reject")
 def reject_action(site: SiteDep, id: Id, body: Ruling) -> ActionState:
     """Cancel an action that has sent nothing."""
     return ActionState.of(Actions(site.writer).reject(id, note=body.note, actor=body.name, seen=body.seen))
 
 
-@router.post("/actions/{id}/reconcile")
+@api.post("/actions/{id}/reconcile")
 def reconcile_action(site: SiteDep, id: Id, body: Reconciliation) -> ActionState:
     """Say what the provider's own records show."""
     return ActionState.of(Actions(site.writer).reconcile(id, actor=body.name, **body.model_dump(exclude={"actor"})))
+
+
+@pages.get("")
+def actions_page(site: SiteDep) -> HTMLResponse:
+    actions = Actions(site.reader)
+    return page(
+        "actions.html",
+        waiting={why: actions.waiting(why, limit=_MOST_SHOWN) for why in ("approval", "reconciliation")},
+        counts=actions.counts().values(),
+        latest=actions.latest(limit=_MOST_SHOWN),
+    )
+
+
+@pages.get("/{id}")
+def action_page(site: SiteDep, id: str) -> HTMLResponse:
+    return page("action.html", execution=Actions(site.reader).get(id))
