@@ -64,9 +64,8 @@ def _vector_search(health: Health, can_index: bool) -> Check:
     if health.vector_index:
         return Check(name, "note", f"exact, in this process. {rebuild} moves it to the index ({health.vector_index}).")
     if can_index:
-        return Check(
-            name, "note", f"exact, in this process. For an index, enable pgvector 0.8 or later, then {rebuild}."
-        )
+        advice = f"For an index, enable pgvector 0.8 or later, then {rebuild}."
+        return Check(name, "note", f"exact, in this process. {advice}")
     return Check(name, "ok", "exact, in this process")
 
 

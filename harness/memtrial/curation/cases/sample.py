@@ -30,10 +30,8 @@ def sample_cases(
     require_output(out)
     table = log.table
     dropped = {require_column(table, name) for name in drop} | {log.id_column, table.find("id")}
-    kept = [
-        column for column in [require_column(table, name) for name in columns] or table.columns if column not in dropped
-    ]
-    kept = list(dict.fromkeys(kept))
+    asked = [require_column(table, name) for name in columns] or table.columns
+    kept = [column for column in dict.fromkeys(asked) if column not in dropped]
     if not kept:
         raise InputError(f"No column of {table.name} is left for the agents to read.")
     compared = [require_column(table, name) for name in unique_by] or content_columns(table, kept)

@@ -82,10 +82,7 @@ class TicketApi:
         return lambda text: pattern.sub(secrets.REDACTED, redact(text))
 
     async def _sign_in(self, credentials: ClientCredentials) -> None:
-        client_id, secret = (
-            secrets.resolve_secret(credentials.client_id),
-            secrets.resolve_secret(credentials.client_secret),
-        )
+        client_id, secret = map(secrets.resolve_secret, (credentials.client_id, credentials.client_secret))
         asked = {"grant_type": "client_credentials", "scope": credentials.scope, "audience": credentials.audience}
         form = {name: value for name, value in asked.items() if value}
         url, accept = credentials.token_url, {"Accept": "application/json"}

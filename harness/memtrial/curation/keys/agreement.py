@@ -90,9 +90,8 @@ def compare_keys(path_a: Path, path_b: Path, decoder: Decoder, settings: SuiteSe
 def _read(
     path: Path, decoder: Decoder, settings: SuiteSettings | None, known: Collection[str], problems: Problems
 ) -> tuple[Table, dict[str, Row]]:
-    table = read_table(
-        path, decoder, expect=[settings.columns.get("id", settings.id_column), "id"] if settings else ["id"]
-    )
+    id_names = [settings.columns.get("id", settings.id_column), "id"] if settings else ["id"]
+    table = read_table(path, decoder, expect=id_names)
     id_column = find_id_column(table, settings) if settings else table.find("id")
     if not id_column:
         raise InputError(f'{table.name} has no "id" column. Add it, or give a suite that names another with --suite.')

@@ -58,14 +58,8 @@ class Draft:
         if not case_ids:
             raise InputError(f"The key of {agent} already has a row for every case.")
         chosen = [field for name, field in settings.fields.items() if name in fields]
-        return cls(
-            suite,
-            agent,
-            tuple(chosen or (key.fields if key else settings.fields.values())),
-            case_ids,
-            out,
-            problems.warnings,
-        )
+        graded = chosen or (key.fields if key else settings.fields.values())
+        return cls(suite, agent, tuple(graded), case_ids, out, problems.warnings)
 
     def write(self, answers: Answers, warnings: Sequence[str] = ()) -> Written:
         said = {case_id: answers.get(case_id, ()) for case_id in self.case_ids}
@@ -98,11 +92,11 @@ def draft_from_log(draft: Draft, log: Log, columns: Mapping[str, str], reply_col
     rows = _rows_by_case(draft.suite, log, set(found.values()))
     if not any(case_id in rows for case_id in draft.case_ids):
         raise InputError(f"{table.name} has no row with the id of a case. Name its id column with --id-column.")
-    seen = [
-        column for column in found.values() if draft.suite.cases.table.find(column) in draft.suite.cases.other_names
-    ]
+    cases = draft.suite.cases
     warnings = [
-        f'Agents see the column "{column}" of the cases, which holds the answers. Remove it there.' for column in seen
+        f'Agents see the column "{column}" of the cases, which holds the answers. Remove it there.'
+        for column in found.values()
+        if cases.table.find(column) in cases.other_names
     ]
     return draft.write({case_id: list(map(answer, rows.get(case_id, ()))) for case_id in draft.case_ids}, warnings)
 

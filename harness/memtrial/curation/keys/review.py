@@ -53,17 +53,8 @@ def _doubts(case: CaseResult) -> Iterator[Doubt]:
         if any(run.wrong >> bit & 1 for run in runs):
             expected = " | ".join(show_value(value) or _NO_VALUE for value in item.key.expected[field.name])
             said = dict(Counter(_said(run, item.agent, field.name) for run in runs).most_common())
-            yield Doubt(
-                case.agent,
-                case.case,
-                field.name,
-                expected,
-                said,
-                len(runs),
-                case.role,
-                item.key.note,
-                dict(item.case.columns),
-            )
+            note, columns = item.key.note, dict(item.case.columns)
+            yield Doubt(case.agent, case.case, field.name, expected, said, len(runs), case.role, note, columns)
 
 
 def _said(run: Run, agent: Agent, field: str) -> str:
