@@ -21,7 +21,9 @@ OUTPUT_FILE = click.Path(dir_okay=False, path_type=Path)
 suite_argument = click.argument("suite", default="memtrial.toml", type=click.Path(path_type=Path))
 trial_argument = click.argument("trial", required=False)
 source_option = click.option("--source", default="", help="Who or what says so.")
-limit_option = click.option("--limit", type=click.IntRange(0, 10**9), default=50, show_default=True, help="How many.")
+limit_option = click.option(
+    "--limit", type=click.IntRange(0, 10**9), default=50, show_default=True, help="The most to list."
+)
 model_option = click.option(
     "--model",
     metavar="TYPE:NAME",

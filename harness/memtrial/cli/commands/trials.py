@@ -6,7 +6,9 @@ from memtrial.cli.options import where_options
 
 
 @click.command()
-@click.option("--limit", type=click.IntRange(1, 100_000), default=20, show_default=True, metavar="N", help="How many.")
+@click.option(
+    "--limit", type=click.IntRange(1, 100_000), default=20, show_default=True, metavar="N", help="The most to list."
+)
 @where_options
 def command(limit: int, suite: Path | None, db: str | None, namespace: str | None) -> None:
     """List the stored trials, the latest first."""
