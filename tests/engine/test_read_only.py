@@ -99,8 +99,7 @@ def test_a_reader_makes_no_default_folder(tmp_path):
 
 def test_a_reader_upgrades_nothing(db_url):
     database = open_database(db_url)
-    last = "DELETE FROM memtrial_migrations WHERE number = (SELECT MAX(number) FROM memtrial_migrations)"
-    database.write(lambda tx: tx.execute(last))
+    database.write(lambda tx: tx.execute("DELETE FROM memtrial_migrations WHERE number = 7"))  # one that readers need
     database.close()
     for _ in range(2):
         with pytest.raises(StoreError, match=r"older memtrial.*memtrial doctor"):

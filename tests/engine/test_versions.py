@@ -82,7 +82,9 @@ def test_processes_that_start_together_all_migrate(db_url):
 def test_migrations_can_run_again(db_url):
     with Memory.open(db_url) as memory:
         version = memory.versions.add(version_of(NOTES))
-        memory.namespace.database.write(lambda tx: tx.execute("DELETE FROM memtrial_migrations"))
+        # SQLite cannot add a column twice. It never has to, since there a migration is atomic.
+        which = "WHERE number <> 8" if db_url.startswith("sqlite") else ""
+        memory.namespace.database.write(lambda tx: tx.execute(f"DELETE FROM memtrial_migrations {which}"))
     with Memory.open(db_url) as memory:
         assert memory.versions.get(version.id).text == NOTES
 
