@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 
 class ForbiddenError(StoreError):
-    """The role lacks a privilege."""
+    """The role lacks a privilege, or the database takes no writes from anyone, as on a replica."""
 
 
 class Database(ABC):
@@ -87,7 +87,8 @@ class Database(ABC):
                 ) from error
             except self.driver_error as error:
                 if not self._is_transient(error) or time.monotonic() > deadline:
-                    raise StoreError(f"{self.product} at {self.location}: {str(error).strip()}") from error
+                    kind = ForbiddenError if self._is_read_only_error(error) else StoreError
+                    raise kind(f"{self.product} at {self.location}: {str(error).strip()}") from error
             self.retries += 1
             time.sleep(random.uniform(0, longest_pause))
             longest_pause = min(longest_pause * 2, 0.25)
@@ -106,3 +107,6 @@ class Database(ABC):
 
     @abstractmethod
     def _is_transient(self, error: Exception) -> bool: ...
+
+    @abstractmethod
+    def _is_read_only_error(self, error: Exception) -> bool: ...

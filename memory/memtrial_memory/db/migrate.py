@@ -1,6 +1,6 @@
 """Numbered migrations from migrations/NNNN_name.sql.
 
-On CockroachDB a migration can stop halfway, so every statement must be safe to run again.
+On CockroachDB a migration can stop halfway, so every statement must be safe to run again there.
 """
 
 import re
@@ -14,7 +14,7 @@ from memtrial_memory.db.transaction import Transaction
 from memtrial_memory.errors import StoreError
 
 _OPTIONAL = {8}
-"""A store can be used without these, by a reader or a role that may not apply them."""
+"""A store can be used without these, by a reader, on a replica, or by a role that may not apply them."""
 
 
 def migrate(database: Database) -> None:

@@ -129,6 +129,9 @@ class Postgres(Database):
             return False
         return error.sqlstate is None or error.sqlstate.startswith(_TRANSIENT_STATES)
 
+    def _is_read_only_error(self, error: Exception) -> bool:
+        return isinstance(error, psycopg.errors.ReadOnlySqlTransaction)
+
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[Transaction]:
         with self._pool.connection() as connection:  # commits, or rolls back on an error

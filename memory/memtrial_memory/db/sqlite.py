@@ -109,6 +109,9 @@ class Sqlite(Database):
     def _is_transient(self, error: Exception) -> bool:
         return getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
 
+    def _is_read_only_error(self, error: Exception) -> bool:
+        return getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_READONLY
+
     @contextmanager
     def _transaction(self, begin: str, *settings: str) -> Iterator[Transaction]:
         connection = self._take_connection()

@@ -1,0 +1,151 @@
+"""A store of 0.1.0 lacks `runs.answer`. Whoever may not add that column can use the store without it."""
+
+import gzip
+import json
+import re
+import shutil
+import subprocess
+from contextlib import closing
+
+import pytest
+
+import memtrial
+from deploy.guide import Team, block
+from memtrial.api import Project
+from memtrial.mcp.sql import select_tool
+from memtrial_memory import Memory
+from memtrial_memory.db import open_database
+from released.record import HERE, answers
+from released.test_promises import known_then, unpack
+from support.postgres import create_database, drop_database
+
+RELEASE = HERE / "0.1.0"
+EXPECTED = json.loads(gzip.decompress((RELEASE / "expected.json.gz").read_bytes()))
+
+
+@pytest.fixture
+def sqlite_file(tmp_path):
+    return unpack(RELEASE, "store.db", tmp_path)
+
+
+@pytest.fixture
+def team(postgres):
+    """The released dump, with the roles and grants of docs/serve.md."""
+    name, url = create_database(postgres.url)
+    team = Team(url)
+    team.execute(url, f"CREATE EXTENSION vector; {block('roles.sql')}")
+    dump = gzip.decompress((RELEASE / "postgres.sql.gz").read_bytes())
+    dump = re.sub(rb"(?m)^COMMENT ON EXTENSION .*", b"", dump)  # the extension is the admin's
+    restore = [postgres.programs / "psql", "-qv", "ON_ERROR_STOP=1", team.owner]
+    subprocess.run(restore, input=dump, check=True, stdout=subprocess.DEVNULL)
+    team.execute(team.owner, block("grants.sql"))
+    yield team
+    drop_database(postgres.url, name)
+    team.execute(postgres.url, f"DROP ROLE {', '.join(team.roles)}")
+
+
+def is_upgraded(url):
+    with closing(open_database(url, read_only=True)) as database:
+        columns = dict(database.read(lambda tx: tx.rows(database.columns_sql, "runs")))
+        recorded = database.read(lambda tx: tx.row("SELECT 1 FROM memtrial_migrations WHERE number = 8"))
+    assert ("answer" in columns) == bool(recorded)
+    return bool(recorded)
+
+
+def exported_rows(memory, path):
+    """Each table's rows, without their NULLs, so that a new and empty column makes no difference."""
+    memory.export_to(path)
+    tables = {}
+    for item in map(json.loads, path.read_text(encoding="utf-8").splitlines()[1:-1]):
+        if isinstance(item, dict):
+            columns, rows = item["columns"], tables.setdefault(item["table"], set())
+        else:
+            rows.add(frozenset(pair for pair in zip(columns, item, strict=True) if pair[1] is not None))
+    return tables
+
+
+def read_everything(url, kind, folder, read_only=True):
+    """Check the store against what 0.1.0 said of it, and return all that a reader can get from it."""
+    expected = EXPECTED[kind]
+    with Memory.open(url, read_only=read_only) as memory:
+        trials = [Project(memory).load(id) for id in expected["asked"]["trials"]]
+        reports, pages = [json.loads(trial.to_json()) for trial in trials], [trial.to_html() for trial in trials]
+        finished = expected["answers"]["trials"][:2]
+        assert known_then(reports[:2], finished) == finished
+        assert "This is BAD." in pages[0]
+        head = memory.verify(anchor=expected["head"]).head
+        rows = exported_rows(memory, folder / "all.jsonl")
+        select = select_tool(memory)
+        assert select("SELECT COUNT(*) FROM (SELECT * FROM runs)")["rows"] == [[len(rows["runs"])]]
+        replies = select("SELECT DISTINCT reply FROM runs ORDER BY reply")["rows"]
+        assert [json.loads(reply) for (reply,) in replies] == [{"decision": "link"}, {"decision": "new"}]
+    return {"reports": reports, "pages": pages, "head": head, "rows": rows}
+
+
+def resume(url, kind, folder):
+    suite = shutil.copytree(RELEASE / "suite", folder / "suite")
+    resumed = memtrial.run(suite, "none", suite / "treatment.md", db=url)
+    assert (resumed.id, resumed.gate) == (EXPECTED[kind]["asked"]["trials"][2], "fail") and resumed.calls.made
+    return resumed
+
+
+def test_sqlite_is_read_as_it_is_and_the_first_writer_upgrades_it_whole(sqlite_file, tmp_path):
+    released = sqlite_file.read_bytes()
+    before = read_everything(sqlite_file, "sqlite", tmp_path)
+    assert sqlite_file.read_bytes() == released and not is_upgraded(sqlite_file)
+
+    Memory.open(sqlite_file).close()
+    assert is_upgraded(sqlite_file) and read_everything(sqlite_file, "sqlite", tmp_path) == before
+    resume(str(sqlite_file), "sqlite", tmp_path)
+
+
+def test_a_sqlite_file_that_cannot_be_written_is_read_without_asking_for_read_only(sqlite_file, tmp_path):
+    with sqlite_file.open("r+b") as file:  # an unknown write version stops even root, which permissions would not
+        file.seek(18)
+        file.write(b"\3")
+    read_everything(sqlite_file, "sqlite", tmp_path, read_only=False)
+    assert not is_upgraded(sqlite_file)
+
+
+@pytest.mark.parametrize("read_only", [True, False])
+def test_the_readers_role_reads_it_and_the_owner_upgrades_it_whole(team, tmp_path, read_only):
+    before = read_everything(team.reader, "postgres", tmp_path, read_only)
+    assert not is_upgraded(team.owner)
+
+    Memory.open(team.owner).close()
+    assert is_upgraded(team.owner) and read_everything(team.reader, "postgres", tmp_path, read_only) == before
+
+
+def test_a_server_that_takes_no_writes_is_read_without_asking_for_read_only(team, tmp_path):
+    team.execute(team.admin, "ALTER ROLE memtrial_owner SET default_transaction_read_only = on")  # as on a replica
+    read_everything(team.owner, "postgres", tmp_path, read_only=False)
+    assert not is_upgraded(team.owner)
+
+
+def test_the_writers_role_resumes_a_trial_and_the_upgrade_keeps_it(team, tmp_path):
+    expected = EXPECTED["postgres"]
+    assert known_then(answers(team.writer, expected["asked"]), expected["answers"]) == expected["answers"]
+    resumed = resume(team.writer, "postgres", tmp_path)
+    before = read_everything(team.reader, "postgres", tmp_path)
+    assert before["reports"][2]["cases"] == json.loads(resumed.to_json())["cases"]
+    assert not is_upgraded(team.owner)
+
+    Memory.open(team.owner).close()
+    assert is_upgraded(team.owner) and read_everything(team.reader, "postgres", tmp_path) == before
+
+
+def test_a_writer_stores_answers_once_the_owner_has_upgraded(team, tmp_path):
+    Memory.open(team.owner).close()
+    resume(team.writer, "postgres", tmp_path)
+    with Memory.open(team.reader, read_only=True) as memory:
+        stored = select_tool(memory)("SELECT DISTINCT reply, answer FROM runs WHERE answer IS NOT NULL")["rows"]
+    assert stored and all(json.loads(reply) == json.loads(answer) for reply, answer in stored)
+
+
+def test_its_export_from_before_the_upgrade_fills_a_new_store(sqlite_file, db_url, tmp_path):
+    sqlite_file = sqlite_file.rename(tmp_path / "released.db")
+    before = read_everything(sqlite_file, "sqlite", tmp_path)
+    with Memory.open(db_url) as memory:
+        memory.import_from(tmp_path / "all.jsonl")
+    after = read_everything(db_url, "sqlite", tmp_path)
+    assert (after["reports"], after["head"]) == (before["reports"], before["head"])
