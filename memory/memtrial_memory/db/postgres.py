@@ -12,9 +12,8 @@ from psycopg_pool import ConnectionPool, PoolClosed
 
 from memtrial_memory.clock import to_micros
 from memtrial_memory.db.base import Database
-from memtrial_memory.db.pgvector import Pgvector
 from memtrial_memory.db.transaction import Row, Transaction
-from memtrial_memory.db.vector_index import VectorIndex
+from memtrial_memory.db.vector_index import INDEX, TABLE, VectorIndex
 from memtrial_memory.errors import InputError, StoreError
 
 _POOL_SIZE = 10
@@ -39,20 +38,13 @@ class PostgresTransaction(Transaction):
     def __init__(self, connection: psycopg.Connection[Row]) -> None:
         self._connection = connection
 
-    def execute(self, sql: str, *params: object) -> int:
-        return self._connection.execute(_with_driver_placeholders(sql), params).rowcount
+    def _run(self, sql: str, params: Sequence[object]) -> psycopg.Cursor[Row]:
+        return self._connection.execute(_with_driver_placeholders(sql), params)
 
     def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> int:
         with self._connection.cursor() as cursor:
             cursor.executemany(_with_driver_placeholders(sql), rows)
             return max(cursor.rowcount, 0)
-
-    def rows(self, sql: str, *params: object) -> list[Row]:
-        return self._connection.execute(_with_driver_placeholders(sql), params).fetchall()
-
-    def stream(self, sql: str, *params: object) -> Iterator[Row]:
-        # The driver holds the result compactly, and makes each row only when it is asked for.
-        return iter(self._connection.execute(_with_driver_placeholders(sql), params))
 
     def now(self) -> int:
         return to_micros(self.rows("SELECT clock_timestamp()")[0][0])  # now() stands still while a lock is awaited
@@ -85,6 +77,37 @@ class _BulkTransaction(PostgresTransaction):
             yield sql.replace("IN (...)", "= ANY(?)"), ['{"' + '","'.join(items) + '"}']
 
 
+class _Pgvector(VectorIndex):
+    """pgvector's HNSW index, where the server has version 0.8 or later. Without it, recall searches in Python."""
+
+    name = "pgvector HNSW"
+    plan_mark = f"Index Scan using {INDEX}"
+    _type = "halfvec"  # holds a signed byte exactly
+
+    def create(self, tx: Transaction) -> None:
+        tx.execute("SAVEPOINT pgvector")
+        try:
+            tx.execute("CREATE EXTENSION IF NOT EXISTS vector")
+            recent = "SELECT string_to_array(extversion, '.')::int[] >= '{0,8}' FROM pg_extension WHERE extname = ?"
+            if tx.row(recent, "vector") == (True,):
+                tx.execute(f"CREATE TABLE IF NOT EXISTS {TABLE} ({self._columns})")
+                tx.execute(f"ALTER TABLE {TABLE} ALTER embedding SET STORAGE PLAIN")  # beside its row, not in TOAST
+                tx.execute(f"CREATE INDEX IF NOT EXISTS {INDEX} ON {TABLE} USING hnsw (embedding halfvec_cosine_ops)")
+        except (psycopg.NotSupportedError, psycopg.ProgrammingError, psycopg.errors.UndefinedFile):
+            tx.execute("ROLLBACK TO SAVEPOINT pgvector")  # not installed, or this role may not enable it
+
+    def _prefer_index(self, tx: Transaction, limit: int) -> None:
+        # The index covers every namespace, so the scan must go on until enough rows pass the conditions.
+        tx.rows(
+            """SELECT set_config('hnsw.iterative_scan', 'relaxed_order', true), set_config('hnsw.ef_search', ?, true),
+                      set_config('enable_sort', 'off', true)""",
+            str(min(max(2 * limit, 100), 1000)),
+        )
+
+    def _restore_settings(self, tx: Transaction) -> None:
+        tx.execute("SET LOCAL enable_sort TO DEFAULT")
+
+
 class Postgres(Database):
     product = "PostgreSQL"
     schema_parts: ClassVar[Mapping[str, str]] = {"bytes": "BYTEA", "clustered": "", "if_not_exists": "IF NOT EXISTS"}
@@ -94,7 +117,7 @@ class Postgres(Database):
                      ORDER BY ordinal_position"""
     driver_error = psycopg.Error
     privilege_errors = (psycopg.errors.InsufficientPrivilege,)
-    vector_index: ClassVar[VectorIndex | None] = Pgvector()
+    vector_index: ClassVar[VectorIndex | None] = _Pgvector()
     _transaction_type: ClassVar[type[PostgresTransaction]] = _BulkTransaction
     _begin_read = f"BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; {_BY_INDEX}"
     _begin_write = f"BEGIN ISOLATION LEVEL READ COMMITTED; {_BY_INDEX}"

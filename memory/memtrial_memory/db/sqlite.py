@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from memtrial_memory.db.base import Database
-from memtrial_memory.db.transaction import Row, Transaction
+from memtrial_memory.db.transaction import Transaction
 from memtrial_memory.errors import InputError, StoreError
 
 _BUSY_SECONDS = 30
@@ -19,21 +19,15 @@ class SqliteTransaction(Transaction):
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
 
-    def execute(self, sql: str, *params: object) -> int:
-        return self._connection.execute(sql, params).rowcount
+    def _run(self, sql: str, params: Sequence[object]) -> sqlite3.Cursor:
+        return self._connection.execute(sql, params)
 
     def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> int:
         return self._connection.executemany(sql, rows).rowcount
 
-    def rows(self, sql: str, *params: object) -> list[Row]:
-        return self._connection.execute(sql, params).fetchall()
-
     def insert(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[object]], ending: str = "") -> int:
         sql = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({','.join('?' * len(columns))}) {ending}"
         return self.execute_many(sql, rows) if rows else 0
-
-    def stream(self, sql: str, *params: object) -> Iterator[Row]:
-        return self._connection.execute(sql, params)
 
 
 class _Connection(sqlite3.Connection):

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 from memtrial_memory.clock import now_micros
 
@@ -18,23 +18,27 @@ class Transaction(ABC):
     """Ends a SELECT whose rows no other writer may have until this transaction is over."""
 
     @abstractmethod
+    def _run(self, sql: str, params: Sequence[object]) -> Any:
+        """The driver's cursor, after running one statement."""
+
     def execute(self, sql: str, *params: object) -> int:
         """Run one statement and return the number of rows that it changed."""
+        return int(self._run(sql, params).rowcount)
 
     @abstractmethod
     def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> int:
         """Run one statement for each row of parameters and return the number of rows changed."""
 
-    @abstractmethod
-    def rows(self, sql: str, *params: object) -> list[Row]: ...
+    def rows(self, sql: str, *params: object) -> list[Row]:
+        return cast("list[Row]", self._run(sql, params).fetchall())
 
     def row(self, sql: str, *params: object) -> Row | None:
         found = self.rows(sql, *params)
         return found[0] if found else None
 
-    @abstractmethod
     def stream(self, sql: str, *params: object) -> Iterator[Row]:
-        """Rows one at a time, for a whole table."""
+        """Rows one at a time, for a whole table. A driver may hold them all, but compactly until each is asked for."""
+        return iter(cast("Iterable[Row]", self._run(sql, params)))
 
     def now(self) -> int:
         """The time on the database's machine, on which all its clients agree."""
