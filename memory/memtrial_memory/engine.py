@@ -1,6 +1,6 @@
 """Reading and changing a namespace with its clock and its search index kept in step."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import TypeVar
@@ -17,7 +17,6 @@ from memtrial_memory.log.namespace import Namespace, storable
 from memtrial_memory.log.texts import body_sql, checked
 from memtrial_memory.recall.index import Indexer, read_space
 from memtrial_memory.recall.search import Query, Search
-from memtrial_memory.records import Hits, Kind
 from memtrial_memory.tokens import tokenize
 
 T = TypeVar("T")
@@ -49,7 +48,7 @@ class Engine:
         self.actor = actor
         self.namespace = namespace
         self.find_embedder = find_embedder or embedder_named
-        self._search = Search(namespace)
+        self.search = Search(namespace)
         self._last_overdue = NOTHING_OVERDUE
         self._embedder = self._asked_for = None if embedder is None else self.resolve(embedder)
         if self._embedder and (space := namespace.database.read(lambda tx: read_space(tx, namespace.id))):
@@ -117,23 +116,10 @@ class Engine:
         return self.namespace.database.read(lambda tx: work(Reader(tx, self.namespace.id)))
 
     def query(self, text: str) -> Query:
-        """Embed a query ahead of the transaction in which `recall` will use it."""
+        """Embed a query ahead of the transaction in which `search` will use it."""
         text = checked(storable(text) if isinstance(text, str) else text, "query", required=False)
         embedder = self.embedder
         return Query(list(dict.fromkeys(tokenize(text))), embedder.name, _embed(embedder, [text])[0])
-
-    def recall(
-        self,
-        tx: Transaction,
-        query: Query,
-        k: int = 5,
-        *,
-        kind: str | Iterable[str] = Kind.BELIEF,
-        where: Mapping[str, str] | None = None,
-        scope: Mapping[str, str] | None = None,
-    ) -> Hits:
-        """Recall inside a transaction. Inside a change, nothing can be quarantined between this and the commit."""
-        return self._search.run(tx, query, k, kind, where, scope, self._overdue(tx))
 
     def reembed(self, embedder: Embedder) -> int:
         """Rebuild the search tables in one transaction, after embedding outside it. Returns the number of texts."""

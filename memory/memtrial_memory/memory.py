@@ -3,8 +3,9 @@
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
+from functools import partial
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVarTuple
 
 from memtrial_memory.audit import transfer
 from memtrial_memory.audit.erase import Erasure, delete_namespace, erase
@@ -12,15 +13,7 @@ from memtrial_memory.audit.erase_targets import EraseRequest
 from memtrial_memory.audit.verify import Verification, verify
 from memtrial_memory.beliefs import decisions, lifecycle, past
 from memtrial_memory.beliefs.cascade import downstream
-from memtrial_memory.beliefs.claims import (
-    DEFAULT_CONFIDENCE,
-    Cited,
-    Claim,
-    EvidenceInput,
-    check_key,
-    cited_ids,
-    metadata_json,
-)
+from memtrial_memory.beliefs.claims import DEFAULT_CONFIDENCE, Cited, Claim, EvidenceInput, check_key, cited_ids
 from memtrial_memory.beliefs.episodes import CONSOLIDATION, add_unkeyed, complete_task
 from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.db import open_database
@@ -44,6 +37,8 @@ from memtrial_memory.releases import release
 from memtrial_memory.releases.recall import VersionRecall
 from memtrial_memory.releases.snapshot import present_version
 from memtrial_memory.versions import LIVE, Versions
+
+Args = TypeVarTuple("Args")
 
 
 class Memory:
@@ -122,8 +117,7 @@ class Memory:
         A repeat reinforces the belief, and a new text supersedes it. It is invalidated with any belief in `because`.
         """
         claim, grounds = Claim(key, text, confidence, valid_from, valid_to, metadata), EvidenceInput(evidence, source)
-        parents = cited_ids(because)
-        return self._revise("believe", lambda change: lifecycle.believe(change, claim, grounds, parents), text)
+        return self._revise("believe", lifecycle.believe, claim, grounds, cited_ids(because), learning=[text])
 
     def believe_all(self, claims: Iterable[Claim], *, evidence: str = "", source: str = "") -> list[Belief]:
         """Store many claims as beliefs, in order and in one transaction."""
@@ -141,40 +135,34 @@ class Memory:
 
     def support(self, id: str, *, evidence: str = "", source: str = "") -> Belief:
         """Raise a belief's confidence. One that was withdrawn returns as a new generation, without its dependents."""
-        grounds = EvidenceInput(evidence, source)
-        return self._revise("support", lambda change: lifecycle.support(change, id, grounds))
+        return self._revise("support", lifecycle.support, id, EvidenceInput(evidence, source))
 
     def contradict(self, id: str, *, evidence: str = "", source: str = "") -> Belief:
         """Record that a belief is wrong: mark it revised, and invalidate what rests on it."""
-        grounds = EvidenceInput(evidence, source)
-        return self._revise("contradict", lambda change: lifecycle.contradict(change, id, grounds))
+        return self._revise("contradict", lifecycle.contradict, id, EvidenceInput(evidence, source))
 
     def retract(self, id: str, *, evidence: str = "", source: str = "") -> Belief:
         """Withdraw a belief, episode or task, and invalidate what rests on it."""
-        grounds = EvidenceInput(evidence, source)
-        return self._revise("retract", lambda change: lifecycle.retract(change, id, grounds))
+        return self._revise("retract", lifecycle.retract, id, EvidenceInput(evidence, source))
 
     def dispute(
         self, key: str, text: str, *, evidence: str = "", source: str = "", confidence: float = DEFAULT_CONFIDENCE
     ) -> Belief:
         """Store a rival text for a key. Both beliefs are marked disputed until someone calls `resolve`."""
         claim, grounds = Claim(key, text, confidence), EvidenceInput(evidence, source)
-        return self._revise("dispute", lambda change: lifecycle.believe(change, claim, grounds, dispute=True), text)
+        return self._revise("dispute", partial(lifecycle.believe, dispute=True), claim, grounds, learning=[text])
 
     def resolve(self, winner: str, *, reason: str) -> Belief:
         """End a dispute in favour of one belief. The other sides are revised."""
-        grounds = EvidenceInput(checked(reason, "reason"))
-        return self._revise("resolve", lambda change: lifecycle.resolve(change, winner, grounds))
+        return self._revise("resolve", lifecycle.resolve, winner, EvidenceInput(checked(reason, "reason")))
 
     def quarantine(self, id: str, *, reason: str = "") -> Belief:
         """Hide a belief, episode or task from recall, snapshots and new decisions. Nothing is invalidated."""
-        grounds = EvidenceInput(reason)
-        return self._revise("quarantine", lambda change: lifecycle.set_quarantine(change, id, grounds, True))
+        return self._revise("quarantine", lifecycle.set_quarantine, id, EvidenceInput(reason), True)
 
     def unquarantine(self, id: str, *, reason: str = "") -> Belief:
         """Undo `quarantine`, so that the belief, episode or task can be recalled again."""
-        grounds = EvidenceInput(reason)
-        return self._revise("unquarantine", lambda change: lifecycle.set_quarantine(change, id, grounds, False))
+        return self._revise("unquarantine", lifecycle.set_quarantine, id, EvidenceInput(reason), False)
 
     # Episodes and tasks
 
@@ -184,18 +172,17 @@ class Memory:
         """Record something that happened, at `at` or now."""
         checked(text, "episode")
         return self._revise(
-            "episode", lambda change: add_unkeyed(change, Kind.EPISODE, text, source, metadata, at, CONSOLIDATION), text
+            "episode", add_unkeyed, Kind.EPISODE, text, source, metadata, at, CONSOLIDATION, learning=[text]
         )
 
     def add_task(self, text: str, *, source: str = "", metadata: Mapping[str, str] | None = None) -> Belief:
         """Record something that is still to be done."""
         checked(text, "task")
-        return self._revise("task", lambda change: add_unkeyed(change, Kind.TASK, text, source, metadata), text)
+        return self._revise("task", add_unkeyed, Kind.TASK, text, source, metadata, learning=[text])
 
     def complete_task(self, id: str, *, outcome: str = "") -> Belief:
         """Mark a task as done, with an optional note of its `outcome`."""
-        grounds = EvidenceInput(outcome)
-        return self._revise("complete", lambda change: complete_task(change, id, grounds))
+        return self._revise("complete", complete_task, id, EvidenceInput(outcome))
 
     # Learning from text
 
@@ -282,15 +269,12 @@ class Memory:
             if always or embedder:
                 raise InputError("`always` and `embedder` are for recall over a version. Give `at` too.")
             embedded = self.engine.query(query)
-            hits = self.engine.read(
-                lambda r: self.engine.recall(r.tx, embedded, k, kind=kind, where=where, scope=scope)
-            )
+            hits = self.engine.read(lambda reader: self.engine.search.run(reader, embedded, k, kind, where, scope))
             if strengthen and not self.namespace.database.read_only:
                 self._recall_counter.add(hit.id for hit in hits)
             return hits
         if where or kind != Kind.BELIEF:
             raise InputError("A version has no kinds, and is narrowed by `scope`, not `where`.")
-        metadata_json(scope, "scope")
         patterns = [always] if isinstance(always, str) else always
         blend = self.engine.resolve(embedder) if embedder else None
         return self._version_recall.run(at, query, k, scope or {}, patterns, blend)
@@ -445,8 +429,10 @@ class Memory:
         """Report on the database, the embedder, and whether recall uses the database's vector index."""
         return health(self.engine)
 
-    def _revise(self, operation: str, work: Callable[[Change], str], *learning: str) -> Belief:
+    def _revise(
+        self, operation: str, work: Callable[[Change, *Args], str], *args: *Args, learning: Sequence[str] = ()
+    ) -> Belief:
         def then_read(change: Change) -> Belief:
-            return Reader.of(change).beliefs_by_id([work(change)])[0]
+            return Reader.of(change).beliefs_by_id([work(change, *args)])[0]
 
         return self.engine.change(operation, then_read, learning=learning)

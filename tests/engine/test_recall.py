@@ -6,6 +6,7 @@ import pytest
 
 from benchmarks.engine import quality
 from memtrial_memory import Claim, Entry, InputError, Memory, ModelError, Version
+from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.embedders import embedder_named
 from memtrial_memory.entries import render
 from memtrial_memory.recall import search
@@ -72,9 +73,9 @@ def test_recall_inside_a_change_sees_its_quarantine(memory):
     episode, query = memory.add_episode("the provider charged twice"), memory.engine.query("charged twice")
 
     def work(change):
-        before = len(memory.engine.recall(change.tx, query, kind="episode"))
+        before = len(memory.engine.search.run(Reader.of(change), query, 5, kind="episode"))
         change.update("beliefs", [episode.id], {"quarantined": 1}, "quarantined")
-        return before, len(memory.engine.recall(change.tx, query, kind="episode"))
+        return before, len(memory.engine.search.run(Reader.of(change), query, 5, kind="episode"))
 
     assert memory.engine.change("recover", work) == (1, 0)
 

@@ -89,9 +89,8 @@ def _tables(tx: Transaction, namespace: Namespace) -> list[Table]:
 
 def _summary(targets: EraseTargets, remarks: int = 0, remains_in: tuple[str, ...] = ()) -> Erasure:
     versions = {entry.version_id for entry in (*targets.entries, *targets.surroundings)}
-    beliefs, decisions, actions, changed = (
-        tuple(sorted(ids)) for ids in (targets.beliefs, targets.decisions, targets.actions, versions)
-    )
+    ids = (targets.beliefs, targets.decisions, targets.actions, versions)
+    beliefs, decisions, actions, changed = (tuple(sorted(of_kind)) for of_kind in ids)
     return Erasure(beliefs, decisions, actions, changed, len(targets.texts) + remarks, remains_in)
 
 

@@ -50,7 +50,7 @@ def recover(journal: Journal, engine: Engine, query: Query, rebuilt: Prepared | 
     )
     # Only warnings are searched, so no number of reassuring memories can crowd one out.
     kinds, where = (Kind.BELIEF, Kind.EPISODE), warning_filter(situation.state)
-    hits = engine.recall(change.tx, query, _WARNINGS_KEPT, kind=kinds, where=where, scope=situation.scope)
+    hits = engine.search.run(Reader.of(change), query, _WARNINGS_KEPT, kinds, where, situation.scope)
     evidence = {hit.id: round(hit.score, 4) for hit in hits if applies(hit.metadata, situation)}
     choice = choose(situation, [hit.metadata for hit in hits])
     if choice.reason:

@@ -9,8 +9,7 @@ from memtrial_memory.clock import FOREVER, NEVER, now_micros
 from memtrial_memory.engine import Engine
 from memtrial_memory.errors import InputError, ModelError
 from memtrial_memory.learning.judge import Judge
-from memtrial_memory.learning.observe import Learner, Observation
-from memtrial_memory.learning.passages import LONGEST_PASSAGE
+from memtrial_memory.learning.observe import LONGEST_PASSAGE, Learner, Observation
 from memtrial_memory.log.changes import Change
 from memtrial_memory.log.texts import checked
 from memtrial_memory.records import Belief, Kind

@@ -1,6 +1,6 @@
 """From episodes to beliefs: ask the judge outside any transaction, then commit if what it saw still stands."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
@@ -12,10 +12,11 @@ from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.engine import Engine
 from memtrial_memory.errors import InputError, ModelError, excerpt
 from memtrial_memory.learning.judge import Assessment, Finding, Judge
-from memtrial_memory.learning.passages import passages
 from memtrial_memory.log.changes import Change
 from memtrial_memory.records import CURRENT, Belief, Stance
 
+LONGEST_PASSAGE = 4000  # what a judge can read in one call
+_BREAKS = ("\n#", "\n\n", "\n", ". ", "。", " ")
 _RELATED = 8
 _ROUNDS = 4
 
@@ -63,7 +64,7 @@ class Learner:
 
     def learn(self, text: str, operation: str) -> Observation:
         readings: dict[str, _Judgement] = {}
-        unread: Mapping[str, Sequence[Belief]] = dict.fromkeys(passages(text), ())
+        unread: Mapping[str, Sequence[Belief]] = dict.fromkeys(_passages(text), ())
         for _ in range(_ROUNDS):
             try:
                 readings |= {passage: self._read(passage, missed) for passage, missed in unread.items()}
@@ -79,7 +80,7 @@ class Learner:
 
     def _read(self, passage: str, missed: Sequence[Belief]) -> _Judgement:
         query = self._engine.query(passage)
-        hits = self._engine.read(lambda reader: self._engine.recall(reader.tx, query, _RELATED, scope=self._scope))
+        hits = self._engine.read(lambda reader: self._engine.search.run(reader, query, _RELATED, scope=self._scope))
         shown = list({belief.id: belief for belief in (*missed, *(hit.belief for hit in hits if hit.belief))}.values())
         try:
             assessment = self._judge.assess(passage, shown)
@@ -157,6 +158,19 @@ class Learner:
         other_source = bool(rival.source and self._source and rival.source != self._source)
         same_period = rival.valid_from <= (claim.valid_from or self._when)
         return rival.text != claim.text and same_period and (other_source or finding == "untouched")
+
+
+def _passages(text: str) -> Iterator[str]:
+    """Each cut is at the strongest break in the second half of a passage: a heading, a paragraph, a sentence."""
+    start = 0
+    while start < len(text):
+        stop = start + LONGEST_PASSAGE
+        if stop < len(text):
+            found = (text.rfind(mark, start + LONGEST_PASSAGE // 2, stop) for mark in _BREAKS)
+            stop = next((place + 1 for place in found if place >= 0), stop)
+        if passage := text[start:stop].strip():
+            yield passage
+        start = stop
 
 
 def _holders(reader: Reader, key: str) -> list[Belief]:

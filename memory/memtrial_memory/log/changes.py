@@ -96,8 +96,8 @@ class Change:
 
     def touched(self, table: str, *columns: str) -> list[str]:
         """The rows of a table on which this change has set any of these columns."""
-        found = (id for _, name, id, _, _, fields in self._events if name == table and _sets(fields, columns))
-        return list(dict.fromkeys(found))
+        events = ((id, fields) for _, name, id, _, _, fields in self._events if name == table)
+        return list(dict.fromkeys(id for id, fields in events if any(f'"{column}":' in fields for column in columns)))
 
     def _append(self, head: Head, change_id: str, operation: str) -> None:
         if self._events:
@@ -157,7 +157,3 @@ def chain_hash(previous: str, change: Sequence[object], events: Sequence[Sequenc
 def seal(salt: str, body: str) -> str:
     """Proves a text while its salt lasts, and says nothing of it once the two are erased."""
     return content_hash(salt, body)
-
-
-def _sets(fields: str, columns: Sequence[str]) -> bool:
-    return any(f'"{column}":' in fields for column in columns)

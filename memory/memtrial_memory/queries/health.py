@@ -6,8 +6,8 @@ from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.engine import Engine
 from memtrial_memory.log.changes import read_head
 from memtrial_memory.recall.index import has_vector_index, read_space
+from memtrial_memory.recall.keywords import TermHasher
 from memtrial_memory.recall.search import CANDIDATES
-from memtrial_memory.recall.terms import TermHasher
 from memtrial_memory.records import Kind
 
 

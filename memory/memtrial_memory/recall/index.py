@@ -10,7 +10,7 @@ from memtrial_memory.db.vector_index import TABLE
 from memtrial_memory.errors import InputError
 from memtrial_memory.log.namespace import Namespace
 from memtrial_memory.log.texts import body_sql, from_json
-from memtrial_memory.recall.terms import TermHasher, words_of
+from memtrial_memory.recall.keywords import TermHasher, words_of
 from memtrial_memory.records import CURRENT
 
 _BATCH = 2000

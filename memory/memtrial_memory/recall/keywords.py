@@ -1,22 +1,60 @@
-"""BM25 over the `postings` table."""
+"""The keyword index: its terms, and BM25 over the `postings` table."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from hashlib import blake2b
 
 from memtrial_memory.bm25 import K1, B, rarity
 from memtrial_memory.db import Transaction
 from memtrial_memory.db.vector_index import Condition
-from memtrial_memory.recall.terms import TermHasher
+from memtrial_memory.entries import is_derived_key
+from memtrial_memory.tokens import tokenize
 
 # A search reads the rarest words first, and stops here. Commoner words still count in the ranking of what it finds.
 _MOST_POSTINGS = 12_000
 _MOST_WORDS = 64
 
 
-class KeywordSearch:
-    """One query's words, weighed against one kind in one namespace."""
+class TermHasher:
+    """Hashes that are private to one kind in one namespace. Stored indexes depend on this encoding."""
 
-    def __init__(self, tx: Transaction, namespace_id: str, kind: str, words: Sequence[str]) -> None:
+    def __init__(self, namespace_id: str, kind: str) -> None:
+        self._prefix = f"{namespace_id}\0{kind}\0"
+        self.entry_count = self._hash("entries")
+        self.word_count = self._hash("words")
+
+    def word(self, word: str) -> int:
+        return self._hash("word\0" + word)
+
+    def named(self, name: str) -> int:
+        """Held by what has this name in its metadata, with any value."""
+        return self._hash("name\0" + name)
+
+    def tag(self, name: str, value: str) -> int:
+        return self._hash(f"tag\0{name}\0{value}")
+
+    def _hash(self, text: str) -> int:
+        digest = blake2b((self._prefix + text).encode(errors="replace"), digest_size=8).digest()
+        return int.from_bytes(digest, signed=True)
+
+
+def words_of(key: str, text: str) -> list[str]:
+    """A belief is found by the words of its key too, unless the key is only a hash."""
+    return tokenize(text if is_derived_key(key) else f"{key} {text}")
+
+
+class KeywordSearch:
+    """One query's words and filters, weighed against one kind in one namespace."""
+
+    def __init__(
+        self,
+        tx: Transaction,
+        namespace_id: str,
+        kind: str,
+        words: Sequence[str],
+        where: Mapping[str, str],
+        scope: Mapping[str, str],
+    ) -> None:
         self._tx = tx
         self._namespace_id = namespace_id
         self.kind = kind
@@ -28,8 +66,9 @@ class KeywordSearch:
         self._mean_length = max(totals.get(self._terms.word_count, 0) / max(self.population, 1), 1.0)
         self._holders = {word: totals[term] for word, term in by_word.items() if term in totals}
         self._rarity = {word: rarity(holders, self.population) for word, holders in self._holders.items()}
+        self.only, self.most_passing = self._condition(where, scope)
 
-    def condition(self, where: Mapping[str, str], scope: Mapping[str, str]) -> tuple[Condition, int]:
+    def _condition(self, where: Mapping[str, str], scope: Mapping[str, str]) -> tuple[Condition, int]:
         """The condition for having all of `where`, and none of `scope`'s names with another value.
 
         With it comes a bound on how many entries pass.
@@ -49,7 +88,7 @@ class KeywordSearch:
             most = min(most, self.population - totals.get(named, 0) + totals.get(tag, 0))
         return Condition(sql, params), most
 
-    def best(self, limit: int, only: Condition) -> list[int]:
+    def best(self, limit: int) -> list[int]:
         weights: dict[int, float] = {}
         budget = _MOST_POSTINGS
         for word in sorted(self._holders, key=lambda word: (self._holders[word], word))[:_MOST_WORDS]:
@@ -59,12 +98,12 @@ class KeywordSearch:
         if not weights:
             return []
         real = "CAST({} AS DOUBLE PRECISION)".format
-        sql = f"""SELECT number FROM postings n WHERE term IN ({",".join("?" * len(weights))}){only.sql}
+        sql = f"""SELECT number FROM postings n WHERE term IN ({",".join("?" * len(weights))}){self.only.sql}
                   GROUP BY number ORDER BY SUM(CASE term {f"WHEN ? THEN {real('?')} " * len(weights)}END
                   * {real("occurrences")} / ({real("occurrences")} + {real("?")} + {real("?")} * {real("words")})) DESC,
                   number DESC LIMIT {int(limit)}"""
         pairs = (part for pair in weights.items() for part in pair)
-        rows = self._tx.rows(sql, *weights, *only.params, *pairs, K1 * (1 - B), K1 * B / self._mean_length)
+        rows = self._tx.rows(sql, *weights, *self.only.params, *pairs, K1 * (1 - B), K1 * B / self._mean_length)
         return [number for (number,) in rows]
 
     def count_unindexed(self, words: Sequence[str]) -> None:

@@ -6,19 +6,16 @@ from typing import TYPE_CHECKING
 
 from memtrial_memory.beliefs.claims import metadata_json
 from memtrial_memory.beliefs.reading import Reader
-from memtrial_memory.beliefs.spans import Overdue
 from memtrial_memory.bm25 import cosine_share
 from memtrial_memory.clock import now_micros
 from memtrial_memory.db import Transaction
-from memtrial_memory.db.vector_index import Condition
 from memtrial_memory.entries import list_item
 from memtrial_memory.errors import InputError, not_one_of
 from memtrial_memory.log.namespace import Namespace
 from memtrial_memory.log.texts import body_sql
 from memtrial_memory.recall.index import EmbeddingSpace, read_space
-from memtrial_memory.recall.keywords import KeywordSearch
+from memtrial_memory.recall.keywords import KeywordSearch, words_of
 from memtrial_memory.recall.retention import retention
-from memtrial_memory.recall.terms import words_of
 from memtrial_memory.records import CURRENT, Belief, BeliefStatus, Hit, Hits, Kind
 
 if TYPE_CHECKING:
@@ -49,32 +46,30 @@ class Search:
 
     def run(
         self,
-        tx: Transaction,
+        reader: Reader,
         query: Query,
         k: int,
-        kind: str | Iterable[str],
-        where: Mapping[str, str] | None,
-        scope: Mapping[str, str] | None,
-        overdue: Overdue,
+        kind: str | Iterable[str] = Kind.BELIEF,
+        where: Mapping[str, str] | None = None,
+        scope: Mapping[str, str] | None = None,
     ) -> Hits:
+        """Recall inside a transaction. Inside a change, nothing can be quarantined between this and the commit."""
         check_count(k)
         metadata_json(where, "filter")
         metadata_json(scope, "scope")
         kinds, scope = _kinds(kind), {name: value.strip() for name, value in (scope or {}).items()}
         ranked: list[tuple[float, int, str]] = []
-        reader = Reader(tx, self._namespace.id, overdue)
         # The index lacks the beliefs that are overdue to arrive, and still has those that are overdue to leave.
         arrived = _arrived(reader, where or {}, scope)
-        limit = max(CANDIDATES, 2 * k) + min(len(overdue.answers_until), MOST_HITS)
-        if space := read_space(tx, self._namespace.id):
+        limit = max(CANDIDATES, 2 * k) + min(len(reader.overdue.answers_until), MOST_HITS)
+        if space := read_space(reader.tx, self._namespace.id):
             space.require(query.embedder, len(query.vector))
             for one in kinds:
-                keywords = KeywordSearch(tx, self._namespace.id, one, query.words)
-                only, most = keywords.condition(where or {}, scope)
+                keywords = KeywordSearch(reader.tx, self._namespace.id, one, query.words, where or {}, scope)
                 numbers: list[int] = []
-                if most:
-                    near = self._nearest(tx, space, keywords, query.vector, limit, only, most)
-                    numbers = list({*near, *keywords.best(limit, only)})
+                if keywords.most_passing:
+                    near = self._nearest(reader.tx, space, keywords, query.vector, limit)
+                    numbers = list({*near, *keywords.best(limit)})
                 ranked += self._rank(reader, query, keywords, numbers, arrived if one == Kind.BELIEF else [])
         scores = {belief_id: score for score, _, belief_id in sorted(ranked, reverse=True)[:k]}
         hits = Hits(
@@ -85,18 +80,11 @@ class Search:
         return hits
 
     def _nearest(
-        self,
-        tx: Transaction,
-        space: EmbeddingSpace,
-        keywords: KeywordSearch,
-        vector: bytes,
-        limit: int,
-        only: Condition,
-        most: int,
+        self, tx: Transaction, space: EmbeddingSpace, keywords: KeywordSearch, vector: bytes, limit: int
     ) -> list[int]:
-        namespace_id, kind, index = self._namespace.id, keywords.kind, self._namespace.database.vector_index
-        if space.in_database and index:
-            if most > EXACT_UP_TO and (index.filters_in_index or not only.sql):
+        namespace_id, kind, only = self._namespace.id, keywords.kind, keywords.only
+        if space.in_database and (index := self._namespace.database.vector_index):
+            if keywords.most_passing > EXACT_UP_TO and (index.filters_in_index or not only.sql):
                 found = index.nearest(tx, namespace_id, kind, vector, limit, only, exact=False)
                 if len(found) == limit:  # else the index gave up among other namespaces' rows
                     return found

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Mapping, Sequence
 
-from memtrial_memory.beliefs.claims import split_key
+from memtrial_memory.beliefs.claims import metadata_json, split_key
 from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.db import Transaction
 from memtrial_memory.embedders import Embedder
@@ -31,6 +31,7 @@ class VersionRecall:
     def run(
         self, name: str, query: str, k: int, scope: Mapping[str, str], always: Sequence[str], embedder: Embedder | None
     ) -> Hits:
+        metadata_json(scope, "scope")
         selector = self._selector(name, always, embedder)
         version, scores = selector.version, selector.recall(query, k, scope)
         if version.erased:
