@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint minilm test-cockroach
+.PHONY: demo test lint docs minilm test-cockroach
 
 demo: .venv/.installed
 	$(BIN)/memtrial demo
@@ -14,6 +14,10 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Rewrites commands.md, suite-file.md and api.md in docs/ from the code.
+docs: .venv/.installed-dev
+	$(BIN)/python -m docs.reference
 
 # Optional: the test of MiniLM skips without this. The model (90 MB) is fetched here, so that no test downloads it.
 minilm: .venv/.installed-dev

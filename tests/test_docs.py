@@ -12,11 +12,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-import click
 import pytest
 from markdown_it import MarkdownIt
 
-from memtrial.cli import cli
+from docs import reference
+from docs.reference import commands, suite_file
 from support import unavailable
 
 ROOT = Path(__file__).parents[1]
@@ -82,11 +82,15 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme] == []
 
 
-def test_every_option_of_the_main_commands_is_documented():
-    docs = "".join(page.read_text(encoding="utf-8") for page in PAGES)
-    context = click.Context(cli)
-    for name in ("run", "report", "blame", "propose", "promote", "reject", "rollback", "demo", "serve", "chat", "mcp"):
-        options = [param for param in cli.get_command(context, name).params if isinstance(param, click.Option)]
-        assert [
-            (name, option.opts) for option in options if (option.secondary_opts or option.opts)[0] not in docs
-        ] == []
+def test_the_generated_pages_are_current():
+    pages = reference.pages()
+    stale = [name for name, text in pages.items() if (ROOT / "docs" / name).read_text(encoding="utf-8") != text]
+    assert not stale, f"The code no longer matches {', '.join(stale)}. Run `make docs`, and commit the result."
+
+
+def test_every_command_has_a_description():
+    assert [name for name, command in commands.all_commands() if not command.help] == []
+
+
+def test_every_setting_has_a_description():
+    assert [setting for setting in suite_file.all_settings() if not suite_file.description(*setting)] == []
