@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -15,6 +16,7 @@ from memtrial.cli.publishing import publish_if_configured
 from memtrial.location import open_memory
 from memtrial.publishing.connection import Connection
 from memtrial.publishing.destinations import collector_address, configured, phoenix_address, public
+from memtrial.publishing.phoenix_experiments import ExperimentPublisher, _Gap
 from memtrial.publishing.spans import MOST_CHARACTERS, MOST_DOCUMENTS
 from memtrial.suite.config import PhoenixSettings
 from memtrial.trials.links import trial_links
@@ -253,3 +255,13 @@ def test_the_phoenix_command_starts_a_quiet_server_on_loopback_or_says_why_not(t
     taken = project.command(*start, "./server", "--port", collector.url.rpartition(":")[2])
     assert taken.returncode == 2 and "may be running already" in taken.stderr
     assert "not a program" in project.command(*start, "./absent").stderr
+
+
+def test_an_experiment_says_that_a_run_is_missing_or_crashed(tmp_path):
+    trial = Project(tmp_path, 'raise Unavailable("down") if edited else ValueError("bad")', 1, "retries = 0").run()
+    posted = []
+    phoenix = SimpleNamespace(post=lambda path, body: posted.append(body) or {"id": "run"})
+    publisher = ExperimentPublisher(phoenix, trial, "triage", lambda runs: None)
+    for run in trial.cases[0].runs:
+        publisher._send("experiment", _Gap(run, "example", 1, None, []))
+    assert {body["error"].partition(":")[0] for body in posted} == {"Missing", "Crashed"}

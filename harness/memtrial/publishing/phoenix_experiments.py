@@ -172,7 +172,7 @@ class ExperimentPublisher:
             "dataset_example_id": gap.example,
             "repetition_number": gap.repetition,
             "output": self._clean("\n".join(filter(None, (attempt.text, attempt.tool_calls)))) if answered else None,
-            "error": None if answered else self._clean(f"{attempt.status.capitalize()}: {attempt.text}"),
+            "error": None if answered else self._clean(f"{gap.run.status.capitalize()}: {attempt.text}"),
             "start_time": start,
             "end_time": end,
             "trace_id": result.id,
