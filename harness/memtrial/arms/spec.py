@@ -15,7 +15,7 @@ BackendFactory = Callable[[Agent], MemoryBackend]
 class ArmSpec:
     source: MemorySource
     label: str | None = None
-    """What reports call it. The default is the source as it was typed."""
+    """What reports call it. The default is the source as it was typed, or after a transform the version's id."""
     transform: Callable[[Version], Version] | None = None
     """Makes the version to run from the one that was read."""
     backend: BackendFactory = DeliveryBackend

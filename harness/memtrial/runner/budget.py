@@ -32,7 +32,7 @@ class Budget:
         return None
 
     def settle(self, agent: str, result: CallResult | None) -> None:
-        """`called` is None for a call that was never made."""
+        """`result` is None for a call that was never made."""
         self._in_flight -= 1
         self._settled.set()
         if result is None:

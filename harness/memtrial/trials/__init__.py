@@ -1,1 +1,1 @@
-"""A trial: planning it, conducting it, storing it and reading it back."""
+"""A trial: planning it, storing it and reading it back."""
