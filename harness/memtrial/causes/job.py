@@ -26,7 +26,7 @@ _TOO_THIN = "The harm is spread too thinly over the suite for any one case to se
 
 
 def blame_trial(memory: Memory, trial: Trial, options: CallOptions, holdout: bool = False) -> Blame:
-    if trial.plan.control.erased or trial.plan.treatment.erased:
+    if trial.plan.erased:
         raise InputError(f"Trial {trial.id} has lost a text to erasure, so its versions cannot be run again.")
     require_decided(trial)
     _require_same_field_types(trial)
@@ -37,7 +37,8 @@ def blame_trial(memory: Memory, trial: Trial, options: CallOptions, holdout: boo
     if holdout:  # before the first call, so that an interrupted look counts too
         holdouts.spend(held_out)
     causes, unexplained = _Search(Edits(trial.plan.control, trial.plan.treatment), runner).run(harms)
-    blame = Blame(trial.id, runner.calls, runner.cost, causes, [*unexplained, *_not_searched(trial, harms)])
+    unexplained += _not_searched(trial, harms)
+    blame = Blame(trial.id, runner.budget.made, runner.budget.spent, causes, unexplained)
     store = TrialStore(memory)
     earlier = stored_blame(trial)
     if not earlier or len(blame.explained) >= len(earlier.explained):  # a search cut short must not lose what is known

@@ -11,9 +11,7 @@ from memtrial.arms.blocks import Block
 from memtrial.causes.harms import Effect
 from memtrial.causes.probe import OutOfCallsError
 from memtrial.options import CallOptions
-from memtrial.runner.loop import run_to_end
 from memtrial.runner.pool import AgentPool
-from memtrial.runner.progress import ShowProgress, progress
 from memtrial.runner.seeds import seed_for
 from memtrial.suite.agents import Agent, fingerprint
 from memtrial.trials.runs import RunGrader
@@ -35,37 +33,16 @@ class ProbeRunner:
             if fingerprint(name, agent.settings, agent.prompt, suite.parent) != agent.fingerprint:
                 raise InputError(f"The agent {name} has changed since this trial. Run the trial again first.")
         self._graders = {name: RunGrader(agent) for name, agent in by_name.items()}
-        self._backends = {name: DeliveryBackend(agent) for name, agent in by_name.items()}
-        self._open = lru_cache(maxsize=64)(lambda name, version: self._backends[name].open(version))
+        self._open = lru_cache(maxsize=64)(lambda name, version: DeliveryBackend(by_name[name]).open(version))
         self._pool = AgentPool(by_name.values(), suite.parent, options)
-        self._show_progress = options.progress
-        self._report: ShowProgress = lambda doing, done, total: None
+        self.budget = self._pool.budget
         self._doing = ""
         self._seeds = map(seed_for, itertools.repeat(new_id()), itertools.count())
 
-    @property
-    def calls(self) -> int:
-        return self._pool.budget.made
-
-    @property
-    def cost(self) -> float:
-        """Of the calls whose cost is known."""
-        return self._pool.budget.spent
-
     def work(self, doing: str, start: Callable[[], Awaitable[T]]) -> T:
         """Run to the end, and close the agents."""
-
-        async def then_close() -> T:
-            try:
-                return await start()
-            finally:
-                await self._pool.close()
-                for backend in self._backends.values():
-                    backend.close()
-
         self._doing = doing
-        with progress(self._show_progress) as self._report:
-            return run_to_end(then_close)
+        return self._pool.run(start)
 
     def block(self, effect: Effect, version: Version) -> Block:
         return self._open(effect.item.agent.name, version).view(effect.item.case)
@@ -73,7 +50,7 @@ class ProbeRunner:
     async def is_wrong(self, effect: Effect, block: Block) -> bool:
         item = effect.item
         result = await self._pool.call(item.agent, item.case, block, next(self._seeds))
-        self._report(self._doing, self.calls, None)
+        self._pool.report(self._doing)
         if result is None:
             raise OutOfCallsError(self._pool.stopped.message if self._pool.stopped else "It was stopped.")
         grade = self._graders[item.agent.name].grade(item, result)

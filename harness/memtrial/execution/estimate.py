@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 
 from memtrial.execution.job import TrialJob
+from memtrial.runner.budget import cost_of
 from memtrial.runner.pool import concurrency_of
-from memtrial.runner.prices import cost_of
 from memtrial.suite.agents import Agent
 from memtrial.verdicts.case import Outcome
 from memtrial.verdicts.schedule import Call, Schedule

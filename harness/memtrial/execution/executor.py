@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 from memtrial.execution.run_cache import RunCache
 from memtrial.runner.pool import AgentPool
-from memtrial.runner.progress import ShowProgress
 from memtrial.runner.results import Stop
 from memtrial.runner.seeds import seed_for
 from memtrial.trials.plan import Plan
@@ -66,33 +65,30 @@ class TrialExecutor:
         self._workers: Counter[str] = Counter()
         self._second_key = new_id()
 
-    async def execute(self, report: ShowProgress) -> None:
+    async def execute(self) -> None:
         try:
             await self._save_taken()
             async with asyncio.TaskGroup() as group:
-                self._add_workers(group, report)
+                self._add_workers(group)
         except ExceptionGroup as failures:
             raise failures.exceptions[0] from None
         finally:
-            try:
-                await self._writer.close()
-            finally:
-                await self._pool.close()
+            await self._writer.close()
 
-    def _add_workers(self, group: asyncio.TaskGroup, report: ShowProgress) -> None:
+    def _add_workers(self, group: asyncio.TaskGroup) -> None:
         if self._fail_fast and self._schedule.found_harm:
             self._pool.stop(Stop("--fail-fast stopped it at the first confirmed harm."))
         for agent, queue in () if self._pool.stopped else self._schedule.ready.items():
             wanted = self._pool.concurrency(agent) + self._spare_workers(agent)
             for _ in range(min(len(queue), wanted - self._workers[agent])):
                 self._workers[agent] += 1
-                group.create_task(self._work(agent, group, report))
+                group.create_task(self._work(agent, group))
 
     def _spare_workers(self, agent: str) -> int:
         """They keep a slot from standing empty while its last run is committed, so commits can be fewer."""
         return self._pool.concurrency(agent) // 4
 
-    async def _work(self, agent: str, group: asyncio.TaskGroup, report: ShowProgress) -> None:
+    async def _work(self, agent: str, group: asyncio.TaskGroup) -> None:
         queue = self._schedule.ready[agent]
         while queue and not self._pool.stopped:
             call = queue.popleft()
@@ -102,9 +98,8 @@ class TrialExecutor:
                 (run,) = await self._writer.save([self._graders[agent].run(call, item, result)], patience)
                 self._schedule.record(call, run.outcome)
                 await self._save_taken()
-                made = self._pool.budget.made
-                report(_DOING[call.phase], made, made + self._schedule.waiting)
-                self._add_workers(group, report)
+                self._pool.report(_DOING[call.phase], self._pool.budget.made + self._schedule.waiting)
+                self._add_workers(group)
         self._workers[agent] -= 1
 
     async def _save_taken(self) -> None:

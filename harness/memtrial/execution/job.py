@@ -11,10 +11,8 @@ from memtrial.files.text import display_name
 from memtrial.lint import lint
 from memtrial.options import RunOptions
 from memtrial.results import Trial, as_trial
-from memtrial.runner.loop import run_to_end
+from memtrial.runner.budget import cost_of
 from memtrial.runner.pool import AgentPool
-from memtrial.runner.prices import cost_of
-from memtrial.runner.progress import progress
 from memtrial.runner.results import Stop
 from memtrial.suite import Suite
 from memtrial.trials.conclusion import conclude
@@ -71,16 +69,12 @@ class TrialJob:
             store.create(trial_id, self.plan, cache.hashes, self._invocation)
         self._write_notes()
         try:
-            self._execute(pool)
+            executor = TrialExecutor(self.plan, cache, store.runs, pool, self.options.fail_fast)
+            pool.run(executor.execute, self._preload)
         except KeyboardInterrupt:
             self._conclude(pool, Stop("It was interrupted."), started)
             raise
         return self._conclude(pool, pool.stopped, started)
-
-    def _execute(self, pool: AgentPool) -> None:
-        executor = TrialExecutor(self.plan, self.cache, self.store.runs, pool, self.options.fail_fast)
-        with progress(self.options.progress) as report:
-            run_to_end(lambda: executor.execute(report), self._preload)
 
     def _preload(self) -> None:
         """Waiting for a model leaves time for the price list, and for what draws the reports."""

@@ -7,6 +7,7 @@ from itertools import groupby
 from memtrial.causes.edits import Edit, Edits
 from memtrial.causes.edits.frames import files_of, is_markdown, parsed_again
 from memtrial.causes.probe import Subset
+from memtrial.proposals.reword import Rewordings
 from memtrial_memory import Version
 from memtrial_memory.internal import has_derived_key
 
@@ -19,7 +20,7 @@ class Candidate:
     version: Version
 
 
-def candidates(edits: Edits, causes: Sequence[Subset], rewordings: Mapping[str, Mapping[int, str]]) -> list[Candidate]:
+def candidates(edits: Edits, causes: Sequence[Subset], rewordings: Rewordings) -> list[Candidate]:
     """`rewordings` are a model's, by name. Going back to the control is no proposal, so it is left out."""
     found: dict[str, Candidate] = {}
     for name, undone, rewritten in _ways(edits, causes, rewordings):
@@ -30,7 +31,7 @@ def candidates(edits: Edits, causes: Sequence[Subset], rewordings: Mapping[str, 
 
 
 def _ways(
-    edits: Edits, causes: Sequence[Subset], rewordings: Mapping[str, Mapping[int, str]]
+    edits: Edits, causes: Sequence[Subset], rewordings: Rewordings
 ) -> Iterator[tuple[str, Subset, Mapping[int, str]]]:
     blamed: Subset = frozenset().union(*causes)
     # Changes that harm only together are made harmless by undoing any one of them.

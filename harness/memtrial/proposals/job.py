@@ -1,7 +1,7 @@
 """Proposing an edit for a trial that found harm."""
 
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from memtrial.causes.edits import Edits
 from memtrial.causes.findings import Blame, stored_blame
 from memtrial.causes.harms import Effect, effects
 from memtrial.causes.job import blame_trial, require_decided
-from memtrial.causes.probe import OutOfCallsError, Subset
+from memtrial.causes.probe import OutOfCallsError
 from memtrial.causes.probe_runner import ProbeRunner
 from memtrial.causes.relocate import suite_path, working_folder
 from memtrial.execution.job import TrialJob
@@ -25,7 +25,6 @@ from memtrial.suite import Suite, load_suite
 from memtrial.trials.store import TrialStore
 from memtrial.trials.store.holdout import Holdout
 from memtrial.verdicts.words import Gate, Verdict
-from memtrial_agents.models.blocking import BlockingModel
 from memtrial_memory import InputError, Memory, MemtrialError, Version
 from memtrial_memory.internal import EntryChange, diff_versions, excerpt, split_key
 
@@ -113,10 +112,10 @@ def _search(
     helps = helps[:: len(helps) // MOST_HELPS_TRIED + 1]
     edits = Edits(trial.plan.control, trial.plan.treatment)
     causes = [frozenset(cause.edits) for cause in blame.causes]
-    reworded, warnings = _rewordings(suite, edits, frozenset().union(*causes), harms, helps)
+    reworded, warnings = rewordings(suite.settings.model, edits, frozenset().union(*causes), harms, helps)
     runner = ProbeRunner((effect.item.agent for effect in (*harms, *helps)), suite.path, options)
     chosen, scores = _choose(runner, candidates(edits, causes, reworded), harms, helps)
-    return _Choice(chosen, scores, len(helps), warnings), options.less(runner.calls, runner.cost)
+    return _Choice(chosen, scores, len(helps), warnings), options.less(runner.budget.made, runner.budget.spent)
 
 
 def _try_on_the_suite(memory: Memory, suite: Suite, failed: Trial, choice: _Choice, options: CallOptions) -> Trial:
@@ -162,19 +161,6 @@ def _still_believed(memory: Memory, changes: Sequence[EntryChange], control: Ver
                     f'The belief "{excerpt(key)}" still holds the harmful text. '
                     f"Before you promote, run: memtrial memory {shlex.join(mend)}"
                 )
-
-
-def _rewordings(
-    suite: Suite, edits: Edits, blamed: Subset, harms: Sequence[Effect], helps: Sequence[Effect]
-) -> tuple[Mapping[str, Mapping[int, str]], list[str]]:
-    if suite.settings.model is None:
-        return {}, []
-    try:
-        with BlockingModel(suite.settings.model) as model:
-            found = rewordings(model, edits, blamed, harms, helps)
-    except MemtrialError as error:
-        return {}, [f"The model was unavailable, so no rewording was tried. {error}"]
-    return found, [] if found else ["The model gave no rewording."]
 
 
 def _choose(

@@ -76,7 +76,8 @@ def _with_lines(original: str, wanted: str) -> str:
     usual = next((ending for _, ending in lines if ending), "\r\n" if "\r\n" in original else "\n")
     new = wanted.rstrip().split("\n") if wanted else []
     endings = [usual] * len(new)
-    for tag, start, stop, new_start, new_stop in _opcodes([line for line, _ in lines], new):
+    matcher = SequenceMatcher(None, [line for line, _ in lines], new)
+    for tag, start, stop, new_start, new_stop in matcher.get_opcodes():
         if tag == "equal" or stop - start == new_stop - new_start:
             endings[new_start:new_stop] = [ending or usual for _, ending in lines[start:stop]]
     joined = "".join(line + ending for line, ending in zip(new, endings, strict=True))
@@ -143,10 +144,6 @@ def _entries_of(text: str, name: str) -> Sequence[Entry] | None:
         Path(folder, name).write_bytes(text.encode())
         return read_memory(Path(folder, name)).version.entries
     return None
-
-
-def _opcodes(old: Sequence[object], new: Sequence[object]) -> Sequence[tuple[str, int, int, int, int]]:
-    return SequenceMatcher(None, old, new).get_opcodes()
 
 
 def _unified(top: Path, path: Path, old: bytes | None, new: bytes) -> bytes:

@@ -1,7 +1,7 @@
 """Asking a model for other words. It only suggests: the answer key still does all the judging."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from memtrial.causes.edits import Edits
 from memtrial.causes.harms import Effect
@@ -9,9 +9,13 @@ from memtrial.causes.probe import Subset
 from memtrial.grading.extract import json_objects
 from memtrial.grading.values import show_value
 from memtrial_agents.core.secrets import redactor
-from memtrial_agents.models.base import Question
+from memtrial_agents.models.base import ModelConfig, Question
 from memtrial_agents.models.blocking import BlockingModel
+from memtrial_memory import MemtrialError
 from memtrial_memory.internal import storable
+
+Rewordings = dict[str, dict[int, str]]
+"""For each way, the new words of each blamed sentence."""
 
 _EXAMPLES = 6
 _LONGEST_COLUMN = 600
@@ -32,20 +36,27 @@ _SCHEMA = {
 
 
 def rewordings(
-    model: BlockingModel, edits: Edits, blamed: Subset, harms: Sequence[Effect], helps: Sequence[Effect]
-) -> dict[str, dict[int, str]]:
-    """For each way, the new words of each blamed sentence. Raises MemtrialError if the model gives none."""
-    found: dict[str, dict[int, str]] = {}
+    config: ModelConfig | None, edits: Edits, blamed: Subset, harms: Sequence[Effect], helps: Sequence[Effect]
+) -> tuple[Rewordings, list[str]]:
+    """Also returns a warning, if the suite's model gives none."""
+    if config is None:
+        return {}, []
+    examples = {"broken": list(map(_example, harms[:_EXAMPLES])), "fixed": list(map(_example, helps[:_EXAMPLES]))}
+    try:
+        with BlockingModel(config) as model:
+            found = _ask(model, edits, blamed, examples)
+    except MemtrialError as error:
+        return {}, [f"The model was unavailable, so no rewording was tried. {error}"]
+    return found, [] if found else ["The model gave no rewording."]
+
+
+def _ask(model: BlockingModel, edits: Edits, blamed: Subset, examples: Mapping[str, object]) -> Rewordings:
+    found: Rewordings = {}
     for number in sorted(blamed):
         edit = edits.all[number]
         if edit.after is None or edit.change is None:
             continue
-        facts = {
-            "sentence": edit.after,
-            "entry": edits.changes[edit.change].entry.text,
-            "broken": [_example(effect) for effect in harms[:_EXAMPLES]],
-            "fixed": [_example(effect) for effect in helps[:_EXAMPLES]],
-        }
+        facts = {"sentence": edit.after, "entry": edits.changes[edit.change].entry.text, **examples}
         answer = redactor()(model.ask(Question(_SYSTEM, json.dumps(facts, ensure_ascii=False), _SCHEMA)).output)
         for way, name in _WAYS.items():
             words = next((reply[way] for reply in json_objects(answer) if isinstance(reply.get(way), str)), "")

@@ -1,9 +1,19 @@
-"""Limits on the calls and the money that one invocation may spend."""
+"""What calls cost, and limits on the calls and the money that one invocation may spend."""
 
 import asyncio
 
 from memtrial.runner.results import CallResult, Stop
+from memtrial.suite.config import AgentSettings
 from memtrial.wording import plural
+from memtrial_agents.core.attempt import Tokens
+from memtrial_agents.core.prices import token_cost
+
+PRICE_HINT = "Have it report its tokens, and give it price = { input = ..., output = ... } in dollars a million."
+
+
+def cost_of(settings: AgentSettings, tokens: Tokens, model: str | None = None) -> float | None:
+    """US dollars at the suite's `price` for this agent, or else at the model's list price. None is unknown."""
+    return token_cost(tokens, settings.price, *settings.config.priced_model(model))
 
 
 class Budget:
@@ -51,6 +61,3 @@ class Budget:
         if self._dearest is None:
             return calls == 1 and self._max_cost > 0
         return self.spent + calls * self._dearest <= self._max_cost * (1 + 1e-9)
-
-
-PRICE_HINT = "Have it report its tokens, and give it price = { input = ..., output = ... } in dollars a million."

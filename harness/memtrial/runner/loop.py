@@ -3,25 +3,21 @@
 import asyncio
 import sys
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 _SWITCH_SECONDS = 0.0001
 
 
-def run_to_end(start: Callable[[], Awaitable[T]], meanwhile: Callable[[], object] | None = None) -> T:
+def run_to_end(work: Coroutine[Any, Any, T], meanwhile: Callable[[], object] | None = None) -> T:
     """It runs on a loop and thread of its own. Ctrl-C cancels it, lets it clean up, and is then raised here.
 
     `meanwhile` is work for this thread, in the time that the loop spends waiting.
     """
     loop = asyncio.new_event_loop()
-
-    async def main() -> T:
-        return await start()
-
-    task = loop.create_task(main())
+    task = loop.create_task(work)
     ended = threading.Event()
 
     def drive() -> None:

@@ -1,15 +1,16 @@
 """A suite's agents, ready to be called."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 from memtrial.arms.blocks import Block
 from memtrial.options import CallOptions
-from memtrial.runner.budget import PRICE_HINT, Budget
+from memtrial.runner.budget import PRICE_HINT, Budget, cost_of
 from memtrial.runner.loop import run_to_end
-from memtrial.runner.prices import cost_of
+from memtrial.runner.progress import progress
 from memtrial.runner.results import CallResult, Stop
 from memtrial.runner.throttle import Throttle, backoff
 from memtrial.suite.agents import Agent
@@ -20,6 +21,8 @@ from memtrial_agents.core.attempt import Attempt, Tokens
 from memtrial_agents.protocol import Request
 from memtrial_memory import InputError
 from memtrial_memory.internal import new_id, now_micros
+
+T = TypeVar("T")
 
 DEFAULT_CONCURRENCY = 8
 _LONGEST_RETRY_AFTER = 300
@@ -56,11 +59,12 @@ class _AgentState:
 
 
 class AgentPool:
-    """Make it on the caller's thread, where users' modules expect to be imported. Use and close it on one loop."""
+    """Make it on the caller's thread, where users' modules expect to be imported. Make its calls within one `run`."""
 
     def __init__(self, agents: Iterable[Agent], folder: Path, options: CallOptions) -> None:
         self.budget = Budget(options.max_calls, options.max_cost)
         self.stopped: Stop | None = None
+        self._progress = progress(options.progress)
         self._has_stopped = asyncio.Event()
         self._slots = asyncio.Semaphore(options.concurrency or 1_000_000)
         self._agents: dict[str, _AgentState] = {}
@@ -68,8 +72,24 @@ class AgentPool:
             for agent in agents:
                 self._agents[agent.name] = _AgentState(agent, folder, options)
         except BaseException:
-            run_to_end(self.close)
+            run_to_end(self._close())
             raise
+
+    def run(self, work: Callable[[], Awaitable[T]], meanwhile: Callable[[], object] | None = None) -> T:
+        """Run `work` to the end, as `run_to_end` does, and close the agents."""
+
+        async def then_close() -> T:
+            try:
+                return await work()
+            finally:
+                await self._close()
+
+        with self._progress as self._show_progress:
+            return run_to_end(then_close(), meanwhile)
+
+    def report(self, doing: str, total: int | None = None) -> None:
+        """Show how many calls have been made."""
+        self._show_progress(doing, self.budget.made, total)
 
     def concurrency(self, agent: str) -> int:
         return self._agents[agent].concurrency
@@ -97,7 +117,7 @@ class AgentPool:
             self._watch_for_outage(agent, result)
         return result
 
-    async def close(self) -> None:
+    async def _close(self) -> None:
         for state in reversed(self._agents.values()):
             await state.caller.close()
 

@@ -15,22 +15,17 @@ _LOG_SECONDS = 15
 def progress(show: bool) -> Iterator[ShowProgress]:
     if not show:
         yield lambda doing, done, total: None
-    elif sys.stderr.isatty():
-        with _bar() as report:
-            yield report
-    else:
+    elif not sys.stderr.isatty():
         yield _log_lines()
+    else:
+        from rich.console import Console
+        from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-
-@contextmanager
-def _bar() -> Iterator[ShowProgress]:
-    from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
-
-    columns = (TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
-    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
-        task = bar.add_task("Starting", total=None)
-        yield lambda doing, done, total: bar.update(task, description=doing, completed=done, total=total)
+        columns = (TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
+        console = Console(stderr=True)
+        with Progress(*columns, console=console, transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
+            task = bar.add_task("Starting", total=None)
+            yield lambda doing, done, total: bar.update(task, description=doing, completed=done, total=total)
 
 
 def _log_lines() -> ShowProgress:

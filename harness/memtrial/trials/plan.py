@@ -40,6 +40,9 @@ class PlannedCase:
     def block(self, arm: Arm) -> Block:
         return self.control if arm is Arm.CONTROL else self.treatment
 
+    def field_names(self, mask: int) -> tuple[str, ...]:
+        return tuple(field.name for index, field in enumerate(self.agent.fields) if mask >> index & 1)
+
     def reuse_key(self, arm: Arm) -> str:
         return _reuse_key(self.agent.fingerprint, self.case_hash, self.block(arm).id)
 
@@ -64,6 +67,11 @@ class Plan:
     control: Version
     treatment: Version
     items: Sequence[PlannedCase]
+
+    @property
+    def erased(self) -> bool:
+        """Whether either version has since lost a text to erasure."""
+        return self.control.erased or self.treatment.erased
 
     @cached_property
     def subjects(self) -> list[Subject]:

@@ -11,9 +11,7 @@ from memtrial.curation.output import Written
 from memtrial.files.text import Decoder
 from memtrial.grading.grade import Answer
 from memtrial.options import CallOptions
-from memtrial.runner.loop import run_to_end
 from memtrial.runner.pool import AgentPool
-from memtrial.runner.progress import ShowProgress, progress
 from memtrial.runner.seeds import seed_for
 from memtrial.sources import LoadedMemory
 from memtrial.suite.agents import Agent, read_agent
@@ -38,8 +36,7 @@ def draft_from_control(draft: Draft, control: LoadedMemory, repetitions: int | N
     collector = _AnswerCollector(agent, wanted, AgentPool([agent], folder, options))
     interrupted = False
     try:
-        with progress(options.progress) as report:
-            run_to_end(lambda: collector.ask(report))
+        collector.pool.run(collector.ask)
     except KeyboardInterrupt:
         interrupted = True
     stop = "It was interrupted." if interrupted else collector.pool.stopped and collector.pool.stopped.message
@@ -56,16 +53,11 @@ class _AnswerCollector:
         self.last_failure = ""
         self._agent, self._grader, self._wanted = agent, RunGrader(agent), wanted
 
-    async def ask(self, report: ShowProgress) -> None:
+    async def ask(self) -> None:
         queue, key = enumerate(self._wanted), new_id()
-        try:
-            await asyncio.gather(
-                *(self._work(queue, key, report) for _ in range(self.pool.concurrency(self._agent.name)))
-            )
-        finally:
-            await self.pool.close()
+        await asyncio.gather(*(self._work(queue, key) for _ in range(self.pool.concurrency(self._agent.name))))
 
-    async def _work(self, queue: Iterator[tuple[int, tuple[Case, Block]]], key: str, report: ShowProgress) -> None:
+    async def _work(self, queue: Iterator[tuple[int, tuple[Case, Block]]], key: str) -> None:
         for number, (case, block) in queue:
             result = await self.pool.call(self._agent, case, block, seed_for(key, number))
             if not result:
@@ -74,4 +66,4 @@ class _AnswerCollector:
             self.answers.setdefault(case.id, []).append(answer)
             if answer is None:
                 self.last_failure = f"Its last run gave: {excerpt(result.attempt.text[-300:], 300)}"
-            report("Drafting", self.pool.budget.made, len(self._wanted))
+            self.pool.report("Drafting", len(self._wanted))
