@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from memtrial.reports.csv_report import case_rows
 from memtrial.reports.json_report import render_json
-from memtrial.reports.rows import case_rows
 from memtrial.reports.sentences import headline
 from memtrial.reports.warnings import all_warnings
 from memtrial.trials.record import TrialRecord

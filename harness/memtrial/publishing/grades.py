@@ -2,8 +2,7 @@
 
 from typing import NamedTuple
 
-from memtrial.grading.grade import show_actual
-from memtrial.reports.sentences import NO_VALUE, expected
+from memtrial.reports.sentences import faults
 from memtrial.trials.record import CaseResult
 from memtrial.trials.runs import Run
 from memtrial.verdicts.words import Status
@@ -21,9 +20,5 @@ def grade(case: CaseResult, run: Run) -> Evaluation | None:
     if run.status is Status.MISSING:
         return None
     answer = run.answer(case.item.agent) if run.wrong else None
-    faults = [
-        f"{field.name}: expected {expected(case, field.name)}, got {show_actual(answer[field.name]) or NO_VALUE}"
-        for index, field in enumerate(case.item.agent.fields)
-        if answer and run.wrong >> index & 1
-    ]
-    return Evaluation("correct", run.label, float(run.passed), "; ".join(faults))
+    explanation = faults(case, answer, case.item.field_names(run.wrong)) if answer else ""
+    return Evaluation("correct", run.label, float(run.passed), explanation)

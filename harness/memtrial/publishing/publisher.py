@@ -23,7 +23,7 @@ def send(
     trial: Trial, memory: Memory, to: Destinations, timeout: float, report: ShowProgress, again: bool = False
 ) -> tuple[Published, list[PublishError | InputError]]:
     """A destination that fails does not hold up the other."""
-    if trial.plan.control.erased or trial.plan.treatment.erased:
+    if trial.plan.erased:
         raise InputError(f"Text was erased from the memory of trial {trial.id}, so it can no longer be published.")
     published, failures = Published(trial), list[PublishError | InputError]()
     if to.phoenix:

@@ -1,13 +1,12 @@
 """JUnit XML: a suite for each agent and a test for each case. It is red exactly when the gate does not pass."""
 
 import re
-from collections.abc import Iterable
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from memtrial.reports.outcomes import ReportOutcome, alarm_message, case_outcome
 from memtrial.reports.sentences import headline
 from memtrial.reports.warnings import all_warnings
-from memtrial.trials.record import CaseResult, TrialRecord
+from memtrial.trials.record import TrialRecord
 from memtrial.verdicts.words import Gate
 from memtrial_memory.internal import from_micros
 
@@ -19,7 +18,8 @@ def render_junit(trial: TrialRecord) -> str:
     root = Element("testsuites", name=trial.plan.name)
     suites = {agent: _suite(root, trial, agent) for agent in trial.plan.agents}
     for case in trial.cases:
-        _case_test(suites[case.agent], case)
+        seconds = sum(run.attempt.seconds for run in case.runs)
+        _test(suites[case.agent], case.case, case_outcome(case), case.verdict.value, seconds)
     for agent in trial.alarms:
         _test(suites[agent], "(whole suite)", ReportOutcome("failure", alarm_message(trial, agent)), "alarm")
     if trial.gate is Gate.UNDECIDED:
@@ -27,7 +27,7 @@ def render_junit(trial: TrialRecord) -> str:
     if warnings := all_warnings(trial):
         SubElement(root[0], "system-err").text = "\n".join(f"Warning: {warning}" for warning in warnings)
     for element in (root, *root):
-        _count(element, element.iter("testcase"))
+        _count(element)
     indent(root)
     return _FORBIDDEN.sub("\ufffd", f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, "unicode")}\n')
 
@@ -42,11 +42,6 @@ def _suite(root: Element, trial: TrialRecord, name: str) -> Element:
     return suite
 
 
-def _case_test(suite: Element, case: CaseResult) -> None:
-    seconds = sum(run.attempt.seconds for run in case.runs)
-    _test(suite, case.case, case_outcome(case), case.verdict.value, seconds)
-
-
 def _test(suite: Element, name: str, outcome: ReportOutcome, kind: str, seconds: float = 0) -> None:
     test = SubElement(suite, "testcase", classname=suite.attrib["name"], name=name, time=f"{seconds:.3f}")
     if outcome.status == "passed":
@@ -57,8 +52,8 @@ def _test(suite: Element, name: str, outcome: ReportOutcome, kind: str, seconds:
         SubElement(test, outcome.status, message=outcome.message, type=kind).text = outcome.message
 
 
-def _count(element: Element, testcases: Iterable[Element]) -> None:
-    tests = list(testcases)
+def _count(element: Element) -> None:
+    tests = list(element.iter("testcase"))
     element.set("tests", str(len(tests)))
     for total, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
         element.set(total, str(sum(test[0].tag == tag for test in tests)))

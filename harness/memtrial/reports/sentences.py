@@ -1,8 +1,9 @@
 """What every report says in words, so that they all say it alike."""
 
 from collections import Counter
+from collections.abc import Iterable
 
-from memtrial.grading.grade import show_actual
+from memtrial.grading.grade import Answer, show_actual
 from memtrial.grading.values import show_value
 from memtrial.trials.record import CaseResult, TrialRecord
 from memtrial.trials.runs import Origin
@@ -103,7 +104,6 @@ def blind_spots(trial: TrialRecord) -> list[str]:
 def what_changed(case: CaseResult) -> str:
     """For a case that is not simply right: what the key expects, and what the treatment mostly said instead."""
     arm = Arm.CONTROL if case.verdict is Verdict.HELPED else Arm.TREATMENT
-    fields = case.item.agent.fields
     said: Counter[str] = Counter()
     for run in case.runs:
         if run.call.arm is not arm or run.passed:
@@ -112,16 +112,15 @@ def what_changed(case: CaseResult) -> str:
             label = {Status.CRASHED: "crashed", Status.MISSING: "no reply"}.get(run.status, "no JSON in the reply")
             said[f"{label}: {excerpt(run.attempt.text, 140)}"] += 1
             continue
-        wrong = [field.name for index, field in enumerate(fields) if run.wrong >> index & 1]
-        names = [name for name in wrong if name in case.fields] if case.fields else wrong
-        verb = "was" if arm is Arm.CONTROL else "got"
-        said[
-            "; ".join(
-                f"{name}: expected {expected(case, name)}, {verb} {show_actual(answer[name]) or NO_VALUE}"
-                for name in names
-            )
-        ] += 1
+        names = [name for name in case.item.field_names(run.wrong) if name in case.fields or not case.fields]
+        said[faults(case, answer, names, "was" if arm is Arm.CONTROL else "got")] += 1
     return next((text for text, _ in said.most_common() if text), "")
+
+
+def faults(case: CaseResult, answer: Answer, fields: Iterable[str], verb: str = "got") -> str:
+    return "; ".join(
+        f"{name}: expected {expected(case, name)}, {verb} {show_actual(answer[name]) or NO_VALUE}" for name in fields
+    )
 
 
 def expected(case: CaseResult, field: str) -> str:

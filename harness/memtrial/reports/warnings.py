@@ -23,7 +23,7 @@ def all_warnings(trial: TrialRecord) -> list[str]:
 def alerts(trial: TrialRecord) -> list[str]:
     """What could make the gate meaningless. Reports show these beside the headline."""
     found = [trial.conclusion.stopped] if trial.conclusion.stopped else []
-    if trial.plan.control.erased or trial.plan.treatment.erased:
+    if trial.plan.erased:
         return [*found, "Text was erased from this trial's memory, and the replies that had received it went too."]
     for agent, cases in _by_agent(trial):
         if sign := _sign_of_no_memory(trial, agent, cases):
@@ -57,7 +57,7 @@ def cautions(trial: TrialRecord) -> list[str]:
     for pattern in dict.fromkeys(pattern for agent in trial.plan.agents.values() for pattern in agent.delivery.always):
         if not any(source_matches(source, pattern) for source in sources):
             found.append(f'always = "{pattern}" matches no file of either memory. It names files in a memory folder.')
-    if trial.undelivered and not (trial.plan.control.erased or trial.plan.treatment.erased):
+    if trial.undelivered and not trial.plan.erased:
         found.append(
             f"{plural(len(trial.undelivered), 'changed entry', 'changed entries')} reached no case, so went untested."
         )
@@ -105,17 +105,11 @@ def _has_empty_arm(trial: TrialRecord) -> bool:
 
 
 def _replies_alike(cases: Sequence[CaseResult]) -> bool:
-    replies = [
-        [
-            {
-                (run.attempt.text, run.attempt.tool_calls)
-                for run in case.runs
-                if run.call.arm is arm and run.attempt.status == "answered"
-            }
-            for arm in ARMS
-        ]
-        for case in cases
-    ]
+    def said(case: CaseResult, arm: Arm) -> set[tuple[str, str]]:
+        attempts = (run.attempt for run in case.runs if run.call.arm is arm)
+        return {(attempt.text, attempt.tool_calls) for attempt in attempts if attempt.status == "answered"}
+
+    replies = ((said(case, Arm.CONTROL), said(case, Arm.TREATMENT)) for case in cases)
     compared = [control == treatment for control, treatment in replies if control and treatment]
     return bool(compared) and all(compared)
 

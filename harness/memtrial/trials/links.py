@@ -1,10 +1,8 @@
 """Where a published trial can be seen in Phoenix."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from memtrial.trials.record import TrialRecord
+from memtrial.trials.record import TrialRecord
 
 NOTE = "phoenix"
 
@@ -17,7 +15,7 @@ class Links:
     """For each agent, the address of its two experiments side by side."""
 
 
-def trial_links(trial: "TrialRecord") -> Links | None:
+def trial_links(trial: TrialRecord) -> Links | None:
     """None unless the trial has been published to Phoenix."""
     note = trial.notes.get(NOTE)
     return Links(f"{note['url']}/redirects/traces/", dict(note["comparisons"])) if note else None

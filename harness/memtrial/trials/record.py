@@ -155,7 +155,7 @@ def _case_result(item: PlannedCase, finding: Finding, runs: list[Run]) -> CaseRe
         item.case_id,
         finding.verdict,
         finding.reason,
-        tuple(field.name for index, field in enumerate(item.agent.fields) if finding.changed >> index & 1),
+        item.field_names(finding.changed),
         Tally.of(runs, Arm.CONTROL),
         Tally.of(runs, Arm.TREATMENT),
         item.key.role,

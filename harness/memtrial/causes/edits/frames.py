@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
 
 from memtrial_memory import Entry, Version
 from memtrial_memory.internal import has_derived_key, parse_markdown
@@ -56,8 +55,8 @@ def reframed(version: Version, changes: Sequence[Reframing]) -> Version:
 
 def files_of(version: Version) -> dict[str, list[Entry]]:
     files: dict[str, list[Entry]] = {}
-    for source, group in groupby(version.entries, key=lambda entry: entry.source):
-        files.setdefault(source, []).extend(group)
+    for entry in version.entries:
+        files.setdefault(entry.source, []).append(entry)
     return files
 
 

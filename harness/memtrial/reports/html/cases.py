@@ -16,25 +16,6 @@ _VERDICT_ORDER = {verdict: place for place, verdict in enumerate(Verdict)}
 _TITLE_SAMPLE = 200
 
 
-class _Row(NamedTuple):
-    """One agent and case. The script reads these by name."""
-
-    agent: str
-    case: int
-    key: int
-    verdict: Verdict
-    reason: Reason
-    fields: Sequence[str]
-    control: Sequence[int]
-    treatment: Sequence[int]
-    lost: bool
-    copied: bool
-    evidence: float | None
-    said: int
-    shift: int | None
-    marks: Sequence[int]
-
-
 class _Key(NamedTuple):
     expected: tuple[str | None, ...]
     """For each of the agent's fields. None is ungraded."""
@@ -42,17 +23,6 @@ class _Key(NamedTuple):
     split: str
     reviewed: bool
     note: str
-
-
-class _Mark(NamedTuple):
-    """What a run has in common with many others."""
-
-    arm: Arm
-    phase: Phase
-    number: int
-    outcome: str
-    origin: Origin
-    wrong: Sequence[int]
 
 
 def in_order(cases: Sequence[CaseResult]) -> list[CaseResult]:
@@ -82,22 +52,22 @@ def list_data(trial: TrialRecord, cases: Sequence[CaseResult], shifts: Shifts) -
     bodies, keys, sayings = Pool[tuple[str, ...]](), Pool[_Key](), Pool[str]()
     kinds = Pool[tuple[Arm, Phase, int, Status, Origin, int]]()
     rows = [
-        _Row(
-            case.agent,
-            bodies[tuple(case.item.case.columns.values())],
-            keys[_key(case)],
-            case.verdict,
-            case.reason,
-            case.fields,
-            case.control[:2],
-            case.treatment[:2],
-            loss(case) > 0,
-            case.copied,
-            case.evidence if case.evidence is None else min(round(case.evidence, 2), 1e15),
-            sayings["" if all(run.passed for run in case.runs) else what_changed(case)],
-            shifts.place(case),
-            [kinds[_kind(run)] for run in case.runs],
-        )
+        {
+            "agent": case.agent,
+            "case": bodies[tuple(case.item.case.columns.values())],
+            "key": keys[_key(case)],
+            "verdict": case.verdict,
+            "reason": case.reason,
+            "fields": case.fields,
+            "control": case.control[:2],
+            "treatment": case.treatment[:2],
+            "lost": loss(case) > 0,
+            "copied": case.copied,
+            "evidence": case.evidence if case.evidence is None else min(round(case.evidence, 2), 1e15),
+            "said": sayings["" if all(run.passed for run in case.runs) else what_changed(case)],
+            "shift": shifts.place(case),
+            "marks": [kinds[_kind(run)] for run in case.runs],
+        }
         for case in cases
     ]
     return {
@@ -107,17 +77,18 @@ def list_data(trial: TrialRecord, cases: Sequence[CaseResult], shifts: Shifts) -
         "titleColumns": title_columns(trial),
         "threshold": trial.conclusion.threshold,
         "spent": trial.notes.get("holdout", {}).get("spent", []),
-        "rows": _table(_Row._fields, rows),
-        "keys": _table(_Key._fields, list(keys)),
-        "marks": _table(_Mark._fields, [_mark(*kind) for kind in kinds]),
+        "rows": _table(rows),
+        "keys": _table([key._asdict() for key in keys]),
+        "marks": _table([_mark(*kind) for kind in kinds]),
         "cases": list(bodies),
         "sayings": list(sayings),
         **shifts.data(),
     }
 
 
-def _table(names: Sequence[str], rows: Sequence[object]) -> Mapping[str, object]:
-    return {"names": names, "rows": rows}
+def _table(rows: Sequence[Mapping[str, object]]) -> Mapping[str, object]:
+    """The page holds the names once, and the script reads each row by them."""
+    return {"names": list(rows[0]) if rows else [], "rows": [tuple(row.values()) for row in rows]}
 
 
 def _agent(name: str, trial: TrialRecord) -> Mapping[str, object]:
@@ -142,9 +113,11 @@ def _kind(run: Run) -> tuple[Arm, Phase, int, Status, Origin, int]:
     return run.call.arm, run.call.phase, run.call.number, run.status, run.origin, run.wrong
 
 
-def _mark(arm: Arm, phase: Phase, number: int, status: Status, origin: Origin, wrong: int) -> _Mark:
+def _mark(arm: Arm, phase: Phase, number: int, status: Status, origin: Origin, wrong: int) -> Mapping[str, object]:
+    """What a run has in common with many others."""
     outcome = grade_label(status, wrong)
-    return _Mark(arm, phase, number, outcome, origin, [bit for bit in range(wrong.bit_length()) if wrong >> bit & 1])
+    fields = [bit for bit in range(wrong.bit_length()) if wrong >> bit & 1]
+    return {"arm": arm, "phase": phase, "number": number, "outcome": outcome, "origin": origin, "wrong": fields}
 
 
 def _is_prose(texts: Sequence[str]) -> bool:

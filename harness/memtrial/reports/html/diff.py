@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -24,21 +23,7 @@ class Words(NamedTuple):
     blamed: bool
 
 
-@dataclass(frozen=True)
-class ShownChange:
-    place: int
-    """In `trial.changes`."""
-    kind: str
-    where: str
-    words: Sequence[Words]
-    besides: str
-    """What changed other than the text."""
-    blamed: bool
-    cases: int
-    harmed: int
-
-
-def shown_changes(trial: TrialRecord, shifts: Shifts) -> list[ShownChange]:
+def shown_changes(trial: TrialRecord, shifts: Shifts) -> list[dict[str, object]]:
     """In the memory's order. Of too many, those that were blamed are kept."""
     causes = trial.notes.get("blame", {}).get("causes", ())
     by_entry: dict[tuple[str, str], list[Blamed]] = {}
@@ -50,12 +35,20 @@ def shown_changes(trial: TrialRecord, shifts: Shifts) -> list[ShownChange]:
     ]
     places = sorted(sorted(range(len(blame)), key=lambda place: not blame[place])[:_MOST_CHANGES])
     reach = shifts.reach(places)
-    return [_show(place, trial.changes[place], blame[place], reach[place]) for place in places]
+    return [_show(place, trial.changes[place], blame[place], *reach[place]) for place in places]
 
 
-def _show(place: int, change: EntryChange, blame: Sequence[Blamed], reach: tuple[int, int]) -> ShownChange:
-    words = list(_words(change, blame))
-    return ShownChange(place, change.kind, where(change.entry), words, _besides(change), bool(blame), *reach)
+def _show(place: int, change: EntryChange, blame: Sequence[Blamed], cases: int, harmed: int) -> dict[str, object]:
+    return {
+        "place": place,  # in `trial.changes`
+        "kind": change.kind,
+        "where": where(change.entry),
+        "words": list(_words(change, blame)),
+        "besides": _besides(change),
+        "blamed": bool(blame),
+        "cases": cases,
+        "harmed": harmed,
+    }
 
 
 def _sides(change: EntryChange) -> list[Entry]:
@@ -84,6 +77,7 @@ def _find(entry: Entry | None, sentences: Sequence[str | None]) -> list[tuple[in
 
 
 def _besides(change: EntryChange) -> str:
+    """What changed other than the text."""
     before, after = change.before, change.after
     if not (before and after):
         return ""

@@ -1,8 +1,7 @@
 """The report's page. All but the list of cases is plain HTML, which needs no script."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import partial
 from urllib.parse import quote, urlencode
 
@@ -25,19 +24,6 @@ _ASSETS = (
     *("dom.js", "data.js", "state.js", "marks.js", "run.js", "case.js", "breakdown.js", "list.js", "main.js"),
 )
 GATES = {"pass": "Passed", "fail": "Failed", "undecided": "Undecided"}
-
-
-@dataclass(frozen=True)
-class _AgentCounts:
-    name: str
-    verdicts: Mapping[str, int]
-    held_out: Counter[str]
-    copied: int
-    lost: int
-    """Cases that were right less often with the treatment."""
-    p: float | None
-    alarm: bool
-    comparison: str | None
 
 
 def render_html(trial: TrialRecord, served: bool = False) -> str:
@@ -66,7 +52,7 @@ def summary_context(trial: TrialRecord, shifts: Shifts, report: str = "") -> dic
         "trial": trial,
         "gate": GATES[trial.gate],
         "created": from_micros(trial.head.created_at),
-        "erased": trial.plan.control.erased or trial.plan.treatment.erased,
+        "erased": trial.plan.erased,
         "alerts": alerts(trial),
         "cautions": cautions(trial),
         "agents": [_counts(trial, agent, comparisons.get(agent)) for agent in trial.plan.agents],
@@ -79,18 +65,18 @@ def summary_context(trial: TrialRecord, shifts: Shifts, report: str = "") -> dic
     }
 
 
-def _counts(trial: TrialRecord, agent: str, comparison: str | None) -> _AgentCounts:
+def _counts(trial: TrialRecord, agent: str, comparison: str | None) -> dict[str, object]:
     cases = [case for case in trial.cases if case.agent == agent]
-    return _AgentCounts(
-        agent,
-        trial.conclusion.counts[agent],
-        Counter(case.verdict.value for case in cases if case.split == "holdout"),
-        sum(case.copied for case in cases),
-        sum(loss(case) > 0 for case in cases),
-        trial.conclusion.suite_p.get(agent),
-        agent in trial.alarms,
-        comparison,
-    )
+    return {
+        "name": agent,
+        "verdicts": trial.conclusion.counts[agent],
+        "held_out": Counter(case.verdict.value for case in cases if case.split == "holdout"),
+        "copied": sum(case.copied for case in cases),
+        "lost": sum(loss(case) > 0 for case in cases),  # cases that were right less often with the treatment
+        "p": trial.conclusion.suite_p.get(agent),
+        "alarm": agent in trial.alarms,
+        "comparison": comparison,
+    }
 
 
 def _worse(cases: Sequence[CaseResult], alarms: Sequence[str]) -> list[CaseResult]:
