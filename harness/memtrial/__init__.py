@@ -52,19 +52,8 @@ __all__ = [
     "run",
 ]
 # Each name is imported on first use, so that `memtrial --help` and an agent's own imports stay quick.
+# Those that are not listed here are in memtrial.api.
 _HOMES = {
-    "memtrial.api": (
-        "Project",
-        "blame",
-        "estimate",
-        "load",
-        "promote",
-        "propose",
-        "publish",
-        "reject",
-        "rollback",
-        "run",
-    ),
     "memtrial.causes.findings": ("Blame",),
     "memtrial.proposals.job": ("NoProposalError", "Proposal"),
     "memtrial.releases": ("Review",),
@@ -80,10 +69,10 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    for home, names in _HOMES.items():
-        if name in names:
-            return getattr(import_module(home), name)
-    raise AttributeError(f"module 'memtrial' has no attribute {name!r}")
+    if name not in __all__:
+        raise AttributeError(f"module 'memtrial' has no attribute {name!r}")
+    home = next((home for home, names in _HOMES.items() if name in names), "memtrial.api")
+    return getattr(import_module(home), name)
 
 
 def __dir__() -> list[str]:
