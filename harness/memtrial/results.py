@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from memtrial.reports.csv_report import case_rows
 from memtrial.reports.json_report import render_json
 from memtrial.reports.sentences import headline
 from memtrial.reports.warnings import all_warnings
@@ -32,6 +31,8 @@ class Trial(TrialRecord):
     def to_frame(self) -> "pandas.DataFrame":
         """A row for each agent and case."""
         import pandas
+
+        from memtrial.reports.csv_report import case_rows
 
         return pandas.DataFrame(case_rows(self))
 
