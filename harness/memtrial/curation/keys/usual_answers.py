@@ -1,11 +1,9 @@
 """Drafting a key from what an agent usually says with the memory that it has now."""
 
 import asyncio
-from collections.abc import Iterator
 from contextlib import closing
 
 from memtrial.arms.backends import DeliveryBackend
-from memtrial.arms.blocks import Block
 from memtrial.curation.keys.draft import Draft
 from memtrial.curation.output import Written
 from memtrial.files.text import Decoder
@@ -14,8 +12,7 @@ from memtrial.options import CallOptions
 from memtrial.runner.pool import AgentPool
 from memtrial.runner.seeds import seed_for
 from memtrial.sources import LoadedMemory
-from memtrial.suite.agents import Agent, read_agent
-from memtrial.suite.cases import Case
+from memtrial.suite.agents import read_agent
 from memtrial.trials.runs import RunGrader
 from memtrial_memory import InputError, MemtrialError
 from memtrial_memory.internal import excerpt, new_id
@@ -33,37 +30,28 @@ def draft_from_control(draft: Draft, control: LoadedMemory, repetitions: int | N
         memory = backend.open(control.version)
         cases = [(case, memory.view(case)) for case in map(suite.cases.by_id.__getitem__, draft.case_ids)]
     wanted = [pair for pair in cases for _ in range(repetitions or suite.settings.repetitions)]
-    collector = _AnswerCollector(agent, wanted, AgentPool([agent], folder, options))
-    interrupted = False
-    try:
-        collector.pool.run(collector.ask)
-    except KeyboardInterrupt:
-        interrupted = True
-    stop = "It was interrupted." if interrupted else collector.pool.stopped and collector.pool.stopped.message
-    if not any(answer for said in collector.answers.values() for answer in said):
-        raise MemtrialError(f"{agent.name} gave no answer, so nothing was written. {stop or collector.last_failure}")
-    warnings += [f"Not every run was made. {stop}"] if stop else []
-    return draft.write(collector.answers, warnings)
+    pool, grader, key = AgentPool([agent], folder, options), RunGrader(agent), new_id()
+    queue = enumerate(wanted)
+    answers: dict[str, list[Answer | None]] = {}
+    last_failure = ""
 
-
-class _AnswerCollector:
-    def __init__(self, agent: Agent, wanted: list[tuple[Case, Block]], pool: AgentPool) -> None:
-        self.pool = pool
-        self.answers: dict[str, list[Answer | None]] = {}
-        self.last_failure = ""
-        self._agent, self._grader, self._wanted = agent, RunGrader(agent), wanted
-
-    async def ask(self) -> None:
-        queue, key = enumerate(self._wanted), new_id()
-        await asyncio.gather(*(self._work(queue, key) for _ in range(self.pool.concurrency(self._agent.name))))
-
-    async def _work(self, queue: Iterator[tuple[int, tuple[Case, Block]]], key: str) -> None:
+    async def work() -> None:
+        nonlocal last_failure
         for number, (case, block) in queue:
-            result = await self.pool.call(self._agent, case, block, seed_for(key, number))
-            if not result:
+            if not (result := await pool.call(agent, case, block, seed_for(key, number))):
                 return
-            answer = self._grader.answer(result)
-            self.answers.setdefault(case.id, []).append(answer)
+            answer = grader.answer(result)
+            answers.setdefault(case.id, []).append(answer)
             if answer is None:
-                self.last_failure = f"Its last run gave: {excerpt(result.attempt.text[-300:], 300)}"
-            self.pool.report("Drafting", len(self._wanted))
+                last_failure = f"Its last run gave: {excerpt(result.attempt.text[-300:], 300)}"
+            pool.report("Drafting", len(wanted))
+
+    try:
+        pool.run(lambda: asyncio.gather(*(work() for _ in range(pool.concurrency(agent.name)))))
+        stop = pool.stopped and pool.stopped.message
+    except KeyboardInterrupt:
+        stop = "It was interrupted."
+    if not any(answer for said in answers.values() for answer in said):
+        raise MemtrialError(f"{agent.name} gave no answer, so nothing was written. {stop or last_failure}")
+    warnings += [f"Not every run was made. {stop}"] if stop else []
+    return draft.write(answers, warnings)
