@@ -30,6 +30,8 @@ class Request:
 
 @dataclass(frozen=True)
 class ToolCall:
+    """A tool that an agent asked to call."""
+
     name: str
     arguments: Mapping[str, Any] = field(default_factory=dict)
 

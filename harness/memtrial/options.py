@@ -21,7 +21,7 @@ class StoreArguments(TypedDict, total=False):
     db: str | None
     """The store: a URL, a path, env:NAME or ssm:/path. The default is MEMTRIAL_DB, else the file beside the suite."""
     namespace: str | None
-    """The default is MEMTRIAL_NAMESPACE, else "default"."""
+    """The part of the store to use. The default is MEMTRIAL_NAMESPACE, else "default"."""
 
 
 class CallArguments(TypedDict, total=False):
@@ -43,7 +43,7 @@ class StoreAndCallArguments(StoreArguments, CallArguments, total=False):
 
 class RunArguments(CallArguments, total=False):
     repetitions: int | None
-    """Instead of the suite's."""
+    """How often to run each case with each memory. The default is the suite's."""
     quick: bool
     """Stop screening a case after two pairs that all agree."""
     confirm: bool

@@ -34,6 +34,8 @@ class ReviewOutcome(StrEnum):
 
 @dataclass(frozen=True)
 class Review:
+    """A person's approval, override, rejection or rollback."""
+
     trial: str | None
     outcome: ReviewOutcome
     version: str

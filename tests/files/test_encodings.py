@@ -67,7 +67,7 @@ def test_another_code_page_is_read_with_a_warning_until_it_is_named(text, saved_
     data = f"id,body\r\n1,{text}\r\n".encode(saved_as)
     read, (warning,) = decoded(data)
     assert warning.startswith("a.csv is not Unicode") and "--encoding" in warning
-    assert f'Line 2 has "{read.split(",")[2].split()[0]}"' in warning
+    assert f'Line 2 has "{read.split(",")[2].strip()}"' in warning
     assert decoded(data, saved_as) == (f"id,body\r\n1,{text}\r\n", [])
 
 

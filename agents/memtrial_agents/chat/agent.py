@@ -25,7 +25,7 @@ _FORGETTING = "Forgetting is never left to the model."
 
 
 class Chat:
-    """Safe to share between threads. It keeps nothing outside `memory`, and leaves that open when it is closed.
+    """An agent that keeps all that it knows in `memory`. Threads can share it, and closing it leaves `memory` open.
 
     `daily_cap` is in US dollars for the namespace and the UTC day. `tools` are annotated functions with docstrings,
     which the model may call.

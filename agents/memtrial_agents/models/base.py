@@ -55,9 +55,9 @@ class ModelConfig(Settings):
     model: str = Field(min_length=1)
     """The model's name or id at its provider."""
     temperature: float | None = Field(None, ge=0)
-    """Sent only if it is set."""
+    """The sampling temperature. It is sent only if it is set."""
     top_p: float | None = Field(None, gt=0, le=1)
-    """Sent only if it is set."""
+    """The share of probability to sample from. It is sent only if it is set."""
     max_tokens: int | None = Field(None, gt=0)
     """The most tokens in a reply."""
     extra: JsonTable = {}

@@ -30,7 +30,7 @@ class BedrockModelConfig(ModelConfig):
 
     type: Literal["bedrock"] = "bedrock"
     region: str | None = None
-    """The default is AWS_REGION."""
+    """The AWS region. The default is AWS_REGION."""
     profile: str | None = None
     """The AWS profile to use."""
     structured: Literal["auto", "schema", "tool", "none"] = "auto"

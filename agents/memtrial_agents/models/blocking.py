@@ -5,14 +5,12 @@ import threading
 from concurrent.futures import CancelledError
 from typing import Self
 
+from memtrial_agents.core.retries import retrying
 from memtrial_agents.core.secrets import redactor
 from memtrial_agents.models.base import ModelConfig, Question, Rejected
 from memtrial_agents.protocol import Refused, Reply, Unavailable
 from memtrial_memory import MemtrialError, ModelError
 from memtrial_memory.internal import excerpt
-
-_ATTEMPTS = 3
-_LONGEST_WAIT = 30
 
 
 class NotServed(ModelError):
@@ -68,10 +66,6 @@ class BlockingModel:
         await asyncio.gather(*under_way, return_exceptions=True)
         await self._model.close()
 
+    @retrying(attempts=3)
     async def _with_retries(self, question: Question) -> Reply:
-        for attempt in range(_ATTEMPTS - 1):
-            try:
-                return await asyncio.wait_for(self._model.ask(question), self._timeout)
-            except Unavailable as error:
-                await asyncio.sleep(min(error.retry_after or 0.5 * 2**attempt, _LONGEST_WAIT))
         return await asyncio.wait_for(self._model.ask(question), self._timeout)

@@ -66,7 +66,7 @@ _SCHEMA = _object(
 
 
 class ModelJudge(BlockingModel):
-    """One call for each passage."""
+    """A Judge that asks a model, with one call for each passage."""
 
     def assess(self, text: str, beliefs: Sequence[Belief]) -> Assessment:
         numbered = dict(enumerate(beliefs, 1))

@@ -28,7 +28,7 @@ class OpenAIModelConfig(ModelConfig):
     base_url: WebAddress | None = None
     """The server's address. The default is OPENAI_BASE_URL, else OpenAI's own."""
     api_key: SecretReference | None = None
-    """As env:NAME or ssm:/path. Without it, OPENAI_API_KEY goes to OpenAI, OPENAI_BASE_URL or this machine."""
+    """The key, as env:NAME or ssm:/path. Without it, OPENAI_API_KEY goes to OpenAI, OPENAI_BASE_URL or loopback."""
     headers: ValuesOrReferences = {}
     """Further HTTP headers."""
     structured: Literal["auto", "schema", "none"] = "auto"

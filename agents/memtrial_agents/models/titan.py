@@ -1,15 +1,12 @@
 """Amazon Titan Text Embeddings V2 on Bedrock, and every embedder by its name."""
 
 import json
-import random
-import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, cached_property
 from typing import Any
 
-from memtrial_agents.protocol import Unavailable
-from memtrial_memory import Embedder, InputError, ModelError
+from memtrial_memory import Embedder, InputError, MemtrialError, ModelError
 from memtrial_memory.internal import LOCAL_EMBEDDERS, embedder_named, not_one_of
 
 EMBEDDERS = (*LOCAL_EMBEDDERS, "titan")
@@ -20,7 +17,7 @@ _ATTEMPTS = 5
 
 
 class TitanEmbedder:
-    """One call a text, with the usual AWS credentials. The region is `region`, or else AWS_REGION."""
+    """Embeds with Amazon Titan, using the usual AWS credentials. The region is `region`, or else AWS_REGION."""
 
     name = "titan"
 
@@ -54,19 +51,23 @@ def find_embedder(name: str) -> Embedder:
 def _embed(client: Any, text: str) -> list[float]:
     from botocore.exceptions import BotoCoreError, ClientError
 
+    from memtrial_agents.core.retries import retrying
     from memtrial_agents.core.secrets import redactor
     from memtrial_agents.models.bedrock import bedrock_failure
 
     start = text.encode(errors="replace")[:_LONGEST_BYTES].decode(errors="ignore")
     body = json.dumps({"inputText": start if start.strip() else ".", "dimensions": 1024, "normalize": True})
-    attempt = 0
-    while True:
+
+    @retrying(_ATTEMPTS)
+    def invoke() -> list[float]:
         try:
             return list(json.load(client.invoke_model(modelId=_MODEL, body=body)["body"])["embedding"])
         except (BotoCoreError, ClientError) as error:
-            failure, attempt = bedrock_failure(error, has_answered=False), attempt + 1
-            if attempt == _ATTEMPTS or not isinstance(failure, Unavailable):
-                raise ModelError(f"Titan gave no embedding. {redactor()(str(failure))}") from None
-        except (ValueError, LookupError, TypeError):
-            raise ModelError("Bedrock's answer holds no embedding. Check the endpoint.") from None
-        time.sleep(random.uniform(0, 0.25 * 2**attempt))
+            raise bedrock_failure(error, has_answered=False) from None
+
+    try:
+        return invoke()
+    except MemtrialError as failure:
+        raise ModelError(f"Titan gave no embedding. {redactor()(str(failure))}") from None
+    except (ValueError, LookupError, TypeError):
+        raise ModelError("Bedrock's answer holds no embedding. Check the endpoint.") from None

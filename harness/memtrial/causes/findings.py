@@ -22,7 +22,7 @@ class BlamedChange:
 
 @dataclass(frozen=True)
 class Cause:
-    """It harms these cases by itself, and needs all of its changes to do so."""
+    """A set of changes that together harm these cases. Each of them is needed."""
 
     agent: str
     cases: Sequence[str]
@@ -42,6 +42,8 @@ class Unexplained:
 
 @dataclass(frozen=True)
 class Blame:
+    """The changes that caused a trial's harm."""
+
     trial: str
     calls_made: int
     cost: float

@@ -45,7 +45,9 @@ def store_options(command: Command) -> Command:
         help="The store: a URL, a path, env:NAME or ssm:/path. "
         "Default: MEMTRIAL_DB, else .memtrial/memtrial.db beside the suite.",
     )
-    namespace = click.option("--namespace", metavar="NAME", help='Default: MEMTRIAL_NAMESPACE, else "default".')
+    namespace = click.option(
+        "--namespace", metavar="NAME", help='The part of the store to use. Default: MEMTRIAL_NAMESPACE, else "default".'
+    )
     return db(namespace(command))
 
 
@@ -87,7 +89,7 @@ def call_options(command: Command) -> Command:
 def review_options(command: Command) -> Command:
     """Adds `reason` and `actor`."""
     reason = click.option("--reason", default="", metavar="TEXT", help="Why, for the log.")
-    actor = click.option("--by", "actor", metavar="NAME", help="Who. Default: MEMTRIAL_USER, else your login name.")
+    actor = click.option("--by", "actor", metavar="NAME", help="Who to log. Default: MEMTRIAL_USER, else your login.")
     return reason(actor(command))
 
 

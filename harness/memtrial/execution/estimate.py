@@ -38,6 +38,8 @@ class AgentEstimate:
 
 @dataclass(frozen=True)
 class Estimate:
+    """The calls, cost and time that a trial would take."""
+
     agents: Sequence[AgentEstimate]
     seconds: float
     warnings: Sequence[str]

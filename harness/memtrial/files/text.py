@@ -149,9 +149,9 @@ def _require_text(data: bytes, name: str) -> None:
 
 
 def _guessed(text: str, name: str) -> str:
-    """It shows one word, since the rest of the line may hold a secret, and a trial stores its warnings."""
+    """It shows one cell or clause, since another on the line may hold a secret, and a trial stores its warnings."""
     number, line = next(each for each in enumerate(unix_newlines(text).split("\n"), 1) if not each[1].isascii())
-    shown = excerpt(next(word for word in re.split(r'[ \t,;|:="]', line) if not word.isascii()))
+    shown = excerpt(next(part for part in re.split(r'[\t,;|:="]', line) if not part.isascii()))
     return (
         f'{name} is not Unicode, so it was read as Windows-1252. Line {number} has "{shown}". Name its code '
         'page with encoding = "cp1250" in the suite or --encoding (cp1252, if that is right), or save it as UTF-8.'

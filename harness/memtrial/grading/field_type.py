@@ -57,7 +57,7 @@ class FieldType(Settings):
     name: str
     type: str = "text"
     optional: bool = False
-    """Whether no value can be the right answer. An empty cell in the key then expects none."""
+    """Whether the right answer may be empty. An empty cell in the key then expects no value."""
     path: str | None = None
     """Where the value is in the reply, such as "payment.refund" or "tool_calls.*.name". The default is its name."""
     description: str = ""

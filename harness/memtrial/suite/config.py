@@ -25,7 +25,7 @@ class Delivery(Settings):
     """How memory reaches an agent: the [memory] table."""
 
     delivery: Literal["block", "recall", "agent"] = "block"
-    """The whole memory, the entries that best fit each case, or a store from which the agent retrieves for itself."""
+    """An agent gets the whole memory ("block"), the best entries for each case ("recall") or a store ("agent")."""
     top_k: int = pydantic.Field(5, ge=1)
     """With "recall": how many entries a case gets."""
     query: Names = ()
@@ -85,7 +85,7 @@ class PhoenixSettings(Settings):
     url: WebAddress
     """The address of its home page."""
     api_key: SecretReference | None = None
-    """As env:NAME or ssm:/path. The default is PHOENIX_API_KEY."""
+    """The API key, as env:NAME or ssm:/path. The default is PHOENIX_API_KEY."""
     project: str | None = None
     """The project in Phoenix that gets the traces."""
 
@@ -113,7 +113,7 @@ class SuiteSettings(Settings):
     date_column: str | None = None
     """The column of each case's date, against which `memtrial lint` checks the dates in a memory."""
     columns: dict[str, str] = {}
-    """For a name that memtrial uses, what the files call that column."""
+    """Maps a column name that memtrial or an agent expects to the name in your files."""
     repetitions: int = pydantic.Field(5, ge=1, le=100, strict=True)
     """How often each case is run with each memory, before any confirmation."""
     reuse_days: float = pydantic.Field(7, ge=0, le=36_500)

@@ -61,6 +61,7 @@ class CaseResult:
     copied: bool
     """Helped, but the expected value stands only in the treatment memory, so the case may grade itself."""
     evidence: float | None
+    """The e-value that confirmation reached. The higher it is, the surer the change."""
     item: PlannedCase = field(repr=False, compare=False)
     runs: Sequence[Run] = field(repr=False, compare=False)
 
@@ -85,7 +86,7 @@ class TrialRecord:
 
     @property
     def control(self) -> str:
-        """The version's id."""
+        """The control version's id."""
         return self.plan.control.id
 
     @property

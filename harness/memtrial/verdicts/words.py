@@ -24,6 +24,8 @@ class Status(StrEnum):
 
 
 class Verdict(StrEnum):
+    """What the edit did to one agent on one case."""
+
     HARMED = "harmed"
     INCONCLUSIVE = "inconclusive"
     HELPED = "helped"
@@ -45,6 +47,8 @@ class Reason(StrEnum):
 
 
 class Gate(StrEnum):
+    """A whole trial's result."""
+
     PASS = "pass"
     FAIL = "fail"
     UNDECIDED = "undecided"

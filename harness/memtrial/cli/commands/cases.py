@@ -60,7 +60,7 @@ def pull(url: str, out: Path, **options: Any) -> None:
 @click.option("--unique-by", multiple=True, metavar="NAME", help="Rows that agree in these columns are duplicates.")
 @click.option("--by", metavar="NAME", help="Take from each of this column's values in turn.")
 @click.option("--exclude", multiple=True, type=_INPUT_FILE, help="Cases that you already have. Repeatable.")
-@click.option("--id-column", metavar="NAME", help="Default: id, else an id is made from each row's content.")
+@click.option("--id-column", metavar="NAME", help="The log's ids. Default: id, else a hash of each row.")
 @click.option("--sheet", metavar="NAME", help="The sheet to read, if the log is a workbook.")
 @encoding_option
 def sample(
@@ -80,7 +80,7 @@ def sample(
 @click.option("--out", type=OUTPUT_FILE, default="audit-cases.csv", show_default=True, help="A new file of cases.")
 @click.option("--key", type=OUTPUT_FILE, default="audit-key.csv", show_default=True, help="A new file for the key.")
 @click.option("--agent", metavar="NAME", help="Only the decisions recorded under this name.")
-@click.option("--status", type=click.Choice(["valid", "invalid"]), help="Default: both.")
+@click.option("--status", type=click.Choice(["valid", "invalid"]), help="Only decisions with this status.")
 @click.option("--since", type=click.DateTime(), metavar="DATE", help="Such as 2026-03-31, in local time.")
 @click.option("--limit", type=click.IntRange(1), default=1000, show_default=True, help="The latest so many decisions.")
 @optional_suite

@@ -42,9 +42,9 @@ def command() -> None:
 @click.option("--missing", is_flag=True, help="Only the cases that the agent's key has no row for.")
 @curating.mapping_option("--column", "FIELD=COLUMN", "The log's column for a field, if named otherwise. Repeatable.")
 @click.option("--reply-column", metavar="NAME", help="The log's column of whole JSON replies.")
-@click.option("--id-column", metavar="NAME", help="Of the log. Default: as in the cases.")
-@click.option("--sheet", metavar="NAME", help="Of the log.")
-@click.option("--repetitions", type=click.IntRange(1, 100), metavar="N", help="Instead of the suite's.")
+@click.option("--id-column", metavar="NAME", help="The log's column of ids. Default: as in the cases.")
+@click.option("--sheet", metavar="NAME", help="The log's sheet, in a workbook.")
+@click.option("--repetitions", type=click.IntRange(1, 100), metavar="N", help="Runs for each case.")
 @encoding_option
 @call_options
 @store_options

@@ -6,7 +6,7 @@ import click
 
 
 @click.command()
-@click.option("--port", type=click.IntRange(1, 65535), default=6006, metavar="N", help="Default: 6006.")
+@click.option("--port", type=click.IntRange(1, 65535), default=6006, metavar="N", show_default=True, help="The port.")
 @click.option(
     "--dir",
     "folder",

@@ -8,7 +8,9 @@ from memtrial.cli.options import review_options, trial_argument, where_options
 @click.command()
 @trial_argument
 @review_options
-@click.option("--override", is_flag=True, help="Ship it although it may not be. Needs --reason, and is logged.")
+@click.option(
+    "--override", is_flag=True, help="Promote it although it breaks these rules. Needs --reason, and is logged."
+)
 @where_options
 def command(trial: str | None, **options: Any) -> None:
     """Move `live` to the treatment of a trial that passed. The default is the latest trial.

@@ -9,7 +9,9 @@ from memtrial.cli.report_files import output_options, take_outputs, write_output
 
 @click.command()
 @trial_argument
-@click.option("--patch", type=OUTPUT_FILE, metavar="FILE", help="Default: reports/TRIAL.patch beside the suite.")
+@click.option(
+    "--patch", type=OUTPUT_FILE, metavar="FILE", help="The edit. Default: reports/TRIAL.patch beside the suite."
+)
 @output_options
 @call_options
 @where_options

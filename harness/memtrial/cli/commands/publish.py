@@ -13,7 +13,11 @@ from memtrial.cli.report_files import output_options, take_outputs, write_output
 @click.option("--collector", metavar="URL", help="Only to this OTLP collector, over HTTP.")
 @click.option("--suite", type=click.Path(path_type=Path), help="The suite that names the places. Default: the trial's.")
 @click.option(
-    "--timeout", type=click.FloatRange(1, 3600), default=60, metavar="SECONDS", help="For a silent server. Default: 60."
+    "--timeout",
+    type=click.FloatRange(1, 3600),
+    default=60,
+    metavar="SECONDS",
+    help="How long to wait for a silent server. Default: 60.",
 )
 @click.option("--again", is_flag=True, help="Send a collector even the traces that it has accepted before.")
 @output_options

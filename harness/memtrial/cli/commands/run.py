@@ -22,12 +22,14 @@ from memtrial.cli.report_files import output_options, redraw_outputs, take_outpu
 @click.option("--treatment", required=True, metavar="MEMORY", help="The memory with the edit.")
 @output_options
 @click.option("--quick", is_flag=True, help="Stop screening a case after two pairs that all agree.")
-@click.option("--confirm/--no-confirm", default=True, help="Without it, suspects are taken at their word.")
+@click.option(
+    "--confirm/--no-confirm", default=True, help="Run a case that looks changed again before giving its verdict."
+)
 @click.option("--fresh", is_flag=True, help="Start over: resume nothing and reuse nothing.")
 @click.option("--strict", is_flag=True, help="Leave the gate undecided if any case is noisy or unreviewed.")
 @click.option("--fail-fast", is_flag=True, help="Stop at the first confirmed harm.")
 @click.option("--dry-run", is_flag=True, help="Print the calls, cost and time that it would take, and make no call.")
-@click.option("--repetitions", type=click.IntRange(1, 100), metavar="N", help="Instead of the suite's.")
+@click.option("--repetitions", type=click.IntRange(1, 100), metavar="N", help="Runs for each case and memory.")
 @click.option("--agent", "agents", multiple=True, metavar="NAME", help="Only this agent. Can be repeated.")
 @click.option("--case", "cases", multiple=True, metavar="ID", help="Only this case. Can be repeated.")
 @click.option("--split", type=click.Choice(["dev", "holdout"]), help="Only the cases of this split.")

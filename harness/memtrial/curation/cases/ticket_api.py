@@ -1,6 +1,5 @@
 """GET requests to a JSON API, with OAuth client credentials, retries and a limit on size."""
 
-import asyncio
 import base64
 import re
 from collections.abc import Callable, Mapping
@@ -15,6 +14,8 @@ from memtrial.files.json_text import parse_json
 from memtrial.files.text import Decoder, require_size
 from memtrial_agents.core import secrets
 from memtrial_agents.core.http import is_loopback, proxy_for, seconds_to_wait
+from memtrial_agents.core.retries import retrying
+from memtrial_agents.protocol import Refused, Unavailable
 from memtrial_memory import InputError, MemtrialError
 from memtrial_memory.internal import excerpt
 
@@ -107,30 +108,30 @@ class TicketApi:
         require_address(url, carries_secret=any(map(secrets.SECRET_NAME.search, headers)) or bool(form))
         if bad := next((name for name, value in headers.items() if not _HEADER.fullmatch(f"{name}:{value}")), None):
             raise InputError(f'The header "{excerpt(bad)}" has a line break or another forbidden character.')
-        for attempt in range(1, _ATTEMPTS + 1):
-            wait = _FIRST_WAIT * 2 ** (attempt - 1)
-            try:
-                # A redirect is not followed, since it would take the token to an address that nobody named.
-                async with self._client.request(
-                    method, url, headers=headers, data=form, allow_redirects=False, proxy=proxy_for(url)
-                ) as answer:
-                    link = answer.links.get("next")
-                    reply = _Reply(answer.status, await self._text(answer, url), str(link["url"]) if link else None)
-                    asked = seconds_to_wait(answer.headers.get("Retry-After"))
-            except aiohttp.ClientSSLError as error:
-                raise InputError(f"No secure connection to {shown(url)}: {error}") from None
-            except (aiohttp.ClientError, OSError) as error:
-                cause = error.strerror if isinstance(error, OSError) else None
-                failure = f"No answer from {shown(url)}: {cause or type(error).__name__}."
-            else:
-                if reply.status not in (408, 429) and reply.status < 500:
-                    return reply
-                failure = self._failure(url, reply)
-                wait = wait if asked is None else asked
-            if attempt == _ATTEMPTS or wait > _LONGEST_WAIT:
-                break
-            await asyncio.sleep(wait)
-        raise MemtrialError(f"{failure} Nothing was written. Try again later.")
+        try:
+            return await retrying(_ATTEMPTS, _FIRST_WAIT, _LONGEST_WAIT)(self._send_once)(method, url, headers, form)
+        except (Unavailable, Refused) as failure:
+            raise MemtrialError(f"{failure} Nothing was written. Try again later.") from None
+
+    async def _send_once(
+        self, method: str, url: str, headers: Mapping[str, str], form: Mapping[str, str] | None
+    ) -> _Reply:
+        try:
+            # A redirect is not followed, since it would take the token to an address that nobody named.
+            async with self._client.request(
+                method, url, headers=headers, data=form, allow_redirects=False, proxy=proxy_for(url)
+            ) as answer:
+                link = answer.links.get("next")
+                reply = _Reply(answer.status, await self._text(answer, url), str(link["url"]) if link else None)
+        except aiohttp.ClientSSLError as error:
+            raise InputError(f"No secure connection to {shown(url)}: {error}") from None
+        except (aiohttp.ClientError, OSError) as error:
+            cause = error.strerror if isinstance(error, OSError) else None
+            raise Unavailable(f"No answer from {shown(url)}: {cause or type(error).__name__}.") from None
+        if reply.status not in (408, 429) and reply.status < 500:
+            return reply
+        failure, asked = self._failure(url, reply), seconds_to_wait(answer.headers.get("Retry-After"))
+        raise Refused(failure) if (asked or 0) > _LONGEST_WAIT else Unavailable(failure, retry_after=asked)
 
     async def _text(self, answer: aiohttp.ClientResponse, url: str) -> str:
         data = bytearray()

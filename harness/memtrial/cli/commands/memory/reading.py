@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 @memory_command("recall")
 @click.argument("query")
 @click.option("-k", type=int, default=5, show_default=True, help="How many results.")
-@click.option("--kind", type=click.Choice(["belief", "episode", "task"]), multiple=True, help="Default: belief.")
+@click.option(
+    "--kind", type=click.Choice(["belief", "episode", "task"]), multiple=True, help="What to search. Default: belief."
+)
 @pairs_option("--where", "Only entries with this metadata.")
 @pairs_option("--scope", "Leave out entries that have another value for this name.")
 @click.option("--at", metavar="VERSION", help="Recall from a ref or version, as a trial's agent does.")
