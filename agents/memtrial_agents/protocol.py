@@ -62,6 +62,8 @@ class Reply:
     cost: float | None = None
     """In US dollars, if the agent knows it."""
     reasoning: str = ""
+    cut_off: bool = False
+    """Whether the model stopped at its limit of tokens. A reply that then holds no answer is no wrong decision."""
 
 
 class Unavailable(MemtrialError):

@@ -49,7 +49,8 @@ def test_23_cases_without_confirmation_make_230_calls(tmp_path):
 
 def test_every_run_is_a_call_of_its_own(tmp_path):
     project = Project(tmp_path, cases=1, agent='version = "1"')
-    project.write("agent.py", "import itertools\nn = itertools.count()\ndef decide(request): return {'n': next(n)}")
+    reply = "{'decision': 'link', 'n': next(n)}"
+    project.write("agent.py", f"import itertools\nn = itertools.count()\ndef decide(request): return {reply}")
     (case,) = project.run().cases
     assert len({run.attempt.text for run in case.runs}) == len({run.result.seed for run in case.runs}) == 10
 

@@ -55,8 +55,8 @@ def arms(control, treatment):
         (GUARD, arms(CRASH, PASS), ("inconclusive", "errors"), "undecided"),
         (
             Subject("a", is_help=True),
-            arms(*[Outcome(1, Status.MALFORMED)] * 2),
-            ("no_change", "still_wrong"),
+            arms(*[Outcome(1, Status.MALFORMED, blank=True)] * 2),
+            ("inconclusive", "errors"),
             "undecided",
         ),
     ],

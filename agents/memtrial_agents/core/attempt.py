@@ -40,6 +40,7 @@ class Attempt(NamedTuple):
     """Whether the agent looked at its memory, where that can be seen."""
     throttled: bool = False
     retry_after: float | None = None
+    cut_off: bool = False
 
 
 def answered(reply: Reply, seconds: float, read_memory: bool | None, clean: Callable[[str], str]) -> Attempt:
@@ -61,6 +62,7 @@ def answered(reply: Reply, seconds: float, read_memory: bool | None, clean: Call
         clean(str(reply.model)) if reply.model else None,
         amount(reply.cost),
         read_memory,
+        cut_off=bool(reply.cut_off),
     )
 
 

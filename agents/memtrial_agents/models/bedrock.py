@@ -154,6 +154,7 @@ class BedrockModel:
             cache_write_tokens=written,
             model=self._config.model,
             reasoning="".join(thoughts),
+            cut_off=response.get("stopReason") in ("max_tokens", "model_context_window_exceeded"),
         )
 
 

@@ -114,6 +114,7 @@ class OpenAIModel:
                 cached_tokens=(usage.get("prompt_tokens_details") or {}).get("cached_tokens"),
                 model=self._config.model,
                 reasoning=str(message.get("reasoning_content") or message.get("reasoning") or ""),
+                cut_off=completion["choices"][0].get("finish_reason") == "length",
             )
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             # The model did not write the envelope, so a broken one is no wrong answer.

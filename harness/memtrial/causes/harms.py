@@ -7,6 +7,7 @@ from memtrial.causes.probe import Rates
 from memtrial.results import Trial
 from memtrial.trials.plan import PlannedCase
 from memtrial.trials.record import CaseResult
+from memtrial.trials.runs import empty_is_wrong
 from memtrial.verdicts.case import WHOLE_ANSWER
 from memtrial.verdicts.words import Arm, Status, Verdict
 
@@ -19,6 +20,7 @@ class Effect:
     mask: int
     rates: Rates
     """For a helped case, `harmed` is the control's rate."""
+    empty_is_wrong: bool = False
 
 
 def effects(trial: Trial, verdict: Verdict, spent: Collection[str] = ()) -> list[Effect]:
@@ -38,4 +40,4 @@ def _effect(case: CaseResult) -> Effect:
     masks = [1 << index for index, field in enumerate(case.item.agent.fields) if field.name in case.fields]
     rates = {mask: Rates.of(*counts(better, mask), *counts(worse, mask)) for mask in masks or [WHOLE_ANSWER]}
     clearest = max(rates, key=lambda mask: rates[mask].harmed - rates[mask].without)
-    return Effect(case.item, clearest, rates[clearest])
+    return Effect(case.item, clearest, rates[clearest], empty_is_wrong(case.runs))

@@ -14,7 +14,7 @@ from memtrial.options import CallOptions
 from memtrial.runner.pool import AgentPool
 from memtrial.runner.seeds import seed_for
 from memtrial.suite.agents import Agent, fingerprint
-from memtrial.trials.runs import RunGrader
+from memtrial.trials.runs import EMPTY_ANSWER, RunGrader
 from memtrial.verdicts.words import Status
 from memtrial_memory import InputError, Version
 from memtrial_memory.internal import excerpt, new_id
@@ -56,4 +56,4 @@ class ProbeRunner:
         grade = self._graders[item.agent.name].grade(item, result)
         if grade.status is Status.MISSING:
             raise OutOfCallsError(f"A call failed: {excerpt(result.attempt.text, 200)}")
-        return bool(grade.wrong & effect.mask)
+        return bool(grade.wrong & effect.mask) or (effect.empty_is_wrong and grade.answer_json == EMPTY_ANSWER)

@@ -15,10 +15,11 @@ from memtrial.verdicts.schedule import Call, Schedule
 from memtrial.verdicts.words import Arm, Phase
 from memtrial_memory.internal import new_id
 
-_PHASE_NUMBERS = {phase: number for number, phase in enumerate(Phase)}
-_DOING = {Phase.SCREEN: "Screening", Phase.CONFIRM: "Confirming", Phase.RECHECK: "Rechecking"}
+_DOING = {Phase.SCREEN: "Screening", Phase.CONFIRM: "Confirming", Phase.RECHECK: "Rechecking", Phase.HEALTH: "Checking"}
 _SHORTEST_WAIT, _LONGEST_WAIT = 0.002, 0.02
-_MOST_NUMBERS = 128  # above both the repetitions and the confirmation pairs
+# Where each phase's seeds start among a case's. A resumed trial must get the same ones.
+_FIRST_SEEDS = {Phase.SCREEN: 0, Phase.CONFIRM: 128, Phase.HEALTH: 240, Phase.RECHECK: 256}
+_SEEDS_A_CASE = 384
 
 
 class _BatchWriter:
@@ -108,7 +109,7 @@ class TrialExecutor:
             await self._writer.save(taken)
 
     def _seed(self, call: Call) -> int:
-        place = (call.subject * len(Phase) + _PHASE_NUMBERS[call.phase]) * _MOST_NUMBERS + call.number
+        place = call.subject * _SEEDS_A_CASE + _FIRST_SEEDS[call.phase] + call.number
         # The same seeds could bring back the same crashes.
-        key = self._second_key if call.subject in self._cache.crashed else self._cache.trial_id
+        key = self._second_key if call.subject in self._cache.restarted else self._cache.trial_id
         return seed_for(key, 2 * place + (call.arm is Arm.TREATMENT))

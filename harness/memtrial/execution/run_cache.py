@@ -1,6 +1,5 @@
 """Which trial a command continues, and which earlier runs spare it a call. Nothing here writes."""
 
-from collections import Counter
 from collections.abc import Iterable
 
 from memtrial.runner.results import CallResult
@@ -10,8 +9,9 @@ from memtrial.trials.plan import Plan
 from memtrial.trials.runs import Origin, Run, RunGrader
 from memtrial.trials.store import TrialStore
 from memtrial.verdicts.case import Outcome
-from memtrial.verdicts.schedule import Call
-from memtrial.verdicts.words import ARMS, Arm, Phase, Status
+from memtrial.verdicts.decide import decide_case, worthless_agents
+from memtrial.verdicts.schedule import Call, Schedule
+from memtrial.verdicts.words import ARMS, Arm, Phase, Reason, Status
 from memtrial_memory.internal import DAY, content_hash, new_id, now_micros
 
 _RESUMABLE_DAYS = 7
@@ -26,20 +26,24 @@ class RunCache:
         siblings = store.with_same_calls(self.hashes.calls)
         self.continued = None if fresh else self._to_continue(siblings)
         """The trial that this command resumes, or returns if it is finished."""
+        own = store.runs.of_trial(self.continued.id) if self.continued else []
+        is_settled, self.restarted = _replay(plan, own, same_key=True) if own else (True, set())
+        """Subjects whose runs could not have shown harm. They start again in both arms."""
+        if self.continued and self.continued.finished and (self.restarted or not is_settled):
+            self.continued = None  # it stays as it was stored, and a new trial takes over its sound runs
         self.fresh = self.continued.invocation.fresh if self.continued else fresh
         # Seeds follow from the id, so a job that lost its store gets the same ones, and no second roll of the dice.
         nonce = new_id() if fresh else len(siblings)
         self.trial_id = self.continued.id if self.continued else content_hash(*self.hashes, nonce)[:12]
 
-        own = store.runs.of_trial(self.trial_id) if self.continued and not self.continued.finished else []
-        self.crashed = _crashed_controls(own)
-        """Subjects whose control mostly crashed. They start again in both arms."""
-        self.to_repeat = {run.call for run in own if not self._stands(run, self.crashed)}
+        own = own if self.continued and not self.continued.finished else []
+        self.to_repeat = {run.call for run in own if not self._stands(run) or run.call.phase is Phase.HEALTH}
         self.taken: list[Run] = []
         """Runs from other trials that `outcome` has handed out, for the caller to store."""
         self._own = {run.call: run.outcome for run in own if run.call not in self.to_repeat}
         self._regradable: dict[Call, Run] = {}
         self._reusable: dict[tuple[str, int], CallResult] = {}
+        self._reused: dict[tuple[int, Arm], dict[int, Run]] = {}
         if not self.fresh and not (self.continued and self.continued.finished):
             self._find_regradable(store, [head for head in siblings if head.id != self.trial_id])
             self._find_reusable(store)
@@ -48,20 +52,14 @@ class RunCache:
         """The outcome of a call that need not be made."""
         if call in self._own:
             return self._own[call]
-        item = self._plan.items[call.subject]
-        if call.subject in self.crashed or not item.agent.known:
+        if call.subject in self.restarted or not self._plan.items[call.subject].agent.known:
             return None
-        if same := self._regradable.pop(call, None):
-            result, origin = same.result, Origin.REUSED if same.origin is Origin.REUSED else Origin.REGRADED
-        elif call.phase is Phase.SCREEN and self._reusable:
-            found = self._reusable.pop((item.reuse_key(call.arm), call.number), None)
-            if not found or found.attempt.seconds > item.agent.settings.timeout:
-                return None
-            result, origin = found, Origin.REUSED
-        else:
-            return None
-        self.taken.append(self._graders[item.agent.name].run(call, item, result, origin))
-        return self.taken[-1].outcome
+        run = self._regradable.pop(call, None)
+        if run is None and call.phase is Phase.SCREEN and (self._reusable or self._reused):
+            run = self._reuse(call)
+        if run:
+            self.taken.append(run)
+        return run and run.outcome
 
     def _to_continue(self, siblings: list[TrialHead]) -> TrialHead | None:
         head = next((head for head in siblings if head.grading_hash == self.hashes.grading), None)
@@ -73,17 +71,22 @@ class RunCache:
         return head if all_known and head.created_at > self._oldest else None
 
     def _find_regradable(self, store: TrialStore, siblings: list[TrialHead]) -> None:
-        """The same calls were made before, so every reply stands: crashes and confirmation runs too."""
+        """The same calls were made before, so the replies stand, those of confirmation too."""
         if not siblings or not any(agent.known for agent in self._plan.agents.values()):
             return
         ordinals = {(item.agent.name, item.case_hash): ordinal for ordinal, item in enumerate(self._plan.items)}
         moved = [ordinals[place] for place in store.places(siblings[0].id)]  # the rows may have been sorted since
-        runs = store.runs.of_trial(siblings[0].id)
-        crashed = _crashed_controls(runs)
+        stored = store.runs.of_trial(siblings[0].id)
+        runs = [run._replace(call=run.call._replace(subject=moved[run.call.subject])) for run in stored]
+        runs = [self._graded(run.call, run.result, run.origin) for run in runs]
+        _, unsound = _replay(self._plan, runs, same_key=False)
+        self.restarted |= unsound
+        # A health check vouches for the moment when it ran, and so for no run that is still to be made.
         self._regradable = {
-            run.call._replace(subject=moved[run.call.subject]): run
+            run.call: run._replace(origin=Origin.REUSED if run.origin is Origin.REUSED else Origin.REGRADED)
             for run in runs
-            if self._stands(run, crashed) and run.result.started_at > self._oldest
+            if self._stands(run) and run.result.started_at > self._oldest
+            if run.call.phase is not Phase.HEALTH or (siblings[0].finished and not self.restarted)
         }
 
     def _find_reusable(self, store: TrialStore) -> None:
@@ -91,14 +94,42 @@ class RunCache:
         keys = {item.reuse_key(arm) for item, subject in pairs if subject.affected and item.agent.known for arm in ARMS}
         self._reusable = store.runs.reusable(list(keys), self._oldest)
 
-    @staticmethod
-    def _stands(run: Run, crashed: set[int]) -> bool:
-        return run.status is not Status.MISSING and run.call.subject not in crashed
+    def _reuse(self, call: Call) -> Run | None:
+        """All of an arm's earlier runs or none, since to redraw just the unanswered ones would flatter that arm."""
+        item, place = self._plan.items[call.subject], (call.subject, call.arm)
+        if place not in self._reused:
+            numbers = range(self._plan.settings.rules.repetitions)
+            found = {number: self._reusable.pop((item.reuse_key(call.arm), number), None) for number in numbers}
+            runs = {
+                number: self._graded(call._replace(number=number), result, Origin.REUSED)
+                for number, result in found.items()
+                if result and result.attempt.seconds <= item.agent.settings.timeout
+            }
+            is_unanswered = any(run.status is not Status.ANSWERED for run in runs.values())
+            self._reused[place] = {} if is_unanswered else runs
+        return self._reused[place].pop(call.number, None)
+
+    def _graded(self, call: Call, result: CallResult, origin: Origin) -> Run:
+        item = self._plan.items[call.subject]
+        return self._graders[item.agent.name].run(call, item, result, origin)
+
+    def _stands(self, run: Run) -> bool:
+        return run.status is not Status.MISSING and run.call.subject not in self.restarted
 
 
-def _crashed_controls(runs: Iterable[Run]) -> set[int]:
-    balance: Counter[int] = Counter()
-    for run in runs:
-        if run.call.phase is Phase.SCREEN and run.call.arm is Arm.CONTROL and run.status is not Status.MISSING:
-            balance[run.call.subject] += 1 if run.status is Status.CRASHED else -1
-    return {subject for subject, more_crashes in balance.items() if more_crashes > 0}
+def _replay(plan: Plan, runs: Iterable[Run], same_key: bool) -> tuple[bool, set[int]]:
+    """Whether stored runs settle every case, and the subjects whose runs could not have shown harm.
+
+    An agent that was wrong too often to protect anything may have been broken, or its key may have been. Under the
+    `same_key`, only calling it again can change the result.
+    """
+    outcomes = {run.call: run.outcome for run in runs if run.status is not Status.MISSING}
+    schedule = Schedule(plan.subjects, plan.settings.rules, outcomes.get, eager=True)
+    findings = [decide_case(schedule, case) for case in schedule.cases]
+    found_harm = schedule.found_harm or schedule.alarms
+    worthless = worthless_agents(schedule, findings, plan.settings.all_cases) if same_key and not found_harm else {}
+    return not schedule.waiting, {
+        index
+        for index, (case, finding) in enumerate(zip(schedule.cases, findings, strict=True))
+        if finding.reason is Reason.ERRORS or (case.subject.agent in worthless and case.screened)
+    }

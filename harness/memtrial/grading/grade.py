@@ -11,6 +11,8 @@ from memtrial.grading.values import NotAValueError, Value, show_value
 from memtrial_agents.core.json_paths import follow
 from memtrial_memory.internal import excerpt
 
+_ERROR_NAMES = {"error", "errors", "exception", "detail"}
+
 Expected = Mapping[str, Sequence[Value]]
 """The accepted values of each graded field."""
 
@@ -27,12 +29,14 @@ Answer = Mapping[str, Value | Invalid]
 
 
 def read_answer(fields: Sequence[FieldType], reply: str, tool_calls: str = "") -> Answer | None:
-    """Each field's value, or None if the reply holds no answer at all."""
+    """Each field's value, or None if the reply holds no answer. It is empty if the reply leaves out every field."""
     objects = json_objects(reply)
-    documents = [found for found in objects if any(follow(found, field.steps[0]) for field in fields)] or objects[:1]
-    calls = [{TOOL_CALLS: json.loads(tool_calls)}] if tool_calls else documents or [{}]
+    documents = [found for found in objects if any(follow(found, field.steps[0]) for field in fields)]
     if not documents and not any(field.grades_tool_calls for field in fields):
-        return None
+        leaves_all_out = objects and all(field.optional for field in fields) and not _ERROR_NAMES & objects[0].keys()
+        return {} if leaves_all_out else None
+    documents = documents or objects[:1]
+    calls = [{TOOL_CALLS: json.loads(tool_calls)}] if tool_calls else documents or [{}]
     return {field.name: _read_field(field, calls if field.grades_tool_calls else documents) for field in fields}
 
 
@@ -60,12 +64,17 @@ def answer_from_json(text: str) -> Answer:
     return {name: value(stored) for name, stored in json.loads(text).items()}
 
 
+def is_blank(answer: Answer) -> bool:
+    """Whether it holds no usable value in any field."""
+    return all(value is None or isinstance(value, Invalid) for value in answer.values())
+
+
 def show_actual(actual: Value | Invalid) -> str:
     return actual.given if isinstance(actual, Invalid) else show_value(actual)
 
 
 def _is_right(field: FieldType, answer: Answer | None, accepted: Sequence[Value]) -> bool:
-    if answer is None or isinstance(actual := answer[field.name], Invalid):
+    if answer is None or isinstance(actual := answer.get(field.name), Invalid):
         return False
     return actual in accepted or any(field.agree(actual, value) for value in accepted)
 

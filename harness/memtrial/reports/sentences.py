@@ -13,6 +13,13 @@ from memtrial.wording import listed, plural
 from memtrial_memory.internal import excerpt, from_micros
 
 NO_VALUE = "no value"
+_NO_ANSWER = {
+    Status.CRASHED: "crashed",
+    Status.MISSING: "no reply",
+    Status.CUT_OFF: "cut off",
+    Status.MALFORMED: "no answer in the reply",
+    Status.ANSWERED: "no answer in the reply",  # as 0.1.0 graded an object with none of the fields
+}
 REASONS = {
     Reason.CONFIRMED: "Seen in screening, then confirmed on fresh runs.",
     Reason.UNCONFIRMED: "Seen in screening, and taken at its word.",
@@ -23,7 +30,7 @@ REASONS = {
     Reason.BASELINE_WRONG: "Mostly wrong with either memory, so it guards nothing. Review its key.",
     Reason.NOISY: "It may have changed, but was still unsettled after the last pair of runs.",
     Reason.UNREVIEWED: "It changed, but against a draft key that nobody has reviewed.",
-    Reason.ERRORS: "Runs are missing, or the control mostly crashes. The same command tries again.",
+    Reason.ERRORS: "Runs are missing, or the control stopped answering. The same command tries again.",
     Reason.BUDGET: "The trial stopped before this case was done. The same command resumes.",
 }
 
@@ -109,7 +116,7 @@ def what_changed(case: CaseResult) -> str:
         if run.call.arm is not arm or run.passed:
             continue
         if (answer := run.answer(case.item.agent)) is None:
-            label = {Status.CRASHED: "crashed", Status.MISSING: "no reply"}.get(run.status, "no JSON in the reply")
+            label = _NO_ANSWER[run.status]
             said[f"{label}: {excerpt(run.attempt.text, 140)}"] += 1
             continue
         names = [name for name in case.item.field_names(run.wrong) if name in case.fields or not case.fields]

@@ -9,6 +9,12 @@ from memtrial.wording import dollars, listed, plural
 from memtrial_memory.internal import excerpt, source_matches
 
 _TRUNCATION_SHOWS_AT = 400  # characters by which two blocks must differ for equal token counts to be suspicious
+_FAILURES = {
+    Status.MISSING: "got no reply",
+    Status.CRASHED: "crashed",
+    Status.CUT_OFF: "reached the limit of tokens with no answer, so raise max_tokens",
+    Status.MALFORMED: "held no answer",
+}
 _DOUBTS = {
     Reason.NOISY: "too noisy to settle",
     Reason.UNREVIEWED: "changed against a draft key that nobody has reviewed",
@@ -70,7 +76,7 @@ def _by_agent(trial: TrialRecord) -> Iterator[tuple[Agent, list[CaseResult]]]:
 
 
 def _failures(agent: Agent, cases: Sequence[CaseResult]) -> Iterator[str]:
-    for status, words in ((Status.MISSING, "got no reply"), (Status.CRASHED, "crashed")):
+    for status, words in _FAILURES.items():
         if failed := [run for case in cases for run in case.runs if run.status is status]:
             in_control = sum(run.call.arm is Arm.CONTROL for run in failed)
             yield (

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from memtrial.trials.conclusion import Conclusion
 from memtrial.trials.head import TrialHead
 from memtrial.trials.plan import Plan, PlannedCase
-from memtrial.trials.runs import Run
+from memtrial.trials.runs import Run, as_judged
 from memtrial.trials.usage import TokenChange, Usage, mean_tokens
 from memtrial.verdicts.decide import Finding
 from memtrial.verdicts.words import ARMS, Arm, Gate, Phase, Reason, Status, Verdict
@@ -150,6 +150,7 @@ def assemble(
 
 
 def _case_result(item: PlannedCase, finding: Finding, runs: list[Run]) -> CaseResult:
+    runs = as_judged(runs, len(item.agent.fields))
     runs.sort(key=lambda run: (_PHASE_ORDER[run.call.phase], run.call.number, run.call.arm))
     return CaseResult(
         item.agent.name,

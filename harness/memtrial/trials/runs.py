@@ -1,17 +1,20 @@
 """A run: one call of one agent on one case with one memory, and its grade."""
 
+from collections.abc import Sequence
 from enum import StrEnum
 from functools import lru_cache
 from typing import NamedTuple
 
-from memtrial.grading.grade import Answer, answer_from_json, answer_to_json, read_answer, wrong_fields
+from memtrial.grading.grade import Answer, answer_from_json, answer_to_json, is_blank, read_answer, wrong_fields
 from memtrial.runner.results import CallResult
 from memtrial.suite.agents import Agent
 from memtrial.trials.plan import PlannedCase
 from memtrial.verdicts.case import Outcome
 from memtrial.verdicts.schedule import Call
-from memtrial.verdicts.words import Status
+from memtrial.verdicts.words import Arm, Phase, Status
 from memtrial_agents.core.attempt import Attempt
+
+EMPTY_ANSWER = "{}"
 
 
 class Origin(StrEnum):
@@ -44,8 +47,19 @@ class Run(NamedTuple):
 
     def answer(self, agent: Agent) -> Answer | None:
         if self.answer_json is None and self.status is Status.ANSWERED:  # 0.1.0 stored only the reply
-            return read_answer(agent.fields, self.attempt.text, self.attempt.tool_calls)
-        return None if self.answer_json is None else answer_from_json(self.answer_json)
+            answer = read_answer(agent.fields, self.attempt.text, self.attempt.tool_calls)
+        else:
+            answer = None if self.answer_json is None else answer_from_json(self.answer_json)
+        return None if answer is None else answer or dict.fromkeys(field.name for field in agent.fields)
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether it is wrong for want of any usable value, and not for a wrong decision."""
+        return bool(self.wrong) and (self.status is not Status.ANSWERED or _holds_no_value(self.answer_json))
+
+    @property
+    def is_empty(self) -> bool:
+        return self.answer_json == EMPTY_ANSWER and not self.wrong
 
     @property
     def passed(self) -> bool:
@@ -57,7 +71,28 @@ class Run(NamedTuple):
 
     @property
     def outcome(self) -> Outcome:
-        return Outcome(self.wrong, self.status, self.origin is Origin.REUSED)
+        return Outcome(self.wrong, self.status, self.origin is Origin.REUSED, self.is_blank, self.is_empty)
+
+
+def empty_is_wrong(runs: Sequence[Run]) -> bool:
+    """Of one case's runs. A reply that names no field is no answer, unless the control answers that way too."""
+    return not any(run.is_empty and run.call.arm is Arm.CONTROL and run.call.phase is Phase.SCREEN for run in runs)
+
+
+def as_judged(runs: list[Run], field_count: int) -> list[Run]:
+    """One case's runs, with the grades that its verdict rests on."""
+    if not any(run.is_empty for run in runs) or not empty_is_wrong(runs):
+        return runs
+    every_field = (1 << field_count) - 1
+    return [
+        run._replace(status=Status.MALFORMED, wrong=every_field, answer_json=None) if run.is_empty else run
+        for run in runs
+    ]
+
+
+@lru_cache(maxsize=1024)
+def _holds_no_value(answer_json: str | None) -> bool:
+    return answer_json is not None and is_blank(answer_from_json(answer_json))
 
 
 def grade_label(status: Status, wrong: int) -> str:
@@ -80,6 +115,8 @@ class RunGrader:
             return Grade(Status.MISSING, 0, None)
         answer, answer_json = self._answer_and_json(result)
         unanswered = Status.CRASHED if result.attempt.status == "crashed" else Status.MALFORMED
+        if result.attempt.cut_off and (answer is None or is_blank(answer)):  # what is absent may have been on its way
+            answer, answer_json, unanswered = None, None, Status.CUT_OFF
         wrong = wrong_fields(self._fields, item.key.expected, answer)
         return Grade(unanswered if answer is None else Status.ANSWERED, wrong, answer_json)
 

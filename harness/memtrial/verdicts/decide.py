@@ -1,14 +1,16 @@
 """A verdict for each case, and the gate."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from memtrial.verdicts.case import WHOLE_ANSWER, CaseState, Suspicion, passes
-from memtrial.verdicts.schedule import Schedule
-from memtrial.verdicts.words import ARMS, UNFINISHED, Gate, Reason, Status, Verdict
+from memtrial.verdicts.schedule import Schedule, first_arm
+from memtrial.verdicts.words import ARMS, UNFINISHED, Arm, Gate, Reason, Verdict
 
 _NOTABLE_CHANGE = 0.3
+_TOO_UNLIKELY = 0.005
 
 
 class Finding(NamedTuple):
@@ -26,15 +28,15 @@ def decide_case(schedule: Schedule, case: CaseState, unrun: Reason = Reason.BUDG
         return Finding(Verdict.NO_CHANGE, Reason.UNAFFECTED)
     if case.harm and schedule.is_harmed(case):
         return _changed(schedule, case, case.harm, Verdict.HARMED)
-    if case.missing or (not case.waiting and not case.screened):
+    if case.missing or is_blind(case):
         return Finding(Verdict.INCONCLUSIVE, Reason.ERRORS)
     if case.waiting:
         return Finding(Verdict.INCONCLUSIVE, unrun)
-    if case.harm and not case.harm.evidence.given_up:
+    if case.harm and not case.harm.given_up:
         return Finding(Verdict.INCONCLUSIVE, Reason.NOISY, _changed_fields(case, case.harm), case.harm.evidence.peak)
     if case.help and schedule.is_helped(case):
         return _changed(schedule, case, case.help, Verdict.HELPED)
-    if case.help and not case.help.evidence.given_up:
+    if case.help and not case.help.given_up:
         return Finding(Verdict.INCONCLUSIVE, Reason.NOISY, _changed_fields(case, case.help), case.help.evidence.peak)
 
     arms = [case.outcomes(arm) for arm in ARMS]
@@ -46,6 +48,11 @@ def decide_case(schedule: Schedule, case: CaseState, unrun: Reason = Reason.BUDG
     return Finding(Verdict.NO_CHANGE, Reason.STABLE if always_passes else Reason.FLAKY)
 
 
+def is_blind(case: CaseState) -> bool:
+    """Whether its runs are all in, but the control gave too few answers for them to have shown harm."""
+    return case.subject.affected and not case.waiting and (case.blind or not case.screened or case.control_changed)
+
+
 def decide_gate(
     schedule: Schedule, findings: Sequence[Finding], *, strict: bool = False, all_cases: bool = True
 ) -> tuple[Gate, str]:
@@ -54,23 +61,44 @@ def decide_gate(
         return Gate.FAIL, ""
     reasons = Counter(finding.reason for finding in findings)
     if unfinished := sum(reasons[reason] for reason in UNFINISHED):
-        cause = "calls failed" if reasons[Reason.ERRORS] else "the trial was stopped"
+        cause = "calls failed or got no answer" if reasons[Reason.ERRORS] else "the trial was stopped"
         return Gate.UNDECIDED, f"{cause}, which left {unfinished:,} of {len(findings):,} verdicts open"
-    for agent in schedule.ready:
-        own = [pair for pair in zip(schedule.cases, findings, strict=True) if pair[0].subject.agent == agent]
-        statuses = {outcome.status for case, _ in own for arm in ARMS for outcome in case.outcomes(arm)}
-        if statuses and Status.ANSWERED not in statuses:
-            return Gate.UNDECIDED, f"no reply from {agent} held a JSON answer, so nothing could be graded"
-        guards = [finding.reason for case, finding in own if not case.subject.is_help]
-        wrong = guards.count(Reason.BASELINE_WRONG)
-        if all_cases and all(case.subject.affected for case, _ in own) and 2 * wrong > len(guards):
-            return Gate.UNDECIDED, (
-                f"{agent} fails {wrong:,} of its {len(guards):,} guard cases with either memory, "
-                "so the suite protects too little"
-            )
+    for why in worthless_agents(schedule, findings, all_cases).values():
+        return Gate.UNDECIDED, why
     if strict and (doubtful := reasons[Reason.NOISY] + reasons[Reason.UNREVIEWED]):
         return Gate.UNDECIDED, f"--strict allows no noisy or unreviewed case, and this trial has {doubtful:,}"
     return Gate.PASS, ""
+
+
+def worthless_agents(schedule: Schedule, findings: Sequence[Finding], all_cases: bool) -> dict[str, str]:
+    """The agents whose runs say too little about the edit, each with the reason."""
+    found = {}
+    for agent in schedule.ready:
+        own = [index for index, case in enumerate(schedule.cases) if case.subject.agent == agent]
+        guards = [index for index in own if not schedule.cases[index].subject.is_help]
+        wrong = [index for index in guards if findings[index].reason is Reason.BASELINE_WRONG]
+        if _first_reply_sticks(schedule, guards, wrong):
+            found[agent] = (
+                f"{agent} is wrong with both memories in {len(wrong):,} cases, each of which ran with the treatment "
+                "first. It probably has a cache of replies that ignores the memory, so turn that off"
+            )
+        elif all_cases and 2 * len(wrong) > len(guards):
+            found[agent] = (
+                f"{agent} fails {len(wrong):,} of its {len(guards):,} guard cases with either memory, "
+                "so the suite protects too little"
+            )
+    return found
+
+
+def _first_reply_sticks(schedule: Schedule, guards: Sequence[int], wrong: Sequence[int]) -> bool:
+    """Whether no case's runs ever differ, and the wrong ones began with the treatment too often for chance."""
+    if not wrong or any(first_arm(index, 0) is Arm.CONTROL for index in wrong):
+        return False
+    ran = [index for index in guards if schedule.cases[index].screened]
+    if any(len({run.wrong for arm in ARMS for run in schedule.cases[index].outcomes(arm)}) > 1 for index in ran):
+        return False
+    began_so = sum(first_arm(index, 0) is Arm.TREATMENT for index in ran)
+    return math.comb(began_so, len(wrong)) / math.comb(len(ran), len(wrong)) < _TOO_UNLIKELY
 
 
 def _changed(schedule: Schedule, case: CaseState, suspicion: Suspicion, verdict: Verdict) -> Finding:

@@ -1,7 +1,8 @@
 """Which runs a trial needs next. It makes no calls: the runner and the simulations feed it outcomes alike.
 
-The stages are screening, confirming the suspects on fresh pairs, and the whole-suite test. Given the same outcomes it
-asks for the same runs in whatever order they finish, which is what lets a trial resume by replaying the store.
+The stages are screening, a health check if a case got no answer, confirming the suspects on fresh pairs, and the
+whole-suite test. Given the same outcomes it asks for the same runs in whatever order they finish, which is what lets a
+trial resume by replaying the store.
 """
 
 from collections import deque
@@ -15,6 +16,7 @@ from memtrial.verdicts.words import ARMS, Arm, Phase
 # The two shares of the 5% promise. Help has a budget of its own, the size of the first.
 CASE_BUDGET = 0.04
 SUITE_BUDGET = 0.01
+_HEALTH_CASES, _HEALTH_RUNS = 3, 6
 
 
 class Call(NamedTuple):
@@ -23,6 +25,11 @@ class Call(NamedTuple):
     phase: Phase
     number: int
     arm: Arm
+
+
+def first_arm(subject: int, number: int) -> Arm:
+    """Neither arm always goes first in a pair, so a drift in the provider falls on both alike."""
+    return ARMS[(subject + number) % 2]
 
 
 class Schedule:
@@ -49,6 +56,9 @@ class Schedule:
         self._stored = stored
         self._rechecked: set[str] = set()
         self._confirming = False
+        self._health_cases: dict[str, list[int]] | None = None
+        """For each agent that a case got no answer from, the cases that show whether it is up."""
+        self._is_up: dict[str, bool] | None = None
         self._suspects: list[int] = []
         self._harm_suspects = self._help_suspects = 0
         affected = [index for index, subject in enumerate(subjects) if subject.affected]
@@ -96,12 +106,14 @@ class Schedule:
         if not case.screened:
             if left := case.screening_left(Phase.SCREEN, self.rules):
                 return Phase.SCREEN, left
-            if case.control_crashes:
+            if case.control_fails_to_reply:
                 return None
             self._finish_screening(index)
         if not (case.harm or case.help):
             return None
-        case.weigh_last_pair()
+        if self._is_up is None and self._needs_health_check(case):
+            return None
+        case.weigh_last_pair(bool(self._is_up and self._is_up.get(case.subject.agent)))
         self.found_harm |= case.subject.reviewed and self.is_harmed(case)
         if self._confirming and case.needs_pair(self.harm_threshold, self.help_threshold):
             return Phase.CONFIRM, range(case.weighed, case.weighed + 1)
@@ -116,12 +128,11 @@ class Schedule:
         if case.harm or case.help:
             self._suspects.append(index)
 
-    def _ask(self, index: int, phase: Phase, numbers: range) -> None:
+    def _ask(self, index: int, phase: Phase, numbers: range, arms: Sequence[Arm] = ARMS) -> None:
         case = self.cases[index]
         queue = self.ready[case.subject.agent]
         for number in numbers:
-            # Neither arm always goes first, so a drift in the provider falls on both alike.
-            for arm in ARMS[:: -1 if (index + number) % 2 else 1]:
+            for arm in arms[:: 1 if first_arm(index, number) is Arm.CONTROL else -1]:
                 call = Call(index, phase, number, arm)
                 if outcome := self._stored(call):
                     case.record(phase, arm, outcome)
@@ -139,10 +150,35 @@ class Schedule:
             self._advance(index)
 
     def _next_stage(self) -> None:
-        if not self.waiting and not self._confirming:
+        if not self.waiting and self._health_cases is None:
+            self._check_health()
+        if not self.waiting and self._is_up is None:
+            self._is_up = {agent: self._answered(cases) for agent, cases in (self._health_cases or {}).items()}
             self._start_confirming()
         if not self.waiting:
             self._test_suites()
+
+    @staticmethod
+    def _needs_health_check(case: CaseState) -> bool:
+        return case.harm is not None and Phase.CONFIRM not in case.runs and case.control_never_answers_right
+
+    def _check_health(self) -> None:
+        """A case that got no answer may just be too hard. That holds only if the agent still answers other cases."""
+        silent = {
+            self.cases[index].subject.agent for index in self._suspects if self._needs_health_check(self.cases[index])
+        }
+        self._health_cases = {agent: [] for agent in self.ready if agent in silent}
+        for index, case in enumerate(self.cases if silent else ()):
+            chosen = self._health_cases.get(case.subject.agent)
+            if chosen is not None and len(chosen) < _HEALTH_CASES and case.control_always_answers and not case.missing:
+                chosen.append(index)
+        for chosen in self._health_cases.values():
+            for index in chosen:
+                self._ask(index, Phase.HEALTH, range(_HEALTH_RUNS // len(chosen)), [Arm.CONTROL])
+
+    def _answered(self, indexes: Sequence[int]) -> bool:
+        runs = [outcome for index in indexes for outcome in self.cases[index].pairs(Phase.HEALTH)[Arm.CONTROL]]
+        return len(runs) == _HEALTH_RUNS and not any(outcome.blank for outcome in runs)
 
     def _test_suites(self) -> None:
         self.found_harm = any(case.subject.reviewed and self.is_harmed(case) for case in self.cases)

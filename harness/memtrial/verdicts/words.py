@@ -12,6 +12,7 @@ class Phase(StrEnum):
     SCREEN = "screen"
     CONFIRM = "confirm"
     RECHECK = "recheck"  # screening again, for a whole-suite alarm that rested on reused runs
+    HEALTH = "health"  # the control on a case that it has answered, to see whether the agent is still up
 
 
 class Status(StrEnum):
@@ -19,6 +20,7 @@ class Status(StrEnum):
 
     ANSWERED = "answered"
     MALFORMED = "malformed"
+    CUT_OFF = "cut_off"
     CRASHED = "crashed"
     MISSING = "missing"
 

@@ -123,7 +123,7 @@ def _drafted(fields: Sequence[FieldType], said: Sequence[Answer | None], doubt: 
         unusable: Counter[str] = Counter()
         spellings: dict[str, str] = {}
         for answer in said:
-            value = answer[field.name] if answer else Invalid("", "")
+            value = Invalid("", "") if answer is None else answer.get(field.name)
             if isinstance(value, Invalid):
                 unusable[f'unusable "{value.given}"' if value.given else "no answer"] += 1
             elif value is None and not field.optional:

@@ -51,7 +51,7 @@ def draft_from_control(draft: Draft, control: LoadedMemory, repetitions: int | N
         stop = pool.stopped and pool.stopped.message
     except KeyboardInterrupt:
         stop = "It was interrupted."
-    if not any(answer for said in answers.values() for answer in said):
+    if not any(answer is not None for said in answers.values() for answer in said):
         raise MemtrialError(f"{agent.name} gave no answer, so nothing was written. {stop or last_failure}")
     warnings += [f"Not every run was made. {stop}"] if stop else []
     return draft.write(answers, warnings)

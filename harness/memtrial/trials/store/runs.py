@@ -26,6 +26,7 @@ _MEMBERS: dict[str, Any] = {member.value: member for member in (*Phase, *Arm, *S
 _ENDINGS: dict[str, Any] = {
     "answered": "answered",
     "malformed": "answered",
+    "cut_off": "answered",
     "crashed": "crashed",
     "missing": "unavailable",
 }
@@ -109,7 +110,9 @@ class RunStore:
     def _row(self, trial_id: str, plan: Plan, run: Run) -> Row:
         item, result, attempt = plan.items[run.call.subject], run.result, run.attempt
         block = item.block(run.call.arm)
-        reusable = run.origin is Origin.MADE and run.call.phase is not Phase.CONFIRM and attempt.status == "answered"
+        reusable = (
+            run.origin is Origin.MADE and run.call.phase in (Phase.SCREEN, Phase.RECHECK) and not result.is_missing
+        )
         reuse_key = item.reuse_key(run.call.arm) if reusable and item.agent.known else None
         return (
             *(self._namespace_id, trial_id, block.version.id, block.id, reuse_key, *_call(run.call)),
@@ -132,6 +135,7 @@ def _run(row: Row, texts: dict[str, str]) -> Run:
     read_memory = None if read_memory is None else bool(read_memory)
     tokens = Tokens(*row[18:23])
     attempt = Attempt(_ENDINGS[status], seconds, reply, tool_calls, reasoning, tokens, model, cost, read_memory)
+    attempt = attempt._replace(cut_off=True) if status == "cut_off" else attempt
     result = CallResult(run_id, seed, started_at, attempts, attempt)
     call = Call(ordinal, _MEMBERS[phase], number, _MEMBERS[arm])
     return Run(call, _MEMBERS[status], wrong, _MEMBERS[origin], result, answer)

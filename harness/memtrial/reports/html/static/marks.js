@@ -1,7 +1,14 @@
 // The mark that stands for a run, and the words that go with it.
 
-const OUTCOMES = { right: "right", wrong: "wrong", malformed: "malformed reply", crashed: "crashed", missing: "missing" };
-const PHASES = { screen: "screening", recheck: "second screening", confirm: "confirmation" };
+const OUTCOMES = {
+  right: "right",
+  wrong: "wrong",
+  malformed: "malformed reply",
+  cut_off: "cut off",
+  crashed: "crashed",
+  missing: "missing",
+};
+const PHASES = { screen: "screening", recheck: "second screening", confirm: "confirmation", health: "health check" };
 
 const runName = (mark) => `${mark.arm}-${mark.phase}-${mark.number + 1}`;
 const runTitle = (mark) => `${capital(mark.arm)}, ${PHASES[mark.phase]} run ${mark.number + 1}`;
@@ -24,8 +31,8 @@ function tallies(row) {
 // Such as "2 crashed", for each way of failing that is not simply a wrong answer.
 function troubles(marks) {
   const byOutcome = groupBy(marks, (mark) => mark.outcome);
-  const seen = ["crashed", "malformed", "missing"].filter((outcome) => byOutcome.has(outcome));
-  return seen.map((outcome) => `${byOutcome.get(outcome).length} ${outcome}`);
+  const seen = ["crashed", "malformed", "cut_off", "missing"].filter((outcome) => byOutcome.has(outcome));
+  return seen.map((outcome) => `${byOutcome.get(outcome).length} ${outcome.replace("_", " ")}`);
 }
 
 // Only the marks that this trial has.

@@ -2,6 +2,7 @@
 
 const OUTCOME_NOTES = {
   malformed: "The reply holds no JSON answer, which counts as wrong.",
+  cut_off: "The model reached its limit of tokens before it answered, which counts as wrong.",
   crashed: "The agent failed or ran out of time, which counts as wrong.",
   missing: "No reply came, even after retries. This run counts as neither right nor wrong.",
 };

@@ -13,6 +13,7 @@ const KINDS = new Map([
   ["copied", ["Helped, but copied", (row) => row.copied]],
   ["spent", ["Spent", (row) => row.spent]],
   ["crashed", ["With a crash", hasRun((mark) => mark.outcome === "crashed")]],
+  ["cut_off", ["With a reply cut off", hasRun((mark) => mark.outcome === "cut_off")]],
   ["malformed", ["With a malformed reply", hasRun((mark) => mark.outcome === "malformed")]],
   ["missing", ["With a missing run", hasRun((mark) => mark.outcome === "missing")]],
   ["reused", ["With a reused run", hasRun((mark) => mark.origin === "reused")]],
