@@ -25,6 +25,7 @@ from memtrial_memory.entries import render
 from support import free_port
 from support.agents import VERSION, attempts, eventually, opened, request, spec, write
 from support.model_server import JsonServer
+from support.suites import Project
 
 distributed = pytest.importorskip("distributed")
 
@@ -135,6 +136,19 @@ def test_a_secret_is_resolved_and_blanked_on_the_worker(cluster, tmp_path):
     assert (server.requests[0].headers["X-Key"], done.text) == ("worker-key-42", "[secret]")
     with pytest.raises(InputError, match=r"Dask worker.*NOWHERE is not set"):
         cluster.caller(spec(HttpConfig(url="env:NOWHERE"), tmp_path))
+
+
+def test_an_answer_that_equals_a_workers_secret_is_graded_and_never_stored(tmp_path, cluster):
+    body = "return WRONG if edited else {'decision': os.environ['ONLY_THERE']}"
+    project = Project(tmp_path, body, cases=1)
+    project.edit("memtrial.toml", '["link", "new"]', '"text"')
+    project.edit("key.csv", "link", "WORKER-KEY-42")
+    with JsonServer(lambda body: "") as server:  # a secret is known to the worker that has resolved it
+        attempts(spec(HttpConfig(url=server.url, headers={"X-Key": "env:ONLY_THERE"})), "a", make=cluster.caller)
+    trial = project.run(dask=cluster.address)
+    assert trial.gate == "fail"
+    assert {run.answer_json for run in trial.cases[0].runs if run.passed} == {'{"decision":"[secret]"}'}
+    assert not any(b"worker-key-42" in file.read_bytes() for file in (tmp_path / ".memtrial").glob("*.db*"))
 
 
 def test_a_version_travels_once(cluster, tmp_path, monkeypatch):

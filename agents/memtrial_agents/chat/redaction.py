@@ -2,15 +2,9 @@
 
 import re
 
-from memtrial_agents.core.secrets import REDACTED, redactor
+from memtrial_agents.core.secrets import REDACTED, SECRET_SHAPES, redactor
 from memtrial_memory.internal import storable
 
-# People paste secrets that the environment has never held, and these can be known by their shape.
-_SHAPES = re.compile(
-    r"\b(?:sk-|[sr]k_live_|gh[pousr]_|github_pat_|xox[abprs]-)[\w-]{16,}|\b(?:AKIA|ASIA)[A-Z0-9]{16}\b"
-    r"|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----.*?(?:-----END [A-Z ]{0,20}PRIVATE KEY-----|\Z)",
-    re.DOTALL,
-)
 _IN_ADDRESS = re.compile(r"(://[^/:@\s]{0,200}:)[^@/\s]{1,200}(?=@)")
 _ANNOUNCED = re.compile(
     r"""(?ix) (\b(?:password|passphrase|api[ _-]?key|(?:access|api|auth)[ _-]?token|secret[ _-]?key)
@@ -21,7 +15,8 @@ _ANNOUNCED = re.compile(
 
 
 def redacted(text: str) -> str:
-    text = _SHAPES.sub(REDACTED, redactor()(storable(text)))
+    # People paste secrets that the environment has never held, and these can be known by their shape.
+    text = SECRET_SHAPES.sub(REDACTED, redactor()(storable(text)))
     for pattern in (_IN_ADDRESS, _ANNOUNCED):
         text = pattern.sub(lambda found: found[1] + REDACTED, text)
     return text

@@ -7,7 +7,9 @@ from collections.abc import Callable, Mapping, Set
 from enum import Enum
 from typing import Any, Literal, NamedTuple
 
+from memtrial_agents.core.secrets import REDACTED
 from memtrial_agents.protocol import MAX_REPLY_BYTES, Crash, Reply, ToolCall, reply_too_large
+from memtrial_memory.internal import storable
 
 
 class Tokens(NamedTuple):
@@ -22,6 +24,14 @@ class Tokens(NamedTuple):
     @property
     def total(self) -> int | None:
         return None if self.input is None and self.output is None else (self.input or 0) + (self.output or 0)
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Unredacted:
+    """A reply as the agent gave it. It holds a secret, so only the grader may see it."""
+
+    text: str
+    tool_calls: str
 
 
 class Attempt(NamedTuple):
@@ -41,6 +51,13 @@ class Attempt(NamedTuple):
     throttled: bool = False
     retry_after: float | None = None
     cut_off: bool = False
+    unredacted: Unredacted | None = None
+    """Set if a secret was blanked in the answer or the tool calls. It is never stored."""
+
+    @property
+    def can_be_graded(self) -> bool:
+        """False for a stored reply in which a secret was blanked, since that may have been the answer."""
+        return self.status != "answered" or bool(self.unredacted) or REDACTED not in self.text + self.tool_calls
 
 
 def answered(reply: Reply, seconds: float, read_memory: bool | None, clean: Callable[[str], str]) -> Attempt:
@@ -52,18 +69,29 @@ def answered(reply: Reply, seconds: float, read_memory: bool | None, clean: Call
     reasoning = str(reply.reasoning or "")
     if len((text + tool_calls + reasoning).encode(errors="replace")) > MAX_REPLY_BYTES:
         raise reply_too_large()
+    clean_text, clean_calls = clean(text), _clean_calls(tool_calls, clean)
+    is_redacted = REDACTED in clean_text + clean_calls
     return Attempt(
         "answered",
         seconds,
-        clean(text),
-        clean(tool_calls),
+        clean_text,
+        clean_calls,
         clean(reasoning),
         tokens_of(reply),
         clean(str(reply.model)) if reply.model else None,
         amount(reply.cost),
         read_memory,
         cut_off=bool(reply.cut_off),
+        unredacted=Unredacted(storable(text), storable(tool_calls)) if is_redacted else None,
     )
+
+
+def _clean_calls(tool_calls: str, clean: Callable[[str], str]) -> str:
+    """The result is still JSON, even where a secret was a bare number."""
+    if REDACTED not in (cleaned := clean(tool_calls)):
+        return cleaned
+    calls = json.loads(tool_calls)
+    return _to_json([ToolCall.parse(clean(call["name"]), clean(_to_json(call["arguments"]))) for call in calls])
 
 
 def tokens_of(reply: Reply) -> Tokens:

@@ -4,16 +4,22 @@ import json
 import os
 import re
 from collections.abc import Callable, Mapping
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from memtrial_memory import InputError
 
 SECRET_NAME = re.compile(
     r"(?i)authorization|cookie|password|passwd|secret|credential|(?:^|[-_]|api|access)(?:key|token|sig)$"
 )
+SECRET_SHAPES = re.compile(
+    r"\b(?:sk-|[sr]k_live_|gh[pousr]_|github_pat_|xox[abprs]-)[\w-]{16,}|\b(?:AKIA|ASIA)[A-Z0-9]{16}\b"
+    r"|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----.*?(?:-----END [A-Z ]{0,20}PRIVATE KEY-----|\Z)",
+    re.DOTALL,
+)
 REDACTED = "[secret]"
 _REFERENCE = re.compile(r"env:[A-Za-z_]\w*|ssm:\S+")
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^@\s]+)@")
+_PROXY_LOGIN = re.compile(r"(?:\w+://)?([^:]*:(.+))@")
 # Blanking a shorter value, such as a local server's "ollama", would damage ordinary words.
 _SHORTEST_SECRET = 8
 
@@ -44,6 +50,9 @@ def redactor() -> Callable[[str], str]:
     secrets = set(_resolved)
     for name, value in os.environ.items():
         secrets.update([value.strip()] if SECRET_NAME.search(name) else _URL_PASSWORD.findall(value))
+        if name.lower().endswith("_proxy") and (login := _PROXY_LOGIN.match(value.strip())):
+            secrets.update([login[2], unquote(login[2])])
+            secrets.update([login[1]] if len(login[2]) < _SHORTEST_SECRET else [])
     spellings = {spelling for secret in secrets if len(secret) >= _SHORTEST_SECRET for spelling in _spellings(secret)}
     longest_first = sorted(spellings, key=len, reverse=True)
 
@@ -58,7 +67,8 @@ def redactor() -> Callable[[str], str]:
 def _spellings(secret: str) -> tuple[str, ...]:
     """As it is, and as it looks in JSON, in a repr, in a URL and on one line."""
     in_url = quote(secret, safe="", errors="replace")
-    in_json = (json.dumps(secret, ensure_ascii=escaped)[1:-1] for escaped in (True, False))
+    in_json = [json.dumps(secret, ensure_ascii=escaped)[1:-1] for escaped in (True, False)]
+    in_json.append(in_json[0].replace("/", "\\/"))  # as PHP writes it
     return secret, *in_json, repr(secret)[1:-1], in_url, " ".join(secret.split())
 
 

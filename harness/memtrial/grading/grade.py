@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from memtrial.grading.extract import Repeated, json_objects
 from memtrial.grading.field_type import TOOL_CALLS, FieldType
 from memtrial.grading.values import NotAValueError, Value, show_value
+from memtrial_agents.core.extract import Repeated, json_objects
 from memtrial_agents.core.json_paths import follow
 from memtrial_memory.internal import excerpt
 
@@ -38,6 +38,12 @@ def read_answer(fields: Sequence[FieldType], reply: str, tool_calls: str = "") -
     documents = documents or objects[:1]
     calls = [{TOOL_CALLS: json.loads(tool_calls)}] if tool_calls else documents or [{}]
     return {field.name: _read_field(field, calls if field.grades_tool_calls else documents) for field in fields}
+
+
+def tools_called(reply: str, tool_calls: str) -> list[str]:
+    """The name of each call, repeats included."""
+    documents = [{TOOL_CALLS: json.loads(tool_calls)}] if tool_calls else json_objects(reply)
+    return [str(name) for document in documents for name in follow(document, f"{TOOL_CALLS}.*.name")]
 
 
 def wrong_fields(fields: Sequence[FieldType], expected: Expected, answer: Answer | None) -> int:
@@ -83,6 +89,12 @@ def _read_field(field: FieldType, documents: Sequence[Any]) -> Value | Invalid:
     if not documents:
         return Invalid("", "The reply holds no JSON object.")
     given = [found for document in documents for found in _candidates(field, document)] or [None]
+    if field.grades_tool_calls and not field.holds_list and given != [None]:
+        calls = max(_calls_reached(field, document) for document in documents)
+        if calls > 1:  # two refunds of 20 are not one refund of 20
+            each = ", ".join(raw if isinstance(raw, str) else json.dumps(raw, default=repr) for raw in given)
+            why = f'{calls} tool calls fit this path, and the field holds one value. For several, use type = "set".'
+            return Invalid(f"{excerpt(each)} ({calls} calls)", why)
     values: list[Value] = []
     for raw in given:
         try:
@@ -104,4 +116,14 @@ def _candidates(field: FieldType, document: Any) -> list[Any]:
         else:
             found.append(raw)
     found.reverse()
+    if field.holds_list and field.grades_tool_calls and _calls_reached(field, document) > 1:
+        return [[member for raw in found for member in (raw if isinstance(raw, list) else [raw])]]
     return [found] if field.holds_list and "*" in field.steps else found
+
+
+def _calls_reached(field: FieldType, document: Any) -> int:
+    """A path that names a tool reaches each call of it. One with * reaches the calls that have the value."""
+    calls = follow(document, ".".join(field.steps[:2]))
+    if field.steps[1:2] == ("*",):
+        return sum(bool(follow(call, ".".join(field.steps[2:]))) for call in calls)
+    return len(calls)

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from memtrial.causes.edits import Edits
 from memtrial.causes.harms import Effect
 from memtrial.causes.probe import Subset
-from memtrial.grading.extract import json_objects
 from memtrial.grading.values import show_value
+from memtrial_agents.core.extract import json_objects
 from memtrial_agents.core.secrets import redactor
 from memtrial_agents.models.base import ModelConfig, Question
 from memtrial_agents.models.blocking import BlockingModel

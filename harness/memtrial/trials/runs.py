@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from memtrial.grading.grade import Answer, answer_from_json, answer_to_json, is_blank, read_answer, wrong_fields
+from memtrial.grading.unredacted import grade_unredacted
 from memtrial.runner.results import CallResult
 from memtrial.suite.agents import Agent
 from memtrial.trials.plan import PlannedCase
@@ -115,13 +116,18 @@ class RunGrader:
             return Grade(Status.MISSING, 0, None)
         answer, answer_json = self._answer_and_json(result)
         unanswered = Status.CRASHED if result.attempt.status == "crashed" else Status.MALFORMED
-        if result.attempt.cut_off and (answer is None or is_blank(answer)):  # what is absent may have been on its way
-            answer, answer_json, unanswered = None, None, Status.CUT_OFF
         wrong = wrong_fields(self._fields, item.key.expected, answer)
+        if reply := result.attempt.unredacted:
+            wrong, answer = grade_unredacted(self._fields, item.key.expected, reply, answer)
+            answer_json = None if answer is None else answer_to_json(answer)
+        if result.attempt.cut_off and (answer is None or is_blank(answer)):  # what is absent may have been on its way
+            return Grade(Status.CUT_OFF, wrong_fields(self._fields, item.key.expected, None), None)
         return Grade(unanswered if answer is None else Status.ANSWERED, wrong, answer_json)
 
     def run(self, call: Call, item: PlannedCase, result: CallResult, origin: Origin = Origin.MADE) -> Run:
         status, wrong, answer_json = self.grade(item, result)
+        if result.attempt.unredacted:
+            result = result._replace(attempt=result.attempt._replace(unredacted=None))
         return Run(call, status, wrong, origin, result, answer_json)
 
     def _answer_and_json(self, result: CallResult) -> tuple[Answer | None, str | None]:

@@ -10,10 +10,10 @@ from memtrial.curation.output import Written, require_output, write_rows
 from memtrial.files.cells import as_text
 from memtrial.files.records import from_records
 from memtrial.files.tables import Table
-from memtrial.grading.extract import json_objects
 from memtrial.grading.field_type import FIELD_TYPES, FieldType
 from memtrial.grading.grade import read_answer
 from memtrial.sources.items import is_secret, without_secrets
+from memtrial_agents.core.extract import json_objects
 from memtrial_agents.core.json_paths import follow, steps
 from memtrial_memory import Decision, DecisionStatus, InputError
 from memtrial_memory.internal import TOMBSTONE
