@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from memtrial.reports.repeated_calls import repeated_calls
 from memtrial.suite.agents import Agent
 from memtrial.trials.record import CaseResult, TrialRecord
 from memtrial.verdicts.words import ARMS, Arm, Reason, Status
@@ -45,6 +46,7 @@ def cautions(trial: TrialRecord) -> list[str]:
     found: list[str] = list(trial.notes.get("warnings", ()))
     for agent, cases in _by_agent(trial):
         found += _failures(agent, cases)
+        found += repeated_calls(agent, cases)
         for reason, words in _DOUBTS.items():
             if ids := [case.case for case in cases if case.reason is reason]:
                 found.append(f"{agent.name}: {plural(len(ids), 'case')} {words}: {listed(ids)}.")
