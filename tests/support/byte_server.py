@@ -14,7 +14,7 @@ class Request(NamedTuple):
 
 
 class ByteServer(LoopbackServer):
-    """`respond(request)` returns a status and a body, or None to say nothing until the server closes."""
+    """`respond(request)` returns a status, a body and any headers, or None to say nothing until the server closes."""
 
     def __init__(self, respond=lambda request: (200, b"")):
         super().__init__(respond, _Handler)
@@ -32,10 +32,12 @@ class _Handler(BaseHTTPRequestHandler):
         if response := self.server.owner.answer(Request(self.command, self.path, self.headers, body)):
             self.send_response(response[0])
             self.send_header("Content-Length", str(len(response[1])))
+            for name, value in dict(*response[2:]).items():
+                self.send_header(name, value)
             self.end_headers()
             self.wfile.write(response[1])
 
-    do_GET = do_POST
+    do_GET = do_CONNECT = do_POST
 
     def log_message(self, *arguments):
         pass

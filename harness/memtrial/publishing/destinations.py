@@ -70,7 +70,8 @@ def _from_environment(written: str) -> str:
 
 
 def _phoenix_of_environment() -> PhoenixSettings | None:
-    return PhoenixSettings(url="env:PHOENIX_ENDPOINT") if _variable("PHOENIX_ENDPOINT") else None
+    name = next(filter(_variable, ("PHOENIX_ENDPOINT", "PHOENIX_COLLECTOR_ENDPOINT")), None)
+    return PhoenixSettings(url=f"env:{name}") if name else None
 
 
 def _collector_of_environment() -> CollectorSettings | None:
