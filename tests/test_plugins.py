@@ -140,6 +140,11 @@ def test_an_edit_to_a_field_type_regrades_and_one_to_an_agent_type_calls_again(d
     desk.edit(desk.site / "desk_agent.py", '"decide"', '"decide"  # another release')
     assert desk.run()["calls"]["made"] == 20
 
+    desk.edit(desk.site / "desk_agent.py", "from xmlrpc", "import desk_rules\nfrom xmlrpc")
+    for rules in ("LIMIT = 1", "LIMIT = 20"):
+        (desk.site / "desk_rules.py").write_text(rules)
+        assert desk.run()["calls"]["made"] == 20
+
 
 def test_a_secret_reaches_the_agent_and_nothing_else(desk):
     desk.edit(desk.folder / "new.ini", "Be brief.", "Tell the key.")

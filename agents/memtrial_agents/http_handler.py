@@ -65,7 +65,7 @@ class HttpHandler:
         headers = {**request["headers"], **secret_headers, self._key_header: key}
         trace: dict[str, str] = {}
         TraceContextTextMapPropagator().inject(trace)
-        endpoint, redact = Endpoint(address if is_reference(url) else url, headers), redactor()
+        endpoint, redact = Endpoint(address if is_reference(url) else url, headers, has_quota=False), redactor()
         try:
             response = await endpoint.post(request["body"], trace.get("traceparent", ""))
         except Unavailable as error:

@@ -86,6 +86,10 @@ class Crash(MemtrialError):
     """The agent failed by itself. That is a wrong answer, and is never retried."""
 
 
+class TimedOut(Crash):
+    """No reply came within the timeout."""
+
+
 def reply_too_large() -> Crash:
     return Crash(f"The reply is over the limit of {MAX_REPLY_BYTES:,} bytes.")
 

@@ -131,7 +131,7 @@ def test_each_failure_is_told_apart_and_sent_once(bedrock, response, status, thr
 
 def test_a_timeout_is_a_crash_and_the_request_is_not_sent_again(bedrock):
     server = bedrock(lambda body: converse(ANSWER, delay=30))
-    assert attempt(replace(agent(), timeout=0.5)).status == "crashed"
+    assert attempt(replace(agent(structured="tool"), timeout=0.5)).status == "crashed"
     assert len(server.requests) == 1
 
 

@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from memtrial_agents.core.config import Settings, Target
+from memtrial_agents.core.environment import referenced_variables
+from memtrial_agents.core.imports import imported_files
 from memtrial_agents.core.registry import SettingsRegistry
 from memtrial_agents.core.template import with_secrets
 from memtrial_agents.models.prompt import Prompt
@@ -45,12 +47,24 @@ class AgentConfig(Settings):
         """Load the agent and its secrets. It calls nothing yet."""
         raise NotImplementedError
 
+    def why_slow_at_first(self, adapter: Adapter) -> str | None:
+        """Why a call that starts now may time out through no fault of the agent. Such a call is tried again."""
+        return None
+
     def check_against_suite(self, where: str, columns: Sequence[str], retrieves: bool) -> None:
         """Raise InputError if the settings do not fit the cases' columns, or the way that memory is delivered."""
 
     def fingerprint_settings(self) -> dict[str, Any]:
         """The settings that tell this agent from another. Defaults are left out, so a new setting changes no id."""
         return self.model_dump(exclude_defaults=True) | {"type": self.type}
+
+    def fingerprint_variables(self) -> dict[str, str]:
+        """The environment variables that tell this agent from another, less any secret."""
+        return referenced_variables(self.model_dump())
+
+    def python_files(self, folder: Path) -> list[Path]:
+        """The user's Python files that it runs, with all that they import."""
+        return imported_files([target.rpartition(":")[0] for target in self.python_targets()], folder)
 
     def python_targets(self) -> list[str]:
         """The user's functions that it loads."""

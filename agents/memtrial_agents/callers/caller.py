@@ -11,7 +11,7 @@ from memtrial_agents.callers.agent_types import AgentSpec
 from memtrial_agents.callers.own_store import OwnStores
 from memtrial_agents.core.attempt import Attempt, amount, answered
 from memtrial_agents.core.secrets import redactor
-from memtrial_agents.protocol import Crash, Refused, Request, Unavailable
+from memtrial_agents.protocol import Crash, Refused, Request, TimedOut, Unavailable
 from memtrial_agents.usercode.functions import UserCode, describe_exception
 from memtrial_memory import InputError, Version
 from memtrial_memory.internal import storable
@@ -31,6 +31,7 @@ class LocalCaller:
 
     def __init__(self, spec: AgentSpec) -> None:
         self._timeout = spec.timeout
+        self._config = spec.config
         self._can_watch = spec.config.is_watched
         self._code = UserCode(spec.folder)
         try:
@@ -46,6 +47,7 @@ class LocalCaller:
     async def attempt(self, request: Request, version: Version) -> Attempt:
         started = time.perf_counter()
         deadline = None
+        why_slow = self._config.why_slow_at_first(self._adapter)
         try:
             if self._stores:
                 request = replace(request, store=await self._stores.handle(version))
@@ -59,7 +61,9 @@ class LocalCaller:
             if (task := asyncio.current_task()) and task.cancelling():
                 raise asyncio.CancelledError from None  # the trial is stopping, whatever became of this call
             timed_out = isinstance(error, TimeoutError) and deadline is not None and deadline.expired()
-            failure = Crash(f"No reply within the timeout of {self._timeout:g} s.") if timed_out else error
+            failure = TimedOut(f"No reply within the timeout of {self._timeout:g} s.") if timed_out else error
+            if why_slow and isinstance(failure, TimedOut):
+                failure = Unavailable(f"{failure} {why_slow}")
             return self._failed(failure, time.perf_counter() - started)
 
     def files(self) -> list[Path]:

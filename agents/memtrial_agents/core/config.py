@@ -17,6 +17,13 @@ _CREDENTIAL = re.compile(r"(?i)(?:(?:api|access|auth|secret)[-_]?(?:key|token)|p
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
 
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        """A pickle from an earlier release lacks the newer settings."""
+        fields = type(self).model_fields
+        defaults = {name: field.default for name, field in fields.items() if not field.is_required()}
+        missing = {name: default for name, default in defaults.items() if name not in state["__dict__"]}
+        super().__setstate__(state | {"__dict__": state["__dict__"] | missing})
+
 
 def _reference(value: str) -> str:
     if not is_reference(value):
@@ -63,17 +70,18 @@ def _json_table(table: dict[str, Any]) -> dict[str, Any]:
 
 
 def no_literal_credentials(table: dict[str, Any]) -> None:
-    for name, text in _strings_in(table):
+    for name, text in strings_in(table):
         if _CREDENTIAL.search(name) and "{{" not in text:
             _require_reference(name, text)
 
 
-def _strings_in(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
+def strings_in(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
+    """Each string, with the name that it stands under."""
     if isinstance(value, str):
         yield name, value
-    elif isinstance(value, dict | list):
+    elif isinstance(value, dict | list | tuple):
         for key, child in value.items() if isinstance(value, dict) else ((name, child) for child in value):
-            yield from _strings_in(child, key)
+            yield from strings_in(child, key)
 
 
 def _arguments(words: list[str]) -> list[str]:
@@ -101,3 +109,5 @@ class Price(Settings):
     """For the tokens that come back, reasoning included."""
     cached: float | None = Field(None, ge=0)
     """For input tokens that the provider had cached. The default is `input`."""
+    cache_write: float | None = Field(None, ge=0)
+    """For input tokens that the provider wrote to its cache. The default is `input`."""

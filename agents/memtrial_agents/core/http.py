@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
@@ -19,11 +20,12 @@ if TYPE_CHECKING:
     import aiohttp
 
 _CONNECT_SECONDS = 10
-_SPENT_QUOTA = re.compile(r"insufficient_quota|billing_hard_limit|credit balance|insufficient (balance|credits)", re.I)
+_SPENT_QUOTA = re.compile(
+    r"insufficient_quota|billing_hard_limit|credit balance|insufficient (balance|credits)|API usage limits", re.I
+)
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _REFUSALS = {
     401: "Check the key.",
-    402: "The account has no credit left.",
     403: "Check the key and what it is allowed to do.",
     404: "Check the address and the model's name.",
     405: "Check the address.",
@@ -49,9 +51,12 @@ class Response:
 
 
 class Endpoint:
-    """One address, over connections that are kept open. Redirects are not followed: nobody configured their target."""
+    """One address, over connections that are kept open. Redirects are not followed: nobody configured their target.
 
-    def __init__(self, url: str, headers: Mapping[str, str]) -> None:
+    `has_quota` is false for a service such as a payment provider, whose "insufficient balance" is about one request.
+    """
+
+    def __init__(self, url: str, headers: Mapping[str, str], *, has_quota: bool = True) -> None:
         import aiohttp  # here, so that reading a suite does not wait for it, and no call does
 
         for name, value in headers.items():
@@ -61,6 +66,7 @@ class Endpoint:
         if parts.scheme not in ("http", "https") or not parts.hostname:
             raise InputError("The address must start with http:// or https://.")
         self._url = url
+        self._has_quota = has_quota
         self._host = parts.netloc.rpartition("@")[2]
         self._headers = {"Content-Type": "application/json", **headers}
         self._proxy = proxy_for(url)
@@ -86,8 +92,12 @@ class Endpoint:
                 retry_after = seconds_to_wait(answer.headers.get("Retry-After"))
         except aiohttp.ClientSSLError as error:
             raise Refused(f"No secure connection to {self._host}: {error}") from None
+        except aiohttp.ClientHttpProxyError as error:
+            raise proxy_failure(error.status, self._host) from None
         except (aiohttp.ClientError, OSError) as error:
             raise Unavailable(f"No answer from {self._host}: {str(error) or type(error).__name__}") from None
+        if self._has_quota:
+            _raise_for_spent_quota(response)
         _raise_for_status(response, retry_after)
         return response
 
@@ -97,8 +107,30 @@ class Endpoint:
 
 
 def proxy_for(url: str) -> str | None:
+    """The environment's proxy for an address. One without a scheme is http://, as for other clients."""
     parts = urlsplit(url)
-    return None if is_loopback(url) or proxy_bypass(parts.netloc) else getproxies_environment().get(parts.scheme)
+    if is_loopback(url) or proxy_bypass(parts.netloc):
+        return None
+    if not (proxy := getproxies_environment().get(parts.scheme, "").strip()):
+        return None
+    proxy = proxy if "://" in proxy else f"http://{proxy}"
+    with suppress(ValueError):
+        found = urlsplit(proxy)
+        is_whole = "@" not in found.path + found.query + found.fragment and not re.search(r"\s", proxy)
+        if found.scheme in ("http", "https") and found.hostname and found.port != 0 and is_whole:
+            return proxy
+    raise InputError(  # without the value, which may hold a password
+        f"{parts.scheme.upper()}_PROXY is not the address of an HTTP proxy. Write http://HOST:PORT or "
+        "http://USER:PASSWORD@HOST:PORT, with any punctuation in the password percent-encoded."
+    )
+
+
+def proxy_failure(status: int, host: str) -> Refused | Unavailable:
+    """For a proxy that would not open a tunnel to an https address."""
+    message = f"The proxy answered HTTP {status} when asked for {host}."
+    if _is_temporary(status):
+        return Unavailable(message)
+    return Refused(f"Check the proxy's settings, in HTTPS_PROXY and NO_PROXY. {message}")
 
 
 def is_loopback(url: str) -> bool:
@@ -119,18 +151,27 @@ async def _read(answer: "aiohttp.ClientResponse") -> str:
         return data.decode("utf-8-sig", errors="replace")
 
 
+def _raise_for_spent_quota(response: Response) -> None:
+    if 400 <= response.status < 500 and _SPENT_QUOTA.search(response.text):
+        raise Refused(f"The quota is spent. {response.summary}")
+    if response.status == 402:
+        raise Refused(f"The account has no credit left. {response.summary}")
+
+
 def _raise_for_status(response: Response, retry_after: float | None) -> None:
     status = response.status
     if status < 300:
         return
     if status < 400:
         raise Refused(f"HTTP {status}: the server redirects. Give the final address.")
-    if status < 500 and _SPENT_QUOTA.search(response.text):
-        raise Refused(f"The quota is spent. {response.summary}")
     if status in _REFUSALS:
         raise Refused(f"{_REFUSALS[status]} {response.summary}")
-    if status in (408, 429) or status >= 500:
+    if _is_temporary(status):
         raise Unavailable(response.summary, retry_after=retry_after, throttled=status == 429)
+
+
+def _is_temporary(status: int) -> bool:
+    return status in (408, 429) or status >= 500
 
 
 def seconds_to_wait(header: str | None) -> float | None:

@@ -18,8 +18,11 @@ def token_cost(tokens: Tokens, price: Price | None, model: str | None, provider:
 def cost_at(price: Price, tokens: Tokens) -> float:
     cached = min(tokens.cached or 0, tokens.input or 0)
     cached_price = price.input if price.cached is None else price.cached
-    uncached = (tokens.input or 0) - cached
-    return (uncached * price.input + cached * cached_price + (tokens.output or 0) * price.output) / 1e6
+    written = min(tokens.cache_write or 0, (tokens.input or 0) - cached)
+    written_price = price.input if price.cache_write is None else price.cache_write
+    plain = (tokens.input or 0) - cached - written
+    input_cost = plain * price.input + cached * cached_price + written * written_price
+    return (input_cost + (tokens.output or 0) * price.output) / 1e6
 
 
 @lru_cache(maxsize=4096)

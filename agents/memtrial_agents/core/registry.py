@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from pydantic_core import PydanticCustomError
 
 from memtrial_agents.core.config import no_literal_credentials
+from memtrial_agents.core.imports import imported_files
 from memtrial_memory import InputError
 from memtrial_memory.internal import content_hash, not_one_of
 
@@ -46,11 +47,12 @@ class Registry(Mapping[str, type[T]]):
         return name in self and _is_own(self._points[name][0])
 
     def digest(self, name: str) -> str:
-        """It changes with a plug-in's release and with its class's file. It is empty for a built-in or unknown type."""
+        """It changes with a plug-in's release and its source. It is empty for a built-in or unknown type."""
         if name not in self or self.is_built_in(name):
             return ""
-        source = Path(inspect.getfile(self[name])).read_bytes().replace(b"\r\n", b"\n")
-        return content_hash(_package(self._points[name][0]), source.hex())
+        point = self._points[name][0]
+        files = dict.fromkeys([Path(inspect.getfile(self[name])), *imported_files([point.module])])
+        return content_hash(_package(point), *(file.read_bytes().replace(b"\r\n", b"\n").hex() for file in files))
 
     @cached_property
     def _points(self) -> dict[str, list[EntryPoint]]:

@@ -61,7 +61,7 @@ class ModelConfig(Settings):
     max_tokens: int | None = Field(None, gt=0)
     """The most tokens in a reply."""
     extra: JsonTable = {}
-    """Further fields for the provider, sent as they are."""
+    """Further fields for the provider, sent as they are. A whole string can be env:NAME or ssm:/path."""
     price: Price | None = None
     """What the model costs, for the chat's daily cap. The default is its list price."""
 

@@ -8,8 +8,9 @@ from typing import Any, ClassVar, Literal
 
 from botocore import exceptions
 
+from memtrial_agents.core.template import with_secrets
 from memtrial_agents.models.base import Model, ModelConfig, Question, Tool, is_about_the_content, rejection
-from memtrial_agents.protocol import Crash, Refused, Reply, ToolCall, Unavailable
+from memtrial_agents.protocol import Refused, Reply, TimedOut, ToolCall, Unavailable
 from memtrial_agents.usercode.threads import DaemonThreads
 from memtrial_memory import InputError, MemtrialError
 
@@ -62,7 +63,7 @@ def bedrock_client(region: str | None, profile: str | None, connections: int, ti
 def bedrock_failure(error: Exception, has_answered: bool) -> MemtrialError:
     """What one of botocore's errors means for a run."""
     if isinstance(error, exceptions.ReadTimeoutError):
-        return Crash("No reply before the timeout.")
+        return TimedOut("No reply before the timeout.")
     if isinstance(error, exceptions.ConnectionError | exceptions.HTTPClientError):
         return Unavailable(str(error))
     if not isinstance(error, exceptions.ClientError):
@@ -82,6 +83,7 @@ def bedrock_failure(error: Exception, has_answered: bool) -> MemtrialError:
 class BedrockModel:
     def __init__(self, config: BedrockModelConfig, concurrency: int, timeout: float) -> None:
         self._config = config
+        self._extra = with_secrets(config.extra, scheme="Bearer ")
         self._client = bedrock_client(config.region, config.profile, concurrency, timeout)
         self._threads = DaemonThreads()
         self._way = _WAYS[0] if config.structured == "auto" else config.structured
@@ -100,6 +102,11 @@ class BedrockModel:
             return await self.ask(question)
         self._has_answered = True
         return self._reply(response, forced=way == "tool" and not question.tools)
+
+    @property
+    def may_be_compiling(self) -> bool:
+        """Bedrock can take minutes over a schema that is new to it."""
+        return self._way == "schema" and not self._has_answered
 
     async def close(self) -> None:
         self._threads.close()
@@ -120,8 +127,8 @@ class BedrockModel:
             "inferenceConfig": {"maxTokens": config.max_tokens or _DEFAULT_MAX_TOKENS}
             | {name: value for name, value in sampling.items() if value is not None},
         }
-        if config.extra:
-            request["additionalModelRequestFields"] = config.extra
+        if self._extra:
+            request["additionalModelRequestFields"] = self._extra
         if way == "schema":
             structure = {"jsonSchema": {"name": "answer", "schema": json.dumps(question.schema)}}
             request["outputConfig"] = {"textFormat": {"type": "json_schema", "structure": structure}}
@@ -138,7 +145,7 @@ class BedrockModel:
             ToolCall(block["toolUse"]["name"], block["toolUse"]["input"]) for block in blocks if "toolUse" in block
         ]
         answers = [call for call in calls if forced and call.name == _ANSWER_TOOL]
-        texts = [json.dumps(call.arguments, ensure_ascii=False) for call in answers[:1]] or [
+        texts = [json.dumps(call.arguments, ensure_ascii=False) for call in answers] or [
             block["text"] for block in blocks if "text" in block
         ]
         thoughts = (block.get("reasoningContent", {}).get("reasoningText", {}).get("text", "") for block in blocks)

@@ -1,15 +1,18 @@
 """A judge for `Memory.observe` that asks an OpenAI-compatible or Bedrock model."""
 
 import json
+import logging
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any, get_args
 
 from pydantic import BaseModel, Field, ValidationError
 
+from memtrial_agents.core.extract import json_objects
 from memtrial_agents.core.secrets import redactor
 from memtrial_agents.models.base import Question
 from memtrial_agents.models.blocking import BlockingModel
-from memtrial_memory import Assessment, Belief, Claim, ModelError
+from memtrial_memory import Assessment, Belief, Claim, InputError, ModelError
 from memtrial_memory.internal import Finding, excerpt
 
 _LONGEST_BELIEF = 2000
@@ -32,6 +35,8 @@ Leave out questions, greetings and guesses. Each claim has:
 
 Answer with JSON alone:
 {"findings": [{"belief": 1, "finding": "untouched"}], "claims": [{"key": "...", "text": "...", "confidence": 0.8}]}"""
+_EXAMPLE = json.loads(_INSTRUCTIONS.rpartition("\n")[2])
+_log = logging.getLogger("memtrial")
 
 
 class _FindingJson(BaseModel):
@@ -47,7 +52,7 @@ class _ClaimJson(BaseModel):
 
 class _AssessmentJson(BaseModel):
     findings: list[_FindingJson]
-    claims: list[_ClaimJson]
+    claims: list[Any]
 
 
 def _list_of(**properties: Mapping[str, Any]) -> dict[str, Any]:
@@ -79,14 +84,27 @@ class ModelJudge(BlockingModel):
         answer = _parse(redactor()(str(self.ask(question).output or "")))
         return Assessment(
             {numbered[found.belief].id: found.finding for found in answer.findings if found.belief in numbered},
-            [Claim(claim.key.strip(), claim.text.strip(), claim.confidence) for claim in answer.claims],
+            [claim for given in answer.claims if (claim := _claim(given))],
         )
 
 
 def _parse(reply: str) -> _AssessmentJson:
-    """A model without structured output may think aloud first, or put a fence or a sentence around its JSON."""
-    answer = reply.rpartition("</think>")[2]
+    """A model without structured output may think aloud, echo the example, or put prose around its JSON."""
+    answers = [found for found in json_objects(reply) if "findings" in found and found != _EXAMPLE]
+    if answers and all(answer == answers[0] for answer in answers):
+        with suppress(ValidationError):
+            return _AssessmentJson.model_validate(answers[0])
+    raise ModelError(f"The model's answer is not the JSON that was asked for: {excerpt(reply, 200)}")
+
+
+def _claim(given: Any) -> Claim | None:
+    """The schema that a provider enforces has no bounds, so one bad claim must not cost the rest."""
     try:
-        return _AssessmentJson.model_validate_json(answer[answer.find("{") : answer.rfind("}") + 1])
-    except ValidationError:
-        raise ModelError(f"The model's answer is not the JSON that was asked for: {excerpt(reply, 200)}") from None
+        claim = _ClaimJson.model_validate(given)
+        return Claim(claim.key.strip(), claim.text.strip(), claim.confidence)
+    except (ValidationError, InputError):
+        _log.warning(
+            "A claim of the judge's was dropped, since it needs a key, a text and a confidence from 0 to 1: %s",
+            excerpt(json.dumps(given, ensure_ascii=False, default=repr), 200),
+        )
+        return None

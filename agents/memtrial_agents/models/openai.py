@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from memtrial_agents.core.config import SecretReference, ValuesOrReferences, WebAddress
 from memtrial_agents.core.http import Endpoint, is_loopback
 from memtrial_agents.core.secrets import resolve_secret, resolve_secrets
+from memtrial_agents.core.template import with_secrets
 from memtrial_agents.models.base import Model, ModelConfig, Question, is_about_the_content, rejection
 from memtrial_agents.protocol import Refused, Reply, ToolCall, Unavailable
 from memtrial_memory import InputError
@@ -16,7 +17,7 @@ from memtrial_memory import InputError
 OPENAI_URL = "https://api.openai.com/v1"
 # What memtrial adds by itself, and how a server that lacks it says so.
 _OPTIONAL_FIELDS = {
-    "response_format": re.compile(r"response_format|json_schema|structured output", re.I),
+    "response_format": re.compile(r"response_format|json_schema|structured output|mime.?type", re.I),
     "seed": re.compile(r"\bseed\b"),
 }
 
@@ -32,7 +33,7 @@ class OpenAIModelConfig(ModelConfig):
     headers: ValuesOrReferences = {}
     """Further HTTP headers."""
     structured: Literal["auto", "schema", "none"] = "auto"
-    """Whether to send a JSON Schema for the answer. With "auto", it is left out if the server refuses it."""
+    """Whether to send a JSON Schema for the answer. "auto" leaves it out beside tools, or if it is refused."""
 
     def open_client(self, concurrency: int = 8, timeout: float = 120) -> Model:
         return OpenAIModel(self)
@@ -47,6 +48,7 @@ class OpenAIModel:
         parts = urlsplit(base)
         url = parts._replace(path=parts.path.removesuffix("/chat/completions") + "/chat/completions").geturl()
         self._endpoint = Endpoint(url, headers | resolve_secrets(config.headers))
+        self._extra = with_secrets(config.extra, scheme="Bearer ")
         self._limit_field = "max_completion_tokens" if base == OPENAI_URL else "max_tokens"
         self._droppable = {"seed", "response_format"} if config.structured == "auto" else {"seed"}
         self._dropped: set[str] = set()
@@ -54,7 +56,7 @@ class OpenAIModel:
 
     async def ask(self, question: Question) -> Reply:
         body = {name: value for name, value in self._body(question).items() if name not in self._dropped}
-        response = await self._endpoint.post(body | self._config.extra, question.traceparent)
+        response = await self._endpoint.post(body | self._extra, question.traceparent)
         if response.status < 400:
             reply = self._reply(response.text)
             self._has_answered = True
@@ -85,7 +87,8 @@ class OpenAIModel:
             self._limit_field: config.max_tokens,
             "seed": None if question.seed is None else question.seed % 2**31,  # some servers take no more
         }
-        if question.schema and config.structured != "none":
+        # Given both, vLLM and Ollama force JSON text and so call no tool, and Gemini 2.5 refuses.
+        if question.schema and (config.structured == "schema" or (config.structured == "auto" and not question.tools)):
             schema = {"name": "answer", "strict": True, "schema": question.schema}
             body["response_format"] = {"type": "json_schema", "json_schema": schema}
         if question.tools:
@@ -112,6 +115,7 @@ class OpenAIModel:
                 [ToolCall.parse(function["name"], function.get("arguments")) for function in functions],
                 reasoning_tokens=(usage.get("completion_tokens_details") or {}).get("reasoning_tokens"),
                 cached_tokens=(usage.get("prompt_tokens_details") or {}).get("cached_tokens"),
+                cache_write_tokens=(usage.get("prompt_tokens_details") or {}).get("cache_write_tokens"),
                 model=self._config.model,
                 reasoning=str(message.get("reasoning_content") or message.get("reasoning") or ""),
                 cut_off=completion["choices"][0].get("finish_reason") == "length",

@@ -13,7 +13,7 @@ from memtrial.causes.probe import OutOfCallsError
 from memtrial.options import CallOptions
 from memtrial.runner.pool import AgentPool
 from memtrial.runner.seeds import seed_for
-from memtrial.suite.agents import Agent, fingerprint
+from memtrial.suite.agents import Agent, is_unchanged
 from memtrial.trials.runs import EMPTY_ANSWER, RunGrader
 from memtrial.verdicts.words import Status
 from memtrial_memory import InputError, Version
@@ -30,7 +30,7 @@ class ProbeRunner:
         if by_name and not suite.parent.is_dir():
             raise InputError(f"The trial's agents were in {suite.parent}, which is not here. Run the trial again.")
         for name, agent in by_name.items():
-            if fingerprint(name, agent.settings, agent.prompt, suite.parent) != agent.fingerprint:
+            if not is_unchanged(agent, suite.parent):
                 raise InputError(f"The agent {name} has changed since this trial. Run the trial again first.")
         self._graders = {name: RunGrader(agent) for name, agent in by_name.items()}
         self._open = lru_cache(maxsize=64)(lambda name, version: DeliveryBackend(by_name[name]).open(version))

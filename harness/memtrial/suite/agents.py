@@ -5,10 +5,11 @@ import hashlib
 import json
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from importlib.machinery import PathFinder
 from pathlib import Path
+from typing import Any
 
 from memtrial.files.text import Decoder, display_name
 from memtrial.grading.answer_format import answer_instructions, answer_schema
@@ -16,6 +17,7 @@ from memtrial.grading.field_type import FieldType
 from memtrial.suite.cases import Cases
 from memtrial.suite.config import AgentSettings, Delivery
 from memtrial_agents.callers.agent_types import AGENT_TYPES
+from memtrial_agents.core.environment import without_secrets
 from memtrial_agents.models.base import Tool
 from memtrial_agents.models.prompt import Prompt
 from memtrial_memory import InputError
@@ -31,7 +33,7 @@ class Agent:
     fields: tuple[FieldType, ...]
     prompt: Prompt | None
     fingerprint: str
-    """Changes when the agent's settings, prompt or source do."""
+    """Changes when the agent's settings, prompt, source or imports do, or a variable that its settings name."""
 
     @property
     def known(self) -> bool:
@@ -61,16 +63,46 @@ def read_agent(
 
 
 def fingerprint(name: str, settings: AgentSettings, prompt: Prompt | None, folder: Path) -> str:
-    """It is part of a trial's id, so what goes into it for an agent that a release could describe never changes."""
+    """It is part of a trial's id, so imports and variables enter it only where the rest does not cover them."""
+    config = settings.config
+    named = list(_source_files(name, settings, folder))
+    base = _base_fingerprint(settings, prompt, named, without_secrets)
+    covered = {path.resolve() for path in named}
+    imported = [
+        _digest(path) for path in config.python_files(folder) if path.is_file() and path.resolve() not in covered
+    ]
+    addresses = _address_variables(config.fingerprint_settings())
+    variables = sorted(pair for pair in config.fingerprint_variables().items() if pair[0] not in addresses)
+    return content_hash(base, imported, variables) if imported or variables else base
+
+
+def is_unchanged(agent: Agent, folder: Path) -> bool:
+    """Whether a stored trial's agent is still the same. Of one that 0.1.0 stored, only what it hashed can be told."""
+    if agent.fingerprint == fingerprint(agent.name, agent.settings, agent.prompt, folder):
+        return True
+    named = list(_source_files(agent.name, agent.settings, folder))
+    return agent.fingerprint == _base_fingerprint(agent.settings, agent.prompt, named, str)
+
+
+def _base_fingerprint(
+    settings: AgentSettings, prompt: Prompt | None, sources: list[Path], clean_address: Callable[[str], str]
+) -> str:
+    """The whole fingerprint of 0.1.0, which must never change, except that 0.1.0 left a login in an address."""
     identity = settings.config.fingerprint_settings()
-    # An address in the environment can be pointed elsewhere with no edit to the suite.
-    addresses = [str(identity.get(setting)) for setting in ("url", "base_url")]
-    variables = [os.environ.get(address[4:]) for address in addresses if address.startswith("env:")]
+    addresses = [address and clean_address(address) for address in map(os.environ.get, _address_variables(identity))]
+    if isinstance(base_url := identity.get("base_url"), str):  # it may have come from the environment
+        identity["base_url"] = clean_address(base_url)
     told = prompt and (prompt.before, prompt.after, prompt.schema, [tool.to_data() for tool in prompt.tools])
-    files = [_digest(path) for path in _source_files(name, settings, folder)]
+    files = [_digest(path) for path in sources]
     if plugin := AGENT_TYPES.digest(settings.config.type):
         files.append(plugin)
-    return content_hash(json.dumps(identity, default=str, sort_keys=True), variables, told, settings.version, files)
+    return content_hash(json.dumps(identity, default=str, sort_keys=True), addresses, told, settings.version, files)
+
+
+def _address_variables(identity: dict[str, Any]) -> list[str]:
+    """An address in the environment can be pointed elsewhere with no edit to the suite."""
+    addresses = [str(identity.get(setting)) for setting in ("url", "base_url")]
+    return [address[4:] for address in addresses if address.startswith("env:")]
 
 
 def _with_columns_found(delivery: Delivery, cases: Cases) -> Delivery:

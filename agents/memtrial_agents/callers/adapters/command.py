@@ -4,6 +4,7 @@ import asyncio
 import errno
 import json
 import os
+import re
 import shutil
 import signal
 import sys
@@ -16,6 +17,7 @@ from pydantic import Field
 from memtrial_agents.callers.adapters.wire import reply_from_text, request_json
 from memtrial_agents.callers.agent_types import AgentSpec, AgentType
 from memtrial_agents.core.config import CommandLine, ValuesOrReferences
+from memtrial_agents.core.imports import imported_files
 from memtrial_agents.core.secrets import resolve_secrets
 from memtrial_agents.protocol import MAX_REPLY_BYTES, Crash, Refused, Reply, Request, Unavailable, reply_too_large
 from memtrial_agents.usercode.functions import UserCode
@@ -25,6 +27,7 @@ _TEMPORARY_FAILURE = 75  # EX_TEMPFAIL in sysexits.h
 _KEPT_ERROR_BYTES = 64_000
 _DRAIN_SECONDS = 1
 _OUT_OF_RESOURCES = (errno.EAGAIN, errno.EMFILE, errno.ENFILE, errno.ENOMEM)
+_PYTHON_MODULE = re.compile(r"\b(?:python[\d.]*|uv run)(?: -\S+)*? -m ([\w.]+)")
 
 
 class CommandConfig(AgentType):
@@ -44,6 +47,21 @@ class CommandConfig(AgentType):
 
     def command_words(self) -> list[str]:
         return self.command
+
+    def python_files(self, folder: Path) -> list[Path]:
+        starts = [f"./{os.path.relpath(folder / word, folder)}" for word in self.command if _is_python(folder / word)]
+        if module := _PYTHON_MODULE.search(" ".join(self.command)):
+            starts.append(f"{module[1]}.__main__")
+        search = [folder / part for part in self.env.get("PYTHONPATH", "").split(os.pathsep) if part]
+        return [*imported_files(starts, folder, search), *super().python_files(folder)]
+
+
+def _is_python(path: Path) -> bool:
+    with suppress(OSError, ValueError):  # an argument need not be fit for a path
+        if path.is_file():
+            with path.open("rb") as file:
+                return path.suffix == ".py" or bool(re.match(rb"#!.*\b(python|uv run)", file.readline(200)))
+    return False
 
 
 class _Child(asyncio.SubprocessProtocol):

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from memtrial_agents.callers.agent_types import AgentConfig, AgentSpec
+from memtrial_agents.core.environment import variables
 from memtrial_agents.models.base import Model, ModelConfig, Question
-from memtrial_agents.models.bedrock import BedrockModelConfig
+from memtrial_agents.models.bedrock import BedrockModel, BedrockModelConfig
 from memtrial_agents.models.openai import OpenAIModelConfig
 from memtrial_agents.models.prompt import Prompt, case_message
 from memtrial_agents.protocol import Adapter, Reply, Request
@@ -55,16 +56,30 @@ class OpenAIConfig(OpenAIModelConfig, PromptSettings):
 class BedrockConfig(BedrockModelConfig, PromptSettings):
     """One call to a model on Amazon Bedrock."""
 
+    def fingerprint_variables(self) -> dict[str, str]:
+        """boto3 takes the region and the address from the first of each list that is set."""
+        region = {} if self.region else variables("AWS_REGION", "AWS_DEFAULT_REGION", "AWS_PROFILE")
+        address = variables("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "AWS_ENDPOINT_URL")
+        chosen = {
+            name: next(iter(found.values())) for name, found in (("region", region), ("address", address)) if found
+        }
+        return super().fingerprint_variables() | chosen
+
+    def why_slow_at_first(self, adapter: Adapter) -> str | None:
+        assert isinstance(adapter, ModelAdapter) and isinstance(adapter.model, BedrockModel)
+        is_compiling = adapter.prompt.schema and adapter.model.may_be_compiling
+        return "Bedrock may still be compiling the answer's schema." if is_compiling else None
+
 
 class ModelAdapter:
     def __init__(self, model: Model, prompt: Prompt) -> None:
-        self._model = model
-        self._prompt = prompt
+        self.model = model
+        self.prompt = prompt
 
     async def call(self, request: Request) -> Reply:
-        system, user = self._prompt.system(request.memory), case_message(request.case)
-        question = Question(system, user, self._prompt.schema, self._prompt.tools, request.seed, request.traceparent)
-        return await self._model.ask(question)
+        system, user = self.prompt.system(request.memory), case_message(request.case)
+        question = Question(system, user, self.prompt.schema, self.prompt.tools, request.seed, request.traceparent)
+        return await self.model.ask(question)
 
     async def close(self) -> None:
-        await self._model.close()
+        await self.model.close()

@@ -13,7 +13,7 @@ from memtrial.files import limits
 from memtrial.files.json_text import parse_json
 from memtrial.files.text import Decoder, require_size
 from memtrial_agents.core import secrets
-from memtrial_agents.core.http import is_loopback, proxy_for, seconds_to_wait
+from memtrial_agents.core.http import is_loopback, proxy_failure, proxy_for, seconds_to_wait
 from memtrial_agents.core.retries import retrying
 from memtrial_agents.protocol import Refused, Unavailable
 from memtrial_memory import InputError, MemtrialError
@@ -125,6 +125,8 @@ class TicketApi:
                 reply = _Reply(answer.status, await self._text(answer, url), str(link["url"]) if link else None)
         except aiohttp.ClientSSLError as error:
             raise InputError(f"No secure connection to {shown(url)}: {error}") from None
+        except aiohttp.ClientHttpProxyError as error:
+            raise proxy_failure(error.status, shown(url)) from None
         except (aiohttp.ClientError, OSError) as error:
             cause = error.strerror if isinstance(error, OSError) else None
             raise Unavailable(f"No answer from {shown(url)}: {cause or type(error).__name__}.") from None
