@@ -82,10 +82,11 @@ class ModelJudge(BlockingModel):
             _INSTRUCTIONS, json.dumps({"beliefs": shown, "evidence": text}, ensure_ascii=False), _SCHEMA
         )
         answer = _parse(redactor()(str(self.ask(question).output or "")))
-        return Assessment(
-            {numbered[found.belief].id: found.finding for found in answer.findings if found.belief in numbered},
-            [claim for given in answer.claims if (claim := _claim(given))],
-        )
+        findings = {numbered[found.belief].id: found.finding for found in answer.findings if found.belief in numbered}
+        claims = [claim for given in answer.claims if (claim := _claim(given))]
+        if answer.claims and not claims and set(findings.values()) <= {"untouched"}:  # nothing is left to keep
+            raise ModelError("The model's answer holds only malformed claims.")
+        return Assessment(findings, claims)
 
 
 def _parse(reply: str) -> _AssessmentJson:
