@@ -25,7 +25,7 @@ def grade_unredacted(
         ) from None
     if answer is None:
         return wrong, None
-    if redacted is None:  # blanking a bare number breaks the JSON
+    if not redacted:  # blanking a bare number breaks the JSON
         redacted = dict.fromkeys(answer, REDACTED)
     return wrong, {name: _to_store(actual, redacted[name]) for name, actual in answer.items()}
 

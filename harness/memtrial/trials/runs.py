@@ -112,7 +112,7 @@ class RunGrader:
         return self._answer_and_json(result)[0]
 
     def grade(self, item: PlannedCase, result: CallResult) -> Grade:
-        if result.is_missing:
+        if result.is_missing or not result.attempt.can_be_graded:
             return Grade(Status.MISSING, 0, None)
         answer, answer_json = self._answer_and_json(result)
         unanswered = Status.CRASHED if result.attempt.status == "crashed" else Status.MALFORMED
