@@ -26,7 +26,7 @@ from memtrial_memory.releases.snapshot import present_version
 from memtrial_memory.tokens import tokenize
 from memtrial_memory.versions import LIVE, LIVE_IS_UNSET
 from memtrial_memory.versions.delivery import Selector, source_matches
-from memtrial_memory.versions.diff import EntryChange, diff_versions
+from memtrial_memory.versions.diff import EntryChange, diff_entries, diff_versions, pair_by_identity, same_but_for_ids
 
 if TYPE_CHECKING:
     from memtrial_memory.effects.calls import as_result

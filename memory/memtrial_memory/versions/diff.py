@@ -13,6 +13,7 @@ from memtrial_memory.tokens import tokenize
 _SIMILAR = 0.5  # the share of their words that two texts need in common to count as one edited entry
 _COMMON_WORD = 50  # a word in more additions than this suggests no pairing, which keeps the search linear
 _LONGEST_WORD_DIFF = 3000  # pieces; the matcher is quadratic
+_UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}$", re.IGNORECASE)
 _PIECES = re.compile(r"[\u3040-\u9fff]|\w+\s*|[^\w\s]\s*|\s+")
 
 
@@ -51,10 +52,45 @@ class EntryChange:
 def diff_versions(old: Version, new: Version) -> list[EntryChange]:
     """Changes in the new version's order, each removal where it used to be.
 
-    Entries pair by key, and those with derived keys also by similarity. A change of order or layout is not listed.
+    A change of order or layout is not listed. An edit to a file's front matter is listed once, at its first entry.
     """
+    with_front_matter = {entry.source for entry in (*old.entries, *new.entries) if entry.before.startswith("---")}
+    listed: set[str] = set()
+    changes = []
+    for change in diff_entries(old, new):
+        before, after = change.before, change.after
+        if before and after and before.source == after.source and before.metadata != after.metadata:
+            if after.source in listed and (before.text, before.headings) == (after.text, after.headings):
+                continue
+            listed |= {after.source} & with_front_matter
+        changes.append(change)
+    return changes
+
+
+def same_but_for_ids(old: Version, new: Version) -> bool:
+    """Whether the versions hold the same entries in the same order, some of them under other UUIDs."""
+    return len(old.entries) == len(new.entries) and all(
+        _identity(was) == _identity(now) and (was.before, was.after) == (now.before, now.after)
+        for was, now in zip(old.entries, new.entries, strict=True)
+    )
+
+
+def pair_by_identity(old: Version, new: Version) -> dict[int, int]:
+    """The old ordinal for each new one: by key, or by owner and text where a store has drawn a new UUID."""
     old_ordinals = {entry.key: ordinal for ordinal, entry in enumerate(old.entries)}
-    pairs = {index: old_ordinals[entry.key] for index, entry in enumerate(new.entries) if entry.key in old_ordinals}
+    pairs = {index: old_ordinals.pop(entry.key) for index, entry in enumerate(new.entries) if entry.key in old_ordinals}
+    unpaired: dict[tuple[object, ...], list[int]] = {}
+    for ordinal in reversed(old_ordinals.values()):
+        unpaired.setdefault(_identity(old.entries[ordinal]), []).append(ordinal)
+    for index, entry in enumerate(new.entries):
+        if index not in pairs and (twins := unpaired.get(_identity(entry))):
+            pairs[index] = twins.pop()
+    return pairs
+
+
+def diff_entries(old: Version, new: Version) -> list[EntryChange]:
+    """Every entry that differs. Those with derived keys also pair by similarity."""
+    pairs = pair_by_identity(old, new)
     kept = set(pairs.values())
     removed = {index: entry for index, entry in enumerate(old.entries) if index not in kept and has_derived_key(entry)}
     added = {index: entry for index, entry in enumerate(new.entries) if index not in pairs and has_derived_key(entry)}
@@ -63,7 +99,7 @@ def diff_versions(old: Version, new: Version) -> list[EntryChange]:
     placed: list[tuple[tuple[int, int], EntryChange]] = []
     for ordinal, after in enumerate(new.entries):
         before = old.entries[pairs[ordinal]] if ordinal in pairs else None
-        if before is None or _content(before) != _content(after):
+        if before is None or (_content(before) != _content(after) and _identity(before) != _identity(after)):
             placed.append(((ordinal, -1), EntryChange(before, after, pairs.get(ordinal), ordinal)))
     successors = {was: now for now, was in pairs.items()}
     anchor = -1
@@ -77,6 +113,13 @@ def diff_versions(old: Version, new: Version) -> list[EntryChange]:
 
 def _content(entry: Entry) -> tuple[object, ...]:
     return entry.text, entry.source, entry.headings, entry.metadata
+
+
+def _identity(entry: Entry) -> tuple[object, ...]:
+    """The key and the content, less the UUID that ends the key. LangGraph's metadata repeats that."""
+    uuid = found[0] if (found := _UUID.search(entry.key)) else ""
+    metadata = frozenset(item for item in entry.metadata.items() if item != ("key", uuid))
+    return entry.key.removesuffix(uuid), entry.text, entry.source, entry.headings, metadata
 
 
 def _pair_similar(removed: dict[int, Entry], added: dict[int, Entry]) -> dict[int, int]:

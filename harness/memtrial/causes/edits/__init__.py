@@ -9,7 +9,7 @@ from memtrial.causes.edits.frames import Reframing, reframed, reframings
 from memtrial.causes.edits.layout import Overlay, Place
 from memtrial.causes.edits.sentences import Sentence, join_sentences, split_sentences
 from memtrial_memory import Entry, Version
-from memtrial_memory.internal import EntryChange, diff_versions, has_derived_key
+from memtrial_memory.internal import EntryChange, diff_entries, has_derived_key, pair_by_identity
 
 _ALIKE = 0.5
 _MOST_PAIRINGS = 400
@@ -41,7 +41,7 @@ class Edits:
         frames = reframings(control, treatment)
         # From here on it has the control's headings and front matter, so that only what else changed is in the diff.
         self._unframed = treatment = reframed(treatment, [frame.reversed() for frame in frames])
-        self.changes = diff_versions(control, treatment)
+        self.changes = diff_entries(control, treatment)
         self.all: list[Edit] = []
         self.of_change: list[range] = []
         self._sentences: list[list[tuple[Aligned, int | None]]] = []
@@ -50,8 +50,8 @@ class Edits:
         self._change_of_old = {change.old: number for number, change in enumerate(self.changes)}
         self._change_of_new = {change.new: number for number, change in enumerate(self.changes)}
         edited = {change.old: None if _is_moved(change) else change.new for change in self.changes}
-        new_ordinals = {entry.key: ordinal for ordinal, entry in enumerate(treatment.entries)}
-        successors = ((old, edited.get(old, new_ordinals.get(entry.key))) for old, entry in enumerate(control.entries))
+        new_ordinals = {old: new for new, old in pair_by_identity(control, treatment).items()}
+        successors = ((old, edited.get(old, new_ordinals.get(old))) for old in range(len(control.entries)))
         self._counterparts = {old: new for old, new in successors if new is not None}
         self._continued = set(self._counterparts.values())
         self._overlay = Overlay(control, treatment, self._counterparts)

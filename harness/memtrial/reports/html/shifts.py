@@ -8,6 +8,7 @@ from memtrial.arms.blocks import Block, to_spans
 from memtrial.trials.record import CaseResult, TrialRecord
 from memtrial.verdicts.words import Verdict
 from memtrial_memory import Entry, Version
+from memtrial_memory.internal import pair_by_identity
 
 
 @dataclass
@@ -35,8 +36,8 @@ class Shifts:
         changes = list(enumerate(trial.changes))
         self._old_changes = {change.old: place for place, change in changes if change.old is not None}
         self._new_changes = {change.new: place for place, change in changes if change.new is not None}
-        ordinals = {entry.key: ordinal for ordinal, entry in enumerate(self._treatment.entries)}
-        self._successors = [ordinals.get(entry.key) for entry in self._control.entries]
+        ordinals = {old: new for new, old in pair_by_identity(self._control, self._treatment).items()}
+        self._successors = [ordinals.get(old) for old in range(len(self._control.entries))]
         for change in trial.changes:
             if change.old is not None:
                 self._successors[change.old] = change.new
