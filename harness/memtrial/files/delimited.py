@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 
 from memtrial.files import limits
@@ -16,7 +17,7 @@ _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _SAMPLE_CHARACTERS = 200_000
 
 
-def parse_delimited(text: str, name: str, expect: Sequence[str]) -> Table:
+def parse_delimited(text: str, name: str, expect: Sequence[str], most_cases: int | None = None) -> Table:
     csv.field_size_limit(max(csv.field_size_limit(), limits.FILE_BYTES))
     if declared := _SEPARATOR_LINE.match(text):
         separator, text = declared[1], text[declared.end() :]
@@ -25,8 +26,8 @@ def parse_delimited(text: str, name: str, expect: Sequence[str]) -> Table:
         separator = max(candidates, key=lambda candidate: _fit(text[:_SAMPLE_CHARACTERS], candidate, expect))
     shown = "a tab" if separator == "\t" else f'"{separator}"'
     advice = f"Name the column, or put a value that holds {shown} in double quotes."
-    columns, rows = from_grid(name, _grid(text, separator, name), expect, advice)
-    return Table(name, tuple(columns), rows, decimal_comma=separator == ";")
+    table = from_grid(name, _grid(text, separator, name), expect, advice, most_cases)
+    return replace(table, decimal_comma=separator == ";")
 
 
 def _lines(text: str) -> Iterator[str]:

@@ -6,10 +6,12 @@ from collections import Counter
 from typing import Any
 
 from memtrial.files import limits
+from memtrial.files.table import require_cases
 from memtrial_memory import InputError
 from memtrial_memory.internal import excerpt
 
 _GAP = re.compile(r"[\s\x1e]*")
+_PUNCTUATION = re.compile(r"""(?:[^"\[\]{},]++|"(?:[^"\\]++|\\.)*+")*+(.)""", re.DOTALL)
 
 
 def parse_json(text: str, name: str) -> Any:
@@ -20,8 +22,10 @@ def parse_json(text: str, name: str) -> Any:
     return values[0][1]
 
 
-def parse_json_values(text: str, name: str) -> list[tuple[int, Any]]:
+def parse_json_values(text: str, name: str, most_cases: int | None = None) -> list[tuple[int, Any]]:
     """Each top-level value with the line it starts on. Files are often named .json and hold JSON Lines."""
+    if most_cases is not None and text.count(",") >= most_cases:
+        _count_cases(text, name, most_cases)
     decoder = json.JSONDecoder(object_pairs_hook=_object, strict=False)
     too_deep = f"it is nested deeper than the limit of {limits.NESTING} levels. Flatten it."
     values = []
@@ -40,7 +44,29 @@ def parse_json_values(text: str, name: str) -> list[tuple[int, Any]]:
         if text.count("[", start, end) + text.count("{", start, end) > limits.NESTING and _is_too_deep(value):
             raise InputError(f"{name}, line {line}: {too_deep}")
         values.append((line, value))
+        require_cases(len(values), most_cases, name)
     return values
+
+
+def _count_cases(text: str, name: str, most_cases: int) -> None:
+    """Count the members of the first value's outer lists and objects, before the decoder builds them all at once."""
+    brackets: list[str] = []
+    members: list[int] = []
+    for found in _PUNCTUATION.finditer(text):
+        mark = found[1]
+        if mark in "[{":
+            brackets.append(mark)
+            members.append(1)
+        elif mark == "," and brackets:
+            members[-1] += 1
+            if members[-1] == most_cases + 1 and "[" not in brackets[:-1]:  # a list within a case may be any length
+                require_cases(members[-1], most_cases, name)
+        elif mark in "]}" and len(brackets) > 1:
+            del brackets[-1], members[-1]
+        else:
+            return
+        if len(brackets) > limits.NESTING:
+            return
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

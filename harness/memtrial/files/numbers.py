@@ -24,7 +24,10 @@ def readings(text: str) -> dict[str, str]:
     """The number's plain digits, by each decimal mark with which the text makes sense. 1,234 has two."""
     if len(text) > _LONGEST:
         return {}
-    bare = _CURRENCY.sub("", unicodedata.normalize("NFKC", text), count=1).strip()
+    before, *after = _CURRENCY.split(unicodedata.normalize("NFKC", text), maxsplit=1)
+    if after and re.search(r"[\d.,]", before) and re.search(r"\d", after[0]):  # 12$34 is not 1234
+        return {}
+    bare = "".join([before, *after]).strip()
     bare = re.sub(r"^([-+−–])\s*", lambda sign: "+" if sign[1] == "+" else "-", bare)
     if accounting := re.fullmatch(r"\((.*)\)|(.*\d) ?-", bare):
         bare = "-" + (accounting[1] or accounting[2] or "").strip()

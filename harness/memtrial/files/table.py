@@ -1,7 +1,7 @@
 """A table of text cells, and how one is found in a grid that may have a title and gaps."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, islice
 
@@ -31,6 +31,10 @@ class Table:
     sheet: str | None = None
     """Set when the workbook has several."""
     row_word: str = "row"
+    title: str = field(default="", compare=False)
+    """What stands above the header."""
+    nested: Mapping[str, str] = field(default_factory=dict)
+    """For a column that was taken out of the objects of another, that other."""
 
     def find(self, name: str) -> str | None:
         """The column with this name, whatever its case, spacing, - and _."""
@@ -77,7 +81,12 @@ def require_shape(columns: int, rows: int, name: str) -> None:
         raise InputError(f"{name} has more than the limit of {limits.CELLS:,} cells. Use a part of it.")
 
 
-def from_grid(name: str, grid: Iterable[GridRow], expect: Sequence[str], advice: str) -> tuple[list[str], list[Row]]:
+def require_cases(count: int, most_cases: int | None, name: str) -> None:
+    if most_cases is not None and count > most_cases:
+        raise InputError(f"{name} is over the limit of {most_cases:,} cases. `memtrial cases sample` draws fewer.")
+
+
+def from_grid(name: str, grid: Iterable[GridRow], expect: Sequence[str], advice: str, most_cases: int | None) -> Table:
     """The columns and rows under the header. `advice` is for a value that stands under no column."""
     filled = iter(filled_rows(grid))
     top = list(islice(filled, HEADER_SEARCH_ROWS))
@@ -103,7 +112,10 @@ def from_grid(name: str, grid: Iterable[GridRow], expect: Sequence[str], advice:
         values = {column: cells[position] for column, position in positions.items()}
         if any(values.values()):
             rows.append(Row(number, values))
-    return list(positions), rows
+            require_cases(len(rows), most_cases, name)
+    return Table(
+        name, tuple(positions), rows, title=" ".join(cell for _, cells in top[:start] for cell in cells if cell)
+    )
 
 
 def _positions(header: list[str], where: str) -> dict[str, int]:

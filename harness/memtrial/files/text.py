@@ -96,9 +96,11 @@ def read_bytes(path: Path, limit: int = limits.FILE_BYTES) -> bytes:
     name = display_name(path)
     try:
         with path.open("rb") as file:
-            require_size(os.fstat(file.fileno()).st_size, limit, name)
-            data = file.read(limit + 1)  # a pipe has no size to ask for
+            require_size(size := os.fstat(file.fileno()).st_size, limit, name)
+            data = file.read() if size else file.read(limit + 1)  # a pipe has no size to ask for
     except FileNotFoundError:
+        if path.is_symlink():
+            raise InputError(f"{name} is a broken link: there is no file where it leads. Link it again.") from None
         raise InputError(f"{name} does not exist.{similar_file(path)}") from None
     except IsADirectoryError:
         raise InputError(f"{name} is a folder. Name a file in it.") from None

@@ -5,6 +5,7 @@ import re
 import warnings
 import zipfile
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -25,7 +26,9 @@ _MERGED = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 _ESCAPED = re.compile("_x(000[9AD]|005F)_", re.IGNORECASE)
 
 
-def parse_workbook(data: bytes, name: str, sheet: str | None, expect: Sequence[str]) -> Table:
+def parse_workbook(
+    data: bytes, name: str, sheet: str | None, expect: Sequence[str], most_cases: int | None = None
+) -> Table:
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive, warnings.catch_warnings():
             warnings.simplefilter("ignore")  # openpyxl remarks on styles and extensions, which hold no cells
@@ -34,14 +37,35 @@ def parse_workbook(data: bytes, name: str, sheet: str | None, expect: Sequence[s
             chosen = _choose(book.worksheets, name, sheet, expect)
             title = chosen.title if len(book.worksheets) > 1 else None
             place = f"{name}, sheet {title}" if title else name
-            merged = _inspect(archive.read(chosen._worksheet_path), place, _asks_to_calculate(archive))
+            uncalculated = _asks_to_calculate(archive)
+            pieces = _whole_rows(archive, chosen._worksheet_path)
+            merged = [span for xml in pieces for span in _inspect(xml, place, uncalculated)]
             grid = _filled_down(_grid(chosen, place), merged)
-            columns, rows = from_grid(place, grid, expect, "Name its column, or delete it.")
+            table = from_grid(place, grid, expect, "Name its column, or delete it.", most_cases)
     except InputError:
         raise
     except Exception as error:  # a damaged archive fails in zipfile, zlib, the XML parser or openpyxl
         raise InputError(f"{name} is a damaged or incomplete workbook. Save it again as .xlsx or CSV.") from error
-    return Table(name, tuple(columns), rows, sheet=title)
+    return replace(table, name=name, sheet=title)
+
+
+def other_sheets(data: bytes, chosen: str) -> Iterator[tuple[str, list[GridRow]]]:
+    """The title and cells of each sheet that `parse_workbook` passed over."""
+    with warnings.catch_warnings(action="ignore"):
+        book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True, keep_links=False)
+        yield from (
+            (sheet.title, list(filled_rows(_grid(sheet)))) for sheet in book.worksheets if sheet.title != chosen
+        )
+
+
+def _whole_rows(archive: zipfile.ZipFile, member: str) -> Iterator[bytes]:
+    """A sheet's XML in pieces that end with a row, since the whole may not fit in memory."""
+    rest = b""
+    with archive.open(member) as xml:
+        while piece := xml.read(4 * limits.MB):
+            rows, end, rest = (rest + piece).rpartition(b"row>")
+            yield rows + end
+    yield rest
 
 
 def _require_workbook(archive: zipfile.ZipFile, name: str) -> None:

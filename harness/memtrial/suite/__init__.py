@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
+from memtrial.files.nested import with_nested_columns
 from memtrial.files.tables import Table, read_table
 from memtrial.files.text import Decoder
 from memtrial.location import suite_file
 from memtrial.suite.agents import Agent, read_agent
-from memtrial.suite.cases import Cases, read_cases
+from memtrial.suite.cases import MOST_CASES, Cases, read_cases
 from memtrial.suite.config import SuiteSettings
 from memtrial.suite.file import read_settings
 from memtrial.suite.keys import AnswerKey, key_columns, read_key
@@ -51,7 +52,8 @@ def read_suite(
 
     @cache
     def table_at(resolved: Path, sheet: str | None) -> Table:
-        return read_table(resolved, decoder, sheet=sheet, expect=expect)
+        table = read_table(resolved, decoder, sheet=sheet, expect=expect, most_cases=MOST_CASES)
+        return with_nested_columns(table, settings.columns.values())
 
     cases_file = (file.parent / settings.cases).resolve()
     key_tables: dict[str, Table] = {}

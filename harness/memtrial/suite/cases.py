@@ -9,6 +9,7 @@ from datetime import date
 from memtrial.files.cells import wording
 from memtrial.files.dates import column_order, read_date_cell
 from memtrial.files.ids import IdMatcher, whole_number
+from memtrial.files.table import require_cases
 from memtrial.files.tables import Row, Table
 from memtrial.files.text import unix_newlines
 from memtrial.suite.config import SuiteSettings
@@ -65,11 +66,10 @@ def read_cases(table: Table, settings: SuiteSettings, hidden: Collection[str], p
     id_column = find_id_column(table, settings)
     if not table.rows:
         raise InputError(f"{table.name} has a header but no cases. Add a row for each case.")
-    if len(table.rows) > MOST_CASES:
-        raise InputError(
-            f"{table.name} is over the limit of {MOST_CASES:,} cases. `memtrial cases sample` draws fewer."
-        )
-    visible = _visible_columns(table, settings, {id_column, *hidden})
+    require_cases(len(table.rows), MOST_CASES, table.name)
+    visible = _visible_columns(
+        table, settings, {id_column, *hidden, *(table.nested.get(each, each) for each in hidden)}
+    )
     if not visible:
         raise InputError(f"{table.name} has no column for the agents to read. Add one beside the id.")
     by_id = {

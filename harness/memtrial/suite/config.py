@@ -113,7 +113,7 @@ class SuiteSettings(Settings):
     date_column: str | None = None
     """The column of each case's date, against which `memtrial lint` checks the dates in a memory."""
     columns: dict[str, str] = {}
-    """Maps a column name that memtrial or an agent expects to the name in your files."""
+    """Maps a column name that memtrial or an agent expects to the name in your files, or to a path into one."""
     repetitions: int = pydantic.Field(5, ge=1, le=100, strict=True)
     """How often each case is run with each memory, before any confirmation."""
     reuse_days: float = pydantic.Field(7, ge=0, le=36_500)

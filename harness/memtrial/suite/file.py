@@ -78,6 +78,9 @@ def _explain(detail: Mapping[str, Any], table: Mapping[str, Any]) -> str:
             return f"{where}: {not_one_of(str(detail['input']), detail['ctx']['expected'].split(chr(39))[1::2])}"
         case "model_type" | "dict_type" | "model_attributes_type":
             return f"{where}: this must be a table of settings."
+        case "too_long" if where in ("fields", "agents"):
+            most, given = detail["ctx"]["max_length"], len(table[where])
+            return f"{where}: A suite has at most {most} {where}, and this has {given}. Split it into several suites."
         case "too_short":
             return f"{where}: this is empty. Give at least one."
     # The value itself is not repeated: it may be a secret written in the wrong place.

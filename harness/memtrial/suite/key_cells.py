@@ -3,10 +3,14 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 
+from memtrial.files.cells import as_text
+from memtrial.files.nested import nested_value
 from memtrial.files.tables import Table
 from memtrial.grading.field_type import ColumnStyle, FieldType
 from memtrial.grading.values import NotAValueError, Value, fold
+from memtrial_memory.internal import excerpt
 
 UNGRADED = "*"
 _BAR = re.compile(r"(?<!\\)\|")
@@ -16,7 +20,8 @@ _NOTHING = ("na", "n/a", "none", "null", "nan", "nil", "-", "–", "—")
 class KeyColumn:
     def __init__(self, field: FieldType, table: Table, column: str) -> None:
         self._field = field
-        parts = {part.strip() for row in table.rows for part in _BAR.split(row.cells[column])}
+        self._column = column
+        parts = {part for cell in {row.cells[column] for row in table.rows} for part in self._alternatives(cell)}
         self._style = ColumnStyle(parts - {"", UNGRADED}, table.decimal_comma)
         self._read: dict[str, tuple[Value, ...]] = {}
 
@@ -26,10 +31,38 @@ class KeyColumn:
             self._read[cell] = () if cell == UNGRADED else tuple(dict.fromkeys(self._values(cell)))
         return self._read[cell]
 
+    def _alternatives(self, cell: str) -> Iterator[str]:
+        """Those between bars, and the members of a list where the field holds one value."""
+        is_whole = fold(cell) in self._field.vocabulary or nested_value(cell) is not None
+        for part in [cell] if is_whole else _BAR.split(cell):
+            text = part.strip().replace("\\|", "|").replace("\\*", "*")
+            members = nested_value(text)
+            if not isinstance(members, list) or self._is_a_value(text):
+                yield text
+            elif self._field.holds_list and not (members and all(isinstance(each, list) for each in members)):
+                yield as_text(members)
+            else:
+                yield from (as_text(member).strip() for member in members or [""])
+
+    def _is_a_value(self, text: str) -> bool:
+        """Whether what looks like a list is meant as it stands, as the citation [1] is."""
+        if self._field.holds_list:
+            return fold(text) in self._field.vocabulary
+        if self._field.takes_any_text:
+            return not re.search(r"""['",]|^\[]$""", text)
+        with suppress(NotAValueError):
+            return self._field.read(text) is not None
+        return False
+
     def _values(self, cell: str) -> Iterator[Value]:
         field = self._field
-        for part in [cell] if fold(cell) in field.vocabulary else _BAR.split(cell):
-            text = part.strip().replace("\\|", "|").replace("\\*", "*")
+        for text in self._alternatives(cell):
+            if isinstance(members := nested_value(text), dict) and members and not self._is_a_value(text):
+                inner = field.name if field.name in members else excerpt(str(next(iter(members))))
+                raise NotAValueError(
+                    f"the cell holds an object. Name its value in the suite: columns = {{ {field.name} = "
+                    f"\"{self._column}.{inner}\" }}. If the whole text is the value, give the field pattern = '.+'."
+                )
             if not text and not field.optional:
                 raise NotAValueError(
                     "the value is empty. Fill it in, write * to leave it ungraded, or make the field optional = true."

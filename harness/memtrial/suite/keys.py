@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 
 from memtrial.files.cells import fold
+from memtrial.files.nested import nested_value
 from memtrial.files.tables import Row, Table
 from memtrial.grading.field_type import FieldType
 from memtrial.grading.values import NotAValueError, Value
@@ -65,9 +66,14 @@ def read_key(table: Table, settings: SuiteSettings, cases: Cases, problems: Prob
     columns = key_columns(table, settings)
     fields = tuple(field for name, field in settings.fields.items() if name in columns)
     if not fields:
-        raise InputError(f"{table.name} has no column for any field. Add one of {', '.join(settings.fields)}.")
+        raise InputError(
+            f"{table.name} has no column for any field. Add one of {', '.join(settings.fields)}."
+            f"{_nested_hint(table, settings)}"
+        )
     id_column = find_id_column(table, settings)
-    _check_other_columns(table, settings, {id_column, *columns.values()}, table is cases.table, problems)
+    _check_other_columns(
+        table, settings, {id_column, *columns.values(), *table.nested.values()}, table is cases.table, problems
+    )
     readers = {field.name: KeyColumn(field, table, columns[field.name]) for field in fields}
     # A field may be called "role" or "note", and is then a field and nothing else.
     about_the_row = {name: column for name, column in columns.items() if name not in settings.fields}
@@ -95,6 +101,16 @@ def read_key(table: Table, settings: SuiteSettings, cases: Cases, problems: Prob
             "Add them, with * in every field of a case that this agent should skip."
         )
     return AnswerKey(table, fields, rows)
+
+
+def _nested_hint(table: Table, settings: SuiteSettings) -> str:
+    """Datasets are often exported with the answers inside one column."""
+    for column, cell in table.rows[0].cells.items() if table.rows else ():
+        members = nested_value(cell)
+        for name in settings.fields:
+            if isinstance(members, dict) and name in members:
+                return f' Or write columns = {{ {name} = "{excerpt(column)}.{name}" }} in the suite.'
+    return ""
 
 
 def _choice(table: Table, row: Row, name: str, column: str | None, problems: Problems) -> str:
