@@ -2,28 +2,29 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 
 from memtrial.files.text import similar_file
+from memtrial.sources.loaded import LoadedMemory, ignored_differences, ignored_warnings, without_new_ids
 from memtrial.sources.reading import TreeReader
 from memtrial.sources.trees import DiskTree
 from memtrial_memory import InputError, Memory, NotFoundError, Version
 from memtrial_memory.internal import LIVE, LIVE_IS_UNSET, did_you_mean, excerpt, present_version
 
-__all__ = ["LoadedMemory", "MemorySource", "load_memory", "look_up_memory", "read_memory"]
+__all__ = [
+    "LoadedMemory",
+    "MemorySource",
+    "ignored_differences",
+    "ignored_warnings",
+    "load_memory",
+    "look_up_memory",
+    "read_memory",
+    "without_new_ids",
+]
 
 MemorySource = str | os.PathLike[str] | Version
 
 _FORMS = "A memory is none, a file, a folder, git:REV:PATH, a ref, a version id or now."
-
-
-@dataclass(frozen=True)
-class LoadedMemory:
-    version: Version
-    label: str
-    """The source as it was typed."""
-    warnings: tuple[str, ...] = ()
 
 
 def load_memory(spec: MemorySource, memory: Memory, encoding: str | None = None) -> LoadedMemory:
@@ -39,7 +40,7 @@ def read_memory(spec: MemorySource, *, encoding: str | None = None) -> LoadedMem
     `encoding` is the code page of files that are not Unicode.
     """
     if isinstance(spec, Version):
-        return LoadedMemory(spec, spec.id[:12])
+        return LoadedMemory(spec, spec.id[:12], stored=True)
     label = os.fspath(spec)
     if spec == "none":
         return LoadedMemory(Version.of([]), label)
@@ -48,12 +49,10 @@ def read_memory(spec: MemorySource, *, encoding: str | None = None) -> LoadedMem
     if isinstance(spec, str) and spec.startswith("git:"):
         from memtrial.sources.git import read_revision
 
-        entries, warnings = read_revision(spec, encoding)
-    elif _exists(label):
-        entries, warnings = TreeReader(*DiskTree.around(_path(label)), encoding).read()
-    else:
+        return read_revision(spec, encoding)
+    if not _exists(label):
         raise NotFoundError(f"{label} does not exist.{similar_file(_path(label))}")
-    return LoadedMemory(Version.of(entries), label, tuple(warnings))
+    return TreeReader(*DiskTree.around(_path(label)), encoding).read(label)
 
 
 def look_up_memory(spec: str, open_store: Callable[[], Memory], encoding: str | None = None) -> LoadedMemory:
@@ -89,7 +88,8 @@ def _from_store(name: str, memory: Memory) -> LoadedMemory | None:
     if _exists(name):
         other = "rename it to use the current beliefs" if name == "now" else f"{stored[:16]} for the stored version"
         raise InputError(f'"{name}" is both a path and a name in the store. Write ./{name} for the path, or {other}.')
-    return LoadedMemory(present_version(memory.engine) if name == "now" else memory.versions.get(stored), name)
+    version = present_version(memory.engine) if name == "now" else memory.versions.get(stored)
+    return LoadedMemory(version, name, stored=True)
 
 
 def _path(name: str) -> Path:

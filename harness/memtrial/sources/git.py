@@ -10,17 +10,19 @@ from typing import IO
 
 from memtrial.files import limits
 from memtrial.files.text import require_size, similar_file
+from memtrial.sources.git_command import git_environment, run_git
+from memtrial.sources.loaded import LoadedMemory
 from memtrial.sources.reading import TreeReader
-from memtrial.sources.trees import Kind
-from memtrial_memory import Entry, InputError, NotFoundError
+from memtrial.sources.trees import Kind, broken_link
+from memtrial_memory import InputError, NotFoundError, Version
 from memtrial_memory.internal import did_you_mean, excerpt
 
 _FOLDER, _LINK, _SUBMODULE = "040000", "120000", "160000"
 _MOST_LINKS = 40
 
 
-def read_revision(spec: str, encoding: str | None) -> tuple[list[Entry], list[str]]:
-    """The entries at `git:REV:PATH`, and warnings."""
+def read_revision(spec: str, encoding: str | None) -> LoadedMemory:
+    """The memory at `git:REV:PATH`."""
     revision, _, written = spec.removeprefix("git:").partition(":")
     if not revision or not written or not spec.isprintable():
         raise InputError(f'"{excerpt(spec)}" needs a revision and a path, as in git:main:CLAUDE.md.')
@@ -29,18 +31,21 @@ def read_revision(spec: str, encoding: str | None) -> tuple[list[Entry], list[st
     path = path if path.is_relative_to(root) else Path(os.path.realpath(path))
     with _open_tree(root, revision) as tree:
         if tree.kind(tree.resolve(path)):
-            return TreeReader(tree, path, encoding).read()
+            return TreeReader(tree, path, encoding).read(spec)
         if not tree.resolve(path).is_relative_to(root):
             raise InputError(f"{tree.name(path)} is a link that leads out of the repository. Name a file in it.")
+        if tree.link_target(path) is not None:
+            raise broken_link(tree, path)
         if tree.kind(tree.resolve(root / written)):
             from_here = os.path.relpath(root / written)
             if not path.exists():
                 raise NotFoundError(
                     f"{spec}: the path is relative to the working folder. Write git:{revision}:{from_here}."
                 )
-    in_head = _git(root, "cat-file", "-e", f"HEAD:{path.relative_to(root).as_posix()}").returncode == 0
+    in_head = run_git(root, "cat-file", "-e", f"HEAD:{path.relative_to(root).as_posix()}").returncode == 0
     if in_head or path.exists():
-        return [], [f"{written} does not exist at {revision}, so {spec} is an empty memory (none)."]
+        warning = f"{written} does not exist at {revision}, so {spec} is an empty memory (none)."
+        return LoadedMemory(Version.of([]), spec, (warning,))
     raise NotFoundError(f"{written} exists neither at {revision} nor in the working tree.{similar_file(path)}")
 
 
@@ -89,6 +94,13 @@ class GitTree:
             raise NotFoundError(f"{self.name(path)} does not exist.")
         return self._content(found, path)
 
+    def link_target(self, path: Path) -> str | None:
+        found = self._find(self.resolve(path.parent) / path.name)
+        return os.fsdecode(self._content(found, path)) if found and found.mode == _LINK else None
+
+    def ignored_by_git(self, path: Path) -> set[Path]:
+        return set()
+
     def name(self, path: Path) -> str:
         return f"git:{self._revision}:{Path(os.path.relpath(path)).as_posix()}"
 
@@ -104,7 +116,7 @@ class GitTree:
         if not folder or folder.mode != _FOLDER:
             return {}
         if folder.id not in self._listings:
-            listed = _git(self.root, "ls-tree", "-z", "--long", folder.id)
+            listed = run_git(self.root, "ls-tree", "-z", "--long", folder.id)
             if listed.returncode:
                 raise InputError(f"git cannot list {self._revision}: {_complaint(listed)}")
             self._listings[folder.id] = listing = {}
@@ -126,23 +138,23 @@ class GitTree:
 
 @contextmanager
 def _open_tree(root: Path, revision: str) -> Iterator[GitTree]:
-    found = _git(root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{tree}}")
+    found = run_git(root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{tree}}")
     tree_id = found.stdout.decode().strip()
     if found.returncode or not tree_id.isalnum():
         raise NotFoundError(f'git has no revision "{excerpt(revision)}" here.{_revision_hint(root, revision)}')
     command = ["git", "-C", str(root), "cat-file", "--batch"]
     with subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=_environment()
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=git_environment()
     ) as process:
         assert process.stdin and process.stdout
         yield GitTree(root, revision, tree_id, process.stdin, process.stdout)
 
 
 def _revision_hint(root: Path, revision: str) -> str:
-    names = os.fsdecode(_git(root, "for-each-ref", "--format=%(refname:short)").stdout).split()
+    names = os.fsdecode(run_git(root, "for-each-ref", "--format=%(refname:short)").stdout).split()
     if f"origin/{revision}" in names:
         return f' Did you mean "origin/{revision}"?'
-    if _git(root, "rev-parse", "--is-shallow-repository").stdout.strip() == b"true":
+    if run_git(root, "rev-parse", "--is-shallow-repository").stdout.strip() == b"true":
         return (
             " This clone is shallow, so it may never have been fetched. Fetch it with `git fetch`, "
             "or in GitHub Actions give actions/checkout `fetch-depth: 0`."
@@ -152,23 +164,10 @@ def _revision_hint(root: Path, revision: str) -> str:
 
 def _repository(path: Path, spec: str) -> Path:
     folder = next(above for above in (path, *path.parents) if os.path.isdir(above))  # noqa: PTH112 (never raises)
-    found = _git(folder, "rev-parse", "--show-toplevel")
+    found = run_git(folder, "rev-parse", "--show-toplevel")
     if found.returncode:
         raise InputError(f"{spec} needs a git repository, and git says: {_complaint(found)}")
     return Path(os.fsdecode(found.stdout.rstrip(b"\r\n")))
-
-
-def _git(folder: Path, *arguments: str) -> subprocess.CompletedProcess[bytes]:
-    command = ["git", "-C", str(folder), *arguments]
-    try:
-        return subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, env=_environment())
-    except FileNotFoundError:
-        raise InputError("A git:REV:PATH memory needs git, which is not installed or not on PATH.") from None
-
-
-def _environment() -> dict[str, str]:
-    """In a hook, git sets GIT_DIR alone, and would then take any folder for the top of the working tree."""
-    return {name: value for name, value in os.environ.items() if name != "GIT_DIR" or "GIT_WORK_TREE" in os.environ}
 
 
 def _complaint(result: subprocess.CompletedProcess[bytes]) -> str:

@@ -8,20 +8,23 @@ from typing import Any
 
 from memtrial.files.cells import as_text, fold, trim
 from memtrial.files.text import unix_newlines
+from memtrial.sources.left_out import LeftOut
 from memtrial_memory import Entry, InputError
 from memtrial_memory.internal import excerpt
 
 # These change when a store is touched or exported again, and say nothing to an agent.
-_VOLATILE = re.compile(
+_TIMES = (
     r"(date)?(created|updated|modified|edited|accessed|exported|retrieved|inserted)(at|on|date|time)?"
-    r"|last(updated?|modified|edited|accessed|used|seen)(at|on|date|time)?"
-    r"|timestamp|hash|etag|embeddings?|vector|(access|use|hit)count"
+    r"|last(updated?|modified|edited|accessed|used|seen)(at|on|date|time)?|timestamp"
 )
+_VOLATILE = re.compile(rf"{_TIMES}|hash|etag|embeddings?|vector|(access|use|hit)count")
 _SECRET = re.compile(
     r"(apikeys?|secrets?|password|passwd|(access|refresh|auth|api|bearer|session|bot|id)token|(private|access|secret)key"
     r"|credentials?|environmentvariables|envvars|connectionstring)$|^(token|env|(custom)?headers|authorization)$"
 )
 _SECRET_VARIABLE = re.compile(r"[A-Z0-9_]+_(TOKEN|KEY)")
+# Some names have two meanings, and the value tells which: env = "production", hash = "sha256", vector = "email".
+_WORD = re.compile(r"(?![0-9a-f]+$)[a-z]{2}[a-z _-]{0,24}[\d-]{0,5}[a-z]?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -41,18 +44,17 @@ class MemoryItem:
     """Where it is in the file, such as "line 4", for messages."""
 
 
-def to_entries(items: Iterable[MemoryItem], name: str, source: str) -> list[Entry]:
+def to_entries(items: Iterable[MemoryItem], name: str, source: str, left_out: LeftOut) -> list[Entry]:
     entries: list[Entry] = []
     first_with_key: dict[str, tuple[MemoryItem, object]] = {}
     above: tuple[str, ...] = ()
     for item in items:
         if not (text := clean(item.text)):
+            left_out.add("the description of an empty entry", item.preface)
             continue
         key, headings = clean(item.key), tuple(" ".join(clean(heading).split()) for heading in item.headings)
-        kept = {
-            label: value for label, value in item.metadata.items() if not is_volatile(label) and not is_secret(label)
-        }
-        metadata = {as_text(label): shown for label, value in kept.items() if (shown := clean(without_secrets(value)))}
+        kept = without_secrets(dict(item.metadata), left_out)
+        metadata = {as_text(label): shown for label in item.metadata if (shown := clean(kept.get(label)))}
         if key in first_with_key:
             first, content = first_with_key[key]
             if content == (text, headings, metadata):  # pages of an export overlap
@@ -70,20 +72,44 @@ def to_entries(items: Iterable[MemoryItem], name: str, source: str) -> list[Entr
     return entries
 
 
-def is_volatile(label: str) -> bool:
-    return bool(_VOLATILE.fullmatch(fold(label)))
+def is_volatile(label: str, value: object = None) -> bool:
+    name = fold(label)
+    return bool(_VOLATILE.fullmatch(name)) and not (name in ("hash", "vector") and _is_word(value))
 
 
-def is_secret(label: str) -> bool:
-    return bool(_SECRET.search(fold(label)) or _SECRET_VARIABLE.fullmatch(label))
+def is_time_stamp(label: str, value: object) -> bool:
+    return bool(re.fullmatch(_TIMES, fold(label))) and not isinstance(value, dict | list | bool)
 
 
-def without_secrets(value: Any) -> Any:
-    """Also without volatile stamps, and with objects' members in order, so that equal values give equal text."""
-    if isinstance(value, dict):
-        kept = (label for label in sorted(value) if not is_secret(label) and not is_volatile(label))
-        return {label: without_secrets(value[label]) for label in kept}
-    return [without_secrets(member) for member in value] if isinstance(value, list) else value
+def is_secret(label: str, value: object = None) -> bool:
+    name = fold(label)
+    return bool(_SECRET.search(name) or _SECRET_VARIABLE.fullmatch(label)) and not (name == "env" and _is_word(value))
+
+
+def _is_word(value: object) -> bool:
+    return isinstance(value, str) and bool(_WORD.fullmatch(value))
+
+
+def without_secrets(value: Any, left_out: LeftOut | None = None, *, is_record: bool = True) -> Any:
+    """Also without records' stamps, and with objects' members in order, so that equal values give equal text.
+
+    An object in a list is a record, and so is all that a record holds.
+    """
+    if isinstance(value, list):
+        return [without_secrets(member, left_out) for member in value]
+    if not isinstance(value, dict):
+        return value
+    kept = {}
+    for label, member in sorted(value.items()):
+        if is_secret(label, member):
+            if left_out:
+                left_out.add(f'the possible secret "{excerpt(label)}"', member)
+        elif is_record and is_volatile(label, member):
+            if left_out:
+                left_out.add_members({label: member}, incidental=True)
+        else:
+            kept[label] = without_secrets(member, left_out, is_record=is_record)
+    return kept
 
 
 def described(fields: Mapping[str, object]) -> str:

@@ -1,8 +1,9 @@
 """What a format of memory is, and which one reads a file."""
 
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import PurePosixPath
 from typing import Any, ClassVar
@@ -11,6 +12,7 @@ from memtrial.files.json_text import parse_json_values
 from memtrial.files.tables import JSON_SUFFIXES, looks_like_json
 from memtrial.files.text import Decoder, NotTextError, require_merged, unfenced, unix_newlines
 from memtrial.sources.items import MemoryItem, to_entries
+from memtrial.sources.left_out import LeftOut
 from memtrial_agents.core.registry import Registry
 from memtrial_agents.core.secrets import redactor
 from memtrial_agents.usercode.functions import describe_exception
@@ -33,6 +35,10 @@ class MemoryFile:
     decoder: Decoder = Decoder()
     mid_write: bool = False
     """Whether SQLite keeps some of its rows in a log beside it."""
+    left_out: LeftOut = field(default_factory=LeftOut, repr=False)
+    """What `leave_out` has been told."""
+    for_claude: bool = False
+    """Whether it is a CLAUDE.md, a rule of Claude Code, or a file that one of those imports."""
 
     @property
     def suffix(self) -> str:
@@ -42,13 +48,20 @@ class MemoryFile:
     @cached_property
     def text(self) -> str:
         """Its text, in the encoding that it was saved in, with \\n for every line ending."""
-        text = unix_newlines(self.decoder.decode(self.data, self.name))
+        written, encoding = self.decoder.decode_with_encoding(self.data, self.name)
+        self.left_out.add("the encoding", [encoding, self.data.startswith(BOM_UTF8)], incidental=True)
+        self.left_out.add("the line endings", "\r" in written, incidental=True)
+        text = unix_newlines(written)
         require_merged(text, self.name)
         return text
 
     def warn(self, message: str) -> None:
         """Add a warning to the trial's report, such as for a part of the file that was left out."""
         self.decoder.warn(message)
+
+    def leave_out(self, part: str, content: object) -> None:
+        """Name a part that gives no item. If its content differs between two memories, the trial says so."""
+        self.left_out.add(part, content)
 
     @cached_property
     def json_values(self) -> list[tuple[int, Any]] | None:
@@ -86,7 +99,7 @@ class MemoryFormat:
         raise NotImplementedError("a memory format needs a method read(self, file)")
 
     def entries(self, file: MemoryFile) -> list[Entry]:
-        return to_entries(self.read(file), file.name, file.source)
+        return to_entries(self.read(file), file.name, file.source, file.left_out)
 
     def imports(self, file: MemoryFile) -> list[str]:
         """The paths of other files that this one pulls in."""

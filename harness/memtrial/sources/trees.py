@@ -1,11 +1,14 @@
 """Files on disk and files in a git revision behind one face, so that the same content gives the same version."""
 
+import json
 import os
+import shutil
 from pathlib import Path
 from typing import Literal, Protocol
 
 from memtrial.files import limits
 from memtrial.files.text import display_name, read_bytes
+from memtrial.sources.git_command import run_git
 from memtrial_memory import InputError
 
 Kind = Literal["file", "folder"]
@@ -26,8 +29,21 @@ class Tree(Protocol):
 
     def read(self, path: Path) -> bytes: ...
 
+    def link_target(self, path: Path) -> str | None:
+        """What a link says, as it was written. None if the path is not a link."""
+
+    def ignored_by_git(self, path: Path) -> set[Path]:
+        """The files and whole folders, at or under a resolved path, that git would never commit."""
+
     def name(self, path: Path) -> str:
         """For messages."""
+
+
+def broken_link(tree: Tree, path: Path) -> InputError:
+    target = json.dumps(tree.link_target(path), ensure_ascii=False)  # so that a stray line break shows
+    return InputError(
+        f"{tree.name(path)} is a broken link: it leads to {target}, where there is no file. Link it again."
+    )
 
 
 class DiskTree:
@@ -63,6 +79,16 @@ class DiskTree:
 
     def read(self, path: Path) -> bytes:
         return read_bytes(path, limits.MEMORY_BYTES)
+
+    def link_target(self, path: Path) -> str | None:
+        return str(path.readlink()) if path.is_symlink() else None
+
+    def ignored_by_git(self, path: Path) -> set[Path]:
+        if not (self.root / ".git").exists() or not shutil.which("git"):
+            return set()
+        options = ("-z", "--others", "--ignored", "--exclude-standard", "--directory")
+        listed = run_git(self.root, "--literal-pathspecs", "ls-files", *options, "--", str(path))
+        return {self.root / name for name in os.fsdecode(listed.stdout).split("\0") if name}
 
     def name(self, path: Path) -> str:
         return display_name(path)

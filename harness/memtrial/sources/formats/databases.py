@@ -34,7 +34,7 @@ class SqliteFormat(MemoryFormat):
                 if len(data) % page_size:  # SQLite reads what is missing as zeros
                     raise InputError(f"{name} is an SQLite database that was cut short. Copy it again.")
                 if "store" in tables:
-                    return _langgraph(database, name)
+                    return _langgraph(database, file)
                 if "history" in tables:
                     file.warn(f"{name} is Mem0's history, which does not say whose each memory is.")
                     return _mem0(database)
@@ -45,11 +45,12 @@ class SqliteFormat(MemoryFormat):
         raise NotTextError(f"{name} is an SQLite database, but neither LangGraph's store nor Mem0's history.")
 
 
-def _langgraph(database: sqlite3.Connection, name: str) -> list[MemoryItem]:
+def _langgraph(database: sqlite3.Connection, file: MemoryFile) -> list[MemoryItem]:
     rows = database.execute("SELECT prefix, key, CAST(value AS TEXT) FROM store ORDER BY prefix, key")
     return [
         langgraph_item(
-            {"namespace": as_text(prefix), "key": key, "value": parse_json(value or "null", f"{name}, {key}")}
+            {"namespace": as_text(prefix), "key": key, "value": parse_json(value or "null", f"{file.name}, {key}")},
+            file.left_out,
         )
         for prefix, key, value in rows
     ]

@@ -4,11 +4,14 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from memtrial.sources.formats.exports import ExportFormat
+from memtrial.sources.formats.exports import ExportFormat, leave_out_rest
 from memtrial.sources.items import MemoryItem, clean
+from memtrial.sources.left_out import LeftOut
 from memtrial.sources.memory_format import MemoryFile
 from memtrial_memory import InputError
 from memtrial_memory.internal import excerpt
+
+_READ = ("agents", "blocks", "block_ids", "memory_blocks", "core_memory", "memory", "name", "id")
 
 
 class LettaFormat(ExportFormat):
@@ -19,11 +22,25 @@ class LettaFormat(ExportFormat):
 
     def read(self, file: MemoryFile) -> Iterator[MemoryItem]:
         agents = [agent for _, document in file.json_values or () for agent in _agents(document, file.name)]
+        for _, document in file.json_values or ():
+            _leave_out_settings(document, file.left_out)
         seen: Counter[str] = Counter()
         for agent, blocks in agents:
             seen[agent] += 1
             owner = agent if seen[agent] == 1 else f"{agent} ({seen[agent]})"
+            for block in blocks:
+                settings = {label: block[label] for label in block.keys() - {"label", "value", "description", "hidden"}}
+                file.left_out.add("the blocks' settings", settings, incidental=True)
+                file.leave_out("which blocks are hidden", [owner, block["label"]] if block.get("hidden") else None)
             yield from (_item(block, owner, several=len(agents) > 1) for block in blocks)
+
+
+def _leave_out_settings(document: Any, left_out: LeftOut) -> None:
+    """The system prompt, tools, model and messages all change what an agent does."""
+    for holder in document if isinstance(document, list) else [document]:
+        if isinstance(holder, dict) and "label" not in holder:
+            leave_out_rest(holder, _READ, left_out)
+            _leave_out_settings(holder.get("agents"), left_out)
 
 
 def _agents(document: Any, name: str) -> Iterator[tuple[str, list[Any]]]:
