@@ -1,7 +1,7 @@
 """One side of a trial: where its memory comes from, and how that reaches the agents."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from memtrial.arms.backends import DeliveryBackend, MemoryBackend
 from memtrial.sources import LoadedMemory, MemorySource, load_memory
@@ -25,5 +25,5 @@ class ArmSpec:
         loaded = load_memory(self.source, memory, encoding)
         if self.transform:
             made = load_memory(self.transform(loaded.version), memory)
-            return LoadedMemory(made.version, made.label, loaded.warnings)
+            return replace(loaded, version=made.version, label=made.label)
         return loaded

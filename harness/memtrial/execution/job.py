@@ -14,6 +14,7 @@ from memtrial.results import Trial, as_trial
 from memtrial.runner.budget import cost_of
 from memtrial.runner.pool import AgentPool
 from memtrial.runner.results import Stop
+from memtrial.sources import ignored_warnings, without_new_ids
 from memtrial.suite import Suite
 from memtrial.trials.conclusion import conclude
 from memtrial.trials.head import Invocation
@@ -35,8 +36,11 @@ class TrialJob:
         self._memory = memory
         self._folder = suite.path.parent
         old, new = (arm.load(memory, suite.settings.encoding) for arm in (control, treatment))
+        new = without_new_ids(old, new)
         findings = lint(suite, old.version, new.version)
-        self.warnings = list(dict.fromkeys((*old.warnings, *new.warnings, *findings.warnings)))
+        self.warnings = list(
+            dict.fromkeys((*ignored_warnings(old, new), *old.warnings, *new.warnings, *findings.warnings))
+        )
         self.plan = make_plan(
             suite, old.version, new.version, (control.backend, treatment.backend), options, findings.copied
         )

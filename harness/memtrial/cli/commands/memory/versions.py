@@ -83,6 +83,7 @@ def show(source: str, entries: bool, encoding: str | None, **where: Any) -> Resu
 @encoding_option
 def diff(sources: tuple[str, ...], since: datetime | None, until: datetime | None, **where: Any) -> Result:
     """Compare two memories, or the beliefs at two moments."""
+    from memtrial.sources import ignored_warnings, without_new_ids
     from memtrial_memory.internal import diff_versions
 
     encoding = where.pop("encoding")
@@ -91,7 +92,11 @@ def diff(sources: tuple[str, ...], since: datetime | None, until: datetime | Non
             return diff_moments(memory, since, until)
     if len(sources) != 2 or since or until:
         raise click.UsageError("Give two memories (`memtrial memory diff live now`) or a time (`--since 2d`).")
-    old, new = (_look_up(source, encoding, where) for source in sources)
+    control, treatment = (memory_loader(**where)(source, named_encoding(encoding)) for source in sources)
+    old, new = _with_warnings(control), _with_warnings(treatment)
+    treatment = without_new_ids(control, treatment)
+    for warning in ignored_warnings(control, treatment):
+        warn(warning)
     changes = diff_versions(old, new)
 
     def show() -> None:
@@ -99,7 +104,7 @@ def diff(sources: tuple[str, ...], since: datetime | None, until: datetime | Non
             _show_change(change)
         kinds = [change.kind for change in changes]
         counts = ", ".join(f"{kinds.count(kind):,} {kind}" for kind in ("added", "edited", "removed"))
-        unchanged = "They are the same." if old == new else "Only order or layout differs."
+        unchanged = "They are the same." if old == treatment.version else "Only order or layout differs."
         say(f"{counts}." if changes else unchanged, bold=True)
 
     listed = [{"kind": change.kind, "before": change.before, "after": change.after} for change in changes]
