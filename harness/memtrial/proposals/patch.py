@@ -1,22 +1,25 @@
 """A proposal as a patch that `git apply` takes, and that leaves every other byte alone."""
 
 import codecs
-import json
 import os
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from difflib import SequenceMatcher
+from itertools import accumulate, chain, islice
 from pathlib import Path
 
 from memtrial.causes.edits.frames import text_of
-from memtrial.files.text import Decoder, display_name, read_bytes
+from memtrial.files.text import Decoder, display_name, read_bytes, unix_newlines
+from memtrial.proposals.record_edits import edits, insertions, removals
 from memtrial.sources import read_memory
+from memtrial.sources.formats.markdown import comment_spans, without_spans
 from memtrial_memory import Entry, InputError, Version
-from memtrial_memory.internal import EntryChange, diff_versions, parse_markdown
+from memtrial_memory.internal import excerpt, parse_markdown
 
 _CONTEXT = 3
+_MOST_ATTEMPTS = 500  # each reads the whole file again
 _LINE = re.compile(rb"[^\n]*\n|[^\n]+")
 
 
@@ -58,8 +61,7 @@ def _file_patch(top: Path, root: Path, source: str, treatment: Version, proposed
     if b"\0" in data:
         raise NoPatchError(f"git cannot patch {display_name(path)}, which is UTF-16 or not text.")
     text, encoding = decoder.decode_with_encoding(data, display_name(path))
-    is_markdown = text_of(parse_markdown(text)) == text_of(old)
-    edited = _with_lines(text, text_of(new)) if is_markdown else _with_records(text, path, old, new)
+    edited = _edited(text, path, old, new)
     if edited == text:
         raise NoPatchError(f"The edit cannot be made to the words of {display_name(path)}. Edit it by hand.")
     mark = codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) else b""
@@ -67,6 +69,37 @@ def _file_patch(top: Path, root: Path, source: str, treatment: Version, proposed
         if mark + text.encode(encoding) == data:
             return _unified(top, path, data, mark + edited.encode(encoding))
     raise NoPatchError(f"The edit cannot be written in the encoding of {display_name(path)}. Save it as UTF-8.")
+
+
+def _edited(text: str, path: Path, old: Sequence[Entry], new: Sequence[Entry]) -> str:
+    plain = unix_newlines(text)
+    if text_of(parse_markdown(plain)) == text_of(old):
+        return _with_lines(text, text_of(new))
+    comments = comment_spans(plain)
+    if comments and text_of(parse_markdown(without_spans(plain, comments))) == text_of(old):
+        wanted = _with_comments(plain, comments, text_of(new))
+        reads_back = without_spans(wanted, comment_spans(wanted)).rstrip() == text_of(new).rstrip()
+        return _with_lines(text, wanted) if reads_back else text
+    if [entry.text for entry in old] == [plain.strip()] and old[0].headings == (old[0].source,):  # imported as written
+        return _with_lines(text, "".join(entry.text for entry in new))
+    return _with_records(text, path, old, new)
+
+
+def _with_comments(original: str, comments: list[tuple[int, int]], wanted: str) -> str:
+    """The wanted text, with the comments that the reader stripped back where they stood."""
+    old, new = (text.splitlines(keepends=True) for text in (without_spans(original, comments), wanted))
+    old_starts, new_starts = ([0, *accumulate(map(len, lines))] for lines in (old, new))
+    blocks = SequenceMatcher(None, old, new).get_opcodes()
+    stripped = sum(stop - start for start, stop in comments)
+    for start, stop in reversed(comments):
+        stripped -= stop - start
+        was, now = start - stripped, new_starts[-1]
+        for tag, first, last, new_first, _ in blocks:
+            if old_starts[first] <= was < old_starts[last]:
+                now = new_starts[new_first] + (was - old_starts[first] if tag == "equal" else 0)
+        gap = "\n" if was >= old_starts[-1] and original[:start].endswith("\n\n") and now == len(wanted) else ""
+        wanted = wanted[:now] + gap + original[start:stop] + wanted[now:]
+    return wanted
 
 
 def _with_lines(original: str, wanted: str) -> str:
@@ -86,52 +119,36 @@ def _with_lines(original: str, wanted: str) -> str:
 
 def _with_records(text: str, path: Path, old: Sequence[Entry], new: Sequence[Entry]) -> str:
     """For CSV and JSON: try each way in which the words might be written, and keep the one that reads back right."""
-    texts = [entry.text for entry in old]
-    for change in reversed(diff_versions(Version.of(old), Version.of(new))):
-        if change.old is None:
-            raise NoPatchError(f"The proposal puts a record back into {display_name(path)}. Restore it by hand.")
-        texts[change.old : change.old + 1] = [change.after.text] if change.after else []
-        edited = next((each for each in _attempts(text, change) if _reads_as(each, path.name) == texts), None)
-        if edited is None:
-            raise NoPatchError(f"The entry's words could not be found in {display_name(path)}. Edit it by hand.")
-        text = edited
+    entries = list(old)
+    matcher = SequenceMatcher(None, [entry.text for entry in old], [entry.text for entry in new], autojunk=False)
+    for tag, start, stop, new_start, new_stop in reversed(matcher.get_opcodes()):
+        for step in range(max(stop - start, new_stop - new_start) if tag != "equal" else 0):
+            at = min(start + step, start + new_stop - new_start)
+            before = old[start + step] if start + step < stop else None
+            after = new[new_start + step] if new_start + step < new_stop else None
+            attempts = _attempts(text, before, after, entries[max(at - 1, 0) : at + 1])
+            entries[at : at + bool(before)] = [after] if after else []
+            texts = [entry.text for entry in entries]
+            edited = next(
+                (each for each in islice(attempts, _MOST_ATTEMPTS) if _reads_as(each, path.name) == texts), None
+            )
+            if edited is None:
+                what = excerpt(next(entry.text for entry in (before, after) if entry))
+                raise NoPatchError(
+                    f'The change to "{what}" could not be written into {display_name(path)}. Edit it by hand.'
+                )
+            text = edited
     if [entry.metadata for entry in _entries_of(text, path.name) or ()] != [entry.metadata for entry in new]:
         raise NoPatchError(f"An entry's metadata would have to change in {display_name(path)}. Edit it by hand.")
     return text
 
 
-def _attempts(text: str, change: EntryChange) -> Iterator[str]:
-    assert change.before is not None
-    spellings = (
-        lambda words: words,
-        lambda words: words.replace('"', '""'),
-        lambda words: json.dumps(words, ensure_ascii=False)[1:-1],
-        lambda words: json.dumps(words)[1:-1],
-    )
-    for spell in spellings:
-        for found in list(re.finditer(re.escape(spell(change.before.text)), text))[:20]:
-            start, stop = found.span()
-            if change.after:
-                yield text[:start] + spell(change.after.text) + text[stop:]
-                yield text[:start] + '"' + change.after.text.replace('"', '""') + '"' + text[stop:]
-            else:
-                yield text[: text.rfind("\n", 0, start) + 1] + text[(text + "\n").index("\n", stop) + 1 :]
-                yield from _without_json_value(text, start, stop)
-
-
-def _without_json_value(text: str, start: int, stop: int) -> Iterator[str]:
-    """Without the string at this place, or else one of the objects around it, and one comma."""
-    openings = [start - 1, *(found.start() for found in re.compile("{").finditer(text, max(start - 5000, 0), start))][
-        :50
-    ]
-    for opening in sorted(openings, reverse=True):
-        with suppress(ValueError):
-            end = json.JSONDecoder().raw_decode(text, opening)[1]
-            before, after = text[:opening], text[end:]
-            if end > stop and after.lstrip().startswith(","):
-                yield before + after.lstrip()[1:].lstrip()
-            elif end > stop:
-                yield before.rstrip().removesuffix(",") + after
+def _attempts(text: str, before: Entry | None, after: Entry | None, neighbours: Sequence[Entry]) -> Iterator[str]:
+    if before:
+        return edits(text, before, after) if after else removals(text, before)
+    assert after is not None
+    alike_first = sorted(neighbours, key=lambda entry: entry.metadata != after.metadata)
+    return chain.from_iterable(insertions(text, neighbour, after) for neighbour in alike_first)
 
 
 def _reads_as(text: str, name: str) -> list[str] | None:
