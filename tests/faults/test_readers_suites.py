@@ -25,6 +25,7 @@ def with_key(folder, field, cell, body="return RIGHT", top=""):
     [
         ('"text"', '["Oslo", "a|b"]', ("Oslo", "a|b")),
         ('"text"', "['Oslo', 'Christiania']", ("Oslo", "Christiania")),
+        ('"text"', '["Oslo",\u00a0"Rome"]', ("Oslo", "Rome")),
         ('"text"', "[1]", ("[1]",)),
         ('["link", "new"]', '["link", "new"]', ("link", "new")),
         ('"number"', "[1, 2.5]", ("1", "2.5")),
@@ -39,6 +40,12 @@ def with_key(folder, field, cell, body="return RIGHT", top=""):
 def test_a_list_in_a_key_is_read_as_meant(tmp_path, field, cell, accepted):
     with_key(tmp_path, field, cell)
     assert load_suite(tmp_path).keys["triage"].rows["C0"].expected == {"decision": accepted}
+
+
+def test_a_damaged_list_is_not_taken_for_one_answer(tmp_path):
+    with_key(tmp_path, '"text"', '["Oslo", "Rome"')
+    with pytest.raises(InputError, match=r"row 2, column decision: .* starts as a list and is not one"):
+        load_suite(tmp_path)
 
 
 def test_an_object_in_a_key_is_refused_with_the_cell_and_the_fix(tmp_path):

@@ -26,7 +26,7 @@ def nested_value(cell: str) -> list[Any] | dict[Any, Any] | None:
     if len(cell) > _LONGEST_PYTHON:
         return None
     # NumPy prints ['a' 'b'], which Python would read as ['ab'].
-    with_commas = _QUOTED.sub(lambda found: found[1] + ("," if found[2] else ""), cell)
+    with_commas = _QUOTED.sub(lambda found: found[1] + ("," if found[2] else ""), " ".join(cell.split()))
     with (
         suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError),
         warnings.catch_warnings(action="ignore"),

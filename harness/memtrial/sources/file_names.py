@@ -46,4 +46,4 @@ def is_clutter(name: str) -> bool:
 
 def is_claude_file(path: PurePath) -> bool:
     """CLAUDE.md, a relative such as CLAUDE.local.md, or a rule."""
-    return (path.name.startswith("CLAUDE") and path.suffix == ".md") or "/.claude/rules/" in path.as_posix()
+    return (path.name.startswith("CLAUDE") and path.suffix.lower() == ".md") or "/.claude/rules/" in path.as_posix()

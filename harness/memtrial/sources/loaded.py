@@ -55,7 +55,7 @@ def ignored_warnings(control: LoadedMemory, treatment: LoadedMemory) -> list[str
         if named := [part for part in parts if part != BYTES]:
             warnings.append(f"{same}. These were ignored: {_listed(named)}.")
         elif not differences:
-            warnings.append(f"{same} in what makes no entry, such as spacing, quoting or the order of columns.")
+            warnings.append(f"{same} in what makes no entry, such as spacing or quoting.")
     return warnings
 
 

@@ -63,6 +63,8 @@ class KeyColumn:
                     f"the cell holds an object. Name its value in the suite: columns = {{ {field.name} = "
                     f"\"{self._column}.{inner}\" }}. If the whole text is the value, give the field pattern = '.+'."
                 )
+            if field.takes_any_text and members is None and text.startswith(('["', "['")):
+                raise NotAValueError(f'"{excerpt(text)}" starts as a list and is not one. Write a|b to accept either.')
             if not text and not field.optional:
                 raise NotAValueError(
                     "the value is empty. Fill it in, write * to leave it ungraded, or make the field optional = true."
