@@ -29,6 +29,10 @@ class Conclusion:
     """By agent and arm, the share of screening runs that were right, with each case that ran counting alike."""
     finished: bool
     stopped: str = ""
+    untested: Sequence[str] = ()
+    """A sentence for each reason that a change went untested."""
+    accepted: Sequence[tuple[str, str]] = ()
+    """The agent and case of each accepted harm."""
 
 
 def conclude(plan: Plan, runs: Iterable[Run], stop: Stop | None) -> tuple[Conclusion, list[Finding]]:
