@@ -81,7 +81,8 @@ def read_invocation(stored: str) -> Invocation:
 
 
 def write_conclusion(conclusion: Conclusion) -> str:
-    return json.dumps({name: getattr(conclusion, name) for name in _CONCLUSION})
+    when_set = {name: value for name in ("untested", "accepted") if (value := getattr(conclusion, name))}
+    return json.dumps({name: getattr(conclusion, name) for name in _CONCLUSION} | when_set)
 
 
 def read_conclusion(stored: str) -> Conclusion:
