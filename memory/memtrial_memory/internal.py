@@ -21,7 +21,7 @@ from memtrial_memory.log.namespace import Namespace, current_user, new_id, stora
 from memtrial_memory.log.texts import checked, find_text_id, store_texts
 from memtrial_memory.moved import MovedModules
 from memtrial_memory.queries.listing import checked_limit
-from memtrial_memory.releases.release import release
+from memtrial_memory.releases.release import preview_release, release, release_conflicts
 from memtrial_memory.releases.snapshot import present_version
 from memtrial_memory.tokens import tokenize
 from memtrial_memory.versions import LIVE, LIVE_IS_UNSET

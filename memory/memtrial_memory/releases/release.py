@@ -32,6 +32,18 @@ class Release:
     impact: Impact
 
 
+@dataclass(frozen=True)
+class ReleasePreview:
+    """What a release would do to the beliefs."""
+
+    believes: tuple[Entry, ...]
+    ends: tuple[Belief, ...]
+    """Those that it would retract or supersede."""
+    conflicts: tuple[Belief, ...]
+    """Those that are in neither version, and would stop it."""
+    impact: Impact
+
+
 class _NotEmbeddedError(Exception):
     """The beliefs changed after the release was planned, and it now has more to learn."""
 
@@ -54,6 +66,17 @@ def preview(reader: Reader, old: Version, new: Version) -> Impact:
     return downstream(reader.tx, _plan_release(reader, old, new).falling).impact(reader)
 
 
+def preview_release(reader: Reader, old: Version, new: Version, adopt: bool) -> ReleasePreview:
+    """`adopt` is for a ref that is not set yet."""
+    steps = _plan_release(reader, old, new, adopt)
+    ends, impact = reader.beliefs_by_id(steps.falling), downstream(reader.tx, steps.falling).impact(reader)
+    return ReleasePreview(tuple(steps.believe), tuple(ends), tuple(steps.conflicts), impact)
+
+
+def release_conflicts(reader: Reader, old: Version, new: Version) -> list[Belief]:
+    return _plan_release(reader, old, new).conflicts
+
+
 def release(
     engine: Engine,
     version: Version | str,
@@ -63,7 +86,7 @@ def release(
     ref: str = LIVE,
     also: Callable[[Change], object] | None = None,
 ) -> Release:
-    """`also` joins the transaction."""
+    """`also` joins the transaction before anything has changed, and can stop it by raising."""
     versions = Versions(engine.namespace)
     new = versions.get(version if isinstance(version, str) else versions.add(version).id)
     if new.erased:
@@ -78,6 +101,8 @@ def release(
         return current, _plan_release(reader, old, new, adopt=not current)
 
     def work(change: Change) -> Release:
+        if also:
+            also(change)
         reader = Reader.of(change)
         previous, steps = plan(reader)
         versions.set_ref_in(change, ref, new.id, expected_id, reason)
@@ -86,8 +111,6 @@ def release(
             raise _NotEmbeddedError
         falling = downstream(change.tx, steps.falling)
         believed = reader.beliefs_by_id(_apply(change, steps, grounds))
-        if also:
-            also(change)
         retracted = reader.beliefs_by_id(steps.retract)
         return Release(ref, new.id, previous, tuple(believed), tuple(retracted), falling.impact(reader))
 
