@@ -1,0 +1,148 @@
+"""The store's trials as one transaction sees them, and whether a later trial has answered a failure."""
+
+import json
+from collections.abc import Mapping, Sequence
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+from memtrial.grading.field_type import FieldType, GraderError
+from memtrial.grading.grade import read_answer, wrong_fields
+from memtrial.suite.keys import KeyRow
+from memtrial.trials import format1
+from memtrial.trials.conclusion import Conclusion
+from memtrial.verdicts.words import Gate, Reason, Verdict
+from memtrial_memory import Memory
+from memtrial_memory.internal import Transaction
+
+# A trial that is being resumed has no gate, but keeps the verdicts that it last reached.
+_TRIALS = """SELECT t.id, t.control_id, t.treatment_id, v.entry_count, t.updated_at,
+        CASE WHEN t.gate IS NOT NULL THEN t.gate WHEN EXISTS (
+            SELECT 1 FROM trial_cases c WHERE c.namespace_id = t.namespace_id AND c.trial_id = t.id
+            AND c.verdict = 'harmed') THEN 'fail' ELSE 'undecided' END
+    FROM trials t JOIN versions v ON v.namespace_id = t.namespace_id AND v.id = t.treatment_id
+    WHERE t.namespace_id = ? ORDER BY t.updated_at DESC"""
+_CASES = """SELECT t.agent, c.body, t.ordinal, t.answer_key, t.verdict, t.reason, t.changed_fields
+    FROM trial_cases t JOIN cases c ON c.namespace_id = t.namespace_id AND c.id = t.case_hash
+    WHERE t.namespace_id = ? AND t.trial_id = ?"""
+_WRONG_REPLIES = """SELECT status, reply, tool_calls FROM runs WHERE namespace_id = ? AND trial_id = ? AND ordinal = ?
+    AND arm = 'treatment' AND wrong_fields <> 0"""
+_ALWAYS_WRONG = (Reason.BASELINE_WRONG, Reason.STILL_WRONG)
+
+Place = tuple[str, str]
+"""An agent's name and a case's id."""
+
+
+class PastTrial(NamedTuple):
+    id: str
+    control: str
+    treatment: str
+    entry_count: int
+    """Of the treatment."""
+    updated_at: int
+    gate: Gate
+
+
+class _PastCase(NamedTuple):
+    ordinal: int
+    key_json: str
+    verdict: str | None
+    reason: str | None
+    changed_fields: int | None
+
+
+class History:
+    """Make one for each transaction. It reads each thing once."""
+
+    def __init__(self, memory: Memory, tx: Transaction) -> None:
+        self._tx, self._namespace_id = tx, memory.namespace.id
+        self.trials = {
+            row[0]: PastTrial._make((*row[:5], Gate(row[5]))) for row in tx.rows(_TRIALS, self._namespace_id)
+        }
+        """Newest first."""
+        self.version = lru_cache(maxsize=4)(lambda version_id: memory.versions.get_in(tx, version_id))
+        self._cases, self._fields = cache(self._read_cases), cache(self._read_fields)
+
+    def entry_count(self, version_id: str) -> int:
+        sql = "SELECT entry_count FROM versions WHERE namespace_id = ? AND id = ?"
+        return int(self._tx.rows(sql, self._namespace_id, version_id)[0][0])
+
+    def is_whole(self, trial_id: str) -> bool:
+        settings = format1.read_settings(self._column("frozen", trial_id))
+        return settings.all_agents and settings.all_cases
+
+    def untested(self, trial_id: str) -> tuple[str, ...]:
+        conclusion = self._conclusion(trial_id)
+        return tuple(conclusion.untested) if conclusion else ()
+
+    def accepted(self, trial_id: str) -> tuple[Place, ...]:
+        conclusion = self._conclusion(trial_id)
+        return tuple((agent, case) for agent, case in conclusion.accepted) if conclusion else ()
+
+    def answers(self, passed: PastTrial, failed: PastTrial, control_shipped: bool) -> bool:
+        """Whether `passed` explains away all the harm that `failed` found. Merely not finding it again does not."""
+        then, now = self._cases(failed.id), self._cases(passed.id)
+        accepted = {*self.accepted(passed.id), *self.accepted(failed.id)}
+
+        def is_settled(place: Place) -> bool:
+            is_later = place in now and passed.updated_at > failed.updated_at
+            return place in accepted or (is_later and self._is_regraded(passed, failed, place))
+
+        def is_no_loss(place: Place) -> bool:
+            """Production gets the case wrong already, or the edit does not reach it."""
+            is_other_edit = control_shipped and passed.control != failed.control
+            return is_other_edit and place in now and now[place].reason in (*_ALWAYS_WRONG, Reason.UNAFFECTED)
+
+        harmed = [place for place, case in then.items() if case.verdict == Verdict.HARMED]
+        # A whole-suite alarm names no case, so it rests on those of the agent's whose runs differed.
+        steady = (*_ALWAYS_WRONG, Reason.STABLE, Reason.UNAFFECTED)
+        conclusion = self._conclusion(failed.id)
+        alarms = [
+            [place for place, case in then.items() if place[0] == agent and case.reason not in steady]
+            for agent in (conclusion.alarms if conclusion else ())
+        ]
+        return (
+            bool(harmed or alarms)
+            and all(is_no_loss(place) or is_settled(place) for place in harmed)
+            and all(own and (all(map(is_no_loss, own)) or any(map(is_settled, own))) for own in alarms)
+        )
+
+    def _is_regraded(self, passed: PastTrial, failed: PastTrial, place: Place) -> bool:
+        then, now = (self._cases(trial.id)[place] for trial in (failed, passed))
+        old_key, new_key = (KeyRow.from_json(case.key_json).expected for case in (then, now))
+        old_fields, new_fields = (self._fields(trial.id)[place[0]] for trial in (failed, passed))
+        rules = {field.name: _grading_rule(field) for field in new_fields}
+        if all(
+            old_key.get(field.name) == new_key.get(field.name) and _grading_rule(field) == rules.get(field.name)
+            for index, field in enumerate(old_fields)
+            if (then.changed_fields or -1) >> index & 1
+        ):
+            return False
+        # The change alone must do where the replies were pruned, or where the field's plug-in is not installed.
+        replies = self._tx.rows(_WRONG_REPLIES, self._namespace_id, failed.id, then.ordinal)
+        try:
+            still_wrong = sum(
+                status == "crashed" or bool(wrong_fields(new_fields, new_key, read_answer(new_fields, *reply)))
+                for status, *reply in replies
+            )
+        except GraderError:
+            return True
+        return 2 * still_wrong <= len(replies)
+
+    def _read_cases(self, trial_id: str) -> Mapping[Place, _PastCase]:
+        rows = self._tx.rows(_CASES, self._namespace_id, trial_id)
+        return {(agent, json.loads(body)["id"]): _PastCase(*rest) for agent, body, *rest in rows}
+
+    def _read_fields(self, trial_id: str) -> Mapping[str, Sequence[FieldType]]:
+        return {name: agent.fields for name, agent in format1.read_agents(self._column("frozen", trial_id)).items()}
+
+    def _conclusion(self, trial_id: str) -> Conclusion | None:
+        stored = self._column("conclusion", trial_id)
+        return format1.read_conclusion(stored) if stored else None
+
+    def _column(self, name: str, trial_id: str) -> str:
+        sql = f"SELECT {name} FROM trials WHERE namespace_id = ? AND id = ?"
+        return self._tx.rows(sql, self._namespace_id, trial_id)[0][0] or ""
+
+
+def _grading_rule(field: FieldType) -> object:
+    return field.model_dump(mode="json", exclude={"description"})

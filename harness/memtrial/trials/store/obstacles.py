@@ -1,0 +1,178 @@
+"""What stands against shipping a version. A rejection or a failure follows the version through any later trial."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cache, cached_property
+from typing import Any, NamedTuple
+
+from memtrial.trials.store.history import History, PastTrial
+from memtrial.verdicts.words import Gate
+from memtrial.wording import listed
+from memtrial_memory import Entry, Memory
+from memtrial_memory.internal import LIVE, Reader, content_hash, excerpt, has_derived_key, release_conflicts
+
+_MOST_LOOKALIKES = 20  # each is read whole, for every report
+
+
+class _Objection(NamedTuple):
+    trial: PastTrial
+    rejected: bool
+    """Otherwise it failed."""
+    at: int
+
+
+class Obstacles:
+    """Make one for each transaction. No obstacle quotes a belief's text or a reason, since those can be erased."""
+
+    def __init__(self, memory: Memory, reader: Reader) -> None:
+        self.history = History(memory, reader.tx)
+        self.live = memory.versions.current_in(reader.tx, LIVE)
+        self._reader = reader
+        self._wording = cache(self._read_wording)
+        sql = "SELECT trial_id, outcome, version_id, waived, decided_at FROM reviews WHERE namespace_id = ? ORDER BY 5"
+        reviews, trials = reader.tx.rows(sql, reader.namespace_id), self.history.trials
+        self._rejected_at = {trial: at for trial, outcome, _, _, at in reviews if outcome == "rejected"}
+        self._overridden_at = {version: at for _, _, version, waived, at in reviews if waived}
+        objections = [_Objection(trials[id], True, at) for id, at in self._rejected_at.items()]
+        objections += (_Objection(each, False, each.updated_at) for each in trials.values() if each.gate is Gate.FAIL)
+        # A trial of a version against itself is no edit, and says nothing against that version.
+        self._objections = [each for each in objections if each.trial.control != each.trial.treatment]
+        self._trials_of: defaultdict[str, list[PastTrial]] = defaultdict(list)
+        for trial in trials.values():
+            if trial.control != trial.treatment:
+                self._trials_of[trial.treatment].append(trial)
+
+    def to_promoting(self, trial_id: str) -> list[str]:
+        trial = self.history.trials[trial_id]
+        own = [] if trial.gate is Gate.PASS else ["it failed" if trial.gate is Gate.FAIL else "it is undecided"]
+        own += [] if self.history.is_whole(trial_id) else ["it ran only a part of the suite"]
+        return [*own, *self._from_outside(trial)]
+
+    def beyond_result(self, trial_id: str) -> list[str]:
+        """What a report adds to the trial's own result. One that did not pass needs no more reasons not to ship."""
+        trial = self.history.trials[trial_id]
+        if trial.gate is Gate.PASS and trial.treatment != self.live:
+            return list(self._from_outside(trial))
+        return ["it was rejected"] if trial_id in self._rejected_at and trial.treatment != self.live else []
+
+    def to_rolling_back(self, target: str, held: Sequence[str]) -> list[str]:
+        """`held` is each version that has been live, in order. To be worse than its successors is no objection."""
+        successors, overridden_at = set(held) - set(held[: held.index(target)]), self._overridden_at.get(target, 0)
+        objections = self._against(target, self.history.entry_count(target), held[-1])
+        found = [each for each in self._unanswered(objections, held) if each.trial.control not in successors]
+        return _phrases("that version", [each for each in found if each.at > overridden_at], target)
+
+    def _from_outside(self, trial: PastTrial) -> Iterator[str]:
+        if self.live not in (None, trial.control, trial.treatment):
+            yield f"live has moved (its control is {trial.control[:12]}, but live is {str(self.live)[:12]})"
+        if trial.id in self._rejected_at:
+            yield "it was rejected"
+        if trial.treatment == self.live:
+            return
+        shipped = trial.control == self.live
+        found = [
+            each
+            for each in self._against(trial.treatment, trial.entry_count, trial.control)
+            if each.trial.id != trial.id
+            and (each.rejected or not self.history.answers(trial, each.trial, control_shipped=shipped))
+        ]
+        yield from _phrases("that version", found, trial.treatment)
+        if self.live is None and not found:
+            yield from self._inherited(trial)
+        yield from self._conflicts(trial)
+
+    def _inherited(self, trial: PastTrial) -> list[str]:
+        """With no `live`, nothing vouches for the control, and the first promotion ships whatever it holds."""
+
+        def kept(objections: Sequence[_Objection]) -> list[_Objection]:
+            return [each for each in self._unanswered(objections) if not self._undoes(trial.treatment, each.trial)]
+
+        if not self._objections or not (size := self.history.entry_count(trial.control)):
+            return []
+        if found := kept(self._against(trial.control, size, trial.control)):
+            return _phrases("its control", found)
+        pending, visited = [trial.control], {trial.control, trial.treatment}
+        while pending:
+            version = pending.pop()
+            if own := kept([each for each in self._objections if each.trial.treatment == version]):
+                found += own
+                continue
+            earlier = {each.control for each in self._trials_of[version]}
+            if not earlier:
+                return []  # it can be reached from here without passing through an objection
+            pending += sorted(earlier - visited)
+            visited |= earlier
+        return _phrases("its control builds on a version that", found)
+
+    def _conflicts(self, trial: PastTrial) -> Iterator[str]:
+        if not self._has_beliefs:
+            return
+        old, new = map(self.history.version, (self.live or trial.control, trial.treatment))
+        if keys := sorted({belief.key for belief in release_conflicts(self._reader, old, new)}):
+            names = listed([f'"{excerpt(key)}"' for key in keys])
+            yield f"what is now believed under {names} is in neither version"
+
+    @cached_property
+    def _has_beliefs(self) -> bool:
+        sql = "SELECT 1 FROM beliefs WHERE namespace_id = ? LIMIT 1"
+        return bool(self._reader.tx.row(sql, self._reader.namespace_id))
+
+    def _unanswered(self, objections: Sequence[_Objection], shipped: Sequence[str] = ()) -> list[_Objection]:
+        """The rejections, and the failures that no passing trial of the same version has answered."""
+
+        def is_answered(failed: PastTrial) -> bool:
+            passes = (each for each in self._trials_of[failed.treatment] if each.gate is Gate.PASS)
+            return any(self.history.answers(each, failed, each.control in shipped) for each in passes)
+
+        return [each for each in objections if each.rejected or not is_answered(each.trial)]
+
+    def _against(self, version: str, entry_count: int, control: str) -> list[_Objection]:
+        """The objections to this version, and to any that differs from it only in layout."""
+        alike = [each for each in self._objections if each.trial.entry_count == entry_count]
+        others = [each for each in alike if each.trial.treatment != version]
+        others.sort(key=lambda each: (each.trial.control != control, -each.at))
+        return [each for each in alike if each.trial.treatment == version] + [
+            each
+            for each in others[:_MOST_LOOKALIKES]
+            # Where the layout was all that the edit changed, another layout is another edit.
+            if self._wording(version) == self._wording(each.trial.treatment) != self._wording(each.trial.control)
+        ]
+
+    def _undoes(self, version: str, edit: PastTrial) -> bool:
+        before, after, now = (
+            set(map(_words, self.history.version(id).entries)) for id in (edit.control, edit.treatment, version)
+        )
+        return version == edit.control or (before != after and not (after - before) & now and before - after <= now)
+
+    def _read_wording(self, version_id: str) -> str:
+        version = self.history.version(version_id)
+        return version_id if version.erased else content_hash(sorted(map(_words, version.entries)))
+
+
+def standing_note(memory: Memory, trial_id: str) -> dict[str, Any]:
+    """Notes for a trial's reports. They are worked out at each reading, and never stored."""
+
+    def read(reader: Reader) -> dict[str, Any]:
+        found = Obstacles(memory, reader)
+        is_live = found.history.trials[trial_id].treatment == found.live
+        return {
+            name: note for name, note in (("obstacles", found.beyond_result(trial_id)), ("is_live", is_live)) if note
+        }
+
+    return memory.engine.read(read)
+
+
+def _words(entry: Entry) -> tuple[object, ...]:
+    """An entry without its bullet, spacing and closing full stop."""
+    key, text = "" if has_derived_key(entry) else entry.key, " ".join(entry.text.split()).removesuffix(".")
+    return key, text, entry.source, entry.headings, tuple(sorted(entry.metadata.items()))
+
+
+def _phrases(subject: str, objections: Sequence[_Objection], version: str | None = None) -> list[str]:
+    phrases = []
+    for rejected, verb in ((True, "was rejected in"), (False, "failed")):
+        if trials := {each.trial.id: each.trial for each in objections if each.rejected is rejected}:
+            is_exact = version is None or any(trial.treatment == version for trial in trials.values())
+            who = subject if is_exact else "a version that differs only in layout"
+            phrases.append(f"{who} {verb} trial{'s' * (len(trials) > 1)} {listed(sorted(trials), 3)}")
+    return phrases
