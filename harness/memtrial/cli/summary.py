@@ -10,6 +10,7 @@ from memtrial import Estimate
 from memtrial.cli.options import suite_folder
 from memtrial.cli.output import print_table, say
 from memtrial.reports.sentences import calls_summary, change_summary, what_changed
+from memtrial.reports.standing import shown_gate
 from memtrial.reports.warnings import alerts, cautions
 from memtrial.results import Trial
 from memtrial.verdicts.words import Gate, Verdict
@@ -21,7 +22,7 @@ _MOST_WARNINGS = 10
 
 
 def print_trial(trial: Trial, by_split: bool = False) -> None:
-    say(trial.headline, colour=_COLOURS[trial.gate], bold=True)
+    say(trial.headline, colour=_COLOURS[shown_gate(trial)], bold=True)
     for alert in alerts(trial):
         say(f"WARNING: {alert}", colour="yellow", bold=True)
     say()

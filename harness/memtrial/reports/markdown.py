@@ -8,6 +8,7 @@ from urllib.parse import quote
 from memtrial.reports.markdown_text import code, prose, table
 from memtrial.reports.outcomes import alarm_message
 from memtrial.reports.sentences import calls_summary, change_summary, headline, what_changed
+from memtrial.reports.standing import shown_gate
 from memtrial.reports.warnings import alerts, cautions
 from memtrial.trials.links import trial_links
 from memtrial.trials.record import CaseResult, TrialRecord
@@ -32,7 +33,7 @@ def render_markdown(trial: TrialRecord) -> str:
 
 
 def _blocks(trial: TrialRecord) -> Iterator[str]:
-    yield f"### {_MARKS[trial.gate]} {prose(headline(trial))}"
+    yield f"### {_MARKS[shown_gate(trial)]} {prose(headline(trial))}"
     yield _points("", alerts(trial), lambda alert: f"**Warning:** {prose(alert)}", _MOST_ROWS)
     yield _verdicts(trial)
     yield _points("", trial.alarms, lambda agent: prose(alarm_message(trial, agent)))

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from memtrial.grading.grade import Answer, show_actual
 from memtrial.grading.values import show_value
+from memtrial.reports.standing import with_standing
 from memtrial.trials.record import CaseResult, TrialRecord
 from memtrial.trials.runs import Origin
 from memtrial.verdicts.power import chance_to_find, fewest_cases_for_alarm
@@ -35,6 +36,7 @@ REASONS = {
 }
 
 
+@with_standing
 def headline(trial: TrialRecord) -> str:
     if trial.gate is Gate.UNDECIDED:
         if trial.head.conclusion is None:

@@ -16,6 +16,7 @@ from memtrial.trials.head import Invocation, TrialHead
 from memtrial.trials.plan import Plan, PlannedCase, TrialSettings
 from memtrial.trials.record import TrialRecord, assemble
 from memtrial.trials.store.impact import with_words
+from memtrial.trials.store.obstacles import standing_note
 from memtrial.trials.store.runs import RunStore
 from memtrial.verdicts.decide import Finding
 from memtrial.verdicts.words import Reason, Verdict
@@ -138,6 +139,7 @@ class TrialStore:
         sql = "SELECT kind, body FROM trial_notes WHERE namespace_id = ? AND trial_id = ?"
         rows = self._database.read(lambda tx: tx.rows(sql, self._namespace_id, trial_id))
         notes = {kind: note for kind, body in rows if (note := json.loads(body)) is not None}
+        notes |= standing_note(self._memory, trial_id)
         return notes | ({"impact": with_words(self._memory, notes["impact"])} if "impact" in notes else {})
 
     def set_note(self, trial_id: str, kind: str, body: object) -> None:

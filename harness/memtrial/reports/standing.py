@@ -1,0 +1,32 @@
+"""What reviews, other trials and `live` add to a trial's own result."""
+
+from collections.abc import Callable, Sequence
+from functools import wraps
+
+from memtrial.trials.record import TrialRecord
+from memtrial.verdicts.words import Gate
+
+
+def obstacles(trial: TrialRecord) -> Sequence[str]:
+    """What stood against the trial when it was read, apart from its own result."""
+    return list(trial.notes.get("obstacles", ()))
+
+
+def shown_gate(trial: TrialRecord) -> Gate:
+    """The gate whose colour and mark the headline takes. A pass that cannot be promoted is not green."""
+    return Gate.UNDECIDED if trial.gate is Gate.PASS and obstacles(trial) else trial.gate
+
+
+def with_standing(headline: Callable[[TrialRecord], str]) -> Callable[[TrialRecord], str]:
+    """Keeps a headline from saying "Ship" where `promote` would refuse."""
+
+    @wraps(headline)
+    def wrapped(trial: TrialRecord) -> str:
+        sentence, against = headline(trial), "; ".join(obstacles(trial))
+        if not sentence.startswith("Ship"):
+            return f"{sentence} It cannot be promoted: {against}." if against else sentence
+        if against:
+            return f"Passed, but cannot be promoted: {against}."
+        return f"Passed, and is live{sentence.removeprefix('Ship')}" if trial.notes.get("is_live") else sentence
+
+    return wrapped
