@@ -1,27 +1,40 @@
 """A person's decisions: promote, reject and roll back. Nothing else in memtrial moves `live`."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 
-from memtrial.trials.head import TrialHead, TrialSummary
+from memtrial.trials.head import TrialHead, TrialSummary, summarise
 from memtrial.trials.store import TrialStore
+from memtrial.trials.store.obstacles import Obstacles
 from memtrial.verdicts.words import Gate
-from memtrial_memory import ConflictError, Impact, InputError, Memory, Release
+from memtrial_memory import Belief, ConflictError, Impact, InputError, Memory, Release
 from memtrial_memory.internal import (
     LIVE,
     TOMBSTONE,
     Change,
+    Reader,
     Transaction,
+    content_hash,
     current_user,
     from_micros,
     lock_head,
     new_id,
     now_micros,
+    preview_release,
     release,
     storable,
     store_texts,
+)
+
+_ON_OBSTACLE = (
+    "Promote a trial that passed the whole suite against live, and that nothing stands against. "
+    "Or ship this one anyway with an override (--override and a --reason), which is logged."
+)
+_ON_CONFLICT = (
+    "Nothing was changed. `memtrial promote --dry-run` shows each such belief. Retract it, or run a trial of a version "
+    "that takes it into account."
 )
 
 
@@ -48,13 +61,37 @@ class Review:
 
 @dataclass(frozen=True)
 class Standing:
+    """All that an approver should see before promoting a trial."""
+
     live: str | None
     is_live: bool
     obstacles: list[str]
-    """Why the trial cannot be promoted without an override."""
+    """Why the trial cannot be promoted. An override sets aside all but the conflicts."""
     reviews: list[Review]
     invalidates: Impact
     """What promoting it now would invalidate."""
+    believes: int = 0
+    """The number of entries that it would add to the beliefs."""
+    ends: tuple[Belief, ...] = ()
+    """The beliefs that it would retract or supersede."""
+    conflicts: tuple[Belief, ...] = ()
+    """Beliefs under a key that the edit changes, whose text is in neither version."""
+    untested: tuple[str, ...] = ()
+    """A sentence for each reason that a change went untested."""
+    accepted: tuple[tuple[str, str], ...] = ()
+    """The agent and case of each harm that was accepted."""
+    seen: str = ""
+    """A digest of the rest. Give it to `promote`, which then refuses if anything here has changed."""
+
+
+@dataclass(frozen=True)
+class Promotion(Release):
+    """What `promote` did, and what it let through."""
+
+    untested: tuple[str, ...] = ()
+    """A sentence for each reason that a change went untested."""
+    accepted: tuple[tuple[str, str], ...] = ()
+    """The agent and case of each harm that was accepted."""
 
 
 class Reviews:
@@ -68,51 +105,75 @@ class Reviews:
         return self._database.read(lambda tx: self._log(tx, trial))
 
     def standing(self, trial: str | None) -> Standing:
-        head, versions = self._store.head(trial), self._memory.versions
-        live = versions.refs().get(LIVE)
-        impact = self._memory.impact(versions.get(live or head.control_id), versions.get(head.treatment_id))
-        return Standing(live, live == head.treatment_id, list(self._obstacles(head, live)), self.log(head.id), impact)
+        trial_id = self._store.head(trial).id
+        return self._memory.engine.read(lambda reader: self._standing(reader, trial_id))
+
+    def summaries(self, heads: Sequence[TrialHead]) -> list[TrialSummary]:
+        def read(reader: Reader) -> list[TrialSummary]:
+            obstacles = Obstacles(self._memory, reader)
+            return [
+                summarise(head, obstacles.history.is_whole(head.id), obstacles.beyond_result(head.id)) for head in heads
+            ]
+
+        return self._memory.engine.read(read)
 
     def awaiting(self, trials: Iterable[TrialSummary]) -> list[TrialSummary]:
         live, reviewed = self._memory.versions.refs().get(LIVE), {review.trial for review in self.log()}
-        return [
+        passed = [
             trial
             for trial in trials
-            if trial.gate is Gate.PASS
-            and trial.id not in reviewed
-            and trial.treatment not in (trial.control, live)
-            and not any(self._obstacles(self._store.head(trial.id), live))
-            and not self._memory.versions.get(trial.treatment).erased
+            if trial.gate is Gate.PASS and trial.id not in reviewed and trial.treatment not in (trial.control, live)
         ]
 
-    def promote(self, trial: str | None, reason: str = "", actor: str | None = None, override: bool = False) -> Release:
-        head, live = self._store.head(trial), self._memory.versions.refs().get(LIVE)
-        if live == head.treatment_id:
-            raise ConflictError(f"live is already {live[:12]}, the treatment of trial {head.id}.")
-        if override and not reason.strip():
-            raise InputError("An override needs a reason. Give one with --reason.")
-        obstacles = list(self._obstacles(head, live))
-        if obstacles and not override:
-            raise ConflictError(
-                f"Trial {head.id} cannot be promoted: {'; '.join(obstacles)}. Run the whole suite against live, "
-                "or ship it anyway with an override (--override and a --reason), which is logged."
-            )
-        reason = reason.strip() or f"Trial {head.id} passed."
-        outcome = ReviewOutcome.OVERRIDDEN if obstacles else ReviewOutcome.APPROVED
+        def unhindered(reader: Reader) -> list[TrialSummary]:
+            obstacles = Obstacles(self._memory, reader)
+            return [trial for trial in passed if not obstacles.to_promoting(trial.id)]
+
+        versions = self._memory.versions
+        return [trial for trial in self._memory.engine.read(unhindered) if not versions.get(trial.treatment).erased]
+
+    def promote(
+        self,
+        trial: str | None,
+        reason: str = "",
+        actor: str | None = None,
+        override: bool = False,
+        seen: str | None = None,
+    ) -> Promotion:
+        head, reason, actor = self._store.head(trial), reason.strip(), _checked_name(actor)
+        _require_reason(override, reason)
+
+        def check(standing: Standing) -> None:
+            if standing.is_live:
+                raise ConflictError(f"live is already {head.treatment_id[:12]}, the treatment of trial {head.id}.")
+            if standing.conflicts or (standing.obstacles and not override):
+                advice = _ON_CONFLICT if standing.conflicts else _ON_OBSTACLE
+                raise ConflictError(f"Trial {head.id} cannot be promoted: {'; '.join(standing.obstacles)}. {advice}")
+            if seen is not None and seen != standing.seen:
+                raise ConflictError(
+                    f"What promoting trial {head.id} would do has changed since you looked. Nothing was changed. "
+                    "Look again, on its Impact page or with `memtrial promote --dry-run`, and then decide."
+                )
+
+        before = self.standing(head.id)
+        check(before)
+        reason, waived = reason or f"Trial {head.id} passed.", "; ".join(before.obstacles)
+        outcome = ReviewOutcome.OVERRIDDEN if waived else ReviewOutcome.APPROVED
 
         def record(change: Change) -> None:
-            if not override and self._is_rejected(change.tx, head.id):  # since it was checked above
-                raise ConflictError(f"Trial {head.id} has just been rejected. Nothing was changed.")
-            self._record(
-                change.tx, new_id(), head.id, outcome, head.treatment_id, change.actor, reason, "; ".join(obstacles)
-            )
+            now = self._standing(Reader.of(change), head.id)
+            check(now)
+            if (now.obstacles, now.untested, now.accepted) != (before.obstacles, before.untested, before.accepted):
+                raise ConflictError(f"What stands against trial {head.id} has just changed. Nothing was changed.")
+            self._record(change.tx, new_id(), head.id, outcome, head.treatment_id, change.actor, reason, waived)
 
-        logged = f"Override of trial {head.id}: {reason}" if obstacles else reason
-        expected = live or head.control_id
-        return release(self._memory.engine, head.treatment_id, expected, actor, logged, also=record)
+        logged = f"Override of trial {head.id}: {reason}" if waived else reason
+        expected = before.live or head.control_id
+        done = release(self._memory.engine, head.treatment_id, expected, actor, logged, also=record)
+        return Promotion(**vars(done), untested=before.untested, accepted=before.accepted)
 
     def reject(self, trial: str | None, reason: str, actor: str | None = None) -> Review:
-        head, review_id = self._store.head(trial), new_id()
+        head, review_id, actor = self._store.head(trial), new_id(), _checked_name(actor)
         if not reason.strip():
             raise InputError("A rejection needs a reason. Give one with --reason.")
 
@@ -127,7 +188,11 @@ class Reviews:
 
         return self._database.write(record)
 
-    def rollback(self, version: str | None, reason: str = "", actor: str | None = None) -> Release:
+    def rollback(
+        self, version: str | None, reason: str = "", actor: str | None = None, override: bool = False
+    ) -> Release:
+        reason, actor = reason.strip(), _checked_name(actor)
+        _require_reason(override, reason)
         held = [move.version_id for move in reversed(self._memory.versions.log(LIVE))]
         if not held:
             raise InputError("live has never been set, so there is nothing to roll back.")
@@ -141,26 +206,46 @@ class Reviews:
         if target == held[-1] or target not in held:
             state = "is live now" if target == held[-1] else "has never been live. Run a trial of it, and promote that"
             raise InputError(f"Version {target[:12]} {state}.")
-        reason = reason.strip() or f"Rolled back from {held[-1][:12]}."
+        reason = reason or f"Rolled back from {held[-1][:12]}."
 
         def record(change: Change) -> None:
-            self._record(change.tx, new_id(), None, ReviewOutcome.ROLLED_BACK, target, change.actor, reason)
+            waived = "; ".join(Obstacles(self._memory, Reader.of(change)).to_rolling_back(target, held))
+            if waived and not override:
+                raise ConflictError(
+                    f"live cannot return to {target[:12]}: {waived}. Name another version from `memtrial memory log "
+                    "live`, or return to it anyway with an override (--override and a --reason), which is logged."
+                )
+            self._record(change.tx, new_id(), None, ReviewOutcome.ROLLED_BACK, target, change.actor, reason, waived)
 
-        return release(self._memory.engine, target, held[-1], actor, reason, also=record)
+        logged = f"Override: {reason}" if override else reason
+        return release(self._memory.engine, target, held[-1], actor, logged, also=record)
 
-    def _obstacles(self, head: TrialHead, live: str | None) -> Iterator[str]:
-        if head.gate is not Gate.PASS:
-            yield "it failed" if head.gate is Gate.FAIL else "it is undecided"
-        settings = self._store.settings(head.id)
-        if not (settings.all_agents and settings.all_cases):
-            yield "it ran only a part of the suite"
-        if live not in (None, head.control_id):
-            yield f"its control is {head.control_id[:12]}, but live is {str(live)[:12]}"
-        if self._database.read(lambda tx: self._is_rejected(tx, head.id)):
-            yield "it was rejected"
-
-    def _is_rejected(self, tx: Transaction, trial_id: str) -> bool:
-        return any(review.outcome is ReviewOutcome.REJECTED for review in self._log(tx, trial_id))
+    def _standing(self, reader: Reader, trial_id: str) -> Standing:
+        found = Obstacles(self._memory, reader)
+        trial, live = found.history.trials[trial_id], found.live
+        old, new = found.history.version(live or trial.control), found.history.version(trial.treatment)
+        steps, obstacles = preview_release(reader, old, new, adopt=not live), found.to_promoting(trial_id)
+        impact, reviews = steps.impact, self._log(reader.tx, trial_id)
+        untested, accepted = found.history.untested(trial_id), found.history.accepted(trial_id)
+        records = (steps.ends, impact.beliefs, impact.decisions, impact.actions, impact.started, impact.replies)
+        seen = content_hash(
+            (trial_id, live, obstacles, len(reviews), untested, accepted),
+            sorted(entry.key for entry in steps.believes),
+            [sorted(record.id for record in kind) for kind in records],
+        )
+        return Standing(
+            live=live,
+            is_live=live == trial.treatment,
+            obstacles=obstacles,
+            reviews=reviews,
+            invalidates=impact,
+            believes=len(steps.believes),
+            ends=steps.ends,
+            conflicts=steps.conflicts,
+            untested=untested,
+            accepted=accepted,
+            seen=seen,
+        )
 
     def _log(self, tx: Transaction, trial_id: str | None) -> list[Review]:
         rows = tx.rows(
@@ -188,6 +273,17 @@ class Reviews:
         reason_id = store_texts(tx, self._namespace_id, [reason])[reason]
         row = (self._namespace_id, id, trial, outcome.value, version, storable(actor), reason_id, waived, now_micros())
         tx.execute("INSERT INTO reviews VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING", *row)
+
+
+def _checked_name(actor: str | None) -> str | None:
+    if actor is not None and not actor.strip():
+        raise InputError("The log needs a name. Give one with --by, or leave that out to use your own.")
+    return actor and actor.strip()
+
+
+def _require_reason(override: bool, reason: str) -> None:
+    if override and not reason:
+        raise InputError("An override needs a reason. Give one with --reason.")
 
 
 def _step_back(held: Sequence[str]) -> str:

@@ -83,6 +83,19 @@ def test_a_proposal_is_reviewed_approved_and_rolled_back(proposed, url, local, p
     expect(page.locator("#jump")).to_contain_text("no longer live")
 
 
+def test_an_approval_from_a_stale_page_is_refused_and_the_page_shows_what_is_new(proposed, local, page):
+    failed, proposal, _ = proposed
+    page.goto(f"{local.address}impact/{proposal.id}")
+    unseen = local.memory.decide("Send ticket 8 to billing.", because=local.memory.beliefs())
+    fill(page, reason="Looks fine.", actor="Ana")
+    press(page, "Approve")
+    expect(page.locator("#notice")).to_contain_text("has changed since you looked")
+    expect(page.locator("#invalidates")).to_contain_text("Send ticket 8 to billing.")
+    assert (local.memory.versions.refs()["live"], local.memory.get(unseen.id).status) == (failed.control, "valid")
+    press(page, "Approve")
+    expect(page.locator("h1")).to_contain_text("Passed, and is live")
+
+
 def test_a_trial_that_lost_a_text_can_only_be_rejected(proposed, local, page):
     local.memory.erase(containing="Refunds go to finance")
     page.goto(f"{local.address}impact")

@@ -10,7 +10,7 @@ from memtrial.api.project import Project
 from memtrial.execution.estimate import Estimate
 from memtrial.location import SUITE_FILE, suite_file
 from memtrial.options import RunArguments, RunOptions, StoreAndCallArguments, StoreArguments, SuitePath
-from memtrial.releases import Review, Standing
+from memtrial.releases import Promotion, Review, Standing
 from memtrial.results import Trial
 from memtrial.sources import MemorySource
 from memtrial.suite import load_suite
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from memtrial.proposals.job import Proposal
     from memtrial.publishing.publisher import Published
 
-__all__ = ["Project", "Review", "Standing", "TrialSummary"]
+__all__ = ["Project", "Promotion", "Review", "Standing", "TrialSummary"]
 
 T = TypeVar("T")
 _STORE_ARGUMENTS = tuple(StoreArguments.__annotations__)
@@ -95,15 +95,17 @@ def promote(
     reason: str = "",
     actor: str | None = None,
     override: bool = False,
+    seen: str | None = None,
     **where: Unpack[StoreArguments],
-) -> Release:
+) -> Promotion:
     """Move `live` to the treatment of a trial that passed, and apply the change to the beliefs.
 
-    Raises ConflictError, changing nothing, unless the trial passed on the whole suite and its control is live.
-    `override` sets those rules aside, needs a reason, and is logged.
+    Raises ConflictError, changing nothing, unless the trial passed on the whole suite, its control is live, and no
+    rejection or failure stands against its treatment. `override` sets those rules aside, needs a reason, and is logged.
+    With `seen`, from `Project.standing`, it also refuses if what it would do has changed since.
     """
     with _open(trial, where) as project:
-        return project.promote(trial, reason=reason, actor=actor, override=override)
+        return project.promote(trial, reason=reason, actor=actor, override=override, seen=seen)
 
 
 def reject(
@@ -115,11 +117,19 @@ def reject(
 
 
 def rollback(
-    version: str | None = None, *, reason: str = "", actor: str | None = None, **where: Unpack[StoreArguments]
+    version: str | None = None,
+    *,
+    reason: str = "",
+    actor: str | None = None,
+    override: bool = False,
+    **where: Unpack[StoreArguments],
 ) -> Release:
-    """Return `live` to a version that it held before, by default the last. No decision becomes valid again."""
+    """Return `live` to a version that it held before, by default the last. No decision becomes valid again.
+
+    A version that was rejected or failed a trial needs `override` and a reason, which are logged.
+    """
     with _open(None, where) as project:
-        return project.rollback(version, reason=reason, actor=actor)
+        return project.rollback(version, reason=reason, actor=actor, override=override)
 
 
 def publish(

@@ -9,12 +9,12 @@ from memtrial.execution.estimate import Estimate, estimate_job
 from memtrial.execution.job import TrialJob
 from memtrial.location import SUITE_FILE, open_memory, suite_file
 from memtrial.options import CallArguments, CallOptions, RunArguments, RunOptions, SuitePath
-from memtrial.releases import Review, Reviews, Standing
+from memtrial.releases import Promotion, Review, Reviews, Standing
 from memtrial.results import Trial, as_trial
 from memtrial.runner.progress import progress as showing_progress
 from memtrial.sources import MemorySource
 from memtrial.suite import Suite, load_suite
-from memtrial.trials.head import TrialSummary, summarise
+from memtrial.trials.head import TrialSummary
 from memtrial.trials.store import TrialStore
 from memtrial_memory import InputError, Memory, Release
 
@@ -65,7 +65,7 @@ class Project:
 
     def trials(self, limit: int = 20, offset: int = 0) -> list[TrialSummary]:
         """The stored trials without their cases, the latest first."""
-        return [summarise(head) for head in self._store.latest(limit, offset)]
+        return self._reviews.summaries(self._store.latest(limit, offset))
 
     def blame(
         self, trial: Trial | str | None = None, *, holdout: bool = False, **options: Unpack[CallArguments]
@@ -82,7 +82,7 @@ class Project:
         return propose_edit(self.memory, self.load(trial), CallOptions.of(options))
 
     def standing(self, trial: Trial | str | None = None) -> Standing:
-        """What keeps a trial from being promoted, who has reviewed it, and what promoting it would invalidate."""
+        """What keeps a trial from being promoted, who has reviewed it, and all that promoting it would do."""
         return self._reviews.standing(_id_of(trial))
 
     def awaiting_review(self, trials: Iterable[TrialSummary]) -> list[TrialSummary]:
@@ -94,18 +94,29 @@ class Project:
         return self._reviews.log()
 
     def promote(
-        self, trial: Trial | str | None = None, *, reason: str = "", actor: str | None = None, override: bool = False
-    ) -> Release:
-        """Move `live` to the treatment of a trial that passed, and apply the change to the beliefs."""
-        return self._reviews.promote(_id_of(trial), reason, actor, override)
+        self,
+        trial: Trial | str | None = None,
+        *,
+        reason: str = "",
+        actor: str | None = None,
+        override: bool = False,
+        seen: str | None = None,
+    ) -> Promotion:
+        """Move `live` to the treatment of a trial that passed, and apply the change to the beliefs.
+
+        With `seen`, from `standing`, it refuses if what it would do has changed since.
+        """
+        return self._reviews.promote(_id_of(trial), reason, actor, override, seen)
 
     def reject(self, trial: Trial | str | None = None, *, reason: str, actor: str | None = None) -> Review:
         """Record that a trial's treatment is not to ship."""
         return self._reviews.reject(_id_of(trial), reason, actor)
 
-    def rollback(self, version: str | None = None, *, reason: str = "", actor: str | None = None) -> Release:
+    def rollback(
+        self, version: str | None = None, *, reason: str = "", actor: str | None = None, override: bool = False
+    ) -> Release:
         """Return `live` to a version that it held before, by default the last."""
-        return self._reviews.rollback(version, reason, actor)
+        return self._reviews.rollback(version, reason, actor, override)
 
     def publish(
         self,

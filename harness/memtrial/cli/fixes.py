@@ -13,6 +13,7 @@ from memtrial.cli.output import echo, print_table, printable, say
 from memtrial.cli.summary import print_trial
 from memtrial.files.text import display_name
 from memtrial.files.writing import write_atomic
+from memtrial.reports.standing import obstacles
 from memtrial.verdicts.words import Gate
 from memtrial.wording import listed, plural
 from memtrial_memory import Release
@@ -76,6 +77,8 @@ def next_step(proposal: Proposal, where: str) -> str:
     trial = proposal.trial
     if rejection := proposal.rejection:
         return f"{rejection.actor} rejected this proposal, so only an override can promote it: {rejection.reason}"
+    if trial.gate is Gate.PASS and (found := obstacles(trial)):
+        return f"Nothing has shipped, and the proposal cannot be promoted: {'; '.join(found)}."
     if trial.gate is Gate.PASS:
         return f'Nothing has shipped. To ship it: memtrial promote {trial.id}{where} --reason "..."'
     if trial.gate is Gate.FAIL:

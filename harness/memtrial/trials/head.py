@@ -1,5 +1,6 @@
 """What is known of a trial without reading its cases and runs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -71,14 +72,19 @@ class TrialSummary:
     """By agent, the number of cases with each verdict. Empty while the trial runs, or if it was killed."""
     right: dict[str, dict[str, float]]
     """By agent and arm, the share of screening runs that were right."""
+    whole_suite: bool = True
+    obstacles: tuple[str, ...] = ()
+    """What stands against it apart from its own result, such as a rejection or an earlier failure."""
 
     @property
     def state(self) -> str:
         """The gate, in a list for people."""
-        return self.gate if self.verdicts else "running, or killed"
+        gate = self.gate if self.verdicts else "running, or killed"
+        joint = "but" if self.gate is Gate.PASS else "and"
+        return f"{gate}, {joint} {'; '.join(self.obstacles)}" if self.obstacles else gate
 
 
-def summarise(head: TrialHead) -> TrialSummary:
+def summarise(head: TrialHead, whole_suite: bool, obstacles: Sequence[str]) -> TrialSummary:
     found = head.conclusion
     return TrialSummary(
         head.id,
@@ -93,4 +99,6 @@ def summarise(head: TrialHead) -> TrialSummary:
         list(found.alarms) if found else [],
         {agent: dict(counts) for agent, counts in found.counts.items()} if found else {},
         {agent: dict(shares) for agent, shares in found.right.items()} if found else {},
+        whole_suite,
+        tuple(obstacles),
     )

@@ -15,4 +15,4 @@ def command(trial: str | None, **options: Any) -> None:
     from memtrial.cli.output import say
 
     review = memtrial.reject(trial, **options)
-    say(f"Trial {review.trial} is rejected. Only an override can now promote it.")
+    say(f"Trial {review.trial} is rejected. Only an override can now promote its treatment, from any trial.")

@@ -9,13 +9,12 @@ from fastapi import APIRouter
 from pydantic import Field
 from starlette.responses import HTMLResponse
 
-from memtrial.api import Project, Review, Standing, TrialSummary
+from memtrial.api import Project, Promotion, Review, Standing, TrialSummary
 from memtrial.reports.html import render_html
 from memtrial.reports.json_report import report_data
 from memtrial.web.rendering import page
 from memtrial.web.routes.schemas import BodyWithActor, Id, Limit, Offset
 from memtrial.web.site import SiteDep
-from memtrial_memory import Release
 from memtrial_memory.internal import LIVE
 
 api = APIRouter(tags=["Trials"])
@@ -31,6 +30,9 @@ class Rejection(BodyWithActor):
 class Approval(BodyWithActor):
     reason: str = Field("", max_length=10_000)
     override: bool = Field(False, description="Ship it despite its obstacles. Needs a reason, and is logged.")
+    seen: str | None = Field(
+        None, max_length=64, description="From the trial's `impact`. If that has changed since, the answer is 409."
+    )
 
 
 @api.get("/trials")
@@ -48,14 +50,16 @@ def get_trial(site: SiteDep, trial: Id) -> dict[str, Any]:
 
 @api.get("/trials/{trial}/impact")
 def get_impact(site: SiteDep, trial: Id) -> Standing:
-    """What keeps a trial from being promoted, who has reviewed it, and what promoting it now would invalidate."""
+    """What keeps a trial from being promoted, who has reviewed it, and all that promoting it now would do."""
     return site.project.standing(trial)
 
 
 @api.post("/trials/{trial}/promote")
-def promote(site: SiteDep, trial: Id, body: Approval) -> Release:
+def promote(site: SiteDep, trial: Id, body: Approval) -> Promotion:
     """Move `live` to the trial's treatment, under the rules of `memtrial promote`."""
-    return Project(site.writer).promote(trial, reason=body.reason, actor=body.name, override=body.override)
+    return Project(site.writer).promote(
+        trial, reason=body.reason, actor=body.name, override=body.override, seen=body.seen
+    )
 
 
 @api.post("/trials/{trial}/reject")
@@ -118,6 +122,8 @@ def report_page(site: SiteDep, trial: str) -> HTMLResponse:
 def _trends(newest_first: Sequence[TrialSummary]) -> list[Trend]:
     points: dict[tuple[str, str], list[Point]] = {}
     for trial in newest_first:
+        if not (trial.whole_suite and trial.finished):  # a share of some of the cases is no point on the same line
+            continue
         for agent, right in trial.right.items():
             counts = trial.verdicts[agent]
             harmed = counts["harmed"] or agent in trial.alarms
