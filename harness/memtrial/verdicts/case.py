@@ -45,6 +45,12 @@ class Subject(NamedTuple):
     affected: bool = True
     is_help: bool = False
     reviewed: bool = True
+    accepted: bool = False
+    """Its harm is intended. It keeps its verdict, but fails no gate and leaves the whole-suite test."""
+
+    @property
+    def can_fail(self) -> bool:
+        return self.reviewed and not self.accepted
 
 
 class Outcome(NamedTuple):

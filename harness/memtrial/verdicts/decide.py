@@ -57,7 +57,8 @@ def decide_gate(
     schedule: Schedule, findings: Sequence[Finding], *, strict: bool = False, all_cases: bool = True
 ) -> tuple[Gate, str]:
     """The gate, and for `undecided` a sentence on why. `all_cases` is false when the trial was narrowed to some."""
-    if schedule.alarms or any(finding.verdict is Verdict.HARMED for finding in findings):
+    verdicts = (each.verdict for case, each in zip(schedule.cases, findings, strict=True) if not case.subject.accepted)
+    if schedule.alarms or Verdict.HARMED in verdicts:
         return Gate.FAIL, ""
     reasons = Counter(finding.reason for finding in findings)
     if unfinished := sum(reasons[reason] for reason in UNFINISHED):

@@ -114,7 +114,7 @@ class Schedule:
         if self._is_up is None and self._needs_health_check(case):
             return None
         case.weigh_last_pair(bool(self._is_up and self._is_up.get(case.subject.agent)))
-        self.found_harm |= case.subject.reviewed and self.is_harmed(case)
+        self.found_harm |= case.subject.can_fail and self.is_harmed(case)
         if self._confirming and case.needs_pair(self.harm_threshold, self.help_threshold):
             return Phase.CONFIRM, range(case.weighed, case.weighed + 1)
         return None
@@ -181,7 +181,7 @@ class Schedule:
         return len(runs) == _HEALTH_RUNS and not any(outcome.blank for outcome in runs)
 
     def _test_suites(self) -> None:
-        self.found_harm = any(case.subject.reviewed and self.is_harmed(case) for case in self.cases)
+        self.found_harm = any(case.subject.can_fail and self.is_harmed(case) for case in self.cases)
         self.alarms = [agent for agent in self.ready if self._raises_alarm(agent)]
 
     def _raises_alarm(self, agent: str) -> bool:
@@ -189,7 +189,7 @@ class Schedule:
         tested = [
             index
             for index, case in enumerate(self.cases)
-            if case.subject.agent == agent and case.screened and case.subject.reviewed
+            if case.subject.agent == agent and case.screened and case.subject.can_fail
             if not (self.rules.confirm and self.is_helped(case))
         ]
         if agent not in self._rechecked:
