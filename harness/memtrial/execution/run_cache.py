@@ -61,6 +61,10 @@ class RunCache:
             self.taken.append(run)
         return run and run.outcome
 
+    def reopen(self, runs: Iterable[Run]) -> None:
+        """Go on from a finished trial's runs, when judging it again asks for more."""
+        self._own = {run.call: run.outcome for run in runs if run.status is not Status.MISSING}
+
     def _to_continue(self, siblings: list[TrialHead]) -> TrialHead | None:
         head = next((head for head in siblings if head.grading_hash == self.hashes.grading), None)
         if head is None:
