@@ -3,7 +3,7 @@
 import os
 import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -47,6 +47,17 @@ def read_revision(spec: str, encoding: str | None) -> LoadedMemory:
         warning = f"{written} does not exist at {revision}, so {spec} is an empty memory (none)."
         return LoadedMemory(Version.of([]), spec, (warning,))
     raise NotFoundError(f"{written} exists neither at {revision} nor in the working tree.{similar_file(path)}")
+
+
+def read_beside(spec: str, file: Path) -> tuple[str, bytes] | None:
+    """The name and content of another file at the revision of `git:REV:PATH`, if that revision has it."""
+    revision, _, written = spec.removeprefix("git:").partition(":")
+    path = Path(os.path.realpath(file.parent)) / file.name
+    with _open_tree(_repository(Path(os.path.normpath(Path(written).absolute())), spec), revision) as tree:
+        with suppress(InputError):  # it is in a submodule, which has revisions of its own
+            if tree.kind(tree.resolve(path)) == "file":
+                return tree.name(path), tree.read(path)
+        return None
 
 
 @dataclass(frozen=True)
