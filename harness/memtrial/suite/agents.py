@@ -52,7 +52,7 @@ class Agent:
 def read_agent(
     name: str, settings: AgentSettings, fields: tuple[FieldType, ...], cases: Cases, folder: Path, decoder: Decoder
 ) -> Agent:
-    settings = settings.model_copy(update={"memory": _with_columns_found(settings.memory, cases)})
+    settings = settings.model_copy(update={"memory": with_columns_found(settings.memory, cases)})
     settings.config.check_against_suite(f"agents.{name}", cases.columns, settings.memory.agent_retrieves)
     prompt = None
     if files := settings.config.prompt_files():
@@ -105,7 +105,7 @@ def _address_variables(identity: dict[str, Any]) -> list[str]:
     return [address[4:] for address in addresses if address.startswith("env:")]
 
 
-def _with_columns_found(delivery: Delivery, cases: Cases) -> Delivery:
+def with_columns_found(delivery: Delivery, cases: Cases) -> Delivery:
     query = tuple(cases.column(name, "memory.query") for name in delivery.query) or cases.columns[1:]
     scope = {name: cases.column(column, "memory.scope") for name, column in delivery.scope.items()}
     return delivery.model_copy(update={"query": query, "scope": scope})

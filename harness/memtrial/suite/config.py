@@ -42,6 +42,11 @@ class Delivery(Settings):
         """Whether the agent searches a store of its own, so that memtrial cannot see what it gets."""
         return self.delivery == "agent"
 
+    @property
+    def in_effect(self) -> dict[str, Any]:
+        """The settings that this kind of delivery reads."""
+        return self.model_dump(mode="json", include=None if self.delivery == "recall" else {"delivery", "scope"})
+
     def query_for(self, columns: Mapping[str, str]) -> str | None:
         """What the memory is searched by for a case, if memtrial searches it."""
         return "\n".join(columns[name] for name in self.query) if self.delivery == "recall" else None
@@ -120,6 +125,8 @@ class SuiteSettings(Settings):
     """For how many days a stored run may be reused."""
     max_cost_rise: float = pydantic.Field(0.25, ge=0)
     """The rise in cost per correct answer, as a fraction, past which the report warns."""
+    untested: Literal["warn", "block"] = "warn"
+    """Whether a change that the trial could not test only changes the headline, or leaves the gate undecided."""
     fields: dict[str, AnyField] = pydantic.Field(min_length=1, max_length=MOST_FIELDS)
     """What is graded in a reply."""
     memory: Delivery = Delivery()
