@@ -13,6 +13,7 @@ import pytest
 from memtrial import api
 from memtrial.cli.output import printable
 from memtrial.options import RunOptions
+from memtrial.reports.coverage import reach_lines
 from memtrial.reports.outcomes import ReportOutcome, alarm_message, case_outcome
 from memtrial.reports.warnings import alerts
 from memtrial.results import Trial
@@ -116,6 +117,7 @@ class GateTest(_Test):
         for alert in alerts(trial):
             self.warn(pytest.PytestWarning(printable(alert)))
         lines = [trial.headline, *(alarm_message(trial, agent) for agent in trial.alarms), *trial.warnings]
+        lines += reach_lines(trial)
         message = "\n".join([*lines, f"`memtrial report {trial.id}` draws the report."])
         if trial.gate is Gate.UNDECIDED:
             return ReportOutcome("error", message)

@@ -3,7 +3,7 @@
 The command line, the review app, the MCP server and the pytest plug-in all go through here.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 
 from memtrial.api.project import Project
@@ -14,6 +14,7 @@ from memtrial.releases import Promotion, Review, Standing
 from memtrial.results import Trial
 from memtrial.sources import MemorySource
 from memtrial.suite import load_suite
+from memtrial.trials.acceptance import Acceptance
 from memtrial.trials.head import TrialSummary
 from memtrial_memory import InputError, Release
 from memtrial_memory.internal import not_one_of
@@ -114,6 +115,25 @@ def reject(
     """Record that a trial's treatment is not to ship."""
     with _open(trial, where) as project:
         return project.reject(trial, reason=reason, actor=actor)
+
+
+def accept(
+    trial: Trial | str | None = None,
+    *,
+    reason: str,
+    cases: Sequence[str] = (),
+    untested: bool = False,
+    actor: str | None = None,
+    **where: Unpack[StoreArguments],
+) -> list[Acceptance]:
+    """Let the harm to `cases`, or with `untested` the changes that the trial could not test, through the gate.
+
+    It adds rows to accepted.csv beside the suite. They count from the next `run`, and lapse when the edit changes.
+    """
+    with _open(trial, where) as project:
+        return project.accept(
+            trial, reason=reason, cases=cases, untested=untested, actor=actor, suite=where.get("suite")
+        )
 
 
 def rollback(

@@ -1,6 +1,6 @@
 """Trials and their reviews, over one open store."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, Unpack
 
@@ -14,6 +14,7 @@ from memtrial.results import Trial, as_trial
 from memtrial.runner.progress import progress as showing_progress
 from memtrial.sources import MemorySource
 from memtrial.suite import Suite, load_suite
+from memtrial.trials.acceptance import Acceptance, accept
 from memtrial.trials.head import TrialSummary
 from memtrial.trials.store import TrialStore
 from memtrial_memory import InputError, Memory, Release
@@ -111,6 +112,27 @@ class Project:
     def reject(self, trial: Trial | str | None = None, *, reason: str, actor: str | None = None) -> Review:
         """Record that a trial's treatment is not to ship."""
         return self._reviews.reject(_id_of(trial), reason, actor)
+
+    def accept(
+        self,
+        trial: Trial | str | None = None,
+        *,
+        reason: str,
+        cases: Sequence[str] = (),
+        untested: bool = False,
+        actor: str | None = None,
+        suite: SuitePath | None = None,
+    ) -> list[Acceptance]:
+        """Add rows to accepted.csv beside `suite`, by default the trial's own. They count from the next `run`."""
+        from memtrial.causes.relocate import suite_path
+
+        stored = self.load(trial)
+        path = suite_file(suite) if suite else suite_path(self.memory, stored.head.invocation)
+        if suite and Path(suite).is_dir():
+            path = Path(suite, Path(stored.head.invocation.suite_path).name)
+        if not path.is_file():
+            raise InputError(f"There is no suite at {path}, to write accepted.csv beside. Name it with --suite.")
+        return accept(stored, path, [cases] if isinstance(cases, str) else cases, untested, reason, actor)
 
     def rollback(
         self, version: str | None = None, *, reason: str = "", actor: str | None = None, override: bool = False

@@ -33,6 +33,7 @@ def blame_trial(memory: Memory, trial: Trial, options: CallOptions, holdout: boo
     holdouts = Holdout(memory.namespace, trial.plan.name)
     held_out = {case.case for case in trial.cases if case.verdict is Verdict.HARMED and case.split == "holdout"}
     harms = effects(trial, Verdict.HARMED, holdouts.spent() | (held_out if holdout else set()))
+    _require_same_delivery(trial, {harm.item.agent.name for harm in harms})
     runner = ProbeRunner((harm.item.agent for harm in harms), suite_path(memory, trial.head.invocation), options)
     if holdout:  # before the first call, so that an interrupted look counts too
         holdouts.spend(held_out)
@@ -52,6 +53,15 @@ def require_decided(trial: Trial) -> None:
         resume = "" if trial.conclusion.finished else f" To resume it: {trial.head.invocation.command}"
         raise MemtrialError(
             f"Trial {trial.id} is undecided, and has confirmed no harm so far: {trial.conclusion.why}.{resume}"
+        )
+
+
+def _require_same_delivery(trial: Trial, agents: set[str]) -> None:
+    """The search rebuilds each case's memory with one set of settings, and would blame a line for what they did."""
+    if any(trial.plan.control_delivery.get(agent) for agent in agents):
+        raise InputError(
+            f"This edit changes how memory is delivered ({'; '.join(trial.plan.delivery_changes)}), and blame searches "
+            "only the memory's text. Undo that setting and run the trial again, to see whether it is the cause."
         )
 
 

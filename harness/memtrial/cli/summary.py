@@ -9,6 +9,7 @@ from typing import Any
 from memtrial import Estimate
 from memtrial.cli.options import suite_folder
 from memtrial.cli.output import print_table, say
+from memtrial.reports.coverage import reach_lines
 from memtrial.reports.sentences import calls_summary, change_summary, what_changed
 from memtrial.reports.standing import shown_gate
 from memtrial.reports.warnings import alerts, cautions
@@ -17,6 +18,7 @@ from memtrial.verdicts.words import Gate, Verdict
 from memtrial.wording import dollars, duration, plural, whole
 
 _COLOURS = {Gate.PASS: "green", Gate.FAIL: "red", Gate.UNDECIDED: "yellow"}
+_MOST_CHANGES = 5
 _MOST_HARMED = 15
 _MOST_WARNINGS = 10
 
@@ -28,6 +30,7 @@ def print_trial(trial: Trial, by_split: bool = False) -> None:
     say()
     _print_counts(trial, by_split)
     _print_harmed(trial)
+    _print_reach(trial)
     _print_usage(trial)
     say()
     warnings = cautions(trial)
@@ -102,13 +105,14 @@ def _print_harmed(trial: Trial) -> None:
     harmed = [case for case in trial.cases if case.verdict is Verdict.HARMED]
     if not harmed:
         return
+    harmed.sort(key=lambda case: case.accepted)
     say()
     print_table(
         ["harmed", "case", "right before", "after", "what changed"],
         [
             [
                 case.agent,
-                case.case,
+                case.case + " (accepted)" * case.accepted,
                 *(f"{arm.passed}/{arm.runs}" for arm in (case.control, case.treatment)),
                 what_changed(case),
             ]
@@ -117,6 +121,13 @@ def _print_harmed(trial: Trial) -> None:
     )
     if len(harmed) > _MOST_HARMED:
         say(f"The report has the other {len(harmed) - _MOST_HARMED:,}.")
+
+
+def _print_reach(trial: Trial) -> None:
+    if trial.changes:
+        say()
+    for line in reach_lines(trial, _MOST_CHANGES):
+        say(line)
 
 
 def _print_usage(trial: Trial) -> None:

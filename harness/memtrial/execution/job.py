@@ -1,14 +1,18 @@
 """The main job: a suite and two memories in, a stored trial out."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from memtrial.arms.revision import arm_deliveries
 from memtrial.arms.spec import ArmSpec
 from memtrial.execution.executor import TrialExecutor
+from memtrial.execution.memory_probe import SteadyCase, cases_to_probe, probe
 from memtrial.execution.run_cache import RunCache
 from memtrial.files.text import display_name
 from memtrial.lint import lint
+from memtrial.lint.ungraded import skipped_cases
 from memtrial.options import RunOptions
 from memtrial.results import Trial, as_trial
 from memtrial.runner.budget import cost_of
@@ -16,13 +20,17 @@ from memtrial.runner.pool import AgentPool
 from memtrial.runner.results import Stop
 from memtrial.sources import ignored_warnings, without_new_ids
 from memtrial.suite import Suite
-from memtrial.trials.conclusion import conclude
+from memtrial.trials.acceptance import AcceptedFile
+from memtrial.trials.conclusion import Conclusion, conclude
 from memtrial.trials.head import Invocation
 from memtrial.trials.plan import make_plan
 from memtrial.trials.record import assemble
+from memtrial.trials.runs import Run
 from memtrial.trials.store import TrialStore
 from memtrial.trials.store.holdout import Holdout
 from memtrial.trials.store.impact import impact_note
+from memtrial.trials.untested import Probe, is_opaque, unsent
+from memtrial.verdicts.decide import Finding
 from memtrial_agents.core.attempt import Tokens
 from memtrial_memory import Memory
 
@@ -41,17 +49,25 @@ class TrialJob:
         self.warnings = list(
             dict.fromkeys((*ignored_warnings(old, new), *old.warnings, *new.warnings, *findings.warnings))
         )
-        self.plan = make_plan(
-            suite, old.version, new.version, (control.backend, treatment.backend), options, findings.copied
-        )
+        suite, control_delivery = arm_deliveries(suite, control.source, treatment.source, self.warnings)
+        backends = (control.backend, treatment.backend)
+        plan = make_plan(suite, old.version, new.version, backends, options, findings.copied, control_delivery)
+        self.warnings += filter(None, (skipped_cases(suite, agent) for agent in plan.agents))
+        self._accepted = AcceptedFile(suite.path, suite.settings.encoding)
+        self.plan = self._accepted.applied_to(plan)
         self.cache = RunCache(self.store, self.plan, suite.settings.reuse_days, options.fresh)
+        stored = self.cache.continued and self.cache.continued.conclusion
+        probes = (stored.probes if stored else None) or {}
+        self._probes = {agent: found for agent, found in probes.items() if found != Probe.UNFINISHED}
         shown = display_name(suite.path)
+        # A version's id does not bring its revision's [memory] settings with it.
+        exact = [arm.label if control_delivery else arm.version.id[:12] for arm in (old, new)]
         self._invocation = Invocation(
             str(suite.path),
             control.label or old.label,
             treatment.label or new.label,
             options.command(shown, old.label, new.label),
-            options.command(shown, old.version.id[:12], new.version.id[:12]),
+            options.command(shown, *exact),
             self.cache.fresh,
             str(Path.cwd()),
             encoding=options.encoding,
@@ -60,11 +76,17 @@ class TrialJob:
     def run(self) -> Trial:
         store, cache, trial_id = self.store, self.cache, self.cache.trial_id
         if cache.continued and cache.continued.finished:
-            store.update(trial_id, self._invocation, cache.continued.conclusion)
-            self._write_notes()
-            return as_trial(store.read(trial_id))
+            # It is judged again, since accepted.csv may have changed. That can call for runs which it could skip.
+            runs = store.runs.of_trial(trial_id)
+            conclusion, findings = conclude(self.plan, runs, None, self._probes)
+            if conclusion.finished and not self._to_probe(runs, findings):
+                self._write_notes()
+                return self._store_result(self._invocation, runs, conclusion, findings)
+            cache.reopen(runs)
 
         pool = AgentPool(self.plan.agents.values(), self._folder, self.options)
+        if self.plan.settings.blocks_untested and {gap.key for gap in unsent(self.plan)} - self.plan.accepted_gaps:
+            pool.stop(Stop("No call was made, since the edit would stay untested."))
         started = time.monotonic()
         if cache.continued:
             store.update(trial_id, self._invocation, None)
@@ -74,11 +96,23 @@ class TrialJob:
         self._write_notes()
         try:
             executor = TrialExecutor(self.plan, cache, store.runs, pool, self.options.fail_fast)
-            pool.run(executor.execute, self._preload)
+            pool.run(lambda: self._execute(executor, pool), self._preload)
         except KeyboardInterrupt:
             self._conclude(pool, Stop("It was interrupted."), started)
             raise
         return self._conclude(pool, pool.stopped, started)
+
+    async def _execute(self, executor: TrialExecutor, pool: AgentPool) -> None:
+        await executor.execute()
+        if any(map(is_opaque, self.plan.agents.values())):
+            runs = self.store.runs.of_trial(self.cache.trial_id)
+            conclusion, findings = conclude(self.plan, runs, pool.stopped)
+            if conclusion.finished:
+                self._probes |= await probe(pool, self._to_probe(runs, findings))
+
+    def _to_probe(self, runs: Sequence[Run], findings: Sequence[Finding]) -> dict[str, list[SteadyCase]]:
+        due = cases_to_probe(self.plan, runs, findings)
+        return {agent: cases for agent, cases in due.items() if agent not in self._probes}
 
     def _preload(self) -> None:
         """Waiting for a model leaves time for the price list, and for what draws the reports."""
@@ -95,11 +129,24 @@ class TrialJob:
         Holdout(self._memory.namespace, self.plan.name).note_on(store, trial_id, self.plan)
 
     def _conclude(self, pool: AgentPool, stop: Stop | None, started: float) -> Trial:
-        store, trial_id = self.store, self.cache.trial_id
-        runs = store.runs.of_trial(trial_id)
-        conclusion, findings = conclude(self.plan, runs, stop)
+        runs = self.store.runs.of_trial(self.cache.trial_id)
+        conclusion, findings = conclude(self.plan, runs, stop, self._probes)
+        if conclusion.finished and (unprobed := self._to_probe(runs, findings)):  # the probe was interrupted
+            probes = self._probes | dict.fromkeys(unprobed, Probe.UNFINISHED)
+            conclusion, findings = conclude(self.plan, runs, stop, probes)
         invocation = replace(
             self._invocation, made=pool.budget.made, cost=pool.budget.spent, seconds=time.monotonic() - started
         )
+        return self._store_result(invocation, runs, conclusion, findings)
+
+    def _store_result(
+        self, invocation: Invocation, runs: Sequence[Run], conclusion: Conclusion, findings: Sequence[Finding]
+    ) -> Trial:
+        store, trial_id = self.store, self.cache.trial_id
         store.update(trial_id, invocation, conclusion, findings)
-        return as_trial(assemble(store.head(trial_id), self.plan, runs, conclusion, findings, store.notes(trial_id)))
+        record = assemble(store.head(trial_id), self.plan, runs, conclusion, findings, store.notes(trial_id))
+        if self._accepted.rows:
+            warnings = [*self._accepted.remarks(record), *self.warnings]
+            store.set_note(trial_id, "warnings", warnings)
+            record = replace(record, notes={**record.notes, "warnings": warnings})
+        return as_trial(record)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from memtrial.lint.dated_entries import date_warnings
 from memtrial.lint.leaks import answer_column_warnings, copied_values, holdout_warnings
+from memtrial.lint.ungraded import ungraded_field_warnings
 from memtrial.suite import Suite
 from memtrial.wording import listed
 from memtrial_memory import Version
@@ -18,7 +19,12 @@ class LintFindings:
 
 
 def lint(suite: Suite, control: Version, treatment: Version) -> LintFindings:
-    warnings = [*suite.warnings, *answer_column_warnings(suite), *holdout_warnings(suite)]
+    warnings = [
+        *suite.warnings,
+        *ungraded_field_warnings(suite),
+        *answer_column_warnings(suite),
+        *holdout_warnings(suite),
+    ]
     copied: set[tuple[str, str]] = set()
     for agent in suite.keys:
         if values := dict(copied_values(suite, agent, control, treatment)):

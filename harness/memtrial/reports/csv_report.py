@@ -4,6 +4,7 @@ import csv
 import io
 
 from memtrial.files.cells import as_text, defuse
+from memtrial.reports.coverage import changes_received
 from memtrial.trials.record import TrialRecord
 from memtrial.trials.usage import Usage, mean_tokens
 from memtrial.verdicts.words import ARMS
@@ -26,6 +27,7 @@ def case_rows(trial: TrialRecord) -> list[dict[str, object]]:
             usage = Usage.of([run for run in case.runs if run.call.arm is arm])
             row |= {f"{arm}_{name}": getattr(usage, name) for name in ("passed", "runs", "crashed", "missing", "cost")}
             row |= {f"{arm}_mean_tokens": tokens, f"{arm}_median_seconds": usage.median_seconds}
+        row |= {"accepted": case.accepted, "changes": changes_received(trial, case)}
         rows.append(row | {f"case.{column}": text for column, text in case.item.case.columns.items() if column != "id"})
     return rows
 

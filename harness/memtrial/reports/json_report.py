@@ -8,7 +8,10 @@ from memtrial.reports.sentences import headline
 from memtrial.reports.warnings import all_warnings
 from memtrial.trials.format1 import rules_data
 from memtrial.trials.record import CaseResult, TrialRecord
+from memtrial.trials.untested import Untested
 from memtrial_memory.internal import EntryChange, from_micros
+
+_MOST_CASES = 100  # for each change. The CSV has them all
 
 
 def render_json(trial: TrialRecord) -> str:
@@ -31,7 +34,7 @@ def report_data(trial: TrialRecord) -> dict[str, Any]:
         "created": from_micros(trial.head.created_at).isoformat(timespec="seconds"),
         "finished": trial.conclusion.finished,
         "whole_suite": settings.all_agents and settings.all_cases,
-        "settings": {**rules_data(settings.rules), "strict": settings.strict},
+        "settings": {**rules_data(settings.rules), "strict": settings.strict, "untested": settings.untested},
         "command": trial.head.invocation.command,
         "calls": trial.calls._asdict(),
         "alarms": list(trial.alarms),
@@ -44,21 +47,34 @@ def report_data(trial: TrialRecord) -> dict[str, Any]:
             }
             for agent, arms in trial.usage.items()
         },
-        "changes": [_change(change, id(change) not in undelivered) for change in trial.changes],
+        "changes": [
+            _change(change)
+            | {"delivered": id(change) not in undelivered, "reached": len(cases), "cases": cases[:_MOST_CASES]}
+            for change, cases in zip(trial.changes, trial.reach.cases, strict=True)
+        ],
+        "delivery_changes": trial.plan.delivery_changes,
+        "untested": [_untested(each) for each in trial.untested],
+        "changes_without_a_case": 0 if trial.plan.erased else len(trial.reach.without_a_case),
         "token_changes": [asdict(change) for change in trial.token_changes],
         **{kind: trial.notes.get(kind) for kind in ("blame", "impact", "holdout")},
         "cases": [_case(case) for case in trial.cases],
     }
 
 
-def _change(change: EntryChange, delivered: bool) -> dict[str, Any]:
+def _untested(untested: Untested) -> dict[str, Any]:
+    change = (
+        _change(untested.change) if untested.change else dict.fromkeys(("kind", "key", "source", "before", "after"))
+    )
+    return change | {name: getattr(untested, name) for name in ("reason", "agent", "why", "next_step", "accepted")}
+
+
+def _change(change: EntryChange) -> dict[str, Any]:
     return {
         "kind": change.kind,
         "key": change.entry.key,
         "source": change.entry.source,
         "before": change.before and change.before.text,
         "after": change.after and change.after.text,
-        "delivered": delivered,
     }
 
 
@@ -77,4 +93,5 @@ def _case(case: CaseResult) -> dict[str, Any]:
         "split": case.split,
         "copied": case.copied,
         "evidence": case.evidence,
+        "accepted": case.accepted,
     }

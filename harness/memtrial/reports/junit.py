@@ -3,6 +3,7 @@
 import re
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from memtrial.reports.coverage import gap_message, reach_lines
 from memtrial.reports.outcomes import ReportOutcome, alarm_message, case_outcome
 from memtrial.reports.sentences import headline
 from memtrial.reports.warnings import all_warnings
@@ -12,6 +13,7 @@ from memtrial_memory.internal import from_micros
 
 # XML 1.0 has no way to write these, even escaped.
 _FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_MOST_CHANGES = 100
 
 
 def render_junit(trial: TrialRecord) -> str:
@@ -22,8 +24,14 @@ def render_junit(trial: TrialRecord) -> str:
         _test(suites[case.agent], case.case, case_outcome(case), case.verdict.value, seconds)
     for agent in trial.alarms:
         _test(suites[agent], "(whole suite)", ReportOutcome("failure", alarm_message(trial, agent)), "alarm")
+    for gap in trial.gaps:
+        # When it blocks, the gate's own test is the error.
+        suite = suites[gap.agent] if gap.agent else root[0]
+        _test(suite, f"(untested: {gap.reason})", ReportOutcome("skipped", gap_message(trial, gap)), "untested")
     if trial.gate is Gate.UNDECIDED:
         _test(_suite(root, trial, "(trial)"), "(gate)", ReportOutcome("error", headline(trial)), "undecided")
+    if lines := list(reach_lines(trial, _MOST_CHANGES)):
+        SubElement(root[0], "system-out").text = "\n".join(lines)
     if warnings := all_warnings(trial):
         SubElement(root[0], "system-err").text = "\n".join(f"Warning: {warning}" for warning in warnings)
     for element in (root, *root):

@@ -5,6 +5,7 @@ from itertools import accumulate
 from typing import Any, TypeVar
 from urllib.parse import quote
 
+from memtrial.reports.coverage import reach_words, untested_first
 from memtrial.reports.markdown_text import code, prose, table
 from memtrial.reports.outcomes import alarm_message
 from memtrial.reports.sentences import calls_summary, change_summary, headline, what_changed
@@ -14,7 +15,6 @@ from memtrial.trials.links import trial_links
 from memtrial.trials.record import CaseResult, TrialRecord
 from memtrial.verdicts.words import Gate, Verdict
 from memtrial.wording import listed, plural
-from memtrial_memory.internal import EntryChange
 
 T = TypeVar("T")
 
@@ -37,7 +37,8 @@ def _blocks(trial: TrialRecord) -> Iterator[str]:
     yield _points("", alerts(trial), lambda alert: f"**Warning:** {prose(alert)}", _MOST_ROWS)
     yield _verdicts(trial)
     yield _points("", trial.alarms, lambda agent: prose(alarm_message(trial, agent)))
-    yield _harmed([case for case in trial.cases if case.verdict is Verdict.HARMED])
+    harmed = [case for case in trial.cases if case.verdict is Verdict.HARMED]
+    yield _harmed(sorted(harmed, key=lambda case: case.accepted))
     blame = trial.notes.get("blame") or {}
     yield _points("Cause", blame.get("causes", ()), _cause)
     yield _points("Unexplained", blame.get("unexplained", ()), lambda left: f"{_whose(left)}: {prose(left['why'])}")
@@ -45,7 +46,7 @@ def _blocks(trial: TrialRecord) -> Iterator[str]:
     if helped := [case for case in trial.cases if case.verdict is Verdict.HELPED]:
         names = [f"{code(case.agent)} on {code(case.case)}{' (may be copied)' * case.copied}" for case in helped]
         yield f"**Helped:** {listed(names)}."
-    yield _points("The edit", trial.changes, _entry_change)
+    yield _points("The edit", untested_first(trial), lambda place: _entry_change(trial, place))
     yield _points("Warnings", cautions(trial), prose)
 
 
@@ -69,7 +70,7 @@ def _verdicts(trial: TrialRecord) -> str:
 def _harmed(cases: Sequence[CaseResult]) -> str:
     rows = [
         [
-            f"{code(case.agent)} on {code(case.case)}",
+            f"{code(case.agent)} on {code(case.case)}{' (accepted)' * case.accepted}",
             code(
                 " · ".join(text[:400] for column, text in case.item.case.columns.items() if column != "id" and text), 90
             ),
@@ -104,9 +105,11 @@ def _cause(cause: Mapping[str, Any]) -> str:
     return "\n  - ".join([f"{_whose(cause)} is harmed by {together}:", *lines])
 
 
-def _entry_change(change: EntryChange) -> str:
+def _entry_change(trial: TrialRecord, place: int) -> str:
+    change = trial.changes[place]
     before = change.before.text if change.before else None
-    return _change(change.kind, change.entry.text, before, change.entry.source)
+    shown = _change(change.kind, change.entry.text, before, change.entry.source)
+    return f"{shown} {prose(reach_words(trial, place))}".rstrip()
 
 
 def _change(kind: str, text: str, before: str | None, source: str | None) -> str:

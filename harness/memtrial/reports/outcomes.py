@@ -22,6 +22,8 @@ def case_outcome(case: CaseResult) -> ReportOutcome:
         message += " The expected value stands only in the treatment memory, so it may have been copied."
     if case.verdict is not Verdict.NO_CHANGE:
         message = f"{message} {what_changed(case)}".rstrip()
+    if case.accepted:
+        return ReportOutcome("skipped", f"Accepted as intended. {message}")
     if case.verdict is Verdict.HARMED:
         return ReportOutcome("failure", message)
     if case.reason in UNFINISHED:

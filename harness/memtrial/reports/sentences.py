@@ -1,7 +1,7 @@
 """What every report says in words, so that they all say it alike."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from memtrial.grading.grade import Answer, show_actual
 from memtrial.grading.values import show_value
@@ -34,6 +34,7 @@ REASONS = {
     Reason.ERRORS: "Runs are missing, or the control stopped answering. The same command tries again.",
     Reason.BUDGET: "The trial stopped before this case was done. The same command resumes.",
 }
+_TELLING = (Reason.STABLE, Reason.FLAKY, Reason.CONFIRMED, Reason.UNCONFIRMED)  # cases that could have shown harm
 
 
 @with_standing
@@ -43,28 +44,47 @@ def headline(trial: TrialRecord) -> str:
             return "Do not ship yet: the trial is still running, or its process was killed."
         return f"Do not ship yet: {trial.conclusion.why}."
     counts = trial.conclusion.counts
-    harmed, helped = (
-        [f"{agent} on {plural(own[verdict], 'case')}" for agent, own in counts.items() if own[verdict]]
-        for verdict in (Verdict.HARMED, Verdict.HELPED)
-    )
+    accepted = Counter(case.agent for case in trial.cases if case.accepted)
+    unaccepted = {agent: own[Verdict.HARMED] - accepted[agent] for agent, own in counts.items()}
+    harmed, helped = _on_cases(unaccepted), _on_cases({agent: own[Verdict.HELPED] for agent, own in counts.items()})
     if trial.gate is Gate.FAIL:
-        harmed += (f"{agent} across the suite" for agent in trial.alarms if not counts[agent][Verdict.HARMED])
+        harmed += (f"{agent} across the suite" for agent in trial.alarms if not unaccepted[agent])
         despite = f", though it helps {listed(helped)}" if helped else ""
         return f"Do not ship: this edit harms {listed(harmed)}{despite}."
     if trial.plan.treatment.erased:
         return "This edit passed, but cannot ship: a text of its memory has since been erased."
+    if trial.plan.erased and (trial.conclusion.untested or trial.conclusion.accepted_gaps):
+        return " ".join(["Passed, but not fully tested.", *trial.conclusion.untested])
     settings = trial.plan.settings
-    lead = "Ship" if settings.all_agents and settings.all_cases else "Passed, on a part of the suite"
-    if trial.control == trial.treatment and not settings.run_unaffected:
+    whole = settings.all_agents and settings.all_cases
+    passed = "Passed" if whole else "Passed, on a part of the suite"
+    if gaps := [gap.why for gap in trial.gaps if not trial.is_accepted(gap)]:
+        return f"{passed}, but not fully tested: {'; '.join(gaps[:3])}."
+    if accepted or trial.gaps:
+        let_through = [f"this edit harms {listed(_on_cases(accepted))}"] if accepted else []
+        return f"{passed}, as accepted: {'; '.join([*let_through, *(gap.why for gap in trial.gaps[:3])])}."
+    lead = "Ship" if whole else passed
+    if not trial.plan.is_edit and not settings.run_unaffected:
         return f"{lead}: the two memories are the same."
     if not any(subject.affected for subject in trial.plan.subjects):
-        return f"{lead}: this edit changes no case's input, so nothing was run."
+        return f"{passed}, with nothing to run: this edit is only for users who have no case."
+    # Every case may receive a line that none depends on, so a pass is worth no more than its cases.
+    rests_on = plural(len({case.case for case in trial.cases if case.reason in _TELLING}), "case")
     if helped:
-        return f"{lead}: this edit helps {listed(helped)}, and no harm was found."
-    return f"{lead}: no harm was found, and no help either."
+        return f"{lead}: this edit helps {listed(helped)}, and no harm was found in {rests_on}."
+    return f"{lead}: no harm was found in {rests_on}, and no help either."
+
+
+def _on_cases(counts: Mapping[str, int]) -> list[str]:
+    return [f"{agent} on {plural(count, 'case')}" for agent, count in counts.items() if count]
 
 
 def change_summary(trial: TrialRecord) -> str:
+    settings = trial.plan.delivery_changes
+    return _entries_summary(trial) + (f" Delivery changed: {listed(settings)}." if settings else "")
+
+
+def _entries_summary(trial: TrialRecord) -> str:
     kinds = Counter(change.kind for change in trial.changes)
     parts = [f"{kinds[kind]:,} {kind}" for kind in ("added", "edited", "removed") if kinds[kind]]
     if parts:

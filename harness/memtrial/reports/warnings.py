@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
+from memtrial.reports.coverage import gap_message
 from memtrial.reports.repeated_calls import repeated_calls
 from memtrial.suite.agents import Agent
 from memtrial.trials.record import CaseResult, TrialRecord
+from memtrial.trials.untested import is_known_unread, is_opaque
 from memtrial.verdicts.words import ARMS, Arm, Reason, Status
 from memtrial.wording import dollars, listed, plural
 from memtrial_memory.internal import excerpt, source_matches
@@ -32,7 +34,11 @@ def alerts(trial: TrialRecord) -> list[str]:
     found = [trial.conclusion.stopped] if trial.conclusion.stopped else []
     if trial.plan.erased:
         return [*found, "Text was erased from this trial's memory, and the replies that had received it went too."]
+    found += (gap_message(trial, gap) for gap in trial.gaps)
+    explained = {gap.agent for gap in trial.gaps}
     for agent, cases in _by_agent(trial):
+        if agent.name in explained:
+            continue
         if sign := _sign_of_no_memory(trial, agent, cases):
             found.append(f"{agent.name} {sign} An agent without its memory passes every trial.")
     if not trial.plan.settings.rules.confirm:
@@ -56,7 +62,7 @@ def cautions(trial: TrialRecord) -> list[str]:
                 f"{agent.name}: cost per correct answer rose {after / before - 1:.0%}, from {dollars(before)} to "
                 f"{dollars(after)}, past the limit of {limit:.0%} (max_cost_rise)."
             )
-        if _is_opaque(agent) and _replies_alike(cases) and not _has_empty_arm(trial):
+        if _is_unprobed(trial, agent) and _replies_alike(cases) and not _has_empty_arm(trial):
             found.append(
                 f"{agent.name} gave the same replies with both memories. Either the edit is nothing to it, or it "
                 "never reads its memory: a trial with --control none will tell."
@@ -65,10 +71,8 @@ def cautions(trial: TrialRecord) -> list[str]:
     for pattern in dict.fromkeys(pattern for agent in trial.plan.agents.values() for pattern in agent.delivery.always):
         if not any(source_matches(source, pattern) for source in sources):
             found.append(f'always = "{pattern}" matches no file of either memory. It names files in a memory folder.')
-    if trial.undelivered and not trial.plan.erased:
-        found.append(
-            f"{plural(len(trial.undelivered), 'changed entry', 'changed entries')} reached no case, so went untested."
-        )
+    if not trial.plan.erased and (count := len(trial.reach.without_a_case)):
+        found.append(f"{plural(count, 'change is', 'changes are')} for users who have no case, so went untested.")
     return found
 
 
@@ -88,24 +92,18 @@ def _failures(agent: Agent, cases: Sequence[CaseResult]) -> Iterator[str]:
 
 
 def _sign_of_no_memory(trial: TrialRecord, agent: Agent, cases: Sequence[CaseResult]) -> str | None:
-    ways = ("store",) if agent.retrieves else ("memory", "entries")
-    if why := agent.settings.config.why_memory_is_unsent(ways):
-        return f"never gets its memory: {why}."
-    has_entries = trial.plan.control.entries or trial.plan.treatment.entries
-    if has_entries and not any(case.item.block(arm).ordinals for case in cases for arm in ARMS):
-        return "never gets its memory: no entry reached any case. Check query and scope in [memory]."
-    if {run.attempt.read_memory for case in cases for run in case.runs} - {None} == {False}:
-        return f"never read its memory: no run looked at {' or '.join(f'request.{way}' for way in ways)}."
-    if _is_opaque(agent) and _has_empty_arm(trial) and _replies_alike(cases):
+    """The signs that are not sure enough for a gap, and any in a trial that has no edit to leave untested."""
+    if is_known_unread(agent, (run for case in cases for run in case.runs)):
+        return "never gets or never reads its memory."
+    if _is_unprobed(trial, agent) and _has_empty_arm(trial) and _replies_alike(cases):
         return "may never read its memory: it gave the same replies with it and with none."
     if agent.prompt and _tokens_ignore_the_memory(cases):
         return "may not get all its memory: its prompts differ in length but not in tokens. Check the context size."
     return None
 
 
-def _is_opaque(agent: Agent) -> bool:
-    """Whether memtrial cannot see if the agent looks at its memory."""
-    return agent.retrieves or not (agent.prompt or agent.settings.config.is_watched)
+def _is_unprobed(trial: TrialRecord, agent: Agent) -> bool:
+    return is_opaque(agent) and agent.name not in (trial.conclusion.probes or ())
 
 
 def _has_empty_arm(trial: TrialRecord) -> bool:

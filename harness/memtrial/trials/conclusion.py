@@ -1,12 +1,14 @@
 """What a trial's stored runs add up to."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from memtrial.runner.results import Stop
 from memtrial.trials.plan import Plan
+from memtrial.trials.reach import Reach
 from memtrial.trials.runs import Run
+from memtrial.trials.untested import UntestedReason, find_gaps
 from memtrial.verdicts.case import Outcome
 from memtrial.verdicts.decide import Finding, decide_case, decide_gate
 from memtrial.verdicts.schedule import Call, Schedule
@@ -30,25 +32,57 @@ class Conclusion:
     finished: bool
     stopped: str = ""
     untested: Sequence[str] = ()
-    """A sentence for each reason that a change went untested."""
+    """A sentence for each reason that changes went untested, unless accepted. Erasure does not reach it, so it holds
+    no text of the memory."""
     accepted: Sequence[tuple[str, str]] = ()
-    """The agent and case of each accepted harm."""
+    """The agents and cases whose harm is intended."""
+    accepted_gaps: Sequence[tuple[str, str]] = ()
+    """The reasons, each with its agent, for which changes went untested and may ship all the same."""
+    probes: Mapping[str, str] | None = None
+    """By agent, what calls with no memory showed."""
 
 
-def conclude(plan: Plan, runs: Iterable[Run], stop: Stop | None) -> tuple[Conclusion, list[Finding]]:
+def conclude(
+    plan: Plan, runs: Sequence[Run], stop: Stop | None, probes: Mapping[str, str] | None = None
+) -> tuple[Conclusion, list[Finding]]:
     """Replay the runs through the schedule, so that verdicts rest on the store and not on any one process."""
     outcomes = {run.call: run.outcome for run in runs}
     schedule = Schedule(plan.subjects, plan.settings.rules, outcomes.get, eager=True)
     unrun = Reason.ERRORS if stop and stop.failed else Reason.BUDGET
     findings = [decide_case(schedule, case, unrun) for case in schedule.cases]
-    gate, why = decide_gate(schedule, findings, strict=plan.settings.strict, all_cases=plan.settings.all_cases)
+    gaps = find_gaps(plan, Reach(plan), runs, findings, probes or {})
+    accepted_gaps = tuple(gap.key for gap in gaps if gap.key in plan.accepted_gaps)
+    open_gaps = [gap for gap in gaps if gap.key not in plan.accepted_gaps]
+    # --strict objects to a case that changed against a draft key. That is said as a gap, which a person can accept.
+    has_drafts = any(gap.reason is UntestedReason.DRAFT_KEY for gap in gaps)
+    judged = [
+        finding._replace(reason=Reason.FLAKY)
+        if (has_drafts and finding.reason is Reason.UNREVIEWED) or (subject.accepted and finding.reason is Reason.NOISY)
+        else finding
+        for subject, finding in zip(plan.subjects, findings, strict=True)
+    ]
+    gate, why = decide_gate(schedule, judged, strict=plan.settings.strict, all_cases=plan.settings.all_cases)
     tally = Counter((subject.agent, finding.verdict) for subject, finding in zip(plan.subjects, findings, strict=True))
     counts = {agent: {verdict.value: tally[agent, verdict] for verdict in Verdict} for agent in plan.agents}
     finished = not schedule.waiting and not any(finding.reason in UNFINISHED for finding in findings)
     stopped = stop.message if stop and not finished else ""
-    right = _shares_right(plan, outcomes)
+    if gate is Gate.PASS and not finished:  # the only runs still due are those of an accepted case
+        gate, why = Gate.UNDECIDED, "the trial was stopped before its last runs"
+    never_sent = not runs and any(gap.reason is UntestedReason.UNSENT for gap in open_gaps)
+    if open_gaps and plan.settings.blocks_untested and (gate is Gate.PASS or never_sent):
+        gate, why = Gate.UNDECIDED, "; ".join(gap.why for gap in open_gaps[:3])
     return Conclusion(
-        gate, why, schedule.alarms, schedule.suite_p, schedule.harm_threshold, counts, right, finished, stopped
+        *(gate, why, schedule.alarms, schedule.suite_p, schedule.harm_threshold, counts),
+        *(_shares_right(plan, outcomes), finished),
+        stopped=stopped,
+        untested=tuple(gap.sentence for gap in open_gaps),
+        accepted=tuple(
+            (item.agent.name, item.case_id)
+            for item, subject in zip(plan.items, plan.subjects, strict=True)
+            if subject.accepted
+        ),
+        accepted_gaps=accepted_gaps,
+        probes=probes or None,
     ), findings
 
 

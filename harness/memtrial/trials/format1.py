@@ -6,13 +6,14 @@ file go in under the file's own names, which are public.
 """
 
 import json
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from pydantic import ConfigDict
 
 from memtrial.grading.field_type import FIELD_TYPES, FieldType
 from memtrial.suite.agents import Agent
-from memtrial.suite.config import AgentSettings
+from memtrial.suite.config import AgentSettings, Delivery
 from memtrial.trials.conclusion import Conclusion
 from memtrial.trials.head import Invocation
 from memtrial.trials.plan import Plan, TrialSettings
@@ -29,6 +30,7 @@ _INVOCATION = (
     *("made", "cost", "seconds", "encoding"),
 )
 _CONCLUSION = ("gate", "why", "alarms", "suite_p", "threshold", "counts", "right", "finished", "stopped")
+_CONCLUSION_IF_SET = ("untested", "accepted", "accepted_gaps", "probes")
 _EVERY_FIELD_HAS = {"values": None, "pattern": None, "tolerance": 0, "format": None}
 
 
@@ -47,7 +49,7 @@ def plan_hashes(plan: Plan) -> PlanHashes:
     keys = [(item.agent.name, item.case_hash, item.key.to_json()) for item in plan.items]
     return PlanHashes(
         content_hash(plan.control.id, plan.treatment.id, rules, agents, blocks),
-        content_hash(plan.name, _settings_data(plan.settings), fields, keys),
+        content_hash(plan.name, _settings_data(plan.settings), fields, keys, *_delivery_data(plan).values()),
     )
 
 
@@ -57,15 +59,20 @@ def rules_data(rules: Rules) -> dict[str, Any]:
 
 def write_plan(plan: Plan) -> str:
     """Its settings and agents. Its cases have tables of their own."""
-    return json.dumps({"terms": _settings_data(plan.settings), "agents": list(map(_agent_data, plan.agents.values()))})
+    agents = list(map(_agent_data, plan.agents.values()))
+    return json.dumps({"terms": _settings_data(plan.settings), "agents": agents, **_delivery_data(plan)})
 
 
 def read_settings(stored_plan: str) -> TrialSettings:
     data = json.loads(stored_plan)["terms"]
     rules = Rules(*(data["rules"][name] for name in ("repetitions", "quick", "confirm")))
-    return TrialSettings(
-        rules, data["strict"], data["run_unaffected"], data["all_agents"], data["all_cases"], data["max_cost_rise"]
-    )
+    stored = (data[name] for name in ("strict", "run_unaffected", "all_agents", "all_cases", "max_cost_rise"))
+    return replace(TrialSettings(rules, *stored), untested=data.get("untested", "warn"))
+
+
+def read_control_delivery(stored_plan: str) -> dict[str, Delivery | None]:
+    stored = json.loads(stored_plan).get("control_delivery", {})
+    return {agent: data and Delivery.model_validate(data) for agent, data in stored.items()}
 
 
 def read_agents(stored_plan: str) -> dict[str, Agent]:
@@ -81,13 +88,15 @@ def read_invocation(stored: str) -> Invocation:
 
 
 def write_conclusion(conclusion: Conclusion) -> str:
-    when_set = {name: value for name in ("untested", "accepted") if (value := getattr(conclusion, name))}
-    return json.dumps({name: getattr(conclusion, name) for name in _CONCLUSION} | when_set)
+    names = (*_CONCLUSION, *(name for name in _CONCLUSION_IF_SET if getattr(conclusion, name)))
+    return json.dumps({name: getattr(conclusion, name) for name in names})
 
 
 def read_conclusion(stored: str) -> Conclusion:
     data = json.loads(stored)
-    return Conclusion(**{**data, "gate": Gate(data["gate"])})
+    pairs = {name: tuple(map(tuple, data.get(name, ()))) for name in ("accepted", "accepted_gaps")}
+    data["untested"] = tuple(data.get("untested", ()))
+    return Conclusion(**{**data, **pairs, "gate": Gate(data["gate"])})
 
 
 def _settings_data(settings: TrialSettings) -> dict[str, Any]:
@@ -98,7 +107,13 @@ def _settings_data(settings: TrialSettings) -> dict[str, Any]:
         "all_agents": settings.all_agents,
         "all_cases": settings.all_cases,
         "max_cost_rise": settings.max_cost_rise,
+        **({} if settings.untested == "warn" else {"untested": settings.untested}),
     }
+
+
+def _delivery_data(plan: Plan) -> dict[str, Any]:
+    data = {agent: delivery and delivery.model_dump(mode="json") for agent, delivery in plan.control_delivery.items()}
+    return {"control_delivery": data} if data else {}
 
 
 def _hashed_field(field: FieldType) -> object:

@@ -2,21 +2,23 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any
 
 from memtrial.arms.blocks import Block
+from memtrial.arms.revision import delivered_as
 from memtrial.arms.spec import BackendFactory
 from memtrial.options import RunOptions
 from memtrial.suite import Suite
 from memtrial.suite.agents import Agent
 from memtrial.suite.cases import Case
+from memtrial.suite.config import Delivery
 from memtrial.suite.keys import KeyRow
 from memtrial.verdicts.case import Rules, Subject
 from memtrial.verdicts.words import Arm
 from memtrial_memory import InputError, Version
-from memtrial_memory.internal import content_hash, not_one_of
+from memtrial_memory.internal import EntryChange, content_hash, diff_versions, not_one_of
 
 _reuse_key = lru_cache(maxsize=256)(content_hash)  # a case's repetitions ask for it in a row
 
@@ -36,6 +38,11 @@ class PlannedCase:
     @property
     def case_id(self) -> str:
         return self.case.id
+
+    @property
+    def differs(self) -> bool:
+        """Whether the two arms give it different inputs."""
+        return self.control.id != self.treatment.id
 
     def block(self, arm: Arm) -> Block:
         return self.control if arm is Arm.CONTROL else self.treatment
@@ -57,6 +64,11 @@ class TrialSettings:
     all_agents: bool = True
     all_cases: bool = True
     max_cost_rise: float = 0.25
+    untested: str = "warn"
+
+    @property
+    def blocks_untested(self) -> bool:
+        return self.strict or self.untested == "block"
 
 
 @dataclass(frozen=True)
@@ -67,6 +79,33 @@ class Plan:
     control: Version
     treatment: Version
     items: Sequence[PlannedCase]
+    control_delivery: Mapping[str, Delivery | None] = field(default_factory=dict)
+    """For each agent whose control had other [memory] settings. None if those could not be run."""
+    accepted_cases: frozenset[tuple[str, str]] = frozenset()
+    """From accepted.csv, as is `accepted_gaps`. Neither is hashed or stored with the plan."""
+    accepted_gaps: frozenset[tuple[str, str]] = frozenset()
+
+    @property
+    def is_edit(self) -> bool:
+        return self.control.id != self.treatment.id or bool(self.control_delivery)
+
+    @cached_property
+    def changes(self) -> Sequence[EntryChange]:
+        return diff_versions(self.control, self.treatment)
+
+    @property
+    def delivery_changes(self) -> list[str]:
+        """Such as "top_k of triage from 5 to 1"."""
+        return [
+            f"{setting} of {agent} from {was} to {now}"
+            for agent, before in self.control_delivery.items()
+            for setting, was in (before.model_dump(mode="json") if before else {}).items()
+            if was != (now := self.agents[agent].delivery.model_dump(mode="json")[setting])
+        ]
+
+    @cached_property
+    def case_count(self) -> int:
+        return len({item.case_id for item in self.items})
 
     @property
     def erased(self) -> bool:
@@ -79,9 +118,10 @@ class Plan:
             Subject(
                 item.agent.name,
                 len(item.agent.fields),
-                self.settings.run_unaffected or item.control.id != item.treatment.id,
+                self.settings.run_unaffected or item.differs,
                 item.key.role == "help",
                 item.key.reviewed,
+                accepted=(item.agent.name, item.case_id) in self.accepted_cases,
             )
             for item in self.items
         ]
@@ -91,7 +131,7 @@ class Plan:
             state["settings"] = state.pop("terms")
             for item in state["items"]:
                 object.__setattr__(item, "case", Case(item.case))
-        vars(self).update(state)
+        vars(self).update({"control_delivery": {}} | state)
 
 
 def make_plan(
@@ -101,6 +141,7 @@ def make_plan(
     backends: tuple[BackendFactory, BackendFactory],
     options: RunOptions,
     copied: Collection[tuple[str, str]],
+    control_delivery: Mapping[str, Delivery | None],
 ) -> Plan:
     for arm, version in (("control", control), ("treatment", treatment)):
         if version.erased:
@@ -117,7 +158,8 @@ def make_plan(
             case_id for case_id in case_ids if case_id in graded and options.split in (None, graded[case_id].split)
         ]
         all_cases &= len(chosen) == len(graded)
-        with closing(backends[0](agent)) as for_control, closing(backends[1](agent)) as for_treatment:
+        as_control = delivered_as(agent, control_delivery.get(name))
+        with closing(backends[0](as_control)) as for_control, closing(backends[1](agent)) as for_treatment:
             old, new = for_control.open(control), for_treatment.open(treatment)
             for case in map(suite.cases.by_id.__getitem__, chosen):
                 blocks, is_copied = (old.view(case), new.view(case)), (name, case.id) in copied
@@ -127,12 +169,11 @@ def make_plan(
         raise InputError(f"{cause}, so there is nothing to run.")
     rules = Rules(options.repetitions or suite.settings.repetitions, options.quick, options.confirm)
     all_agents = len(names) == len(suite.agents)
-    settings = TrialSettings(
-        rules, options.strict, options.run_unaffected, all_agents, all_cases, suite.settings.max_cost_rise
-    )
-    return Plan(
-        suite.settings.name, settings, {item.agent.name: item.agent for item in items}, control, treatment, items
-    )
+    limits = (suite.settings.max_cost_rise, suite.settings.untested)
+    settings = TrialSettings(rules, options.strict, options.run_unaffected, all_agents, all_cases, *limits)
+    agents = {item.agent.name: item.agent for item in items}
+    earlier = {name: delivery for name, delivery in control_delivery.items() if name in agents}
+    return Plan(suite.settings.name, settings, agents, control, treatment, items, earlier)
 
 
 def _chosen(flag: str, given: Sequence[str], known: Collection[str]) -> list[str]:

@@ -2,18 +2,20 @@
 
 import heapq
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from memtrial.trials.conclusion import Conclusion
 from memtrial.trials.head import TrialHead
 from memtrial.trials.plan import Plan, PlannedCase
+from memtrial.trials.reach import Reach
 from memtrial.trials.runs import Run, as_judged
+from memtrial.trials.untested import Gap, Untested, find_gaps
 from memtrial.trials.usage import TokenChange, Usage, mean_tokens
 from memtrial.verdicts.decide import Finding
 from memtrial.verdicts.words import ARMS, Arm, Gate, Phase, Reason, Status, Verdict
-from memtrial_memory.internal import EntryChange, diff_versions
+from memtrial_memory.internal import EntryChange
 
 _PHASE_ORDER = {phase: place for place, phase in enumerate(Phase)}
 _MOST_TOKEN_CHANGES = 10
@@ -64,6 +66,12 @@ class CaseResult:
     """The e-value that confirmation reached. The higher it is, the surer the change."""
     item: PlannedCase = field(repr=False, compare=False)
     runs: Sequence[Run] = field(repr=False, compare=False)
+    accepted: bool = False
+    """Harmed, but a row of accepted.csv says that this is intended."""
+
+    def __setstate__(self, state: Sequence[Any]) -> None:
+        for each, value in zip(fields(self), (*state, False), strict=False):  # 0.1.0 pickled no `accepted`
+            object.__setattr__(self, each.name, value)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -108,7 +116,39 @@ class TrialRecord:
     @cached_property
     def changes(self) -> Sequence[EntryChange]:
         """The memory's diff."""
-        return diff_versions(self.plan.control, self.plan.treatment)
+        return self.plan.changes
+
+    @cached_property
+    def untested(self) -> Sequence[Untested]:
+        """The changes that this trial could not have seen do harm, once for each reason."""
+        return [
+            Untested(change, gap.reason, gap.agent or None, gap.sentence, f"{gap.next_step}.", self.is_accepted(gap))
+            for gap in self.gaps
+            for change in [self.changes[place] for place in gap.changes] or (None,)
+        ]
+
+    @cached_property
+    def reach(self) -> Reach:
+        return Reach(self.plan)
+
+    @cached_property
+    def gaps(self) -> Sequence[Gap]:
+        runs = [run for case in self.cases for run in case.runs]
+        findings = [Finding(case.verdict, case.reason) for case in self.cases]
+        return find_gaps(self.plan, self.reach, runs, findings, self.conclusion.probes or {})
+
+    @cached_property
+    def gap_of(self) -> Mapping[int, Gap]:
+        """For each untested change, by its place, a reason: one that is not accepted, if there is any."""
+        return {place: gap for gap in sorted(self.gaps, key=self.is_accepted, reverse=True) for place in gap.changes}
+
+    @property
+    def passed_untested(self) -> bool:
+        """Such a pass is not shown in green."""
+        return self.gate is Gate.PASS and not all(map(self.is_accepted, self.gaps))
+
+    def is_accepted(self, gap: Gap) -> bool:
+        return gap.key in self.conclusion.accepted_gaps
 
     @cached_property
     def undelivered(self) -> Sequence[EntryChange]:
@@ -145,11 +185,12 @@ def assemble(
     by_item: list[list[Run]] = [[] for _ in plan.items]
     for run in runs:
         by_item[run.call.subject].append(run)
-    cases = [_case_result(*parts) for parts in zip(plan.items, findings, by_item, strict=True)]
+    accepted = set(conclusion.accepted)
+    cases = [_case_result(*parts, accepted) for parts in zip(plan.items, findings, by_item, strict=True)]
     return TrialRecord(head, plan, conclusion, cases, notes)
 
 
-def _case_result(item: PlannedCase, finding: Finding, runs: list[Run]) -> CaseResult:
+def _case_result(item: PlannedCase, finding: Finding, runs: list[Run], accepted: set[tuple[str, str]]) -> CaseResult:
     runs = as_judged(runs, len(item.agent.fields))
     runs.sort(key=lambda run: (_PHASE_ORDER[run.call.phase], run.call.number, run.call.arm))
     return CaseResult(
@@ -166,4 +207,5 @@ def _case_result(item: PlannedCase, finding: Finding, runs: list[Run]) -> CaseRe
         finding.evidence,
         item,
         runs,
+        finding.verdict is Verdict.HARMED and (item.agent.name, item.case_id) in accepted,
     )

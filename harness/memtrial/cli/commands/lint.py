@@ -28,6 +28,7 @@ def command(suite: Path, control: str, treatment: str, strict: bool, json_file: 
     """Check a suite, its cases, its keys and two memories, without calling an agent. Exits 2 on errors."""
     from memtrial.files.writing import write_atomic
     from memtrial.lint.checkup import check_up
+    from memtrial.lint.ungraded import graded_fields
 
     encoding = options.pop("encoding")
     found = check_up(suite, control, treatment, encoding, memory_loader(suite, **options))
@@ -46,7 +47,9 @@ def command(suite: Path, control: str, treatment: str, strict: bool, json_file: 
         for name, key in found.suite.keys.items():
             drafts = sum(not row.reviewed for row in key.rows.values())
             unreviewed = f" ({plural(drafts, 'row')} not reviewed yet)" if drafts else ""
-            say(f"{name} is graded on {', '.join(field.name for field in key.fields)}{unreviewed}.")
+            say(f"{name} is graded on {', '.join(graded_fields(key)) or 'nothing'}{unreviewed}.")
+            if skipped := sum(not row.expected for row in key.rows.values()):
+                say(f"{name} skips {plural(skipped, 'case')} with * in every field.")
     say(f"{plural(len(found.errors), 'error')}, {plural(len(found.warnings), 'warning')}.", bold=True)
     if found.errors or (strict and found.warnings):
         raise click.exceptions.Exit(BAD_INPUT)

@@ -26,7 +26,9 @@ from memtrial.cli.report_files import output_options, redraw_outputs, take_outpu
     "--confirm/--no-confirm", default=True, help="Run a case that looks changed again before giving its verdict."
 )
 @click.option("--fresh", is_flag=True, help="Start over: resume nothing and reuse nothing.")
-@click.option("--strict", is_flag=True, help="Leave the gate undecided if any case is noisy or unreviewed.")
+@click.option(
+    "--strict", is_flag=True, help="Leave the gate undecided if a case is noisy or unreviewed, or a change untested."
+)
 @click.option("--fail-fast", is_flag=True, help="Stop at the first confirmed harm.")
 @click.option("--dry-run", is_flag=True, help="Print the calls, cost and time that it would take, and make no call.")
 @click.option("--repetitions", type=click.IntRange(1, 100), metavar="N", help="Runs for each case and memory.")

@@ -63,6 +63,7 @@ def list_data(trial: TrialRecord, cases: Sequence[CaseResult], shifts: Shifts) -
             "treatment": case.treatment[:2],
             "lost": loss(case) > 0,
             "copied": case.copied,
+            "accepted": case.accepted,
             "evidence": case.evidence if case.evidence is None else min(round(case.evidence, 2), 1e15),
             "said": sayings["" if all(run.passed for run in case.runs) else what_changed(case)],
             "shift": shifts.place(case),

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from memtrial.reports.coverage import untested_label
 from memtrial.reports.html.shifts import Shifts, where
 from memtrial.trials.record import TrialRecord
 from memtrial_memory import Entry
@@ -35,7 +36,11 @@ def shown_changes(trial: TrialRecord, shifts: Shifts) -> list[dict[str, object]]
     ]
     places = sorted(sorted(range(len(blame)), key=lambda place: not blame[place])[:_MOST_CHANGES])
     reach = shifts.reach(places)
-    return [_show(place, trial.changes[place], blame[place], *reach[place]) for place in places]
+    return [
+        _show(place, trial.changes[place], blame[place], *reach[place])
+        | {"untested": untested_label(trial, place), "has_no_case": place in trial.reach.without_a_case}
+        for place in places
+    ]
 
 
 def _show(place: int, change: EntryChange, blame: Sequence[Blamed], cases: int, harmed: int) -> dict[str, object]:

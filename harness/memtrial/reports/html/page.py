@@ -8,6 +8,7 @@ from urllib.parse import quote, urlencode
 from markupsafe import Markup
 
 from memtrial.reports import sentences
+from memtrial.reports.coverage import gap_message
 from memtrial.reports.html.cases import VERDICTS, in_order, list_data, loss, title_columns
 from memtrial.reports.html.diff import shown_changes
 from memtrial.reports.html.runs import run_data
@@ -38,6 +39,7 @@ def render_html(trial: TrialRecord, served: bool = False) -> str:
         worse=_worse(cases, trial.alarms),
         title_columns=title_columns(trial),
         where=where,
+        gap_message=gap_message,
         list_data=Markup(
             script_json({**list_data(trial, cases, shifts), "tracePrefix": phoenix and phoenix.trace_prefix})
         ),
@@ -50,7 +52,7 @@ def summary_context(trial: TrialRecord, shifts: Shifts, report: str = "") -> dic
     comparisons = phoenix.comparisons if (phoenix := trial_links(trial)) else {}
     return {
         "trial": trial,
-        "gate": GATES[trial.gate],
+        "gate": GATES[trial.gate] + ", not fully tested" * trial.passed_untested,
         "created": from_micros(trial.head.created_at),
         "erased": trial.plan.erased,
         "alerts": alerts(trial),

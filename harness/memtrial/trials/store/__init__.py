@@ -182,7 +182,8 @@ class TrialStore:
             PlannedCase(agents[agent], read_case(case), case_hash, read_key(row), old[before], new[after], bool(copied))
             for agent, case_hash, case, row, copied, before, after in rows
         ]
-        return Plan(head.name, format1.read_settings(frozen), agents, control, treatment, items)
+        settings, control_delivery = format1.read_settings(frozen), format1.read_control_delivery(frozen)
+        return Plan(head.name, settings, agents, control, treatment, items, control_delivery)
 
     def _read_blocks(self, tx: Transaction, version: Version, ids: set[str], unrendered: set[str]) -> dict[str, Block]:
         """One that erasure removed comes back empty."""

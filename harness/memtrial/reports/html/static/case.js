@@ -25,6 +25,7 @@ function caseLead(row) {
   const evidence = row.evidence !== null && whole(row.evidence < 10 ? row.evidence : Math.round(row.evidence));
   const needed = row.verdict === "harmed" ? `, where ${whole(Math.round(data.threshold))} confirms harm` : "";
   const notes = [
+    row.accepted && ["Accepted.", "A row of accepted.csv says that this harm is intended, so it does not fail the gate."],
     row.copied && ["Copied.", "The expected value stands only in the treatment memory, so this case may grade itself."],
     behindAlarm(row) && ["Lost runs.", "Alone that proves nothing, but together such cases failed the whole-suite test."],
     row.spent && ["Spent.", "This held-out case has been used to explain a harm, so it is no longer a fair test."],

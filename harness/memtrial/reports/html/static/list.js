@@ -90,6 +90,7 @@ function rowLink(row, open) {
   const [title, ...rest] = data.titleColumns.map((column) => cell(row, column).slice(0, 200)).filter(Boolean);
   const tags = [
     behindAlarm(row) && el("span.tag.harmed", "lost runs"),
+    row.accepted && el("span.tag", "accepted"),
     row.copied && el("span.tag.inconclusive", "copied"),
     row.key.split === "holdout" && el("span.tag", row.spent ? "held out, spent" : "held out"),
     row.key.role === "help" && el("span.tag", "to fix"),

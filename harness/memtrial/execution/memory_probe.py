@@ -1,0 +1,111 @@
+"""Whether a command or service uses the memory that it is sent.
+
+One that reads a file or store of its own answers alike in both arms, just as it would after a harmless edit. Calls with
+no memory tell the two apart. They are counted and not stored: they belong to neither arm.
+"""
+
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from memtrial.arms.blocks import Block
+from memtrial.runner.pool import AgentPool
+from memtrial.runner.seeds import seed_for
+from memtrial.suite.agents import Agent
+from memtrial.trials.plan import Plan, PlannedCase
+from memtrial.trials.runs import Run, RunGrader
+from memtrial.trials.untested import Probe, is_known_unread, is_opaque
+from memtrial.verdicts.decide import Finding
+from memtrial.verdicts.words import ARMS, Reason, Status
+from memtrial_memory import Version
+from memtrial_memory.internal import new_id
+
+_CHANGED = (Reason.CONFIRMED, Reason.UNCONFIRMED, Reason.UNREVIEWED)
+_FIRST_CASES = 3
+
+
+class SteadyCase(NamedTuple):
+    """A case that got the same reply in every run. `said` gives the part of a reply that stayed the same."""
+
+    item: PlannedCase
+    run: Run
+    said: Callable[[Run], object]
+
+
+def cases_to_probe(plan: Plan, runs: Sequence[Run], findings: Sequence[Finding]) -> dict[str, list[SteadyCase]]:
+    """For each agent whose runs give no sign that its memory matters."""
+    answered: dict[str, dict[int, list[Run]]] = {name: {} for name, agent in plan.agents.items() if is_opaque(agent)}
+    for run in runs if answered else ():
+        item = plan.items[run.call.subject]
+        if item.agent.name in answered and item.differs and run.status is Status.ANSWERED:
+            answered[item.agent.name].setdefault(run.call.subject, []).append(run)
+    due = {}
+    for name, cases in answered.items():
+        if is_known_unread(plan.agents[name], (run for own in cases.values() for run in own)):
+            continue
+        if any(findings[ordinal].reason in _CHANGED or _follows_the_arm(own) for ordinal, own in cases.items()):
+            continue
+        if steady := [case for ordinal, own in cases.items() if (case := _steady(plan.items[ordinal], own))]:
+            due[name] = steady
+    return due
+
+
+async def probe(pool: AgentPool, due: Mapping[str, Sequence[SteadyCase]]) -> dict[str, Probe]:
+    return {name: await _Prober(pool, cases[0].item.agent).run(cases) for name, cases in due.items()}
+
+
+class _Prober:
+    def __init__(self, pool: AgentPool, agent: Agent) -> None:
+        self._pool, self._agent, self._grader = pool, agent, RunGrader(agent)
+        self._nothing = Block("none", Version.of([]), (), rendered=not agent.retrieves)
+
+    async def run(self, cases: Sequence[SteadyCase]) -> Probe:
+        """It stops at the first case that needs the memory, so at worst it adds about one call to each case's ten."""
+        # A case that had no memory in one arm has been tried with none already.
+        left = [case for case in cases if all(case.item.block(arm).ordinals for arm in ARMS)]
+        left.sort(key=lambda case: not case.run.passed)  # a right answer is likelier to need the memory
+        start, stop = 0, _FIRST_CASES
+        while batch := left[start:stop]:
+            found = await asyncio.gather(*map(self._try, batch))
+            self._pool.report("Checking that the memory is read")
+            for result in (Probe.MATTERS, Probe.UNFINISHED):
+                if result in found:
+                    return result
+            start, stop = stop, stop + self._pool.concurrency(self._agent.name)
+        return Probe.IGNORED
+
+    async def _try(self, case: SteadyCase) -> Probe:
+        """Chance or an outage can change a reply too. So the change has to go with the memory, and come back twice."""
+        for block in (self._nothing, case.item.control, self._nothing, self._nothing):
+            result = await self._pool.call(self._agent, case.item.case, block, seed_for(new_id(), 0))
+            if result is None or result.is_missing:
+                return Probe.UNFINISHED
+            run = self._grader.run(case.run.call, case.item, result)
+            as_usual = run.status is Status.ANSWERED and case.said(run) == case.said(case.run)
+            if as_usual and block is self._nothing:
+                return Probe.IGNORED
+            if not as_usual and block is not self._nothing:
+                return Probe.IGNORED if run.status is Status.ANSWERED else Probe.UNFINISHED
+        return Probe.MATTERS
+
+
+def _reply(run: Run) -> object:
+    return run.attempt.text, run.attempt.tool_calls
+
+
+def _answer(run: Run) -> object:
+    return run.answer_json
+
+
+def _follows_the_arm(runs: Sequence[Run]) -> bool:
+    """Whether each arm kept to one reply, and the two differ. With fewer than two runs in each, that says nothing."""
+    control, treatment = ([_reply(run) for run in runs if run.call.arm is arm] for arm in ARMS)
+    return all(len(own) > len(set(own)) == 1 for own in (control, treatment)) and control[0] != treatment[0]
+
+
+def _steady(item: PlannedCase, runs: Sequence[Run]) -> SteadyCase | None:
+    """A reply may hold an id or a time that never repeats. Then its graded fields are compared."""
+    for said in (_reply, _answer) if len({run.call.arm for run in runs}) == len(ARMS) else ():
+        if len(set(map(said, runs))) == 1 and said(runs[0]) is not None:
+            return SteadyCase(item, runs[0], said)
+    return None

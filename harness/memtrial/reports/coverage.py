@@ -1,0 +1,67 @@
+"""In words: which changes reached which cases, and what to do about those that went untested."""
+
+from collections.abc import Iterator
+
+from memtrial.arms.blocks import to_spans
+from memtrial.trials.record import CaseResult, TrialRecord
+from memtrial.trials.untested import Gap, UntestedReason
+from memtrial.wording import listed, plural
+from memtrial_memory.internal import excerpt
+
+MOST_CHANGES = 10
+_LABELS = {
+    UntestedReason.UNDELIVERED: "no case received its new text",
+    UntestedReason.UNSENT: "{} never got it",
+    UntestedReason.UNREAD: "no sign that {} read it",
+    UntestedReason.DRAFT_KEY: "graded by a draft key",
+    UntestedReason.DELIVERY: "{} had other settings",
+}
+
+
+def gap_message(trial: TrialRecord, gap: Gap) -> str:
+    if trial.is_accepted(gap):
+        return f"{gap.sentence} That was accepted."
+    return (
+        f"{gap.sentence} {gap.next_step}. Or, to ship it unseen: `memtrial accept {trial.id} --untested --reason WHY`."
+    )
+
+
+def untested_first(trial: TrialRecord) -> list[int]:
+    """Places in `trial.changes`."""
+    return sorted(range(len(trial.changes)), key=lambda place: place not in trial.gap_of)
+
+
+def untested_label(trial: TrialRecord, place: int) -> str:
+    """Empty for a change that was tested."""
+    if not (gap := trial.gap_of.get(place)):
+        return ""
+    why = f": {_LABELS[gap.reason].format(gap.agent)}" if trial.reach.cases[place] else ""
+    return f"Untested{' and accepted' * trial.is_accepted(gap)}{why}"
+
+
+def reach_words(trial: TrialRecord, place: int) -> str:
+    """Such as "Reached T1 and T4.", or "Reached no case. Untested." """
+    if trial.plan.erased:
+        return ""
+    cases = trial.reach.cases[place]
+    if place in trial.reach.without_a_case:
+        reached = "no case: its user has none"
+    elif len(cases) == trial.plan.case_count > 1:
+        reached = f"all {plural(len(cases), 'case')}"
+    else:
+        reached = listed([excerpt(case, 40) for case in cases], 3) or "no case"
+    return " ".join(f"{part}." for part in (f"Reached {reached}", untested_label(trial, place)) if part)
+
+
+def reach_lines(trial: TrialRecord, most: int = MOST_CHANGES) -> Iterator[str]:
+    for place in untested_first(trial)[:most]:
+        change = trial.changes[place]
+        yield f'{change.kind.capitalize()} "{excerpt(change.entry.text, 70)}". {reach_words(trial, place)}'.rstrip()
+    if len(trial.changes) > most:
+        yield f"The report has {plural(len(trial.changes) - most, 'more change')}."
+
+
+def changes_received(trial: TrialRecord, case: CaseResult) -> str:
+    """Places in the diff, from 0, such as "#0-2 #5". The marks keep a spreadsheet from taking it for a date."""
+    spans = to_spans(sorted(trial.reach.changes_of(case.item)))
+    return " ".join(f"#{start}" if stop == start + 1 else f"#{start}-{stop - 1}" for start, stop in spans)

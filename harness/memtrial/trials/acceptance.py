@@ -1,0 +1,193 @@
+"""accepted.csv: the harm that is intended, and the changes that may ship untested.
+
+It lies beside the suite, so that it is reviewed with the edit. It is no part of a trial's id.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from memtrial.files.cells import fold
+from memtrial.files.tables import Row, Table, read_table
+from memtrial.files.text import Decoder
+from memtrial.files.writing import write_csv
+from memtrial.trials.plan import Plan
+from memtrial.trials.record import TrialRecord
+from memtrial.trials.untested import UntestedReason
+from memtrial.verdicts.words import Verdict
+from memtrial.wording import listed
+from memtrial_memory import Entry, InputError
+from memtrial_memory.internal import content_hash, current_user, excerpt, has_derived_key, not_one_of
+
+ACCEPTED_FILE = "accepted.csv"
+_COLUMNS = ("edit", "suite", "agent", "case", "group", "untested", "changes", "reason", "by", "date")
+_REASONS = {fold(reason): reason.value for reason in UntestedReason}
+_MOST_NAMED = 10
+
+
+@dataclass(frozen=True)
+class Acceptance:
+    """A row of accepted.csv. It has either a `case` or an `untested`."""
+
+    edit: str
+    """A digest of the edit's changes. The row lapses when they change."""
+    suite: str
+    """The suite file's name, since a folder may hold several."""
+    agent: str
+    case: str
+    """The case whose harm is intended."""
+    untested: str
+    """The reason for which changes went untested, and may ship all the same."""
+    reason: str
+    by: str
+
+    @property
+    def subject(self) -> str:
+        if self.case:
+            return f"the harm to {self.agent} on {self.case}"
+        return f"the untested changes ({' '.join(filter(None, (self.agent, self.untested)))})"
+
+
+class AcceptedFile:
+    def __init__(self, suite: Path, encoding: str | None = None) -> None:
+        self.path, self._suite = suite.with_name(ACCEPTED_FILE), suite.name
+        self._table = Table(ACCEPTED_FILE, _COLUMNS, [])
+        if self.path.exists() and self.path.stat().st_size:
+            self._table = read_table(self.path, Decoder(encoding), expect=_COLUMNS)
+        for needed in ("edit", "reason"):
+            if not self._table.find(needed):
+                raise InputError(
+                    f'{self._table.name} has no column "{needed}". `memtrial accept` writes this file, with the '
+                    f"columns {', '.join(_COLUMNS)}. If it is another file of yours, rename it."
+                )
+        rows = map(self._read, self._table.rows)
+        self.rows = [row for row in rows if row.suite.casefold() in ("", self._suite.casefold())]
+
+    def in_force(self, plan: Plan) -> list[Acceptance]:
+        edit = self.rows and edit_digest(plan)
+        return [row for row in self.rows if row.edit == edit]
+
+    def applied_to(self, plan: Plan) -> Plan:
+        if not (rows := self.in_force(plan)):
+            return plan
+        cases = frozenset((row.agent, row.case) for row in rows if row.case)
+        gaps = frozenset((row.untested, row.agent) for row in rows if row.untested)
+        return replace(plan, accepted_cases=cases, accepted_gaps=gaps)
+
+    def remarks(self, trial: TrialRecord) -> Iterator[str]:
+        """Who accepted what and why, and which rows would have mattered had they not lapsed."""
+        in_force = set(self.in_force(trial.plan))
+        at_stake = {(case.agent, case.case, "") for case in trial.cases if case.verdict is Verdict.HARMED}
+        at_stake |= {(gap.agent, "", gap.reason.value) for gap in trial.gaps}
+        covered = {(row.agent, row.case, row.untested) for row in in_force}
+        said: dict[str, list[str]] = {}
+        for row in self.rows:
+            if (key := (row.agent, row.case, row.untested)) not in at_stake:
+                continue
+            if row in in_force:
+                said.setdefault(f"Accepted by {row.by or 'someone'} ({excerpt(row.reason, 200)})", []).append(
+                    row.subject
+                )
+            elif key not in covered:
+                said.setdefault(f"Lapsed in {ACCEPTED_FILE}, as it was for other changes", []).append(row.subject)
+        return (f"{lead}: {listed(list(dict.fromkeys(subjects)))}." for lead, subjects in said.items())
+
+    def add(self, rows: Sequence[Acceptance], changes: str) -> None:
+        """The rows and columns that are there stay, lapsed or not."""
+        table, known = self._table, {(row.edit, row.agent, row.case, row.untested) for row in self.rows}
+        names = {name: table.find(name) or name for name in _COLUMNS}
+        shared = {"changes": changes, "date": f"{datetime.now(UTC):%Y-%m-%d}"}
+        new = [
+            {names[name]: text for name, text in (vars(row) | shared).items()}
+            for row in rows
+            if (row.edit, row.agent, row.case, row.untested) not in known
+        ]
+        if new:
+            columns = list(dict.fromkeys((*table.columns, *names.values())))
+            write_csv(self.path, columns, [*(row.cells for row in table.rows), *new])
+
+    def _read(self, row: Row) -> Acceptance:
+        table = self._table
+        cells = {name: row.cells[column] if (column := table.find(name)) else "" for name in _COLUMNS}
+
+        def refuse(column: str, problem: str) -> InputError:
+            return InputError(f"{table.where(row, column)}: {problem} Or delete the row, and run `memtrial accept`.")
+
+        if cells["group"]:
+            raise refuse("group", "this release cannot accept a group. Name each case in a row of its own.")
+        if bool(cells["case"]) == bool(cells["untested"]):
+            raise refuse("case", "a row accepts either a case or what is untested. Fill in one of the two.")
+        if cells["untested"] and fold(cells["untested"]) not in _REASONS:
+            raise refuse("untested", not_one_of(cells["untested"], list(_REASONS.values())))
+        for needed in ("edit", "reason", *(["agent"] if cells["case"] else [])):
+            if not cells[needed]:
+                raise refuse(needed, "this is empty. Fill it in.")
+        untested = _REASONS.get(fold(cells["untested"]), "")
+        return Acceptance(
+            cells["edit"].lower(), cells["suite"], cells["agent"], cells["case"], untested, cells["reason"], cells["by"]
+        )
+
+
+def accept(
+    trial: TrialRecord, suite: Path, cases: Sequence[str], untested: bool, reason: str, actor: str | None
+) -> list[Acceptance]:
+    """Only what the trial has shown can be accepted."""
+    if not (cases or untested):
+        raise InputError("Say what to accept: --case ID for a harm that is intended, or --untested.")
+    if not reason.strip():
+        raise InputError("Accepting needs a reason. Give one with --reason.")
+    if actor is not None and not actor.strip():
+        raise InputError("A name is needed. Give one with --by, or leave that out to use your login.")
+    if trial.plan.erased:
+        raise InputError(f"Trial {trial.id} has lost a text to erasure. Run the trial again first.")
+    subjects = [(agent, case, "") for agent, case in _harmed(trial, cases)]
+    subjects += [(agent, "", why) for why, agent in _untested(trial)] if untested else []
+    edit, by = edit_digest(trial.plan), (actor or current_user()).strip()
+    rows = [Acceptance(edit, suite.name, *subject, reason.strip(), by) for subject in subjects]
+    AcceptedFile(suite, trial.head.invocation.encoding).add(rows, _in_words(trial.plan))
+    return rows
+
+
+def edit_digest(plan: Plan) -> str:
+    """Of the changes and not of the versions, so that it outlasts a rebase. No spreadsheet takes it for a number."""
+    changes = sorted(content_hash(_content(change.before), _content(change.after)) for change in plan.changes)
+    layout = [] if changes or plan.control.id == plan.treatment.id else [plan.control.id, plan.treatment.id]
+    return f"edit-{content_hash(changes, layout, plan.delivery_changes)[:16]}"
+
+
+def _content(entry: Entry | None) -> object:
+    if entry is None:
+        return None
+    key = "" if has_derived_key(entry) else entry.key
+    return key, entry.text, entry.source, entry.headings, sorted(entry.metadata.items())
+
+
+def _in_words(plan: Plan) -> str:
+    named = [f"{change.kind}: {excerpt(change.entry.text, 200)}" for change in plan.changes[:_MOST_NAMED]]
+    more = [f"and {len(plan.changes) - _MOST_NAMED:,} more"] if plan.changes[_MOST_NAMED:] else []
+    return " / ".join([*named, *more, *plan.delivery_changes]) or "order or layout"
+
+
+def _harmed(trial: TrialRecord, given: Sequence[str]) -> Iterator[tuple[str, str]]:
+    agents: dict[str, list[str]] = {case.case: [] for case in trial.cases}
+    for case in trial.cases:
+        if case.verdict is Verdict.HARMED:
+            agents[case.case].append(case.agent)
+    ids = (part.strip() for value in given for part in ([value] if value in agents else value.split(",")))
+    for case_id in dict.fromkeys(ids):
+        if case_id not in agents:
+            raise InputError(f"--case: {not_one_of(case_id, agents)}")
+        if not agents[case_id]:
+            harmed = [each for each, own in agents.items() if own]
+            others = f"It harmed {listed(harmed)}." if harmed else "It confirmed harm to no single case."
+            raise InputError(f"Trial {trial.id} did not find {case_id} harmed, so there is nothing to accept. {others}")
+        yield from ((agent, case_id) for agent in agents[case_id])
+
+
+def _untested(trial: TrialRecord) -> list[tuple[str, str]]:
+    if not trial.gaps:
+        raise InputError(f"Trial {trial.id} left no change untested, so --untested has nothing to accept.")
+    if not (trial.plan.settings.all_agents and trial.plan.settings.all_cases):
+        raise InputError(f"Trial {trial.id} ran only a part of the suite. Run all of it, to see what stays untested.")
+    return [gap.key for gap in trial.gaps]

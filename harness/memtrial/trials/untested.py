@@ -1,0 +1,189 @@
+"""The changes that a trial could not have seen do harm, and why."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+from memtrial.suite.agents import Agent
+from memtrial.trials.plan import Plan
+from memtrial.trials.reach import Reach
+from memtrial.trials.runs import Run
+from memtrial.verdicts.decide import Finding
+from memtrial.verdicts.words import ARMS, Reason
+from memtrial.wording import plural
+from memtrial_memory.internal import EntryChange
+
+
+class UntestedReason(StrEnum):
+    """Why a change was not tested."""
+
+    UNDELIVERED = "undelivered"
+    UNSENT = "unsent"
+    UNREAD = "unread"
+    DRAFT_KEY = "draft_key"
+    DELIVERY = "delivery"
+
+
+class Probe(StrEnum):
+    """What calls with no memory showed of an agent that memtrial cannot see into."""
+
+    MATTERS = "matters"
+    IGNORED = "ignored"
+    UNFINISHED = "unfinished"
+
+
+@dataclass(frozen=True)
+class Untested:
+    """A change that this trial could not have seen do harm."""
+
+    change: EntryChange | None
+    """None if no entry changed, but only their order, their layout or how they are delivered."""
+    reason: UntestedReason
+    agent: str | None
+    """Set if the reason lies with one agent."""
+    why: str
+    next_step: str
+    accepted: bool
+    """Whether a row of accepted.csv lets it ship unseen."""
+
+
+class Gap(NamedTuple):
+    """One reason, with all the changes that it holds for."""
+
+    reason: UntestedReason
+    agent: str
+    """Empty if the reason lies with no one agent."""
+    why: str
+    """A clause that holds no text of the memory."""
+    next_step: str
+    changes: Sequence[int] = ()
+    """Places in `Plan.changes`."""
+
+    @property
+    def sentence(self) -> str:
+        return f"{self.why if self.agent else self.why[0].upper() + self.why[1:]}."  # an agent's name keeps its case
+
+    @property
+    def key(self) -> tuple[str, str]:
+        """What a person accepts."""
+        return self.reason.value, self.agent
+
+
+_ADD_A_CASE = "Add a case that it applies to"
+_PASSES_ALL = "An agent without its memory passes every trial"
+
+
+def find_gaps(
+    plan: Plan, reach: Reach, runs: Sequence[Run], findings: Sequence[Finding], probes: Mapping[str, str]
+) -> list[Gap]:
+    if not plan.is_edit or plan.erased:  # who received a text goes with it
+        return []
+    return [
+        *_without_memory(plan, reach, runs, probes),
+        *_undelivered(plan, reach),
+        *_draft_keys(plan, reach, runs, findings),
+        *(
+            Gap(
+                UntestedReason.DELIVERY,
+                name,
+                f"{name} could not be run with the [memory] settings of the git revision",
+                "Both arms had the present ones. Run the suite at each revision, and compare",
+            )
+            for name, delivery in plan.control_delivery.items()
+            if delivery is None
+        ),
+    ]
+
+
+def unsent(plan: Plan) -> Iterator[Gap]:
+    """The agents whose settings show, before any call, that they are not sent their memory."""
+    for name, agent in plan.agents.items() if plan.is_edit else ():
+        if why := agent.settings.config.why_memory_is_unsent(_ways(agent)):
+            why = f"{name} never gets its memory: {why}"
+            yield Gap(UntestedReason.UNSENT, name, why, f"{_PASSES_ALL}, so send it", range(len(plan.changes)))
+
+
+def is_opaque(agent: Agent) -> bool:
+    """Whether memtrial cannot see if the agent looks at its memory."""
+    return agent.retrieves or not (agent.prompt or agent.settings.config.is_watched)
+
+
+def is_known_unread(agent: Agent, runs: Iterable[Run]) -> bool:
+    """Whether its settings or its runs show that it has not looked at its memory."""
+    never_looked = {run.attempt.read_memory for run in runs} - {None} == {False}
+    return never_looked or bool(agent.settings.config.why_memory_is_unsent(_ways(agent)))
+
+
+def _ways(agent: Agent) -> tuple[str, ...]:
+    return ("store",) if agent.retrieves else ("memory", "entries")
+
+
+def _without_memory(plan: Plan, reach: Reach, runs: Sequence[Run], probes: Mapping[str, str]) -> Iterator[Gap]:
+    not_sent = {gap.agent: gap for gap in unsent(plan)}
+    given = {item.agent.name for item in plan.items if any(item.block(arm).ordinals for arm in ARMS)}
+    by_agent: dict[str, list[Run]] = {name: [] for name in plan.agents}
+    for run in runs:
+        by_agent[plan.items[run.call.subject].agent.name].append(run)
+    for name, agent in plan.agents.items():
+        if name in not_sent:
+            yield not_sent[name]
+        elif name not in given and (plan.control.entries or plan.treatment.entries):
+            # With a scope, an agent may have no entries of its own while the others have theirs.
+            if not (given and agent.delivery.scope):
+                why = f"{name} never gets its memory: no entry reached any case"
+                step = "Check query and scope in [memory]"
+                yield Gap(UntestedReason.UNSENT, name, why, step, range(len(plan.changes)))
+        elif words := _why_unread(agent, by_agent[name], probes.get(name)):
+            yield Gap(UntestedReason.UNREAD, name, *words, sorted(reach.received(name)))
+
+
+def _why_unread(agent: Agent, runs: Sequence[Run], probe: str | None) -> tuple[str, str] | None:
+    if is_known_unread(agent, runs):
+        places = " or ".join(f"request.{way}" for way in _ways(agent))
+        return f"{agent.name} never read its memory: no run looked at {places}", f"{_PASSES_ALL}, so have it look there"
+    if probe == Probe.IGNORED:
+        return (
+            f"{agent.name} may never read its memory: it gave the same replies with it and with none",
+            "Have it take its memory from the request, not from a file or store of its own. If it does, add a case "
+            "that it gets right only with the memory",
+        )
+    if probe == Probe.UNFINISHED:
+        return (
+            f"{agent.name} gave the same replies with both memories, and the check that it reads them did not finish",
+            "Run the same command again",
+        )
+    return None
+
+
+def _undelivered(plan: Plan, reach: Reach) -> Iterator[Gap]:
+    if not plan.changes:
+        if not any(item.differs for item in plan.items) and None not in plan.control_delivery.values():
+            what = "[memory] settings" if plan.control.id == plan.treatment.id else "order or layout"
+            yield Gap(UntestedReason.UNDELIVERED, "", f"the change of {what} reached no case", _ADD_A_CASE)
+        return
+    nowhere = set(range(len(plan.changes))) - reach.received() - reach.without_a_case
+    if places := sorted(nowhere | reach.only_as_they_were):
+        why = f"{plural(len(places), 'change')} reached no case{' with the new text' * bool(reach.only_as_they_were)}"
+        yield Gap(
+            UntestedReason.UNDELIVERED, "", why, _ADD_A_CASE if len(places) == 1 else "Add a case for each", places
+        )
+
+
+def _draft_keys(plan: Plan, reach: Reach, runs: Sequence[Run], findings: Sequence[Finding]) -> Iterator[Gap]:
+    """Reviewed cases that stayed right say nothing for a draft one that got worse."""
+    moved = {ordinal: 0 for ordinal, finding in enumerate(findings) if finding.reason is Reason.UNREVIEWED}
+    for run in runs if moved else ():
+        if run.call.subject in moved:
+            moved[run.call.subject] += run.passed * (-1 if run.call.arm is ARMS[0] else 1)
+    worse = [plan.items[ordinal] for ordinal, gain in moved.items() if gain <= 0]
+    only_drafts = reach.received() - reach.received(reviewed=True)
+    if only_drafts or {item.key.reviewed for item in plan.items if item.differs} == {False}:
+        why = f"only a draft key graded {plural(len(only_drafts), 'change') if only_drafts else 'the edit'}"
+        why += f", and {plural(len(moved), 'case')} changed against it" if moved else ""
+    elif worse:
+        why = f"{plural(len(worse), 'case')} got worse against a draft key"
+    else:
+        return
+    places = sorted(only_drafts.union(*{reach.changes_of(item) for item in worse}))
+    yield Gap(UntestedReason.DRAFT_KEY, "", why, "Check those rows of the key, and set reviewed to yes", places)
