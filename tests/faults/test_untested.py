@@ -180,6 +180,14 @@ def test_a_harmless_edit_to_a_command_that_reads_its_memory_ships(tmp_path, extr
     assert project.run().calls.made == 0
 
 
+def test_a_case_that_the_edit_does_not_affect_can_show_that_a_command_reads_its_memory(tmp_path):
+    project = command_agent(tmp_path, '"$request"')
+    project.edit("memtrial.toml", "[fields]", f"{RECALL}\n[fields]")
+    project.write("control.md", "- topic2 is plain\n")
+    project.write("treatment.md", "- topic2 is plain\n- topic0 is harmless\n")
+    assert project.run().headline == "Ship: no harm was found in 1 case, and no help either."
+
+
 def test_an_outage_during_the_probe_is_no_sign_that_the_memory_matters(tmp_path):
     project = command_agent(tmp_path, "$(cat treatment.md); [ $(wc -l < calls.txt) -gt 12 ] && exit 1")
     assert_blocked(project, project.run(), "did not finish")

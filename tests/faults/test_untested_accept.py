@@ -155,3 +155,11 @@ def test_a_bad_row_is_refused_before_any_call(tmp_path, text, message):
     with pytest.raises(memtrial.InputError, match=message):
         project.run()
     assert project.take_calls() == []
+
+
+def test_a_row_for_no_known_case_accepts_nothing_and_says_so(tmp_path):
+    project = harming(tmp_path, "C0", count=1)
+    memtrial.accept(project.run(), cases=["C0"], reason="Meant")
+    project.edit("accepted.csv", "triage", "Triage")
+    trial = project.run()
+    assert trial.gate == "fail" and "no such agent or case: the harm to Triage on C0" in trial.warnings[0]

@@ -8,7 +8,7 @@ from pathlib import Path
 from memtrial.arms.revision import arm_deliveries
 from memtrial.arms.spec import ArmSpec
 from memtrial.execution.executor import TrialExecutor
-from memtrial.execution.memory_probe import SteadyCase, cases_to_probe, probe
+from memtrial.execution.memory_probe import ProbeCase, cases_to_probe, probe
 from memtrial.execution.run_cache import RunCache
 from memtrial.files.text import display_name
 from memtrial.lint import lint
@@ -110,7 +110,7 @@ class TrialJob:
             if conclusion.finished:
                 self._probes |= await probe(pool, self._to_probe(runs, findings))
 
-    def _to_probe(self, runs: Sequence[Run], findings: Sequence[Finding]) -> dict[str, list[SteadyCase]]:
+    def _to_probe(self, runs: Sequence[Run], findings: Sequence[Finding]) -> dict[str, list[ProbeCase]]:
         due = cases_to_probe(self.plan, runs, findings)
         return {agent: cases for agent, cases in due.items() if agent not in self._probes}
 

@@ -16,23 +16,25 @@ from memtrial.trials.plan import Plan, PlannedCase
 from memtrial.trials.runs import Run, RunGrader
 from memtrial.trials.untested import Probe, is_known_unread, is_opaque
 from memtrial.verdicts.decide import Finding
-from memtrial.verdicts.words import ARMS, Reason, Status
+from memtrial.verdicts.schedule import Call
+from memtrial.verdicts.words import ARMS, Arm, Phase, Reason, Status
 from memtrial_memory import Version
 from memtrial_memory.internal import new_id
 
 _CHANGED = (Reason.CONFIRMED, Reason.UNCONFIRMED, Reason.UNREVIEWED)
 _FIRST_CASES = 3
+_MOST_UNAFFECTED = 20
 
 
-class SteadyCase(NamedTuple):
-    """A case that got the same reply in every run. `said` gives the part of a reply that stayed the same."""
-
+class ProbeCase(NamedTuple):
     item: PlannedCase
-    run: Run
     said: Callable[[Run], object]
+    """Gives the part of a reply that is compared."""
+    usual: Run | None = None
+    """What it said in every run. None for a case that the edit does not affect, and that was not run."""
 
 
-def cases_to_probe(plan: Plan, runs: Sequence[Run], findings: Sequence[Finding]) -> dict[str, list[SteadyCase]]:
+def cases_to_probe(plan: Plan, runs: Sequence[Run], findings: Sequence[Finding]) -> dict[str, list[ProbeCase]]:
     """For each agent whose runs give no sign that its memory matters."""
     answered: dict[str, dict[int, list[Run]]] = {name: {} for name, agent in plan.agents.items() if is_opaque(agent)}
     for run in runs if answered else ():
@@ -46,11 +48,16 @@ def cases_to_probe(plan: Plan, runs: Sequence[Run], findings: Sequence[Finding])
         if any(findings[ordinal].reason in _CHANGED or _follows_the_arm(own) for ordinal, own in cases.items()):
             continue
         if steady := [case for ordinal, own in cases.items() if (case := _steady(plan.items[ordinal], own))]:
-            due[name] = steady
+            steady.sort(key=lambda case: not (case.usual and case.usual.passed))  # likelier to need the memory
+            # With recall an edit may affect one case, and it may be another that needs the memory.
+            others = [item for item in plan.items if item.agent.name == name and not item.differs]
+            others = [item for item in others if item.control.ordinals]
+            spread = others[:: len(others) // _MOST_UNAFFECTED + 1]
+            due[name] = [*steady, *(ProbeCase(item, _answer) for item in spread)]
     return due
 
 
-async def probe(pool: AgentPool, due: Mapping[str, Sequence[SteadyCase]]) -> dict[str, Probe]:
+async def probe(pool: AgentPool, due: Mapping[str, Sequence[ProbeCase]]) -> dict[str, Probe]:
     return {name: await _Prober(pool, cases[0].item.agent).run(cases) for name, cases in due.items()}
 
 
@@ -59,11 +66,10 @@ class _Prober:
         self._pool, self._agent, self._grader = pool, agent, RunGrader(agent)
         self._nothing = Block("none", Version.of([]), (), rendered=not agent.retrieves)
 
-    async def run(self, cases: Sequence[SteadyCase]) -> Probe:
-        """It stops at the first case that needs the memory, so at worst it adds about one call to each case's ten."""
+    async def run(self, cases: Sequence[ProbeCase]) -> Probe:
+        """It stops at the first case that needs the memory."""
         # A case that had no memory in one arm has been tried with none already.
         left = [case for case in cases if all(case.item.block(arm).ordinals for arm in ARMS)]
-        left.sort(key=lambda case: not case.run.passed)  # a right answer is likelier to need the memory
         start, stop = 0, _FIRST_CASES
         while batch := left[start:stop]:
             found = await asyncio.gather(*map(self._try, batch))
@@ -74,19 +80,28 @@ class _Prober:
             start, stop = stop, stop + self._pool.concurrency(self._agent.name)
         return Probe.IGNORED
 
-    async def _try(self, case: SteadyCase) -> Probe:
+    async def _try(self, case: ProbeCase) -> Probe:
         """Chance or an outage can change a reply too. So the change has to go with the memory, and come back twice."""
+        usual = case.usual or await self._call(case, case.item.control)
+        if usual is None:
+            return Probe.UNFINISHED
+        if usual.status is not Status.ANSWERED:
+            return Probe.IGNORED
         for block in (self._nothing, case.item.control, self._nothing, self._nothing):
-            result = await self._pool.call(self._agent, case.item.case, block, seed_for(new_id(), 0))
-            if result is None or result.is_missing:
+            if (run := await self._call(case, block)) is None:
                 return Probe.UNFINISHED
-            run = self._grader.run(case.run.call, case.item, result)
-            as_usual = run.status is Status.ANSWERED and case.said(run) == case.said(case.run)
+            as_usual = run.status is Status.ANSWERED and case.said(run) == case.said(usual)
             if as_usual and block is self._nothing:
                 return Probe.IGNORED
             if not as_usual and block is not self._nothing:
                 return Probe.IGNORED if run.status is Status.ANSWERED else Probe.UNFINISHED
         return Probe.MATTERS
+
+    async def _call(self, case: ProbeCase, block: Block) -> Run | None:
+        result = await self._pool.call(self._agent, case.item.case, block, seed_for(new_id(), 0))
+        if result is None or result.is_missing:
+            return None
+        return self._grader.run(Call(0, Phase.SCREEN, 0, Arm.CONTROL), case.item, result)
 
 
 def _reply(run: Run) -> object:
@@ -103,9 +118,9 @@ def _follows_the_arm(runs: Sequence[Run]) -> bool:
     return all(len(own) > len(set(own)) == 1 for own in (control, treatment)) and control[0] != treatment[0]
 
 
-def _steady(item: PlannedCase, runs: Sequence[Run]) -> SteadyCase | None:
+def _steady(item: PlannedCase, runs: Sequence[Run]) -> ProbeCase | None:
     """A reply may hold an id or a time that never repeats. Then its graded fields are compared."""
     for said in (_reply, _answer) if len({run.call.arm for run in runs}) == len(ARMS) else ():
         if len(set(map(said, runs))) == 1 and said(runs[0]) is not None:
-            return SteadyCase(item, runs[0], said)
+            return ProbeCase(item, said, runs[0])
     return None

@@ -69,7 +69,9 @@ def headline(trial: TrialRecord) -> str:
     if not any(subject.affected for subject in trial.plan.subjects):
         return f"{passed}, with nothing to run: this edit is only for users who have no case."
     # Every case may receive a line that none depends on, so a pass is worth no more than its cases.
-    rests_on = plural(len({case.case for case in trial.cases if case.reason in _TELLING}), "case")
+    if not (telling := {case.case for case in trial.cases if case.reason in _TELLING}):
+        return f"{passed}, but it rests on no case: each one that ran is wrong with either memory, or unsettled."
+    rests_on = plural(len(telling), "case")
     if helped:
         return f"{lead}: this edit helps {listed(helped)}, and no harm was found in {rests_on}."
     return f"{lead}: no harm was found in {rests_on}, and no help either."

@@ -76,13 +76,18 @@ class AcceptedFile:
         return replace(plan, accepted_cases=cases, accepted_gaps=gaps)
 
     def remarks(self, trial: TrialRecord) -> Iterator[str]:
-        """Who accepted what and why, and which rows would have mattered had they not lapsed."""
+        """Who accepted what and why, and which rows did not count although they were meant to."""
         in_force = set(self.in_force(trial.plan))
         at_stake = {(case.agent, case.case, "") for case in trial.cases if case.verdict is Verdict.HARMED}
         at_stake |= {(gap.agent, "", gap.reason.value) for gap in trial.gaps}
         covered = {(row.agent, row.case, row.untested) for row in in_force}
         said: dict[str, list[str]] = {}
+        settings, known = trial.plan.settings, {(case.agent, case.case) for case in trial.cases}
         for row in self.rows:
+            is_known = (row.agent, row.case) in known if row.case else row.agent in ("", *trial.plan.agents)
+            if row in in_force and not is_known and settings.all_agents and settings.all_cases:
+                lead = f"Ignored in {ACCEPTED_FILE}, as the suite has no such agent or case"
+                said.setdefault(lead, []).append(row.subject)
             if (key := (row.agent, row.case, row.untested)) not in at_stake:
                 continue
             if row in in_force:

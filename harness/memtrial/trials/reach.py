@@ -46,8 +46,9 @@ class Reach:
         for number, audience in enumerate(audiences):
             for place in audience.changes:
                 holders[place].append(number)
+        order = {item.case_id: ordinal for ordinal, item in enumerate(self._plan.items)}
         ids = {
-            numbers: list(dict.fromkeys(item.case_id for number in numbers for item in audiences[number].items))
+            numbers: sorted({item.case_id for each in numbers for item in audiences[each].items}, key=order.__getitem__)
             for numbers in set(map(tuple, holders))
         }
         return [ids[tuple(numbers)] for numbers in holders]

@@ -1,3 +1,4 @@
+import shlex
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -74,6 +75,9 @@ def command(suite: Path, dry_run: bool, blame: bool, publish: bool, **options: A
         trial = _with_blame(trial, store, options)
     elif trial.gate == "fail":
         say(f"To find the cause: memtrial blame {trial.id}{where_words({'suite': suite, **store})}")
+    if harmed := next((case for case in trial.cases if case.verdict == "harmed" and not case.accepted), None):
+        words = f"{trial.id} --case {shlex.quote(harmed.case)} --reason WHY{where_words({'suite': suite, **store})}"
+        say(f"If a harm is intended: memtrial accept {words}")
     write_outputs(trial, outputs, suite_file(suite).parent)
     if publish and (linked := publish_if_configured(trial, **store)):
         redraw_outputs(linked, outputs, suite_file(suite).parent)
