@@ -24,7 +24,8 @@ ONLY = {
     "Versions": ("add", "get", "resolve", "list", "refs", "log", "set_ref"),
 }
 NOT_KEPT = {
-    "Trial": ("head", "plan", "conclusion", "notes"),
+    "Trial": ("head", "plan", "conclusion", "notes", "reach", "gaps", "gap_of", "passed_untested", "is_accepted"),
+    "Acceptance": ("subject",),
     "CaseResult": ("item", "runs"),
     "Memory": ("engine", "namespace"),
     "ModelJudge": ("ask",),

@@ -38,7 +38,7 @@ class Untested:
     """A change that this trial could not have seen do harm."""
 
     change: EntryChange | None
-    """None if no entry changed, but only their order, their layout or how they are delivered."""
+    """None for a change to the entries' order or layout, or to how they are delivered."""
     reason: UntestedReason
     agent: str | None
     """Set if the reason lies with one agent."""
