@@ -14,7 +14,7 @@ def obstacles(trial: TrialRecord) -> Sequence[str]:
 
 def shown_gate(trial: TrialRecord) -> Gate:
     """The gate whose colour and mark the headline takes. A pass that cannot be promoted is not green."""
-    return Gate.UNDECIDED if trial.gate is Gate.PASS and obstacles(trial) else trial.gate
+    return Gate.UNDECIDED if trial.passed_untested or (trial.gate is Gate.PASS and obstacles(trial)) else trial.gate
 
 
 def with_standing(headline: Callable[[TrialRecord], str]) -> Callable[[TrialRecord], str]:
