@@ -66,6 +66,10 @@ class TrialExecutor:
         self._workers: Counter[str] = Counter()
         self._second_key = new_id()
 
+    @property
+    def has_calls_due(self) -> bool:
+        return any(self._schedule.ready.values())
+
     async def execute(self) -> None:
         try:
             await self._save_taken()

@@ -84,9 +84,13 @@ class TrialJob:
                 return self._store_result(self._invocation, runs, conclusion, findings)
             cache.reopen(runs)
 
-        pool = AgentPool(self.plan.agents.values(), self._folder, self.options)
+        pool = AgentPool(self.plan.agents.values(), self._folder, self.options, load=False)
         if self.plan.settings.blocks_untested and {gap.key for gap in unsent(self.plan)} - self.plan.accepted_gaps:
             pool.stop(Stop("No call was made, since the edit would stay untested."))
+        executor = TrialExecutor(self.plan, cache, store.runs, pool, self.options.fail_fast)
+        # Otherwise no secret is needed, and a fork's pull request has none.
+        if executor.has_calls_due and not pool.stopped:
+            pool.load()
         started = time.monotonic()
         if cache.continued:
             store.update(trial_id, self._invocation, None)
@@ -95,7 +99,6 @@ class TrialJob:
             store.create(trial_id, self.plan, cache.hashes, self._invocation)
         self._write_notes()
         try:
-            executor = TrialExecutor(self.plan, cache, store.runs, pool, self.options.fail_fast)
             pool.run(lambda: self._execute(executor, pool), self._preload)
         except KeyboardInterrupt:
             self._conclude(pool, Stop("It was interrupted."), started)

@@ -43,34 +43,42 @@ class _AgentState:
         self.concurrency = concurrency_of(agent, options)
         if agent.prompt and options.max_cost is not None and cost_of(settings, Tokens(1, 1)) is None:
             raise InputError(f"--max-cost cannot be kept: the price of {agent.name}'s model is unknown. {PRICE_HINT}")
-        spec = AgentSpec(
+        self._spec = AgentSpec(
             agent.name, settings.config, folder, agent.prompt, settings.timeout, self.concurrency, agent.retrieves
         )
-        self.caller: Caller
-        if options.dask:
-            from memtrial_agents.callers.dask import DaskCaller
-
-            self.caller = DaskCaller(spec, options.dask)
-        else:
-            self.caller = LocalCaller(spec)
+        self._dask = options.dask
+        self.caller: Caller | None = None
         self.throttle = Throttle(self.concurrency, settings.requests_per_minute, cautious=settings.config.is_service)
         self.has_replied = False
         self.missing_in_a_row = 0
+
+    def load(self) -> Caller:
+        if not self.caller and self._dask:
+            from memtrial_agents.callers.dask import DaskCaller
+
+            self.caller = DaskCaller(self._spec, self._dask)
+        self.caller = self.caller or LocalCaller(self._spec)
+        return self.caller
 
 
 class AgentPool:
     """Make it on the caller's thread, where users' modules expect to be imported. Make its calls within one `run`."""
 
-    def __init__(self, agents: Iterable[Agent], folder: Path, options: CallOptions) -> None:
+    def __init__(self, agents: Iterable[Agent], folder: Path, options: CallOptions, *, load: bool = True) -> None:
         self.budget = Budget(options.max_calls, options.max_cost)
         self.stopped: Stop | None = None
         self._progress = progress(options.progress)
         self._has_stopped = asyncio.Event()
         self._slots = asyncio.Semaphore(options.concurrency or 1_000_000)
-        self._agents: dict[str, _AgentState] = {}
+        self._agents = {agent.name: _AgentState(agent, folder, options) for agent in agents}
+        if load:
+            self.load()
+
+    def load(self) -> None:
+        """Load every agent and its secrets, so that a mistake in any shows before the first call."""
         try:
-            for agent in agents:
-                self._agents[agent.name] = _AgentState(agent, folder, options)
+            for state in self._agents.values():
+                state.load()
         except BaseException:
             run_to_end(self._close())
             raise
@@ -119,7 +127,8 @@ class AgentPool:
 
     async def _close(self) -> None:
         for state in reversed(self._agents.values()):
-            await state.caller.close()
+            if state.caller:
+                await state.caller.close()
 
     async def _with_retries(self, agent: Agent, case: Case, block: Block, seed: int) -> CallResult | None:
         state, run_id = self._agents[agent.name], new_id()
@@ -137,7 +146,7 @@ class AgentPool:
                     request = Request(
                         dict(case.columns), block.text, entries, seed, None, f"00-{run_id}-{run_id[:16]}-01"
                     )
-                    attempt = await state.caller.attempt(request, block.version)
+                    attempt = await state.load().attempt(request, block.version)
                     self._stop_if_hopeless(agent, attempt)
             finally:
                 state.throttle.leave(entered, attempt)
