@@ -22,7 +22,7 @@ def progress(show: bool) -> Iterator[ShowProgress]:
         from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
         columns = (TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
-        console = Console(stderr=True)
+        console = Console(file=sys.stderr)
         with Progress(*columns, console=console, transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
             task = bar.add_task("Starting", total=None)
             yield lambda doing, done, total: bar.update(task, description=doing, completed=done, total=total)
@@ -30,11 +30,12 @@ def progress(show: bool) -> Iterator[ShowProgress]:
 
 def _log_lines() -> ShowProgress:
     due = time.monotonic() + _LOG_SECONDS
+    stream = sys.stderr  # an agent may redirect it during its calls
 
     def report(doing: str, done: int, total: int | None) -> None:
         nonlocal due
         if time.monotonic() >= due:
             due = time.monotonic() + _LOG_SECONDS
-            print(f"{doing}: {done:,}{f' of {total:,}' if total else ''} runs", file=sys.stderr, flush=True)
+            print(f"{doing}: {done:,}{f' of {total:,}' if total else ''} runs", file=stream, flush=True)
 
     return report
