@@ -10,6 +10,7 @@ from typing import Any
 
 from memtrial_agents.usercode.agent_loop import AgentLoop
 from memtrial_agents.usercode.modules import UserModules
+from memtrial_agents.usercode.surroundings import surroundings
 from memtrial_agents.usercode.threads import DaemonThreads
 from memtrial_memory import InputError
 from memtrial_memory.internal import did_you_mean
@@ -23,6 +24,11 @@ class UserCode:
         self.modules = UserModules(self._folder)
         self._threads = DaemonThreads()
         self._loop = AgentLoop()
+
+    @property
+    def working_folder(self) -> Path:
+        """Where the code is loaded and called: its own folder, unless it has moved."""
+        return surroundings.folder(self._folder)
 
     def load(self, target: str) -> Callable[..., Any]:
         location, _, name = target.rpartition(":")
@@ -43,6 +49,15 @@ class UserCode:
 
     async def call(self, function: Callable[..., Any], argument: object) -> Any:
         """Call a sync or async function. Cancelling this abandons the call."""
+        with surroundings.of(self._folder):
+            try:
+                return await self._call(function, argument)
+            except FileNotFoundError as missing:
+                if not surroundings.go_home_for(missing):
+                    raise
+            return await self._call(function, argument)
+
+    async def _call(self, function: Callable[..., Any], argument: object) -> Any:
         if inspect.iscoroutinefunction(function):
             return await self._loop.run(lambda: function(argument))
         result = await self._threads.run(lambda: function(argument))
@@ -52,16 +67,26 @@ class UserCode:
         self._threads.close()
         self._loop.close()
         self.modules.close()
+        surroundings.forget(self._folder)
 
     def _module(self, location: str) -> ModuleType:
         path = self._folder / location
         if location.endswith(".py") and not path.is_file():
             raise InputError(f"{path} does not exist. A target's path starts from the suite file's folder.")
         try:
-            return self.modules.load(location)
+            return self._import(location)
         except (Exception, SystemExit) as error:
             hint = '\nName a file in a package as "package.module:function".' if "relative import" in str(error) else ""
             raise InputError(f"Cannot load {location}: {describe_exception(error)}{hint}") from None
+
+    def _import(self, location: str) -> ModuleType:
+        with surroundings.of(self._folder):
+            try:
+                return self.modules.load(location)
+            except FileNotFoundError as missing:
+                if not surroundings.go_home_for(missing):
+                    raise
+            return self.modules.load(location)
 
 
 def describe_exception(error: BaseException) -> str:
