@@ -3,13 +3,15 @@ name: %{name}
 
 # Not pull_request_target: the job runs the branch's code, so a fork must not be given secrets.
 # No paths filter: a required check has to report on every pull request, and an unchanged memory costs no calls.
-on: pull_request
+on:
+  pull_request:
+  merge_group:
 
 permissions:
   contents: read
 
 concurrency:
-  group: %{name}-${{ github.event.pull_request.number }}
+  group: %{name}-${{ github.event_name }}-${{ github.event.pull_request.number || github.event.merge_group.head_ref }}
   cancel-in-progress: true
 
 jobs:
@@ -18,12 +20,14 @@ jobs:
     env:
       SUITE: %{suite}
       MEMORY: %{memory}
+      QUEUE_BASE: ${{ github.event.merge_group.base_sha }}
     steps:
       # HEAD is the pull request merged into its base, so HEAD^1 is the base branch, whatever its name.
+      # A merge queue's base can lie further back, so there the read-only token is kept to fetch it.
       - uses: actions/checkout@v6
         with:
           fetch-depth: 2
-          persist-credentials: false
+          persist-credentials: ${{ github.event_name == 'merge_group' }}
 
       - uses: actions/setup-python@v6
         with:
@@ -48,14 +52,30 @@ jobs:
 %{secrets}        run: |
           mkdir -p "$RUNNER_TEMP/memtrial-store"
           reports="$RUNNER_TEMP/memtrial-reports"
+          base="HEAD^1"
+          if [ "${GITHUB_EVENT_NAME:-}" = merge_group ]; then
+            base="$QUEUE_BASE"
+            git fetch --quiet --no-tags --depth=1 origin "$base"
+          fi
           treatment="./$MEMORY"
           [ -e "$treatment" ] || treatment=none # the pull request deletes it
-          exec memtrial run "./$SUITE" --control "git:HEAD^1:$MEMORY" --treatment "$treatment" --blame \
+          exec memtrial run "./$SUITE" --control "git:$base:$MEMORY" --treatment "$treatment" --blame \
             --db "$RUNNER_TEMP/memtrial-store/memtrial.db" --markdown "$GITHUB_STEP_SUMMARY" \
             --html "$reports/report.html" --json "$reports/report.json" --junit "$reports/junit.xml"
 
+      - name: Explain missing secrets
+        if: >-
+          failure() && github.event_name == 'pull_request' &&
+          (github.event.pull_request.head.repo.full_name != github.repository || github.actor == 'dependabot[bot]')
+        run: |
+          [ -e "$RUNNER_TEMP/memtrial-reports/report.json" ] || tee -a "$GITHUB_STEP_SUMMARY" <<'END'
+          This pull request was not tested. GitHub gives the repository's secrets to neither forks nor Dependabot.
+          If the log names a missing secret, review the change, then push it to a branch of this repository.
+          END
+
       - name: Keep the store
         if: always()
+        continue-on-error: true # a token that may not write the cache must not fail the gate
         uses: actions/cache/save@v5
         with:
           path: ${{ runner.temp }}/memtrial-store
