@@ -11,7 +11,8 @@ from typing import Any
 import pytest
 
 from memtrial import api
-from memtrial.cli.output import printable
+from memtrial.cli.output import loggable
+from memtrial.cli.supervisor import guard_exits
 from memtrial.options import RunOptions
 from memtrial.reports.coverage import reach_lines
 from memtrial.reports.outcomes import ReportOutcome, alarm_message, case_outcome
@@ -36,11 +37,11 @@ class SuiteFile(pytest.File):
             self._where = {name: self._options.pop(name, None) for name in ("db", "namespace")}
             suite = load_suite(self.path, RunOptions.of(self._options).encoding)
         except InputError as error:
-            raise self.CollectError(printable(str(error))) from None
+            raise self.CollectError(loggable(str(error))) from None
         for agent, key in suite.keys.items():
             for case in suite.cases.by_id:
                 if case in key.rows and key.rows[case].expected:
-                    name = " ".join(printable(f"{agent}[{case}]").split())
+                    name = " ".join(loggable(f"{agent}[{case}]").split())
                     yield CaseTest.from_parent(self, name=name, agent=agent, case=case)
         yield GateTest.from_parent(self, name="gate")
 
@@ -49,7 +50,7 @@ class SuiteFile(pytest.File):
         if isinstance(self._result, Trial):
             return self._result
         if isinstance(self._result, MemtrialError):
-            pytest.fail(printable(str(self._result)), pytrace=False)
+            pytest.fail(loggable(str(self._result)), pytrace=False)
         raise self._result.with_traceback(None) from None
 
     @cached_property
@@ -73,7 +74,9 @@ class SuiteFile(pytest.File):
         # Without the gate among them, only the chosen tests are worth calls.
         part = {"agents": [test.agent for test in cases], "cases": [test.case for test in cases]}
         options: dict[str, Any] = (part if len(cases) == len(chosen) else {}) | self._options
-        return api.run(self.path, self._control, self._treatment, **self._where, **options)
+        capture = self.config.pluginmanager.getplugin("capturemanager")
+        with guard_exits(before=lambda: capture and capture.suspend_global_capture()):
+            return api.run(self.path, self._control, self._treatment, **self._where, **options)
 
 
 class _Test(pytest.Item):
@@ -87,10 +90,10 @@ class _Test(pytest.Item):
         self._outcome = self.outcome(self.parent)
         self.user_properties.append(("trial", self.parent.trial.id))
         if self._outcome.status == "error":
-            pytest.fail(printable(self._outcome.message), pytrace=False)
+            pytest.fail(loggable(self._outcome.message), pytrace=False)
 
     def runtest(self) -> None:
-        message = printable(self._outcome.message)
+        message = loggable(self._outcome.message)
         if self._outcome.status == "failure":
             pytest.fail(message, pytrace=False)
         if self._outcome.status == "skipped":
@@ -115,7 +118,7 @@ class GateTest(_Test):
     def outcome(self, suite: SuiteFile) -> ReportOutcome:
         trial = suite.trial
         for alert in alerts(trial):
-            self.warn(pytest.PytestWarning(printable(alert)))
+            self.warn(pytest.PytestWarning(loggable(alert)))
         lines = [trial.headline, *(alarm_message(trial, agent) for agent in trial.alarms), *trial.warnings]
         lines += reach_lines(trial)
         message = "\n".join([*lines, f"`memtrial report {trial.id}` draws the report."])
@@ -138,10 +141,16 @@ def _memory(config: pytest.Config, arm: str) -> str:
 
 
 def _options(config: pytest.Config) -> dict[str, Any]:
-    options = {}
-    for setting in (*config.getini("memtrial_options"), *config.getoption("memtrial_option")):
-        name, equals, value = setting.partition("=")
-        options[name.strip().replace("-", "_")] = value.strip() if equals else True
+    return _parse_options(config.getini("memtrial_options")) | _parse_options(config.getoption("memtrial_option"))
+
+
+def _parse_options(settings: list[str]) -> dict[str, Any]:
+    options: dict[str, Any] = {}
+    for setting in settings:
+        name, equals, written = setting.partition("=")
+        name, value = name.strip().replace("-", "_"), written.strip() if equals else True
+        if options.setdefault(name, value) != value:
+            raise InputError(f"The option {name} was given two values. Give it once.")
     return options
 
 

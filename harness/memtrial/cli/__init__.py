@@ -1,19 +1,23 @@
 """The `memtrial` command: a thin front on the Python API."""
 
-import gc
 import io
 import os
 import pkgutil
-import signal
 import sys
-import threading
 import traceback
+from contextlib import suppress
 from importlib import import_module
 
 import click
 
 from memtrial.cli import commands
 from memtrial.cli.options import BAD_INPUT, UNDECIDED
+from memtrial.cli.output import defuse_logging, keep_streams, say
+from memtrial.cli.repeats import refuse_repeats
+from memtrial.cli.supervisor import run_and_exit
+
+_SERVERS = ("chat", "mcp", "phoenix", "serve")
+"""They load no agent, and have their own ways with signals."""
 
 
 class _Commands(click.Group):
@@ -31,6 +35,14 @@ class _Commands(click.Group):
         _summarise(command)
         return command
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, rest = super().resolve_command(ctx, args)
+        if name and command:
+            refuse_repeats(command, name, rest, ctx)
+        return name, command, rest
+
 
 def _summarise(command: click.Command) -> None:
     """Lists of commands then wrap a first sentence, where click would cut it short."""
@@ -47,22 +59,16 @@ def cli() -> None:
 
     Exit codes: 0 the gate passed, 1 harm, 2 bad input, 3 undecided.
     """
+    defuse_logging()
 
 
 def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="replace")  # a narrow terminal encoding must not fail the gate
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cancelled CI job cleans up as after Ctrl-C
-    gc.set_threshold(50_000)  # imports and runs make many objects and little garbage
-    code = _exit_code()
-    gc.freeze()  # spares a last collection
-    if any(thread.name.startswith("memtrial-abandoned") for thread in threading.enumerate()):
-        # An agent that never returned may hold threads which Python would wait for at exit.
-        sys.stdout.flush()
-        sys.stderr.flush()
-        os._exit(code)
-    sys.exit(code)
+    try:
+        keep_streams()
+        name = sys.argv[1] if sys.argv[1:] else "--help"
+        run_and_exit(_exit_code, supervised=not name.startswith("-") and name not in _SERVERS)
+    except Exception as error:  # the system has no process or file to spare
+        os._exit(_explain(error))
 
 
 def _exit_code() -> int:
@@ -72,28 +78,42 @@ def _exit_code() -> int:
             cli.invoke(context)
     except click.exceptions.Exit as stop:
         return stop.exit_code
-    except click.ClickException as error:
-        error.show()
-        return BAD_INPUT
-    except (click.Abort, KeyboardInterrupt):
-        click.echo("\nInterrupted.", err=True)
-        return UNDECIDED
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return UNDECIDED
-    except Exception as error:
+    except BaseException as error:
         return _explain(error)
     return 0
 
 
-def _explain(error: Exception) -> int:
-    from memtrial.cli.output import printable
+def _explain(error: BaseException) -> int:
+    try:
+        code, message = _describe(error)
+        if message:
+            say(message, err=True)
+    except BaseException:  # memory has run out, the disk is full, or Ctrl-C came again
+        with suppress(BaseException):
+            os.write(2, b"memtrial failed, and could not say why.\n")
+        return UNDECIDED
+    return code
+
+
+def _describe(error: BaseException) -> tuple[int, str]:
+    if isinstance(error, click.ClickException):
+        error.show(shown := io.StringIO())
+        return BAD_INPUT, shown.getvalue().rstrip("\n")
+    if isinstance(error, click.Abort | KeyboardInterrupt):
+        return UNDECIDED, "\nInterrupted."
+    if isinstance(error, BrokenPipeError):
+        return UNDECIDED, ""
+    if isinstance(error, MemoryError):
+        return UNDECIDED, "Error: memtrial ran out of memory. What it had finished is stored."
+
     from memtrial_agents.core.secrets import redactor
     from memtrial_memory import ConflictError, InputError, MemtrialError
 
     if isinstance(error, MemtrialError | OSError):
-        click.echo(f"Error: {printable(str(error))}", err=True)
-        return BAD_INPUT if isinstance(error, InputError | ConflictError) else UNDECIDED
-    click.echo(redactor()("".join(traceback.format_exception(error))), err=True, nl=False)
-    click.echo("memtrial itself failed. What it had finished is stored.", err=True)
-    return UNDECIDED
+        return BAD_INPUT if isinstance(error, InputError | ConflictError) else UNDECIDED, f"Error: {error}"
+    if isinstance(error, SystemExit):
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        where = f"{place.filename}, line {place.lineno}"
+        return UNDECIDED, f"Error: memtrial did not finish, because {where}, called sys.exit. Raise an error instead."
+    trace = redactor()("".join(traceback.format_exception(error)))
+    return UNDECIDED, f"{trace}memtrial itself failed. What it had finished is stored."

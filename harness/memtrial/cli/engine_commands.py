@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import click
 
 from memtrial.cli.options import open_store, where_options
-from memtrial.cli.output import say, short
+from memtrial.cli.output import defuse_json, echo, say, short
 
 if TYPE_CHECKING:
     from memtrial_memory import Action, Belief, Decision, Impact
@@ -56,7 +56,7 @@ def result_command(name: str) -> Callable[[Callable[..., Result]], click.Command
         def run(as_json: bool, **arguments: Any) -> None:
             result = function(**arguments)
             if as_json:
-                click.echo(json.dumps(result.data, default=_plain, indent=2))
+                echo(defuse_json(json.dumps(result.data, default=_plain, indent=2)))
             elif isinstance(result.show, str):
                 say(result.show)
             else:

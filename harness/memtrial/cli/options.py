@@ -133,7 +133,11 @@ def pairs_option(name: str, help: str) -> Callable[[Command], Command]:
     def parse(ctx: click.Context, param: click.Parameter, pairs: Sequence[str]) -> dict[str, str] | None:
         if bad := next((pair for pair in pairs if "=" not in pair.lstrip("=")), None):
             raise click.BadParameter(f'write NAME=VALUE, not "{bad}".')
-        return dict(pair.split("=", 1) for pair in pairs) or None
+        values: dict[str, str] = {}
+        for key, value in (pair.split("=", 1) for pair in pairs):
+            if values.setdefault(key, value) != value:
+                raise click.BadParameter(f'{key} was given "{values[key]}" and "{value}". Give it once.')
+        return values or None
 
     return click.option(name, metavar="NAME=VALUE", multiple=True, callback=parse, help=f"{help} Can be repeated.")
 

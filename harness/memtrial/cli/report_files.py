@@ -1,14 +1,16 @@
 """The files that `run` and `report` write."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from memtrial.cli.options import OUTPUT_FILE, Command
+from memtrial.cli.options import HARM, OUTPUT_FILE, UNDECIDED, Command
+from memtrial.cli.output import defuse, defuse_json, say
 
 if TYPE_CHECKING:
     from memtrial.results import Trial
@@ -41,14 +43,44 @@ def take_outputs(options: dict[str, object]) -> dict[str, Path]:
     return outputs
 
 
+def require_default_folder(outputs: Mapping[str, Path], folder: Path) -> None:
+    """As `take_outputs` does, for the report that is written when none is asked for."""
+    from memtrial.files.writing import require_writable
+    from memtrial_memory import InputError
+
+    try:
+        require_writable(None if outputs or not folder.is_dir() else folder / "reports" / "TRIAL.html")
+    except InputError as error:
+        raise InputError(f"{error} Name another place with --html FILE.") from None
+
+
+@contextmanager
+def after_verdict(trial: "Trial") -> Iterator[None]:
+    """If a file cannot be written, harm still exits 1. Anything else exits 3, so that nobody reads an older report."""
+    from memtrial_memory import InputError
+
+    try:
+        yield
+    except (InputError, OSError) as error:
+        if not isinstance(error, BrokenPipeError):
+            say(f"Error: {error} The trial is stored, and `memtrial report {trial.id}` draws it again.", err=True)
+        raise click.exceptions.Exit(HARM if trial.gate == "fail" else UNDECIDED) from None
+
+
 def write_outputs(trial: "Trial", outputs: Mapping[str, Path], folder: Path | None = None) -> None:
     """If no file at all is asked for, the HTML report goes to `folder`, by default that of the trial's suite."""
-    from memtrial.cli.output import say
     from memtrial.files.text import display_name
+    from memtrial_memory import InputError
 
+    failures = []
     for name, path in _or_default(outputs, trial, folder).items():
-        _write(trial, name, path)
-        say(f"{'Report' if name == 'html' else 'Wrote'}: {display_name(path)}")
+        try:
+            _write(trial, name, path)
+            say(f"{'Report' if name == 'html' else 'Wrote'}: {display_name(path)}")
+        except InputError as error:  # the others may still fit
+            failures.append(str(error))
+    if failures:
+        raise InputError(" ".join(failures))
 
 
 def redraw_outputs(trial: "Trial", outputs: Mapping[str, Path], folder: Path) -> None:
@@ -68,6 +100,8 @@ def _write(trial: "Trial", name: str, path: Path) -> None:
     from memtrial.files.writing import write_atomic
 
     text = getattr(import_module(f"memtrial.reports.{_FORMATS[name][0]}"), f"render_{name}")(trial)
+    if path.as_posix().startswith(_STREAMS) and name != "html":  # it may be a CI job's log
+        text = defuse_json(text) if name == "json" else defuse(text)
     summary = os.environ.get("GITHUB_STEP_SUMMARY")
     if name == "markdown" and summary and path.is_file() and path.resolve() == Path(summary).resolve():
         _add_to_summary(path, trial.id, text)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from memtrial.cli.supervisor import on_stop_signals
 from memtrial_agents.core.secrets import redactor
 from memtrial_agents.usercode.functions import UserCode, describe_exception
 from memtrial_memory import InputError, Memory, MemtrialError
@@ -23,10 +24,12 @@ def load_handlers(code: UserCode, target: str, memory: Memory) -> Mapping[str, H
     if location.endswith(".py") and not Path(location).is_file():
         raise InputError(f"{location} does not exist. Name a Python file that has a function handlers(memory).")
     try:
-        handlers: Mapping[str, Handler] = code.load(target)(memory)
+        make = code.load(target)
+        os.chdir(code.working_folder)  # the file may have moved there as it was imported
+        handlers: Mapping[str, Handler] = make(memory)
     except MemtrialError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise InputError(f"{target} failed: {redactor()(describe_exception(error))}") from None
     return handlers
 
@@ -34,13 +37,17 @@ def load_handlers(code: UserCode, target: str, memory: Memory) -> Mapping[str, H
 def stop_on_signals(worker: Worker) -> None:
     """A second signal interrupts at once, which is safe: it is one more crash."""
 
-    def stop(number: int, frame: object) -> None:
-        worker.stop()
-        for each in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(each, signal.SIG_DFL)
+    stopping = False
 
-    for each in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(each, stop)
+    def stop(number: int) -> None:
+        nonlocal stopping
+        if stopping:
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
+        stopping = True
+        worker.stop()
+
+    on_stop_signals(stop)
 
 
 @contextmanager

@@ -16,7 +16,8 @@ from memtrial.cli.options import model_option, open_store, where_options
 @where_options
 def command(write: bool, model: str | None, suite: Path | None, db: str | None, namespace: str | None) -> None:
     """Serve a namespace to an MCP client, over standard input and output. Read-only unless --write."""
-    from memtrial.cli.output import printable
+    from memtrial.cli.output import say
+    from memtrial.cli.supervisor import STOP_SIGNALS
     from memtrial.model_choice import chosen_model
     from memtrial_memory.internal import current_user, missing_extra
 
@@ -41,7 +42,7 @@ def command(write: bool, model: str | None, suite: Path | None, db: str | None, 
         from memtrial.mcp.server import make_server
 
         server, served = make_server(reader, writer), reader.namespace
-        for stop in (signal.SIGINT, signal.SIGTERM):
+        for stop in STOP_SIGNALS:
             signal.signal(stop, signal.SIG_DFL)  # as an exception, it would wait for the thread that reads the input
-        click.echo(printable(f'Serving namespace "{served.name}" of {served.database.location}, {mode}.'), err=True)
+        say(f'Serving namespace "{served.name}" of {served.database.location}, {mode}.', err=True)
         server.run()

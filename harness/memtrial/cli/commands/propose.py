@@ -4,7 +4,9 @@ from typing import Any
 import click
 
 from memtrial.cli.options import GATE_EXIT_CODES, OUTPUT_FILE, call_options, trial_argument, where_options
-from memtrial.cli.report_files import output_options, take_outputs, write_outputs
+from memtrial.cli.report_files import after_verdict, output_options, require_default_folder, take_outputs, write_outputs
+
+_WHERE = ("suite", "db", "namespace")
 
 
 @click.command()
@@ -27,11 +29,13 @@ def command(trial: str | None, patch: Path | None, **options: Any) -> None:
     from memtrial.files.writing import require_writable
 
     outputs = take_outputs(options)
-    require_writable(patch)
+    folder = Path(memtrial.load(trial, **{name: options[name] for name in _WHERE}).head.invocation.suite_path).parent
+    require_default_folder(outputs, folder)
+    require_writable(patch or (folder / "reports" / "TRIAL.patch" if folder.is_dir() else None))
     proposal = memtrial.propose(trial, progress=True, **options)
     print_proposal(proposal)
-    folder = Path(proposal.trial.head.invocation.suite_path).parent
-    write_outputs(proposal.trial, outputs, folder)
-    write_patch(proposal, patch or folder / "reports" / f"{proposal.trial.id}.patch")
+    with after_verdict(proposal.trial):
+        write_outputs(proposal.trial, outputs, folder)
+        write_patch(proposal, patch or folder / "reports" / f"{proposal.trial.id}.patch")
     say(next_step(proposal, where_words(options)))
     raise click.exceptions.Exit(GATE_EXIT_CODES[proposal.trial.gate])

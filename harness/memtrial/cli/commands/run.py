@@ -14,7 +14,14 @@ from memtrial.cli.options import (
     store_options,
     suite_argument,
 )
-from memtrial.cli.report_files import output_options, redraw_outputs, take_outputs, write_outputs
+from memtrial.cli.report_files import (
+    after_verdict,
+    output_options,
+    redraw_outputs,
+    require_default_folder,
+    take_outputs,
+    write_outputs,
+)
 
 
 @click.command()
@@ -63,6 +70,8 @@ def command(suite: Path, dry_run: bool, blame: bool, publish: bool, **options: A
         if outputs:
             say("A dry run writes no report.", err=True)
         return
+    folder = suite_file(suite).parent
+    require_default_folder(outputs, folder)
     try:
         trial = memtrial.run(suite, progress=True, **options)
     except KeyboardInterrupt:
@@ -78,9 +87,10 @@ def command(suite: Path, dry_run: bool, blame: bool, publish: bool, **options: A
     if harmed := next((case for case in trial.cases if case.verdict == "harmed" and not case.accepted), None):
         words = f"{trial.id} --case {shlex.quote(harmed.case)} --reason WHY{where_words({'suite': suite, **store})}"
         say(f"If a harm is intended: memtrial accept {words}")
-    write_outputs(trial, outputs, suite_file(suite).parent)
-    if publish and (linked := publish_if_configured(trial, **store)):
-        redraw_outputs(linked, outputs, suite_file(suite).parent)
+    with after_verdict(trial):
+        write_outputs(trial, outputs, folder)
+        if publish and (linked := publish_if_configured(trial, **store)):
+            redraw_outputs(linked, outputs, folder)
     raise click.exceptions.Exit(GATE_EXIT_CODES[trial.gate])
 
 

@@ -11,7 +11,7 @@ import click
 import memtrial
 from memtrial.cli.engine_commands import Result, line, memory_command
 from memtrial.cli.options import limit_option, pairs_option
-from memtrial.cli.output import printable, say, short, table, warn, when
+from memtrial.cli.output import loggable, say, short, table, warn, when
 
 if TYPE_CHECKING:
     from memtrial_memory import Basis, Erasure, Evidence, Memory
@@ -167,7 +167,7 @@ def _confirm(yes: bool, what: str) -> None:
     if not yes and not sys.stdin.isatty():
         raise memtrial.InputError(f"{what} That cannot be undone, so add --yes to go on.")
     if not yes:
-        click.confirm(f"{printable(what)} That cannot be undone. Go on?", abort=True, err=True)
+        click.confirm(f"{loggable(what)} That cannot be undone. Go on?", abort=True, err=True)
 
 
 commands = [why, changes, verify, erase, export, import_, reembed]

@@ -8,7 +8,7 @@ import click
 
 from memtrial.cli.engine_commands import Result, memory_command, one, show_groups, state
 from memtrial.cli.options import MOMENT, pairs_option
-from memtrial.cli.output import printable, say, short, table, when
+from memtrial.cli.output import echo, printable, say, short, table, when
 
 if TYPE_CHECKING:
     from memtrial_memory import Belief, Memory
@@ -30,7 +30,7 @@ def recall(memory: "Memory", kind: tuple[str, ...], block: bool, **arguments: An
     """Find the entries that best match a query. Looking does not strengthen them."""
     hits = memory.recall(kind=kind[0] if len(kind) == 1 else kind or "belief", strengthen=False, **arguments)
     if block:
-        return Result(hits, lambda: click.echo(printable(hits.block), nl=False))
+        return Result(hits, lambda: echo(printable(hits.block), nl=False))
     rows = (
         (
             f"{hit.score:.3f}",

@@ -10,7 +10,7 @@ from memtrial.cli.commands.memory.reading import diff_moments
 from memtrial.cli.curating import memory_loader, named_encoding
 from memtrial.cli.engine_commands import Result, memory_command, result_command
 from memtrial.cli.options import MOMENT, encoding_option, limit_option, open_store
-from memtrial.cli.output import printable, say, short, table, warn, when
+from memtrial.cli.output import echo, printable, say, short, table, warn, when
 
 if TYPE_CHECKING:
     from memtrial.sources import LoadedMemory
@@ -73,7 +73,7 @@ def show(source: str, entries: bool, encoding: str | None, **where: Any) -> Resu
     )
     if entries:
         return Result(version, lambda: table(["Key", "Under", "Text"], rows, "It has no entries."))
-    return Result(version, lambda: click.echo(printable(version.text), nl=False))
+    return Result(version, lambda: echo(printable(version.text), nl=False))
 
 
 @result_command("diff")
@@ -177,7 +177,7 @@ def _show_change(change: "EntryChange") -> None:
                 for run, text in change.words()
                 if run in ("same", kind)
             )
-            click.echo(f"{sign} {''.join(runs)}")
+            echo(f"{sign} {''.join(runs)}")
 
 
 commands = [add, show, diff, log, snapshot, refs, set_ref]
