@@ -65,8 +65,9 @@ def cli() -> None:
 def main() -> None:
     try:
         keep_streams()
-        name = sys.argv[1] if sys.argv[1:] else "--help"
-        run_and_exit(_exit_code, supervised=not name.startswith("-") and name not in _SERVERS)
+        words = sys.argv[1:] or ["--help"]
+        only_prints = not {"-h", "--help", "--version"}.isdisjoint(words)
+        run_and_exit(_exit_code, supervised=not only_prints and words[0] not in _SERVERS)
     except Exception as error:  # the system has no process or file to spare
         os._exit(_explain(error))
 
