@@ -106,19 +106,20 @@ def render(version: Version, ordinals: Iterable[int]) -> Iterator[str]:
         if len(entries) == sizes[source]:
             yield "".join(entry.before + entry.text + entry.after for entry in entries)
         else:
-            yield from _listed(entries)
+            yield from listed_entries(entries)
 
 
 def list_item(text: str, disputed: bool) -> str:
     return f"{DISPUTED_MARK if disputed else '- '}{text}\n"
 
 
-def _listed(entries: Sequence[Entry]) -> Iterator[str]:
-    headings: tuple[str, ...] = ()
-    for index, entry in enumerate(entries):
-        if entry.headings != headings:
-            headings = entry.headings
-            yield ("\n" if index else "") + (f"## {' > '.join(headings)}\n" if headings else "")
+def listed_entries(entries: Sequence[Entry], headings: tuple[str, ...] | None = None) -> Iterator[str]:
+    """`headings` are those of the entry listed just before these, if there is one."""
+    for entry in entries:
+        if entry.headings != (headings or ()):
+            heading = f"## {' > '.join(entry.headings)}\n" if entry.headings else ""
+            yield heading if headings is None else f"\n{heading}"
+        headings = entry.headings
         yield list_item(entry.text, entry.before == DISPUTED_MARK)
 
 

@@ -3,15 +3,16 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from memtrial_memory.audit.tables import REBUILT, namespaced_tables
+from memtrial_memory.audit.tables import REBUILT, UNEXPORTED, namespaced_tables
 from memtrial_memory.beliefs import decisions, episodes, lifecycle
 from memtrial_memory.beliefs.claims import DEFAULT_CONFIDENCE, EvidenceInput, split_key
 from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.clock import DAY, from_micros, now_micros, parse_moment
 from memtrial_memory.db import Row, Transaction
+from memtrial_memory.db.base import ForbiddenError
 from memtrial_memory.embedders import LOCAL_EMBEDDERS, embedder_named
 from memtrial_memory.engine import acting_as
-from memtrial_memory.entries import TOMBSTONE, has_derived_key, render
+from memtrial_memory.entries import TOMBSTONE, has_derived_key, listed_entries, render
 from memtrial_memory.errors import did_you_mean, excerpt, missing_extra, not_one_of
 from memtrial_memory.hashing import content_hash
 from memtrial_memory.learning.judge import Finding
@@ -27,6 +28,8 @@ from memtrial_memory.tokens import tokenize
 from memtrial_memory.versions import LIVE, LIVE_IS_UNSET
 from memtrial_memory.versions.delivery import Selector, source_matches
 from memtrial_memory.versions.diff import EntryChange, diff_entries, diff_versions, pair_by_identity, same_but_for_ids
+from memtrial_memory.versions.spans import Spans
+from memtrial_memory.versions.storage import EntryRows, compact_versions
 
 if TYPE_CHECKING:
     from memtrial_memory.effects.calls import as_result

@@ -20,7 +20,7 @@ from memtrial.mcp import sql_process
 from memtrial_agents.tools.bounded import MOST_CHARACTERS, check_limit
 from memtrial_agents.tools.memory_tools import ToolFunction
 from memtrial_memory import InputError, Memory, StoreError
-from memtrial_memory.internal import REBUILT, Namespace, Transaction, checked, namespaced_tables
+from memtrial_memory.internal import UNEXPORTED, EntryRows, Namespace, Row, Transaction, checked, namespaced_tables
 
 SECONDS = 10.0
 MOST_COPIED_ROWS = 1_000_000
@@ -28,7 +28,7 @@ MOST_COPIED_CHARACTERS = 200_000_000
 _LONGEST_SQL = 10_000
 _CONCURRENCY = 2
 _BATCH = 200
-_SEARCH_INDEX = (*REBUILT, "vectors", "spaces")
+_LEFT_OUT = (*UNEXPORTED, "vectors", "spaces")
 _STARTS_AS_QUERY = re.compile(r"(?>\s|--[^\n]*|/\*.*?\*/)*+(select|with|values)\b", re.IGNORECASE | re.DOTALL)
 # The ways to use a column without naming it: a star other than count's, a natural join, and `IN table`.
 _UNNAMED_COLUMNS = re.compile(r"(?<!\()\*|\bnatural\b|\bin\b(?!\s*\()", re.IGNORECASE)
@@ -87,7 +87,7 @@ def _tables(namespace: Namespace) -> list[_Table]:
     found = namespace.database.read(lambda tx: namespaced_tables(tx, namespace.database))
     return [
         _Table("namespaces", {"id": "text", "name": "text", "created_at": "bigint"}, "id"),
-        *(_Table(name, {"namespace_id": "text", **types}) for name, types in found if name not in _SEARCH_INDEX),
+        *(_Table(name, {"namespace_id": "text", **types}) for name, types in found if name not in _LEFT_OUT),
     ]
 
 
@@ -106,17 +106,27 @@ def _batches(tx: Transaction, namespace_id: str, needed: Iterator[tuple[_Table, 
         lengths = [f"COALESCE(LENGTH({column}), 0)" for column in columns if table.types[column] == "text"]
         size = f"""SELECT COUNT(*), COALESCE(SUM({" + ".join(["0", *lengths])}), 0)
                    FROM ({table.rows_sql(columns)} LIMIT {rows_left + 1}) wanted"""
+        if table.name == "version_entries":  # the copy has a row for each entry, where the store shares them
+            size = "SELECT COALESCE(SUM(entry_count), 0), 0 FROM versions WHERE namespace_id = ?"
         ((count, characters),) = tx.rows(size, namespace_id)
-        rows_left, characters_left = rows_left - count, characters_left - int(characters)
+        rows_left, characters_left = rows_left - int(count), characters_left - int(characters)
         if rows_left < 0 or characters_left < 0:
             raise InputError(
                 f"With {table.name}, the tables and columns that the query names hold more than {MOST_COPIED_ROWS:,} "
                 f"rows or {MOST_COPIED_CHARACTERS:,} characters, whatever its WHERE. Name fewer, or use another tool."
             )
         insert = f"INSERT INTO {table.name} ({', '.join(columns)}) VALUES ({','.join('?' * len(columns))})"
-        rows = tx.stream(table.rows_sql(columns), namespace_id)
+        rows = _rows(tx, namespace_id, table, columns)
         while batch := list(islice(rows, _BATCH)):
             yield insert, batch
+
+
+def _rows(tx: Transaction, namespace_id: str, table: _Table, columns: Sequence[str]) -> Iterator[Row]:
+    if table.name != "version_entries":
+        return tx.stream(table.rows_sql(columns), namespace_id)
+    places = [list(table.types).index(column) for column in columns]
+    rows = ((namespace_id, *row) for row in EntryRows(tx, namespace_id).of_every_version())
+    return (tuple(row[place] for place in places) for row in rows)
 
 
 def _run(request: sql_process.Request, batches: Iterator[object]) -> dict[str, Any]:

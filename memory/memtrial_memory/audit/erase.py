@@ -20,6 +20,7 @@ from memtrial_memory.log.texts import find_text_ids, read_texts, store_texts
 from memtrial_memory.recall.index import Indexer
 from memtrial_memory.records import ActionStatus, BeliefStatus, DecisionStatus
 from memtrial_memory.versions import Versions, context_json
+from memtrial_memory.versions.storage import erased_key
 
 _OWNERS = ("id", "belief_id", "episode_id", "decision_id", "action_id")
 _SEARCH_TABLES = (*REBUILT, "vectors")
@@ -158,6 +159,7 @@ class _Eraser:
                 )
 
     def _entries(self) -> list[str]:
+        """An entry that a version shares has no row there. Its base's row is a target too, and changes for both."""
         tx, namespace_id, phrase = self._tx, self._namespace.id, self._targets.phrase
         update = """UPDATE version_entries SET entry_key = ?, text_id = ?, context_id = ?
                     WHERE namespace_id = ? AND version_id = ? AND ordinal = ?"""
@@ -166,7 +168,7 @@ class _Eraser:
             revealing = (
                 is_derived_key(entry.key) or SHARED_KEY.fullmatch(entry.key) or (phrase and phrase.is_in(entry.key))
             )
-            key = f"[erased {entry.ordinal}]" if revealing else entry.key
+            key = erased_key(entry.ordinal) if revealing else entry.key
             tx.execute(update, key, self._tombstone, self._tombstone, namespace_id, entry.version_id, entry.ordinal)
             self._detached_texts.update((entry.text_id, entry.context_id))
         for entry in self._targets.surroundings if phrase else ():

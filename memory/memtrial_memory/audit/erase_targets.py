@@ -12,6 +12,7 @@ from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.entries import Entry
 from memtrial_memory.errors import InputError
 from memtrial_memory.log.texts import body_sql, checked, find_text_id, find_text_ids, from_json, read_texts
+from memtrial_memory.versions.storage import EntryRows
 
 _CONTEXT_NAMES = Entry("", "").context.keys()
 _ESCAPED = re.compile(r"(?:\\u[0-9a-fA-F]{4})+")
@@ -132,8 +133,7 @@ def _find_beliefs(
 
 def _find_entries(reader: Reader, request: EraseRequest, pairs: set[tuple[str, str]], targets: EraseTargets) -> None:
     tx, namespace_id = reader.tx, reader.namespace_id
-    sql = "SELECT version_id, ordinal, entry_key, text_id, context_id FROM version_entries WHERE namespace_id = ?"
-    entries = [StoredEntry(*row) for row in tx.rows(sql, namespace_id)]
+    entries = [StoredEntry(*row) for row in EntryRows(tx, namespace_id).of_every_version()]
     erased_texts = {text for _, text in pairs}
     key_ids = find_text_ids(tx, namespace_id, {entry.belief_key for entry in entries if entry.text_id in erased_texts})
     suspect = {entry.context_id for entry in entries if request.where or entry.context_id in targets.texts}

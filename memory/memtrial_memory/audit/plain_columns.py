@@ -39,7 +39,7 @@ class PlainColumns:
             if table.name not in (*_WITHOUT_WORDS, *but)
             for column, kind in table.columns.items()
             if kind == "text"
-            and not column.endswith(("id", "hash", "seals", "slot", "entry_key"))
+            and not column.endswith(("id", "hash", "seals", "slot", "entry_key", "shared", "holder"))
             and (table.name, column) not in _REMARKS
             and self._holders(table.name, column)
         )

@@ -7,6 +7,7 @@ from memtrial_memory.db.migrate import schema_tables
 
 REBUILT = ("recallable", "postings", "terms")
 """Made again from the beliefs and their vectors, and so never exported."""
+UNEXPORTED = (*REBUILT, "trial_leases")
 
 
 class Table(NamedTuple):

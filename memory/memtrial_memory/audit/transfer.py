@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from memtrial_memory.audit.erase import delete_namespace
-from memtrial_memory.audit.tables import REBUILT, Table, namespaced_tables
+from memtrial_memory.audit.tables import UNEXPORTED, Table, namespaced_tables
 from memtrial_memory.audit.verify import verify
 from memtrial_memory.db import Transaction
 from memtrial_memory.db.migrate import schema_tables
@@ -85,7 +85,7 @@ def import_into(empty: Namespace, path: Path) -> Namespace:
     attempts: list[bool] = []
 
     def load(tx: Transaction) -> None:
-        tables = {table.name: table for table in namespaced_tables(tx, new.database) if table.name not in REBUILT}
+        tables = {table.name: table for table in namespaced_tables(tx, new.database) if table.name not in UNEXPORTED}
         holder = tx.row("SELECT name FROM namespaces WHERE id = ?", new.id)
         if attempts and holder == (new.name,):
             return  # the last attempt committed, though its answer was lost
@@ -126,9 +126,10 @@ def _items(tx: Transaction, namespace: Namespace) -> Iterator[object]:
         "created_at": created_at,
     }
     for name in schema_tables():  # one that this role may not read would otherwise be left out, as if it were not there
-        tx.rows(f"SELECT 1 FROM {name} LIMIT 0")
+        if name not in UNEXPORTED:
+            tx.rows(f"SELECT 1 FROM {name} LIMIT 0")
     for table in namespaced_tables(tx, namespace.database):
-        if table.name not in REBUILT:
+        if table.name not in UNEXPORTED:
             yield {"table": table.name, "columns": list(table.columns)}
             for row in tx.stream(
                 f"SELECT {', '.join(table.columns)} FROM {table.name} WHERE namespace_id = ?", namespace.id

@@ -85,7 +85,7 @@ def link(change: Change, child_id: str, parent_ids: Sequence[str], relation: str
 
 def _require_known(change: Change, id: str) -> str:
     if entry := ENTRY_ID.fullmatch(id):
-        sql = "SELECT 1 FROM version_entries WHERE namespace_id = ? AND version_id = ? AND ordinal = ?"
+        sql = "SELECT 1 FROM versions WHERE namespace_id = ? AND id = ? AND entry_count > ?"
         if not change.tx.row(sql, change.namespace_id, entry[1], int(entry[2])):
             raise NotFoundError(f"No version in this namespace has the entry {id}.")
         return id

@@ -42,6 +42,7 @@ class Database(ABC):
         self.read_only = read_only
         self.retry_seconds = 60.0
         self.retries = 0
+        self._columns_seen: set[tuple[str, str]] = set()
 
     def read(self, work: Callable[[Transaction], T]) -> T:
         """Run `work` on one consistent snapshot. The database refuses writes in it."""
@@ -58,6 +59,16 @@ class Database(ABC):
             raise StoreError(
                 f"The store at {self.location} is open read-only. To change it, open it without read_only."
             )
+
+    def has_column(self, tx: Transaction, table: str, column: str) -> bool:
+        """For what an optional migration adds. A "no" is not remembered, since the owner can upgrade at any time."""
+        if (table, column) not in self._columns_seen:
+            self._columns_seen.update((table, name) for name, _ in tx.rows(self.columns_sql, table))
+        return (table, column) in self._columns_seen
+
+    def file_bytes(self) -> int | None:
+        """The size of the store on this machine's disk. None on a server."""
+        return None
 
     def read_as_of(self, micros: int, work: Callable[[Transaction], T]) -> T | None:
         """Run `work` on the database as it was, or return None if it keeps no such past."""

@@ -44,7 +44,7 @@ class Cockroach(Postgres):
     vector_index = _CockroachVectors()
     _transaction_type = PostgresTransaction  # COPY through psycopg is not documented to work
     _begin_read = "BEGIN ISOLATION LEVEL SERIALIZABLE, READ ONLY"
-    _begin_write = "BEGIN ISOLATION LEVEL SERIALIZABLE"
+    _begin_write = _begin_brief_write = "BEGIN ISOLATION LEVEL SERIALIZABLE"
 
     def read_as_of(self, micros: int, work: Callable[[Transaction], T]) -> T | None:
         begin = f"BEGIN AS OF SYSTEM TIME {int(micros) * 1000}"  # nanoseconds; a placeholder is not allowed here

@@ -121,6 +121,8 @@ class Postgres(Database):
     _transaction_type: ClassVar[type[PostgresTransaction]] = _BulkTransaction
     _begin_read = f"BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; {_BY_INDEX}"
     _begin_write = f"BEGIN ISOLATION LEVEL READ COMMITTED; {_BY_INDEX}"
+    # Runs and leases are written this way. A process that freezes halfway must not keep their rows from the next.
+    _begin_brief_write = f"{_begin_write}; SET LOCAL idle_in_transaction_session_timeout = '4s'"
 
     def __init__(self, url: str, read_only: bool) -> None:
         settings = _settings(url)
@@ -139,7 +141,8 @@ class Postgres(Database):
         return self._transaction(self._begin_read)
 
     def _writing(self, durable: bool) -> AbstractContextManager[Transaction]:
-        return self._transaction(self._begin_read if self.read_only else self._begin_write)
+        begin = self._begin_write if durable else self._begin_brief_write
+        return self._transaction(self._begin_read if self.read_only else begin)
 
     @contextmanager
     def _changing_schema(self) -> Iterator[Transaction]:
@@ -148,6 +151,8 @@ class Postgres(Database):
             yield tx
 
     def _is_transient(self, error: Exception) -> bool:
+        if isinstance(error, psycopg.errors.IdleInTransactionSessionTimeout):
+            return True
         if not isinstance(error, psycopg.OperationalError) or isinstance(error, PoolClosed):
             return False
         return error.sqlstate is None or error.sqlstate.startswith(_TRANSIENT_STATES)

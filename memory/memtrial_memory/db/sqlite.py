@@ -72,6 +72,9 @@ class Sqlite(Database):
         while self._idle:
             self._idle.pop().close()
 
+    def file_bytes(self) -> int:
+        return sum(path.stat().st_size for path in (self._path, Path(f"{self._path}-wal")) if path.exists())
+
     def scrub(self) -> bool:
         # secure_delete has cleared the rows. Copies can remain in the log, and in the unused part of a page that split.
         with self._turn_to_write:

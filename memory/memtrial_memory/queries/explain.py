@@ -9,8 +9,9 @@ from memtrial_memory.beliefs.past import as_beliefs, spans_as_of
 from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.beliefs.spans import spans_by_id
 from memtrial_memory.clock import from_micros
-from memtrial_memory.log.texts import body_sql, find_text_id
+from memtrial_memory.log.texts import find_text_id, read_texts
 from memtrial_memory.records import Action, Belief, BeliefStatus, Decision, Evidence
+from memtrial_memory.versions.storage import EntryRows
 
 
 @dataclass(frozen=True)
@@ -111,9 +112,8 @@ def _belief(reader: Reader, id: str, seq: int) -> Basis:
 def _entry(reader: Reader, id: str, seq: int) -> Basis:
     """With the belief that said the same, if there was one by then."""
     version, _, ordinal = id.partition(":")
-    sql = f"""SELECT entry_key, text_id, {body_sql("e", "text_id")} FROM version_entries e
-              WHERE namespace_id = ? AND version_id = ? AND ordinal = ?"""
-    ((key, text_id, text),) = reader.tx.rows(sql, reader.namespace_id, version, int(ordinal))
+    _, key, text_id, _ = EntryRows(reader.tx, reader.namespace_id).one(version, int(ordinal))
+    (text,) = read_texts(reader.tx, reader.namespace_id, [text_id]).values()
     same = "SELECT id FROM beliefs WHERE key_text_id = ? AND text_id = ? AND seq <= ? ORDER BY generation DESC LIMIT 1"
     key_id = find_text_id(reader.tx, reader.namespace_id, split_key(key)[0])
     belief = reader.tx.row(same, key_id or "", text_id, seq)

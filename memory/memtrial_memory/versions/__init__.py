@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from memtrial_memory.clock import from_micros, now_micros
+from memtrial_memory.clock import from_micros
 from memtrial_memory.db import Transaction
 from memtrial_memory.entries import TOMBSTONE, Entry, Version
 from memtrial_memory.errors import ConflictError, InputError, NotFoundError, did_you_mean, excerpt
-from memtrial_memory.log.changes import Change, Fields, commit
+from memtrial_memory.log.changes import Change, Fields, commit, lock_head
 from memtrial_memory.log.namespace import Namespace, new_id, require_storable, storable
 from memtrial_memory.log.texts import store_texts
+from memtrial_memory.versions.storage import EntryRows
 
 LIVE = "live"
 LIVE_IS_UNSET = "live has never been set. `memtrial promote` sets it, to the treatment of a trial that passed."
@@ -74,7 +75,7 @@ class Versions:
 
     def refs(self) -> dict[str, str]:
         """Return the name of each ref, with the id of the version that it points at."""
-        return self._database.read(self._refs)
+        return self._database.read(self.refs_in)
 
     def log(self, ref: str) -> tuple[RefMove, ...]:
         """List each time that a ref was moved, newest first."""
@@ -93,35 +94,28 @@ class Versions:
 
     def _add_in(self, tx: Transaction, version: Version, origin: str) -> None:
         namespace = self._namespace.id
-        insert = "INSERT INTO versions VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
-        if not tx.execute(insert, namespace, version.id, storable(origin), len(version.entries), now_micros()):
+        if tx.row("SELECT 1 FROM versions WHERE namespace_id = ? AND id = ?", namespace, version.id):
             return
+        lock_head(tx, namespace)
         require_storable("".join(entry.key for entry in version.entries))
         contexts = [context_json(entry.context) for entry in version.entries]
         ids = store_texts(tx, namespace, [*contexts, *(entry.text for entry in version.entries)])
-        tx.execute_many(
-            "INSERT INTO version_entries VALUES (?, ?, ?, ?, ?, ?)",
-            [
-                (namespace, version.id, ordinal, entry.key, ids[entry.text], ids[contexts[ordinal]])
-                for ordinal, entry in enumerate(version.entries)
-            ],
-        )
+        rows = [
+            (ordinal, entry.key, ids[entry.text], ids[contexts[ordinal]])
+            for ordinal, entry in enumerate(version.entries)
+        ]
+        # Until a store is upgraded, 0.1.0 can still open it, and that release reads only whole versions.
+        share = self._database.has_column(tx, "versions", "shared")
+        EntryRows(tx, namespace).add(version.id, storable(origin), rows, share)
 
     def get_in(self, tx: Transaction, name: str) -> Version:
         """Do what `get` does, inside a transaction."""
         version_id = self.resolve_in(tx, name)
-        rows = tx.rows(
-            """SELECT e.entry_key, t.body, c.body FROM version_entries e
-               JOIN texts t ON t.namespace_id = e.namespace_id AND t.id = e.text_id
-               JOIN texts c ON c.namespace_id = e.namespace_id AND c.id = e.context_id
-               WHERE e.namespace_id = ? AND e.version_id = ? ORDER BY e.ordinal""",
-            self._namespace.id,
-            version_id,
-        )
-        contexts = {body: json.loads(body or '{"erased": true}') for body in {row[2] for row in rows}}
+        rows = EntryRows(tx, self._namespace.id).bodies(version_id)
+        contexts = {body: json.loads(body or '{"erased": true}') for body in {row[3] for row in rows}}
         erased = any("erased" in context for context in contexts.values())
-        entries = tuple(_entry(key, text, contexts[body]) for key, text, body in rows)
-        return Version(version_id, entries, erased=erased or any(text is None for _, text, _ in rows))
+        entries = tuple(_entry(key, text, contexts[body]) for _, key, text, body in rows)
+        return Version(version_id, entries, erased=erased or any(text is None for _, _, text, _ in rows))
 
     def set_ref_in(self, change: Change, ref: str, version: str, expected: str | None, reason: str) -> None:
         """Do what `set_ref` does, as part of a larger change."""
@@ -155,7 +149,8 @@ class Versions:
         sql = "SELECT number, version_id FROM ref_moves WHERE namespace_id = ? AND ref = ? ORDER BY number DESC LIMIT 1"
         return tx.row(sql, self._namespace.id, storable(ref)) or (0, None)
 
-    def _refs(self, tx: Transaction) -> dict[str, str]:
+    def refs_in(self, tx: Transaction) -> dict[str, str]:
+        """Do what `refs` does, inside a transaction."""
         sql = "SELECT ref, version_id FROM ref_moves WHERE namespace_id = ? ORDER BY ref, number"
         return dict(tx.rows(sql, self._namespace.id))
 
@@ -172,7 +167,7 @@ class Versions:
                 return str(found[0][0])
         if name == LIVE:
             raise NotFoundError(LIVE_IS_UNSET)
-        hint = did_you_mean(name, self._refs(tx)) or " `memtrial memory log` lists them."
+        hint = did_you_mean(name, self.refs_in(tx)) or " `memtrial memory log` lists them."
         raise NotFoundError(f'There is no version or ref "{excerpt(name)}".{hint}')
 
 

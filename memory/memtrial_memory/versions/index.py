@@ -10,6 +10,7 @@ from memtrial_memory.embedders import Embedder
 from memtrial_memory.embedders.vectors import as_matrix, cosines, embed, lengths
 from memtrial_memory.entries import Entry
 from memtrial_memory.tokens import tokenize
+from memtrial_memory.versions.spans import Spans
 
 
 class VersionIndex:
@@ -38,7 +39,8 @@ class VersionIndex:
         searched = self._searched
         if visible is not None:
             searched = np.zeros_like(searched)
-            searched[list(visible)] = True
+            for span in Spans.of(visible).ranges:
+                searched[span.start : span.stop] = True
             searched &= self._searched
         total = int(searched.sum())
         if not total:
