@@ -1,15 +1,14 @@
 """How a version of the memory becomes what each case is given."""
 
-from collections.abc import Sequence
-from functools import cached_property
 from typing import Protocol
 
 from memtrial.arms.blocks import Block
 from memtrial.arms.embedding import caching_embedder
+from memtrial.arms.rendering import BlockHasher, Renderer
 from memtrial.suite.agents import Agent
 from memtrial.suite.cases import Case
 from memtrial_memory import Version
-from memtrial_memory.internal import Selector, content_hash, render
+from memtrial_memory.internal import Selector, Spans, content_hash
 
 
 class MemoryView(Protocol):
@@ -57,29 +56,19 @@ class BlockBuilder:
         self._version = version
         embedder = agent.delivery.embedder
         self._selector = Selector(version, agent.delivery.always, caching_embedder(embedder) if embedder else None)
-        self._blocks: dict[Sequence[int], Block] = {}
+        self._renderer = Renderer(version)
+        # A model sees the text alone. Other agents are handed the entries too.
+        self._hasher = BlockHasher(self._renderer, version, with_entries=not agent.prompt)
+        self._blocks: dict[Spans, Block] = {}
 
     def view(self, case: Case) -> Block:
         delivery = self._agent.delivery
         scope = {name: case.columns[column] for name, column in delivery.scope.items()}
-        ordinals: Sequence[int]
         if (query := delivery.query_for(case.columns)) is not None:
-            ordinals = tuple(self._selector.recall(query, delivery.top_k, scope))
+            ordinals = Spans.of(self._selector.recall(query, delivery.top_k, scope))
         else:
-            visible = self._selector.visible(scope)
-            ordinals = tuple(visible) if scope else visible
-        if ordinals not in self._blocks:
-            self._blocks[ordinals] = self._new_block(ordinals)
-        return self._blocks[ordinals]
-
-    def _new_block(self, ordinals: Sequence[int]) -> Block:
-        # A model sees the text alone. Other agents are handed the entries too.
-        entries = [] if self._agent.prompt else [self._entry_hashes[ordinal] for ordinal in ordinals]
-        return Block(content_hash("".join(render(self._version, ordinals)), entries), self._version, ordinals)
-
-    @cached_property
-    def _entry_hashes(self) -> list[str]:
-        return [
-            content_hash(entry.key, entry.text, entry.source, entry.headings, dict(entry.metadata))
-            for entry in self._version.entries
-        ]
+            ordinals = Spans.of(self._selector.visible(scope))
+        if (block := self._blocks.get(ordinals)) is None:
+            block = Block(self._hasher.id(ordinals), self._version, ordinals, renderer=self._renderer)
+            self._blocks[ordinals] = block
+        return block

@@ -1,10 +1,12 @@
 """The memory that an agent is given for a case."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
 
+from memtrial.arms.rendering import Part, Renderer
 from memtrial_memory import Entry, Version
-from memtrial_memory.internal import render
+from memtrial_memory.internal import Spans, render
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,26 +18,43 @@ class Block:
     ordinals: Sequence[int]
     rendered: bool = True
     """False when the agent retrieves for itself: it is given the version in its own store, and no text."""
+    renderer: Renderer | None = field(default=None, repr=False)
+    """The one that the version's other blocks use, so that what they share is rendered once."""
 
     @property
-    def pieces(self) -> list[str]:
-        return list(render(self.version, self.ordinals)) if self.rendered else []
+    def spans(self) -> Spans:
+        return Spans.of(self.ordinals)
+
+    @property
+    def parts(self) -> list[Part]:
+        if not self.rendered:
+            return []
+        if self.renderer is None:
+            return [Part(tuple(render(self.version, self.ordinals)))]
+        return list(self.renderer.parts(self.spans))
 
     @property
     def text(self) -> str:
         if self.rendered and len(self.ordinals) == len(self.version.entries):
             return self.version.text
-        return "".join(self.pieces)
+        return "".join(part.text for part in self.parts)
 
     @property
     def entries(self) -> tuple[Entry, ...]:
         if len(self.ordinals) == len(self.version.entries):
             return self.version.entries
-        return tuple(self.version.entries[ordinal] for ordinal in self.ordinals)
+        return tuple(chain.from_iterable(self.version.entries[span.start : span.stop] for span in self.spans.ranges))
+
+
+def delivered(blocks: Iterable[Block]) -> Spans:
+    """The entries that any of these blocks holds."""
+    return Spans({span for block in blocks for span in block.spans.ranges})
 
 
 def to_spans(ordinals: Sequence[int]) -> list[list[int]]:
     """Ascending ordinals as half-open ranges."""
+    if isinstance(ordinals, Spans | range):
+        return [[span.start, span.stop] for span in Spans.of(ordinals).ranges]
     spans: list[list[int]] = []
     for ordinal in ordinals:
         if spans and spans[-1][1] == ordinal:
@@ -46,5 +65,4 @@ def to_spans(ordinals: Sequence[int]) -> list[list[int]]:
 
 
 def from_spans(spans: Sequence[Sequence[int]]) -> Sequence[int]:
-    ranges = [range(start, stop) for start, stop in spans]
-    return ranges[0] if len(ranges) == 1 else tuple(ordinal for each in ranges for ordinal in each)
+    return Spans(range(start, stop) for start, stop in spans)
