@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from memtrial.arms.blocks import delivered
 from memtrial.trials.conclusion import Conclusion
 from memtrial.trials.head import TrialHead
 from memtrial.trials.plan import Plan, PlannedCase
@@ -154,7 +155,7 @@ class TrialRecord:
     def undelivered(self) -> Sequence[EntryChange]:
         """The changes that reached no case in either arm, and so were not tested."""
         blocks = [{item.block(arm) for item in self.plan.items} for arm in ARMS]
-        old, new = ({ordinal for block in arm for ordinal in block.ordinals} for arm in blocks)
+        old, new = map(delivered, blocks)
         return [change for change in self.changes if change.old not in old and change.new not in new]
 
     @cached_property

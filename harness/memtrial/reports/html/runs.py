@@ -1,6 +1,7 @@
 """The data from which the page's script shows a run. It is the bulk of a report, and is parsed only when needed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 
 from memtrial.arms.blocks import Block, to_spans
 from memtrial.grading.grade import Answer, Invalid, show_actual
@@ -35,7 +36,8 @@ class _Pools:
     def shared(self) -> object:
         # Neighbouring pieces get neighbouring numbers, so a long block comes to a few spans.
         pieces = Pool[str]()
-        blocks = [to_spans([pieces[piece] for piece in block.pieces]) for block in self._blocks]
+        numbered = cache(lambda part: to_spans([pieces[piece] for piece in part.pieces]))
+        blocks = [_joined(span for part in block.parts for span in numbered(part)) for block in self._blocks]
         return {
             "blocks": blocks,
             "pieces": list(pieces),
@@ -60,6 +62,16 @@ class _Pools:
             str(result.seed),  # a script's numbers are too short for some
             result.id,
         )
+
+
+def _joined(spans: Iterable[list[int]]) -> list[list[int]]:
+    joined: list[list[int]] = []
+    for start, stop in spans:
+        if joined and joined[-1][1] == start:
+            joined[-1][1] = stop
+        else:
+            joined.append([start, stop])
+    return joined
 
 
 def _shown(answer: Answer | None) -> tuple[tuple[str, str], ...] | None:

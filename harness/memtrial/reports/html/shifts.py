@@ -8,7 +8,7 @@ from memtrial.arms.blocks import Block, to_spans
 from memtrial.trials.record import CaseResult, TrialRecord
 from memtrial.verdicts.words import Verdict
 from memtrial_memory import Entry, Version
-from memtrial_memory.internal import pair_by_identity
+from memtrial_memory.internal import Spans, pair_by_identity
 
 
 @dataclass
@@ -42,6 +42,7 @@ class Shifts:
             if change.old is not None:
                 self._successors[change.old] = change.new
 
+        self._changed = Spans.of(self._old_changes), Spans.of(self._new_changes)
         self._shifts: dict[tuple[Block, Block], _Shift] = {}
         for case in trial.cases:
             pair = (case.item.control, case.item.treatment)
@@ -83,6 +84,10 @@ class Shifts:
         }
 
     def _compare(self, control: Block, treatment: Block) -> _Shift:
+        if control.id == treatment.id and not any(
+            block.spans.overlaps(changed) for block, changed in zip((control, treatment), self._changed, strict=True)
+        ):
+            return _Shift(len(self._shifts), (), (), (), (), ())  # so a large memory is read only for affected cases
         new = set(treatment.ordinals)
         stayed = new.intersection(map(self._successors.__getitem__, control.ordinals))
         changed = self._old_changes.keys() & control.ordinals
