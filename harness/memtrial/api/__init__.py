@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from memtrial.causes.findings import Blame
     from memtrial.proposals.job import Proposal
     from memtrial.publishing.publisher import Published
+    from memtrial.trials.store.prune import Pruned
 
 __all__ = ["Project", "Promotion", "Review", "Standing", "TrialSummary"]
 
@@ -175,6 +176,16 @@ def publish(
         return project.publish(
             trial, suite=suite, phoenix=phoenix, collector=collector, timeout=timeout, again=again, progress=progress
         )
+
+
+def prune(*, older_than: float = 30, dry_run: bool = False, **where: Unpack[StoreArguments]) -> "Pruned":
+    """Delete the runs of trials that nobody has run for `older_than` days. With `dry_run`, only say which.
+
+    A pruned trial keeps its verdicts and versions, and loading it raises NotFoundError. Trials that are running, that
+    someone has reviewed, or whose treatment a ref points at stay whole.
+    """
+    with _open(None, where) as project:
+        return project.prune(older_than=older_than, dry_run=dry_run)
 
 
 def _compare(

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from memtrial.causes.findings import Blame
     from memtrial.proposals.job import Proposal
     from memtrial.publishing.publisher import Published
+    from memtrial.trials.store.prune import Pruned
 
 
 class Project:
@@ -170,6 +171,12 @@ class Project:
         if failures:
             raise type(failures[0])(" ".join(map(str, failures)))
         return published
+
+    def prune(self, *, older_than: float = 30, dry_run: bool = False) -> "Pruned":
+        """Delete the runs of trials that nobody has run for `older_than` days, and that no review or ref needs."""
+        from memtrial.trials.store.prune import prune_trials
+
+        return prune_trials(self.memory, older_than, dry_run)
 
     def _job(
         self, suite: SuitePath | Suite, control: MemorySource, treatment: MemorySource, given: RunArguments

@@ -46,6 +46,8 @@ class TrialHead:
     """None while it runs, or if it was killed."""
     created_at: int
     updated_at: int
+    pruned_at: int | None = None
+    """When `prune` took its runs. Its conclusion and its cases' verdicts stay."""
 
     @property
     def gate(self) -> Gate:
@@ -75,11 +77,13 @@ class TrialSummary:
     whole_suite: bool = True
     obstacles: tuple[str, ...] = ()
     """What stands against it apart from its own result, such as a rejection or an earlier failure."""
+    pruned: bool = False
+    """Whether `prune` has deleted its runs, so that it has no report."""
 
     @property
     def state(self) -> str:
         """The gate, in a list for people."""
-        gate = self.gate if self.verdicts else "running, or killed"
+        gate = f"{self.gate}, pruned" if self.pruned else self.gate if self.verdicts else "running, or killed"
         joint = "but" if self.gate is Gate.PASS else "and"
         return f"{gate}, {joint} {'; '.join(self.obstacles)}" if self.obstacles else gate
 
@@ -101,4 +105,5 @@ def summarise(head: TrialHead, whole_suite: bool, obstacles: Sequence[str]) -> T
         {agent: dict(shares) for agent, shares in found.right.items()} if found else {},
         whole_suite,
         tuple(obstacles),
+        head.pruned_at is not None,
     )

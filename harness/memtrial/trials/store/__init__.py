@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any
 
 from memtrial.arms.blocks import Block, from_spans, to_spans
+from memtrial.arms.rendering import Renderer
 from memtrial.runner.results import Stop
 from memtrial.suite.cases import Case
 from memtrial.suite.keys import KeyRow
@@ -21,11 +22,12 @@ from memtrial.trials.store.runs import RunStore
 from memtrial.verdicts.decide import Finding
 from memtrial.verdicts.words import Reason, Verdict
 from memtrial_memory import InputError, Memory, NotFoundError, Version
-from memtrial_memory.internal import Row, Transaction, excerpt, now_micros
+from memtrial_memory.internal import Row, Transaction, excerpt, from_micros, lock_head, now_micros
 
-_WHOLE = "whole"
-_HEAD = """SELECT id, name, control_id, treatment_id, grading_hash, invocation, conclusion, created_at, updated_at
-           FROM trials WHERE namespace_id = ?"""
+WHOLE = "whole"
+_COLUMNS = """namespace_id, id, name, control_id, treatment_id, calls_hash, grading_hash, frozen, invocation, finished,
+              created_at, updated_at"""
+_HEAD = "id, name, control_id, treatment_id, grading_hash, invocation, conclusion, created_at, updated_at"
 
 
 class TrialStore:
@@ -50,9 +52,10 @@ class TrialStore:
         return found[0]
 
     def read(self, trial: str | None = None) -> TrialRecord:
-        """The whole trial. One that has no conclusion yet is judged on its runs so far."""
+        """The whole trial. One that has no conclusion yet is judged on its runs so far. A pruned one is refused."""
         head = self.head(trial)
         plan, runs = self._database.read(lambda tx: self._read_plan(tx, head)), self.runs.of_trial(head.id)
+        _require_whole(self.head(head.id))  # afterwards, since it may have been pruned while it was read
         if head.conclusion:
             return assemble(head, plan, runs, head.conclusion, self._findings(head.id), self.notes(head.id))
         so_far = conclude(plan, runs, Stop("It is still running, or its process was killed."))
@@ -70,12 +73,10 @@ class TrialStore:
         trial = (namespace, trial_id, plan.name, plan.control.id, plan.treatment.id, hashes.calls, hashes.grading)
         cases = {item.case_hash: item.case.columns for item in plan.items}
         blocks = {block for item in plan.items for block in (item.control, item.treatment)}
-        blocks |= {Block(_WHOLE, version, range(len(version.entries))) for version in (plan.control, plan.treatment)}
+        blocks |= {Block(WHOLE, version, range(len(version.entries))) for version in (plan.control, plan.treatment)}
 
         def insert(tx: Transaction) -> None:
-            sql = (
-                "INSERT INTO trials VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL, FALSE, ?, ?) ON CONFLICT DO NOTHING"
-            )
+            sql = f"INSERT INTO trials ({_COLUMNS}) VALUES ({'?, ' * 9}FALSE, ?, ?) ON CONFLICT DO NOTHING"
             if not tx.execute(sql, *trial, format1.write_plan(plan), format1.write_invocation(invocation), now, now):
                 return
             # Sorted, so that two trials lock the rows that they share in the same order.
@@ -84,12 +85,13 @@ class TrialStore:
                 [(namespace, case_hash, json.dumps(cases[case_hash])) for case_hash in sorted(cases)],
             )
             tx.execute_many(
-                "INSERT INTO blocks VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING",
-                sorted((namespace, each.version.id, each.id, json.dumps(to_spans(each.ordinals))) for each in blocks),
-            )
-            tx.execute_many(
                 "INSERT INTO trial_cases VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL, NULL, NULL)",
                 [(namespace, trial_id, ordinal, *_item_row(item)) for ordinal, item in enumerate(plan.items)],
+            )
+            lock_head(tx, namespace)  # or `prune` could delete a block that this trial finds already there
+            tx.execute_many(
+                "INSERT INTO blocks VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING",
+                sorted((namespace, each.version.id, each.id, json.dumps(to_spans(each.ordinals))) for each in blocks),
             )
 
         self._database.write(insert)
@@ -146,15 +148,19 @@ class TrialStore:
         sql = """INSERT INTO trial_notes SELECT namespace_id, id, ?, control_id, treatment_id, ?, ? FROM trials
                  WHERE namespace_id = ? AND id = ?
                  ON CONFLICT (namespace_id, trial_id, kind) DO UPDATE SET body = excluded.body"""
-        self._database.write(lambda tx: tx.execute(sql, kind, _WHOLE, json.dumps(body), self._namespace_id, trial_id))
+        self._database.write(lambda tx: tx.execute(sql, kind, WHOLE, json.dumps(body), self._namespace_id, trial_id))
 
     def _of_cases(self, columns: str, trial_id: str) -> list[Row]:
         sql = f"SELECT {columns} FROM trial_cases WHERE namespace_id = ? AND trial_id = ? ORDER BY ordinal"
         return self._database.read(lambda tx: tx.rows(sql, self._namespace_id, trial_id))
 
     def _heads(self, condition: str, *params: object) -> list[TrialHead]:
-        rows = self._database.read(lambda tx: tx.rows(f"{_HEAD} {condition}", self._namespace_id, *params))
-        return [_head(row) for row in rows]
+        def read(tx: Transaction) -> list[Row]:
+            pruned_at = "pruned_at" if self._database.has_column(tx, "trials", "pruned_at") else "NULL"
+            sql = f"SELECT {_HEAD}, {pruned_at} FROM trials WHERE namespace_id = ? {condition}"
+            return tx.rows(sql, self._namespace_id, *params)
+
+        return [_head(row) for row in self._database.read(read)]
 
     def _frozen(self, tx: Transaction, trial_id: str) -> str:
         sql = "SELECT frozen FROM trials WHERE namespace_id = ? AND id = ?"
@@ -189,7 +195,19 @@ class TrialStore:
         """One that erasure removed comes back empty."""
         sql = "SELECT id, spans FROM blocks WHERE namespace_id = ? AND version_id = ? AND id IN (...)"
         spans: dict[str, str] = dict(tx.rows_in(sql, self._namespace_id, version.id, among=list(ids)))
-        return {id: Block(id, version, from_spans(json.loads(spans.get(id, "[]"))), id not in unrendered) for id in ids}
+        renderer = Renderer(version)
+        return {
+            id: Block(id, version, from_spans(json.loads(spans.get(id, "[]"))), id not in unrendered, renderer)
+            for id in ids
+        }
+
+
+def _require_whole(head: TrialHead) -> None:
+    if head.pruned_at is not None:
+        raise NotFoundError(
+            f"Trial {head.id} was pruned on {from_micros(head.pruned_at):%Y-%m-%d}, so its runs are gone. "
+            f"Its gate was: {head.gate}. To run it again: {head.invocation.exact_command}"
+        )
 
 
 def _item_row(item: PlannedCase) -> Iterable[object]:
@@ -197,6 +215,6 @@ def _item_row(item: PlannedCase) -> Iterable[object]:
 
 
 def _head(row: Row) -> TrialHead:
-    trial_id, name, control_id, treatment_id, grading_hash, invocation, concluded, created_at, updated_at = row
+    trial_id, name, control_id, treatment_id, grading_hash, invocation, concluded, *times = row
     latest, conclusion = format1.read_invocation(invocation), concluded and format1.read_conclusion(concluded)
-    return TrialHead(trial_id, name, control_id, treatment_id, grading_hash, latest, conclusion, created_at, updated_at)
+    return TrialHead(trial_id, name, control_id, treatment_id, grading_hash, latest, conclusion, *times)
