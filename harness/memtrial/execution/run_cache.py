@@ -23,7 +23,8 @@ class RunCache:
         self._graders = {name: RunGrader(agent) for name, agent in plan.agents.items()}
         self._oldest = now_micros() - int(reuse_days * DAY)
         self.hashes = plan_hashes(plan)
-        siblings = store.with_same_calls(self.hashes.calls)
+        earlier = store.with_same_calls(self.hashes.calls)
+        siblings = [head for head in earlier if head.pruned_at is None]
         self.continued = None if fresh else self._to_continue(siblings)
         """The trial that this command resumes, or returns if it is finished."""
         own = store.runs.of_trial(self.continued.id) if self.continued else []
@@ -33,7 +34,7 @@ class RunCache:
             self.continued = None  # it stays as it was stored, and a new trial takes over its sound runs
         self.fresh = self.continued.invocation.fresh if self.continued else fresh
         # Seeds follow from the id, so a job that lost its store gets the same ones, and no second roll of the dice.
-        nonce = new_id() if fresh else len(siblings)
+        nonce = new_id() if fresh else len(earlier)
         self.trial_id = self.continued.id if self.continued else content_hash(*self.hashes, nonce)[:12]
 
         own = own if self.continued and not self.continued.finished else []
