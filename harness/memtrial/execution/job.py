@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 from memtrial.arms.revision import arm_deliveries
@@ -22,6 +23,7 @@ from memtrial.sources import ignored_warnings, without_new_ids
 from memtrial.suite import Suite
 from memtrial.trials.acceptance import AcceptedFile
 from memtrial.trials.conclusion import Conclusion, conclude
+from memtrial.trials.format1 import plan_hashes
 from memtrial.trials.head import Invocation
 from memtrial.trials.plan import make_plan
 from memtrial.trials.record import assemble
@@ -29,6 +31,7 @@ from memtrial.trials.runs import Run
 from memtrial.trials.store import TrialStore
 from memtrial.trials.store.holdout import Holdout
 from memtrial.trials.store.impact import impact_note
+from memtrial.trials.store.lease import TrialLease
 from memtrial.trials.untested import Probe, is_opaque, unsent
 from memtrial.verdicts.decide import Finding
 from memtrial_agents.core.attempt import Tokens
@@ -55,10 +58,8 @@ class TrialJob:
         self.warnings += filter(None, (skipped_cases(suite, agent) for agent in plan.agents))
         self._accepted = AcceptedFile(suite.path, suite.settings.encoding)
         self.plan = self._accepted.applied_to(plan)
-        self.cache = RunCache(self.store, self.plan, suite.settings.reuse_days, options.fresh)
-        stored = self.cache.continued and self.cache.continued.conclusion
-        probes = (stored.probes if stored else None) or {}
-        self._probes = {agent: found for agent, found in probes.items() if found != Probe.UNFINISHED}
+        self._probes: dict[str, str] = {}
+        self._reuse_days = suite.settings.reuse_days
         shown = display_name(suite.path)
         # A version's id does not bring its revision's [memory] settings with it.
         exact = [arm.label if control_delivery else arm.version.id[:12] for arm in (old, new)]
@@ -68,13 +69,27 @@ class TrialJob:
             treatment.label or new.label,
             options.command(shown, old.label, new.label),
             options.command(shown, *exact),
-            self.cache.fresh,
+            options.fresh,
             str(Path.cwd()),
             encoding=options.encoding,
         )
 
+    @cached_property
+    def cache(self) -> RunCache:
+        """Made on first use, which in `run` is after the wait for another process that has this trial."""
+        return RunCache(self.store, self.plan, self._reuse_days, self.options.fresh)
+
     def run(self) -> Trial:
+        lease = TrialLease(self._memory.namespace, plan_hashes(self.plan).calls)
+        with lease.held(wait=not self.options.fresh, say=self.options.progress):
+            self._invocation = replace(self._invocation, fresh=self.cache.fresh)
+            return self._run()
+
+    def _run(self) -> Trial:
         store, cache, trial_id = self.store, self.cache, self.cache.trial_id
+        stored = cache.continued and cache.continued.conclusion
+        probes = (stored.probes if stored else None) or {}
+        self._probes = {agent: found for agent, found in probes.items() if found != Probe.UNFINISHED}
         if cache.continued and cache.continued.finished:
             # It is judged again, since accepted.csv may have changed. That can call for runs which it could skip.
             runs = store.runs.of_trial(trial_id)
