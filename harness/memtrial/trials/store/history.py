@@ -54,7 +54,7 @@ class History:
     """Make one for each transaction. It reads each thing once."""
 
     def __init__(self, memory: Memory, tx: Transaction) -> None:
-        self._tx, self._namespace_id = tx, memory.namespace.id
+        self._tx, self._namespace_id, self._database = tx, memory.namespace.id, memory.namespace.database
         self.trials = {
             row[0]: PastTrial._make((*row[:5], Gate(row[5]))) for row in tx.rows(_TRIALS, self._namespace_id)
         }
@@ -69,6 +69,9 @@ class History:
     def is_whole(self, trial_id: str) -> bool:
         settings = format1.read_settings(self._column("frozen", trial_id))
         return settings.all_agents and settings.all_cases
+
+    def is_pruned(self, trial_id: str) -> bool:
+        return self._database.has_column(self._tx, "trials", "pruned_at") and bool(self._column("pruned_at", trial_id))
 
     def untested(self, trial_id: str) -> tuple[str, ...]:
         conclusion = self._conclusion(trial_id)
@@ -117,16 +120,15 @@ class History:
             if (then.changed_fields or -1) >> index & 1
         ):
             return False
-        # The change alone must do where the replies were pruned, or where the field's plug-in is not installed.
         replies = self._tx.rows(_WRONG_REPLIES, self._namespace_id, failed.id, then.ordinal)
         try:
             still_wrong = sum(
                 status == "crashed" or bool(wrong_fields(new_fields, new_key, read_answer(new_fields, *reply)))
                 for status, *reply in replies
             )
-        except GraderError:
+        except GraderError:  # the field's plug-in is not installed, so the change alone must do
             return True
-        return 2 * still_wrong <= len(replies)
+        return bool(replies) and 2 * still_wrong <= len(replies)  # pruned replies cannot be graded again
 
     def _read_cases(self, trial_id: str) -> Mapping[Place, _PastCase]:
         rows = self._tx.rows(_CASES, self._namespace_id, trial_id)

@@ -46,6 +46,7 @@ class Obstacles:
         trial = self.history.trials[trial_id]
         own = [] if trial.gate is Gate.PASS else ["it failed" if trial.gate is Gate.FAIL else "it is undecided"]
         own += [] if self.history.is_whole(trial_id) else ["it ran only a part of the suite"]
+        own += ["it was pruned, so its runs cannot be seen"] if self.history.is_pruned(trial_id) else []
         return [*own, *self._from_outside(trial)]
 
     def beyond_result(self, trial_id: str) -> list[str]:
