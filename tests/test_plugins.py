@@ -175,6 +175,13 @@ def test_a_secret_reaches_the_agent_and_nothing_else(desk):
         ("site/desk_format.py", "import configparser", "import absent", 2, "from memtrial-desk 1.0 .*absent"),
         ("site/desk_agent.py", "(AgentType)", "", 2, "does not extend the base class"),
         ("site/desk_agent.py", "def answer", "def call", 2, "needs a method answer"),
+        ("site/desk_agent.py", "method: str", "timeout: str", 2, 'every agent has the setting "timeout"'),
+        ("site/desk_field.py", "def describe", "def read", 2, 'memtrial uses the name "read"'),
+        ("site/desk_field.py", "    country:", "    agree: bool = True\n    country:", 2, 'the name "agree"'),
+        ("site/desk_field.py", 'return f"+{self', 'return "" and f"+{self', 3, "parse returned no text"),
+        ("site/desk_format.py", "suffixes =", "suffix =", 2, "its class needs suffixes"),
+        ("site/desk_format.py", '".ini"', '"*.ini"', 2, "its class needs suffixes"),
+        ("site/desk_format.py", "(section,)", "section", 2, "headings must be a tuple"),
         ("site/desk_field.py", 'return f"+{self', 'f"+{self', 3, "parse returned NoneType, not str"),
         (
             "site/desk_field.py",
@@ -208,6 +215,26 @@ def test_a_secret_may_follow_bearer_as_the_error_message_advises(desk):
     desk.edit(desk.folder / "memtrial.toml", "env:DESK_PASS", "Bearer env:DESK_PASS")
     desk.run()
     assert set(desk.keys) == {f"Bearer {KEY}"}
+
+
+def test_settings_that_do_not_round_trip_keep_the_trial_and_its_blame(desk):
+    settings = """api_key: SecretStr
+    teams: set[str] = Field(alias="for")
+    region: Annotated[str, AfterValidator(lambda name: name + "-1")]"""
+    imports = "from typing import Annotated\nfrom pydantic import AfterValidator, Field, SecretStr\nfrom xmlrpc"
+    for old, new in (("from xmlrpc", imports), ('api_key: str = ""', settings), ("_key)", "_key.get_secret_value())")):
+        desk.edit(desk.site / "desk_agent.py", old, new)
+    desk.edit(desk.folder / "memtrial.toml", "version =", 'for = ["a", "b", "c", "d"]\nregion = "eu"\nversion =')
+    assert desk.run()["trial"] == desk.run()["trial"]
+    assert "added: Always give sales." in desk.command("blame")[1]
+    assert set(desk.keys) == {KEY}
+
+
+def test_a_class_that_is_edited_after_it_was_loaded_is_refused(desk):
+    trial = "memtrial.run('memtrial.toml', 'old.ini', 'new.ini')"
+    program = f"import memtrial\n{trial}\nprint('# edited', file=open('site/desk_field.py', 'a'))\n{trial}"
+    done = subprocess.run([sys.executable, "-c", program], cwd=desk.folder, capture_output=True, text=True)
+    assert '"phone" has changed since it was loaded' in done.stderr
 
 
 def test_a_format_that_looks_at_the_text_does_not_hide_a_workbook(desk):

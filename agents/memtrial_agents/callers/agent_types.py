@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
+from pydantic import SecretStr
+
 from memtrial_agents.core.config import Settings, Target
 from memtrial_agents.core.environment import referenced_variables
 from memtrial_agents.core.imports import imported_files
-from memtrial_agents.core.registry import SettingsRegistry
+from memtrial_agents.core.registry import SettingsRegistry, as_written
 from memtrial_agents.core.template import with_secrets
 from memtrial_agents.models.prompt import Prompt
 from memtrial_agents.protocol import Adapter, Reply, Request
@@ -56,11 +58,11 @@ class AgentConfig(Settings):
 
     def fingerprint_settings(self) -> dict[str, Any]:
         """The settings that tell this agent from another. Defaults are left out, so a new setting changes no id."""
-        return self.model_dump(exclude_defaults=True) | {"type": self.type}
+        return as_written(self, exclude_defaults=True) | {"type": self.type}
 
     def fingerprint_variables(self) -> dict[str, str]:
         """The environment variables that tell this agent from another, less any secret."""
-        return referenced_variables(self.model_dump())
+        return referenced_variables(self.model_dump() | as_written(self))
 
     def python_files(self, folder: Path) -> list[Path]:
         """The user's Python files that it runs, with all that they import."""
@@ -115,7 +117,11 @@ class AgentType(AgentConfig):
     def open_adapter(self, spec: AgentSpec, code: UserCode) -> Adapter:
         if type(self).answer is AgentType.answer:
             raise InputError(f'the class of the agent type "{self.type}" needs a method answer(self, request).')
-        return FunctionAdapter(code, self.model_copy(update=with_secrets(dict(self), scheme="Bearer ")).answer)
+        values = with_secrets(dict(self), scheme="Bearer ")
+        for name, value in values.items():
+            if isinstance(value, SecretStr):
+                values[name] = SecretStr(with_secrets(value.get_secret_value(), scheme="Bearer "))
+        return FunctionAdapter(code, self.model_copy(update=values).answer)
 
     def check_against_suite(self, where: str, columns: Sequence[str], retrieves: bool) -> None:
         if (self.setup or self.teardown) and not retrieves:
@@ -142,4 +148,4 @@ class FunctionAdapter:
         """The code is closed by its owner."""
 
 
-AGENT_TYPES = SettingsRegistry("memtrial.agents", AgentConfig)
+AGENT_TYPES = SettingsRegistry("memtrial.agents", AgentConfig, hooks=("is_service",))

@@ -75,6 +75,8 @@ class Decoder:
             raise NotTextError(f"{name} holds NUL bytes, so it is not text. Save it as UTF-8.")
         if reading.encoding in _CODE_PAGES and not self.encoding:
             self.warn(_guessed(text, name))
+        if not reading.encoding.startswith("utf") and (line := _line_in_utf8(data)):
+            self.warn(f"{name} mixes encodings: line {line} looks like UTF-8, so it may be misread. Save it as UTF-8.")
         return text, reading.encoding
 
 
@@ -150,11 +152,16 @@ def _require_text(data: bytes, name: str) -> None:
         raise InputError(f"{name} is a Git LFS pointer, not the file itself. Run `git lfs pull`.")
 
 
+def _line_in_utf8(data: bytes) -> int:
+    lines = enumerate(data.splitlines(), 1)
+    return next((at for at, line in lines if not line.isascii() and "\ufffd" not in line.decode(errors="replace")), 0)
+
+
 def _guessed(text: str, name: str) -> str:
     """It shows one cell or clause, since another on the line may hold a secret, and a trial stores its warnings."""
     number, line = next(each for each in enumerate(unix_newlines(text).split("\n"), 1) if not each[1].isascii())
     shown = excerpt(next(part for part in re.split(r'[\t,;|:="]', line) if not part.isascii()))
     return (
-        f'{name} is not Unicode, so it was read as Windows-1252. Line {number} has "{shown}". Name its code '
-        'page with encoding = "cp1250" in the suite or --encoding (cp1252, if that is right), or save it as UTF-8.'
+        f'{name} is not Unicode, so it was read as Windows-1252. Line {number} has "{shown}". Save it as UTF-8, '
+        'or name its code page with encoding in the suite or --encoding: "cp1252" if that line is right.'
     )

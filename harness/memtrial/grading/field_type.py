@@ -126,7 +126,7 @@ class FieldType(Settings):
         return self.steps[0] == TOOL_CALLS
 
     def _call(self, method: Callable[..., object], returns: builtins.type[T], *values: str) -> T:
-        """What a plug-in returns is checked, since a `parse` that gave None would make every value agree."""
+        """What a plug-in returns is checked, since a `parse` that gave nothing would make every value agree."""
         try:
             result = method(*values)
         except Exception as error:
@@ -134,9 +134,11 @@ class FieldType(Settings):
                 raise NotAValueError(str(error)) from None
             problem = redactor()(describe_exception(error))
         else:
-            if isinstance(result, returns):
+            if isinstance(result, returns) and result != "":
                 return result
             problem = f"{method.__name__} returned {type(result).__name__}, not {returns.__name__}."
+            if result == "":
+                problem = f"{method.__name__} returned no text. Raise ValueError for what is not a value."
         raise GraderError(f'The field {self.name}, of type "{self.type}", failed on "{excerpt(values[0])}". {problem}')
 
     @pydantic.model_validator(mode="before")
@@ -157,4 +159,6 @@ class FieldType(Settings):
         return self
 
 
-FIELD_TYPES = SettingsRegistry("memtrial.fields", FieldType, default="text")
+FIELD_TYPES = SettingsRegistry(
+    "memtrial.fields", FieldType, default="text", hooks=("parse", "matches", "describe", "json_type")
+)

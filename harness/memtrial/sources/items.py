@@ -43,12 +43,18 @@ class MemoryItem:
     place: str = field(default="", compare=False)
     """Where it is in the file, such as "line 4", for messages."""
 
+    def __post_init__(self) -> None:
+        if isinstance(self.headings, str):
+            raise TypeError(f'headings must be a tuple, such as ("{excerpt(self.headings)}",)')
+
 
 def to_entries(items: Iterable[MemoryItem], name: str, source: str, left_out: LeftOut) -> list[Entry]:
     entries: list[Entry] = []
     first_with_key: dict[str, tuple[MemoryItem, object]] = {}
     above: tuple[str, ...] = ()
     for item in items:
+        if not isinstance(item, MemoryItem):
+            raise TypeError(f"read must give a MemoryItem for each item, not a {type(item).__name__}")
         if not (text := clean(item.text)):
             left_out.add("the description of an empty entry", item.preface)
             continue

@@ -111,7 +111,16 @@ class MemoryFormat:
         return f"{file.name}: {excerpt(redactor()(why), 500)}"
 
 
-MEMORY_FORMATS = Registry("memtrial.memory_formats", MemoryFormat)
+def _claims_no_file(plugin: type[MemoryFormat]) -> str:
+    """Its files would be read as plain text."""
+    suffixes = [plugin.suffixes] if isinstance(plugin.suffixes, str) else plugin.suffixes
+    is_usable = suffixes and all(suffix == suffix.lower() and "*" not in suffix for suffix in suffixes)
+    if is_usable or plugin.recognises is not MemoryFormat.recognises:
+        return ""
+    return 'its class needs suffixes in lower case, such as (".ini",), or a method recognises(self, file)'
+
+
+MEMORY_FORMATS = Registry("memtrial.memory_formats", MemoryFormat, _claims_no_file)
 
 
 def parse_file(file: MemoryFile) -> tuple[list[Entry], list[str]]:

@@ -162,6 +162,9 @@ def _agent_table(given: Any, shared_delivery: Any) -> Any:
     if not isinstance(given, dict):
         return given
     common = {name: value for name, value in given.items() if name in AgentSettings.model_fields and name != "config"}
+    if isinstance(kind := given.get("type"), str) and kind in AGENT_TYPES and not AGENT_TYPES.is_built_in(kind):
+        for name in AGENT_TYPES[kind].model_fields.keys() & AgentSettings.model_fields.keys():
+            raise ValueError(f'every agent has the setting "{name}", so the class of "{kind}" must choose another name')
     if isinstance(shared_delivery, dict) and isinstance(common.get("memory", {}), dict):
         common["memory"] = shared_delivery | common.get("memory", {})
     return {**common, "config": {name: value for name, value in given.items() if name not in common}}
