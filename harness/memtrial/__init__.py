@@ -5,7 +5,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from memtrial.api import Project, accept, blame, estimate, load, promote, propose, prune, publish, reject, rollback, run
+    from memtrial.api import (
+        Project,
+        accept,
+        blame,
+        estimate,
+        load,
+        promote,
+        propose,
+        prune,
+        publish,
+        reject,
+        rollback,
+        run,
+    )
     from memtrial.causes.findings import Blame
     from memtrial.execution.estimate import Estimate
     from memtrial.proposals.job import NoProposalError, Proposal

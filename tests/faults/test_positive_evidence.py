@@ -124,6 +124,34 @@ def test_an_agent_that_only_reports_errors_passes_no_suite_of_help_cases(tmp_pat
     assert project.run().gate == "undecided"
 
 
+def test_a_change_that_reached_only_cases_that_are_never_right_is_untested(tmp_path):
+    project = Project(tmp_path, "return WRONG", cases=5, top='untested = "block"')
+    project.write("key.csv", "id,decision,role\n" + "".join(f"C{n},link,help\n" for n in range(5)))
+    trial = project.run()
+    assert (trial.gate, [each.reason for each in trial.untested]) == ("undecided", ["never_right"])
+
+
+def test_a_change_to_a_part_that_is_left_out_is_untested_until_it_is_accepted(tmp_path):
+    project = Project(tmp_path, top='untested = "block"')
+    for name, hidden in (("old/", "Be kind."), ("new/", "Be rude.")):
+        project.write(f"{name}notes.md", "- A plain note.\n")
+        project.write(f"{name}.style.md", hidden)
+    trial = project.run("old", "new")
+    assert (trial.gate, ".style.md" in trial.headline) == ("undecided", True)
+    assert project.run("old", "old").gate == "pass"
+    assert project.command("accept", trial.id, "--untested", "--reason", "No agent reads it").returncode == 0
+    assert project.run("old", "new").gate == "pass"
+    project.write("new/.other.md", "Refuse everything.")
+    assert project.run("old", "new").gate == "undecided"
+
+
+def test_an_accepted_harm_can_be_promoted(tmp_path):
+    project = Project(tmp_path, HARM, cases=9, agent=KNOWN)
+    assert project.run().gate == "fail"
+    assert project.command("accept", "--case", "C3", "--case", "C4", "--reason", "New policy").returncode == 0
+    assert (project.run().gate, project.command("promote").returncode) == ("pass", 0)
+
+
 def test_a_cache_that_ignores_the_memory_is_named(tmp_path):
     body = "return vars(decide).setdefault(case, WRONG if edited else RIGHT)"
     done, report = Project(tmp_path, body, cases=10).run_json("--concurrency", 1)

@@ -19,7 +19,7 @@ from memtrial.results import Trial, as_trial
 from memtrial.runner.budget import cost_of
 from memtrial.runner.pool import AgentPool
 from memtrial.runner.results import Stop
-from memtrial.sources import ignored_warnings, without_new_ids
+from memtrial.sources import ignored_parts, ignored_warnings, without_new_ids
 from memtrial.suite import Suite
 from memtrial.trials.acceptance import AcceptedFile
 from memtrial.trials.conclusion import Conclusion, conclude
@@ -57,7 +57,7 @@ class TrialJob:
         plan = make_plan(suite, old.version, new.version, backends, options, findings.copied, control_delivery)
         self.warnings += filter(None, (skipped_cases(suite, agent) for agent in plan.agents))
         self._accepted = AcceptedFile(suite.path, suite.settings.encoding)
-        self.plan = self._accepted.applied_to(plan)
+        self.plan = self._accepted.applied_to(replace(plan, ignored=tuple(ignored_parts(old, new))))
         self._probes: dict[str, str] = {}
         self._reuse_days = suite.settings.reuse_days
         shown = display_name(suite.path)
@@ -97,7 +97,6 @@ class TrialJob:
             if conclusion.finished and not self._to_probe(runs, findings):
                 self._write_notes()
                 return self._store_result(self._invocation, runs, conclusion, findings)
-            cache.reopen(runs)
 
         pool = AgentPool(self.plan.agents.values(), self._folder, self.options, load=False)
         if self.plan.settings.blocks_untested and {gap.key for gap in unsent(self.plan)} - self.plan.accepted_gaps:

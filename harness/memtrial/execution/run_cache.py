@@ -28,17 +28,23 @@ class RunCache:
         self.continued = None if fresh else self._to_continue(siblings)
         """The trial that this command resumes, or returns if it is finished."""
         own = store.runs.of_trial(self.continued.id) if self.continued else []
-        is_settled, self.restarted = _replay(plan, own, same_key=True) if own else (True, set())
+        # 0.1.0 stored no answers, and graded some replies wrongly.
+        graded = [run if run.answer_json else self._graded_again(run) for run in own]
+        is_settled, self.restarted = _replay(plan, graded, same_key=True) if own else (True, set())
         """Subjects whose runs could not have shown harm. They start again in both arms."""
-        if self.continued and self.continued.finished and (self.restarted or not is_settled):
+        is_misgraded = any(
+            (now.status, now.wrong) != (run.status, run.wrong) for now, run in zip(graded, own, strict=True)
+        )
+        if self.continued and (is_misgraded or (self.continued.finished and (self.restarted or not is_settled))):
             self.continued = None  # it stays as it was stored, and a new trial takes over its sound runs
         self.fresh = self.continued.invocation.fresh if self.continued else fresh
         # Seeds follow from the id, so a job that lost its store gets the same ones, and no second roll of the dice.
         nonce = new_id() if fresh else len(earlier)
         self.trial_id = self.continued.id if self.continued else content_hash(*self.hashes, nonce)[:12]
 
-        own = own if self.continued and not self.continued.finished else []
-        self.to_repeat = {run.call for run in own if not self._stands(run) or run.call.phase is Phase.HEALTH}
+        own = graded if self.continued else []
+        unfinished = own if self.continued and not self.continued.finished else []
+        self.to_repeat = {run.call for run in unfinished if not self._stands(run) or run.call.phase is Phase.HEALTH}
         self.taken: list[Run] = []
         """Runs from other trials that `outcome` has handed out, for the caller to store."""
         self._own = {run.call: run.outcome for run in own if run.call not in self.to_repeat}
@@ -61,10 +67,6 @@ class RunCache:
         if run:
             self.taken.append(run)
         return run and run.outcome
-
-    def reopen(self, runs: Iterable[Run]) -> None:
-        """Go on from a finished trial's runs, when judging it again asks for more."""
-        self._own = {run.call: run.outcome for run in runs if run.status is not Status.MISSING}
 
     def _to_continue(self, siblings: list[TrialHead]) -> TrialHead | None:
         head = next((head for head in siblings if head.grading_hash == self.hashes.grading), None)
@@ -117,6 +119,9 @@ class RunCache:
     def _graded(self, call: Call, result: CallResult, origin: Origin) -> Run:
         item = self._plan.items[call.subject]
         return self._graders[item.agent.name].run(call, item, result, origin)
+
+    def _graded_again(self, run: Run) -> Run:
+        return self._graded(run.call, run.result, run.origin) if run.status is Status.ANSWERED else run
 
     def _stands(self, run: Run) -> bool:
         return run.status is not Status.MISSING and run.call.subject not in self.restarted

@@ -14,6 +14,7 @@ _LABELS = {
     UntestedReason.UNSENT: "{} never got it",
     UntestedReason.UNREAD: "no sign that {} read it",
     UntestedReason.DRAFT_KEY: "graded by a draft key",
+    UntestedReason.NEVER_RIGHT: "no run was ever right",
     UntestedReason.DELIVERY: "{} had other settings",
 }
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from memtrial.files.text import similar_file
-from memtrial.sources.loaded import LoadedMemory, ignored_differences, ignored_warnings, without_new_ids
+from memtrial.sources.loaded import LoadedMemory, ignored_differences, ignored_parts, ignored_warnings, without_new_ids
 from memtrial.sources.reading import TreeReader
 from memtrial.sources.trees import DiskTree
 from memtrial_memory import InputError, Memory, NotFoundError, Version
@@ -15,6 +15,7 @@ __all__ = [
     "LoadedMemory",
     "MemorySource",
     "ignored_differences",
+    "ignored_parts",
     "ignored_warnings",
     "load_memory",
     "look_up_memory",

@@ -25,17 +25,21 @@ class LoadedMemory:
     """Whether it was given as a version. Nothing is then known of the files that it was read from."""
 
 
-def ignored_differences(control: LoadedMemory, treatment: LoadedMemory) -> list[str]:
-    """A sentence for each left-out part that differs between the two memories, and could matter to an agent."""
+def ignored_parts(control: LoadedMemory, treatment: LoadedMemory) -> list[str]:
+    """The left-out parts that differ between the two memories, and could matter to an agent."""
     if control.stored or treatment.stored:
         return []
     # No revision holds a file that git ignores, so such a file is no part of the edit.
     from_git = any(each.label.startswith("git:") for each in (control, treatment))
+    parts = _differing(control.ignored, treatment.ignored)
+    return [part for part in parts if not (from_git and part.endswith(GIT_IGNORES))]
+
+
+def ignored_differences(control: LoadedMemory, treatment: LoadedMemory) -> list[str]:
     sentences = []
-    for part in _differing(control.ignored, treatment.ignored):
-        if not (from_git and part.endswith(GIT_IGNORES)):
-            how = "Added" if part not in control.ignored else "Changed" if part in treatment.ignored else "Removed"
-            sentences.append(f"{how}, but left out of the memory and so not tested: {part}.")
+    for part in ignored_parts(control, treatment):
+        how = "Added" if part not in control.ignored else "Changed" if part in treatment.ignored else "Removed"
+        sentences.append(f"{how}, but left out of the memory and so not tested: {part}.")
     return sentences
 
 

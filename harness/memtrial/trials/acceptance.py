@@ -158,7 +158,7 @@ def edit_digest(plan: Plan) -> str:
     """Of the changes and not of the versions, so that it outlasts a rebase. No spreadsheet takes it for a number."""
     changes = sorted(content_hash(_content(change.before), _content(change.after)) for change in plan.changes)
     layout = [] if changes or plan.control.id == plan.treatment.id else [plan.control.id, plan.treatment.id]
-    return f"edit-{content_hash(changes, layout, plan.delivery_changes)[:16]}"
+    return f"edit-{content_hash(changes, layout, plan.delivery_changes, plan.ignored)[:16]}"
 
 
 def _content(entry: Entry | None) -> object:
@@ -171,7 +171,7 @@ def _content(entry: Entry | None) -> object:
 def _in_words(plan: Plan) -> str:
     named = [f"{change.kind}: {excerpt(change.entry.text, 200)}" for change in plan.changes[:_MOST_NAMED]]
     more = [f"and {len(plan.changes) - _MOST_NAMED:,} more"] if plan.changes[_MOST_NAMED:] else []
-    return " / ".join([*named, *more, *plan.delivery_changes]) or "order or layout"
+    return " / ".join([*named, *more, *plan.delivery_changes, *plan.ignored[:_MOST_NAMED]]) or "order or layout"
 
 
 def _harmed(trial: TrialRecord, given: Sequence[str]) -> Iterator[tuple[str, str]]:

@@ -20,7 +20,7 @@ from memtrial.trials.plan import Plan, TrialSettings
 from memtrial.verdicts.case import Rules
 from memtrial.verdicts.words import Gate
 from memtrial_agents.callers.agent_types import AGENT_TYPES, AgentType
-from memtrial_agents.core.registry import S, SettingsRegistry
+from memtrial_agents.core.registry import S, SettingsRegistry, as_written
 from memtrial_agents.models.base import Tool
 from memtrial_agents.models.prompt import Prompt
 from memtrial_memory.internal import content_hash
@@ -49,7 +49,7 @@ def plan_hashes(plan: Plan) -> PlanHashes:
     keys = [(item.agent.name, item.case_hash, item.key.to_json()) for item in plan.items]
     return PlanHashes(
         content_hash(plan.control.id, plan.treatment.id, rules, agents, blocks),
-        content_hash(plan.name, _settings_data(plan.settings), fields, keys, *_delivery_data(plan).values()),
+        content_hash(plan.name, _settings_data(plan.settings), fields, keys, *_when_set(plan).values()),
     )
 
 
@@ -60,7 +60,7 @@ def rules_data(rules: Rules) -> dict[str, Any]:
 def write_plan(plan: Plan) -> str:
     """Its settings and agents. Its cases have tables of their own."""
     agents = list(map(_agent_data, plan.agents.values()))
-    return json.dumps({"terms": _settings_data(plan.settings), "agents": agents, **_delivery_data(plan)})
+    return json.dumps({"terms": _settings_data(plan.settings), "agents": agents, **_when_set(plan)})
 
 
 def read_settings(stored_plan: str) -> TrialSettings:
@@ -68,6 +68,10 @@ def read_settings(stored_plan: str) -> TrialSettings:
     rules = Rules(*(data["rules"][name] for name in ("repetitions", "quick", "confirm")))
     stored = (data[name] for name in ("strict", "run_unaffected", "all_agents", "all_cases", "max_cost_rise"))
     return replace(TrialSettings(rules, *stored), untested=data.get("untested", "warn"))
+
+
+def read_ignored(stored_plan: str) -> tuple[str, ...]:
+    return tuple(json.loads(stored_plan).get("ignored", ()))
 
 
 def read_control_delivery(stored_plan: str) -> dict[str, Delivery | None]:
@@ -111,22 +115,30 @@ def _settings_data(settings: TrialSettings) -> dict[str, Any]:
     }
 
 
+def _when_set(plan: Plan) -> dict[str, Any]:
+    return _delivery_data(plan) | ({"ignored": plan.ignored} if plan.ignored else {})
+
+
 def _delivery_data(plan: Plan) -> dict[str, Any]:
     data = {agent: delivery and delivery.model_dump(mode="json") for agent, delivery in plan.control_delivery.items()}
     return {"control_delivery": data} if data else {}
 
 
 def _hashed_field(field: FieldType) -> object:
-    settings, plugin = field.model_dump(mode="json", exclude_defaults=True), FIELD_TYPES.digest(field.type)
+    settings, plugin = as_written(field, mode="json", exclude_defaults=True), FIELD_TYPES.digest(field.type)
     return (settings, plugin) if plugin else settings
+
+
+def _field_data(field: FieldType) -> dict[str, Any]:
+    return (_EVERY_FIELD_HAS if FIELD_TYPES.is_built_in(field.type) else {}) | as_written(field, mode="json")
 
 
 def _agent_data(agent: Agent) -> dict[str, Any]:
     prompt = agent.prompt
     return {
         "name": agent.name,
-        "settings": agent.settings.model_dump(mode="json"),
-        "fields": [_EVERY_FIELD_HAS | field.model_dump(mode="json") for field in agent.fields],
+        "settings": agent.settings.model_dump(mode="json") | {"config": as_written(agent.settings.config, mode="json")},
+        "fields": list(map(_field_data, agent.fields)),
         "prompt": prompt
         and {
             "before": prompt.before,

@@ -81,6 +81,8 @@ class Plan:
     items: Sequence[PlannedCase]
     control_delivery: Mapping[str, Delivery | None] = field(default_factory=dict)
     """For each agent whose control had other [memory] settings. None if those could not be run."""
+    ignored: tuple[str, ...] = ()
+    """The parts of the memories' files that differ, and that make no entry."""
     accepted_cases: frozenset[tuple[str, str]] = frozenset()
     """From accepted.csv, as is `accepted_gaps`. Neither is hashed or stored with the plan."""
     accepted_gaps: frozenset[tuple[str, str]] = frozenset()

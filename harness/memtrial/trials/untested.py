@@ -11,7 +11,7 @@ from memtrial.trials.reach import Reach
 from memtrial.trials.runs import Run
 from memtrial.verdicts.decide import Finding
 from memtrial.verdicts.words import ARMS, Reason
-from memtrial.wording import plural
+from memtrial.wording import listed, plural
 from memtrial_memory.internal import EntryChange
 
 
@@ -23,6 +23,8 @@ class UntestedReason(StrEnum):
     UNREAD = "unread"
     DRAFT_KEY = "draft_key"
     DELIVERY = "delivery"
+    IGNORED = "ignored"
+    NEVER_RIGHT = "never_right"
 
 
 class Probe(StrEnum):
@@ -38,7 +40,7 @@ class Untested:
     """A change that this trial could not have seen do harm."""
 
     change: EntryChange | None
-    """None for a change to the entries' order or layout, or to how they are delivered."""
+    """None for a change to the entries' order or layout, to how they are delivered, or to what makes no entry."""
     reason: UntestedReason
     agent: str | None
     """Set if the reason lies with one agent."""
@@ -70,6 +72,7 @@ class Gap(NamedTuple):
         return self.reason.value, self.agent
 
 
+_MOSTLY_WRONG = (Reason.BASELINE_WRONG, Reason.STILL_WRONG)
 _ADD_A_CASE = "Add a case that it applies to"
 _PASSES_ALL = "An agent without its memory passes every trial"
 
@@ -78,11 +81,13 @@ def find_gaps(
     plan: Plan, reach: Reach, runs: Sequence[Run], findings: Sequence[Finding], probes: Mapping[str, str]
 ) -> list[Gap]:
     if not plan.is_edit or plan.erased:  # who received a text goes with it
-        return []
+        return list(_ignored(plan))
     return [
+        *_ignored(plan),
         *_without_memory(plan, reach, runs, probes),
         *_undelivered(plan, reach),
         *_draft_keys(plan, reach, runs, findings),
+        *_never_right(plan, reach, runs, findings),
         *(
             Gap(
                 UntestedReason.DELIVERY,
@@ -167,6 +172,32 @@ def _undelivered(plan: Plan, reach: Reach) -> Iterator[Gap]:
         why = f"{plural(len(places), 'change')} reached no case{' with the new text' * bool(reach.only_as_they_were)}"
         yield Gap(
             UntestedReason.UNDELIVERED, "", why, _ADD_A_CASE if len(places) == 1 else "Add a case for each", places
+        )
+
+
+def _ignored(plan: Plan) -> Iterator[Gap]:
+    if plan.ignored:
+        why = f"the files also differ in what no agent is given: {listed(plan.ignored, 3)}"
+        step = "If an agent does read that, move it into the memory"
+        yield Gap(UntestedReason.IGNORED, "", why if plan.is_edit else why.replace(" also", "", 1), step)
+
+
+def _never_right(plan: Plan, reach: Reach, runs: Sequence[Run], findings: Sequence[Finding]) -> Iterator[Gap]:
+    """A case that is wrong in every field of every run has nothing to lose."""
+    wrong = {ordinal for ordinal, finding in enumerate(findings) if finding.reason in _MOSTLY_WRONG}
+    for run in runs if wrong else ():
+        if run.wrong.bit_count() < len(plan.items[run.call.subject].key.expected):
+            wrong.discard(run.call.subject)
+    if not wrong:
+        return
+    others = [item for ordinal, item in enumerate(plan.items) if item.differs and ordinal not in wrong]
+    places = sorted(reach.received().difference(*{reach.changes_of(item) for item in others}))
+    if places or not others:
+        why = (
+            f"{plural(len(places), 'change') if places else 'the edit'} reached only cases where no run was ever right"
+        )
+        yield Gap(
+            UntestedReason.NEVER_RIGHT, "", why, "Check their keys, or add a case that an agent gets right", places
         )
 
 

@@ -189,7 +189,9 @@ class TrialStore:
             for agent, case_hash, case, row, copied, before, after in rows
         ]
         settings, control_delivery = format1.read_settings(frozen), format1.read_control_delivery(frozen)
-        return Plan(head.name, settings, agents, control, treatment, items, control_delivery)
+        return Plan(
+            head.name, settings, agents, control, treatment, items, control_delivery, format1.read_ignored(frozen)
+        )
 
     def _read_blocks(self, tx: Transaction, version: Version, ids: set[str], unrendered: set[str]) -> dict[str, Block]:
         """One that erasure removed comes back empty."""
