@@ -7,7 +7,6 @@ import json
 import os
 import random
 import re
-import resource
 import signal
 import sys
 import tempfile
@@ -17,6 +16,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import psutil
 from forked_commands import Forker
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
@@ -146,7 +146,8 @@ class _World:
             if fault == "kill":
                 os.kill(self._pid, signal.SIGKILL)
             else:  # every write to a file fails from now on
-                resource.prlimit(self._pid, resource.RLIMIT_FSIZE, (0, 0))
+                for process in psutil.Process(self._pid).children():  # the command does its work in a child
+                    process.rlimit(psutil.RLIMIT_FSIZE, (0, 0))
         text = self._garbage if fault == "garbage" else answer[: len(answer) // 2] if fault == "cut-off" else answer
         return _reply(self._scenario.agent, text, cut_off=fault == "cut-off")
 

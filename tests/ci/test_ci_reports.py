@@ -127,7 +127,8 @@ def test_junit_errs_whenever_the_gate_is_undecided(tmp_path):
     stopped = Project(tmp_path / "stopped", cases=1).run(max_calls=3)
     assert junit(stopped) == {"C0": "error", "(gate)": "error"}
     assert "To resume: `memtrial run" in render_markdown(stopped)
-    assert junit(Project(tmp_path / "wrong", "return WRONG", cases=1).run()) == {"C0": "skipped", "(gate)": "error"}
+    outcomes = junit(Project(tmp_path / "wrong", "return WRONG", cases=1).run())
+    assert outcomes == {"C0": "skipped", "(untested: never_right)": "skipped", "(gate)": "error"}
 
 
 def test_csv_runs_no_formula_and_reads_back(hostile, tmp_path):

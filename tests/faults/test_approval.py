@@ -147,13 +147,13 @@ def test_a_pass_under_an_older_key_does_not_answer_a_later_failure(desk):
     refused(lenient, f"failed trial {desk.fail().id}")
 
 
-def test_a_failure_needs_none_of_its_runs_to_stand_or_to_lapse(desk):
+def test_a_failure_whose_runs_are_gone_stands_whatever_the_key(desk):
     failed = desk.fail()
     with memtrial.Project.open() as project:
         project.memory.namespace.database.write(lambda tx: tx.execute("DELETE FROM runs"))
     refused(desk.run("old.md", "new.md"), f"failed trial {failed.id}")
     desk.edit("key.csv", "C1,link", "C1,link|new")
-    ships(desk.run("old.md", "new.md"))
+    refused(desk.run("old.md", "new.md"), f"failed trial {failed.id}")
 
 
 def test_a_failure_lapses_when_its_harm_is_accepted(desk):

@@ -7,6 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+import psutil
 import pytest
 
 from memtrial.trials.store.lease import TrialLease
@@ -15,7 +16,7 @@ from support.postgres import create_database, drop_database
 from support.suites import Project, memtrial_command
 
 HELD = """
-    while LOG.with_name("hold").exists() and LOG.with_name("hold").read_text() == str(os.getpid()):
+    while LOG.with_name("hold").exists() and LOG.with_name("hold").read_text() == str(os.getppid()):
         time.sleep(0.05)
     return RIGHT
 """
@@ -51,11 +52,13 @@ def test_the_second_says_that_it_waits_and_returns_the_firsts_trial(tmp_path, db
 def test_a_killed_or_frozen_holder_does_not_block_a_resume(tmp_path, db_url, stop):
     project = Project(tmp_path, HELD, agent='version = "1"')
     with first_process(project, db_url) as first:
-        first.send_signal(stop)
+        (working,) = psutil.Process(first.pid).children()
+        working.send_signal(stop)
         resumed = project.run(db=db_url)
         assert (resumed.gate, resumed.calls.made) == ("pass", 30)
         (tmp_path / "hold").unlink()
-        first.send_signal(signal.SIGCONT)
+        if stop == signal.SIGSTOP:
+            working.resume()
         assert first.wait(60) == (0 if stop == signal.SIGSTOP else -stop)
     assert project.run(db=db_url).id == resumed.id
 

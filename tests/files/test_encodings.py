@@ -155,10 +155,9 @@ def test_each_command_that_reads_a_file_warns_and_takes_an_encoding(save, comman
     assert (done.returncode, "Unicode" in done.stderr) == (0, False)
 
 
-@pytest.mark.parametrize("encoding", [None, "cp1252"])
-def test_a_file_that_mixes_utf8_with_a_code_page_is_warned_of(encoding):
+def test_a_file_that_mixes_utf8_with_the_named_code_page_is_warned_of():
     warnings = []
-    decoder = Decoder(encoding, warnings.append)
+    decoder = Decoder("cp1252", warnings.append)
     decoder.decode("- Café.\n".encode("cp1252"), "pure.md")
     decoder.decode("- Café.\n".encode("cp1252") + "- Für dich.\n".encode(), "mixed.md")
     assert [warning[:33] for warning in warnings if "mixes" in warning] == ["mixed.md mixes encodings: line 2 "]

@@ -162,8 +162,9 @@ def test_the_token_goes_to_no_other_server(api, pull):
     assert api.gets == 2
 
 
-def test_a_secret_on_the_command_line_and_a_huge_page_are_refused(api, pull, monkeypatch):
-    assert "must be written as env:NAME" in pull(f"--client-secret {SECRET}")[1]
+def test_a_secret_on_the_command_line_and_a_huge_page_are_refused(api, pull, memtrial, monkeypatch):
+    literal = f"cases pull http://127.0.0.1:{api.server_port} --token-url http://127.0.0.1:{api.server_port}/token"
+    assert "must be written as env:NAME" in memtrial(f"{literal} --client-id desk --client-secret {SECRET}")[1]
     assert "must be written as env:NAME" in pull("--header X-Api-Key:abc")[1]
     monkeypatch.setattr(limits, "PAGE_BYTES", limits.MB)
     api.page = lambda query: [{"id": 1, "body": "x" * limits.MB}]

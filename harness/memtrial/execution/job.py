@@ -107,6 +107,12 @@ class TrialJob:
             pool.load()
         started = time.monotonic()
         if cache.continued:
+            self.warnings += (
+                f"This trial was resumed. memtrial cannot see whether the data files or services of {name} changed in "
+                "between. If they did, run it with --fresh."
+                for name, agent in self.plan.agents.items()
+                if not agent.known
+            )
             store.update(trial_id, self._invocation, None)
             store.runs.discard(trial_id, cache.to_repeat)
         else:

@@ -1,13 +1,15 @@
 """Which trial a command continues, and which earlier runs spare it a call. Nothing here writes."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from memtrial.runner.results import CallResult
+from memtrial.trials.doubtful import unanswered, unsteady
 from memtrial.trials.format1 import plan_hashes
 from memtrial.trials.head import TrialHead
 from memtrial.trials.plan import Plan
 from memtrial.trials.runs import Origin, Run, RunGrader
 from memtrial.trials.store import TrialStore
+from memtrial.trials.untested import UntestedReason
 from memtrial.verdicts.case import Outcome
 from memtrial.verdicts.decide import decide_case, worthless_agents
 from memtrial.verdicts.schedule import Call, Schedule
@@ -30,12 +32,12 @@ class RunCache:
         own = store.runs.of_trial(self.continued.id) if self.continued else []
         # 0.1.0 stored no answers, and graded some replies wrongly.
         graded = [run if run.answer_json else self._graded_again(run) for run in own]
-        is_settled, self.restarted = _replay(plan, graded, same_key=True) if own else (True, set())
+        self.restarted = _unsound(plan, graded, same_key=True) if own else set()
         """Subjects whose runs could not have shown harm. They start again in both arms."""
         is_misgraded = any(
             (now.status, now.wrong) != (run.status, run.wrong) for now, run in zip(graded, own, strict=True)
         )
-        if self.continued and (is_misgraded or (self.continued.finished and (self.restarted or not is_settled))):
+        if self.continued and (is_misgraded or (self.continued.finished and self.restarted)):
             self.continued = None  # it stays as it was stored, and a new trial takes over its sound runs
         self.fresh = self.continued.invocation.fresh if self.continued else fresh
         # Seeds follow from the id, so a job that lost its store gets the same ones, and no second roll of the dice.
@@ -86,8 +88,7 @@ class RunCache:
         stored = store.runs.of_trial(siblings[0].id)
         runs = [run._replace(call=run.call._replace(subject=moved[run.call.subject])) for run in stored]
         runs = [self._graded(run.call, run.result, run.origin) for run in runs]
-        _, unsound = _replay(self._plan, runs, same_key=False)
-        self.restarted |= unsound
+        self.restarted |= _unsound(self._plan, runs, same_key=False)
         # A health check vouches for the moment when it ran, and so for no run that is still to be made.
         self._regradable = {
             run.call: run._replace(origin=Origin.REUSED if run.origin is Origin.REUSED else Origin.REGRADED)
@@ -127,8 +128,8 @@ class RunCache:
         return run.status is not Status.MISSING and run.call.subject not in self.restarted
 
 
-def _replay(plan: Plan, runs: Iterable[Run], same_key: bool) -> tuple[bool, set[int]]:
-    """Whether stored runs settle every case, and the subjects whose runs could not have shown harm.
+def _unsound(plan: Plan, runs: Sequence[Run], same_key: bool) -> set[int]:
+    """The subjects whose stored runs could not have shown harm.
 
     An agent that was wrong too often to protect anything may have been broken, or its key may have been. Under the
     `same_key`, only calling it again can change the result.
@@ -138,7 +139,9 @@ def _replay(plan: Plan, runs: Iterable[Run], same_key: bool) -> tuple[bool, set[
     findings = [decide_case(schedule, case) for case in schedule.cases]
     found_harm = schedule.found_harm or schedule.alarms
     worthless = worthless_agents(schedule, findings, plan.settings.all_cases) if same_key and not found_harm else {}
-    return not schedule.waiting, {
+    doubts = {UntestedReason.UNANSWERED: unanswered, UntestedReason.UNSTEADY: unsteady}
+    open_doubts = [] if found_harm else [find for why, find in doubts.items() if (why, "") not in plan.accepted_gaps]
+    return {subject for find in open_doubts for subject in find(runs, findings)} | {
         index
         for index, (case, finding) in enumerate(zip(schedule.cases, findings, strict=True))
         if finding.reason is Reason.ERRORS or (case.subject.agent in worthless and case.screened)

@@ -75,7 +75,7 @@ class Decoder:
             raise NotTextError(f"{name} holds NUL bytes, so it is not text. Save it as UTF-8.")
         if reading.encoding in _CODE_PAGES and not self.encoding:
             self.warn(_guessed(text, name))
-        if not reading.encoding.startswith("utf") and (line := _line_in_utf8(data)):
+        elif not reading.encoding.startswith("utf") and (line := _line_in_utf8(data)):
             self.warn(f"{name} mixes encodings: line {line} looks like UTF-8, so it may be misread. Save it as UTF-8.")
         return text, reading.encoding
 
@@ -163,5 +163,5 @@ def _guessed(text: str, name: str) -> str:
     shown = excerpt(next(part for part in re.split(r'[\t,;|:="]', line) if not part.isascii()))
     return (
         f'{name} is not Unicode, so it was read as Windows-1252. Line {number} has "{shown}". Save it as UTF-8, '
-        'or name its code page with encoding in the suite or --encoding: "cp1252" if that line is right.'
+        'or name its code page in the suite or with --encoding: encoding = "cp1252" if that line is right.'
     )

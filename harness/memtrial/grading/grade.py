@@ -104,7 +104,7 @@ def _read_field(field: FieldType, documents: Sequence[Any]) -> Value | Invalid:
     if len(values) > 1 and not all(field.agree(value, values[0]) for value in values):
         shown = dict.fromkeys(show_value(value) or "no value" for value in values)
         return Invalid(excerpt(" or ".join(shown)), "The reply gives more than one answer.")
-    return values[0]
+    return Invalid("", "The reply gives no value.") if values[0] is None and not field.optional else values[0]
 
 
 def _candidates(field: FieldType, document: Any) -> list[Any]:

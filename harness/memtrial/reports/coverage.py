@@ -15,6 +15,8 @@ _LABELS = {
     UntestedReason.UNREAD: "no sign that {} read it",
     UntestedReason.DRAFT_KEY: "graded by a draft key",
     UntestedReason.NEVER_RIGHT: "no run was ever right",
+    UntestedReason.UNANSWERED: "a case got no answer",
+    UntestedReason.UNSTEADY: "a harm vanished midway",
     UntestedReason.DELIVERY: "{} had other settings",
 }
 

@@ -136,9 +136,10 @@ def what_changed(case: CaseResult) -> str:
     """For a case that is not simply right: what the key expects, and what the treatment mostly said instead."""
     arm = Arm.CONTROL if case.verdict is Verdict.HELPED else Arm.TREATMENT
     said: Counter[str] = Counter()
-    for run in case.runs:
-        if run.call.arm is not arm or run.passed:
-            continue
+    # A run that failed beside an unanswered one of the other arm shows an outage, and not the change.
+    outage = {(run.call.phase, run.call.number) for run in case.runs if run.call.arm is not arm and run.is_blank}
+    failed = [run for run in case.runs if run.call.arm is arm and not run.passed]
+    for run in [run for run in failed if (run.call.phase, run.call.number) not in outage] or failed:
         if (answer := run.answer(case.item.agent)) is None:
             label = _NO_ANSWER[run.status]
             said[f"{label}: {excerpt(run.attempt.text, 140)}"] += 1

@@ -4,7 +4,7 @@ import os
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
 
@@ -42,11 +42,28 @@ def read_revision(spec: str, encoding: str | None) -> LoadedMemory:
                 raise NotFoundError(
                     f"{spec}: the path is relative to the working folder. Write git:{revision}:{from_here}."
                 )
+        if (before := _before_renaming(root, revision, path)) and tree.kind(tree.resolve(before)):
+            loaded = TreeReader(tree, before, encoding).read(spec)
+            renamed = f"{written} has been renamed since {revision}, so {spec} is {tree.name(before)}."
+            return replace(loaded, warnings=(renamed, *loaded.warnings))
     in_head = run_git(root, "cat-file", "-e", f"HEAD:{path.relative_to(root).as_posix()}").returncode == 0
     if in_head or path.exists():
         warning = f"{written} does not exist at {revision}, so {spec} is an empty memory (none)."
         return LoadedMemory(Version.of([]), spec, (warning,))
     raise NotFoundError(f"{written} exists neither at {revision} nor in the working tree.{similar_file(path)}")
+
+
+def _before_renaming(root: Path, revision: str, path: Path) -> Path | None:
+    """The name that a file or folder had at the revision. Against an empty memory, a harmful edit would help."""
+    listed = run_git(root, "diff", "-M", "--diff-filter=R", "--name-status", "-z", "--end-of-options", revision, "--")
+    words = os.fsdecode(listed.stdout).split("\0")
+    for old, new in zip(words[1::3], words[2::3], strict=False):
+        if (root / new).is_relative_to(path):
+            inner = (root / new).relative_to(path).parts
+            parts = Path(old).parts
+            if not inner or (len(parts) > len(inner) and parts[-len(inner) :] == inner):
+                return root.joinpath(*parts[: len(parts) - len(inner)])
+    return None
 
 
 def read_beside(spec: str, file: Path) -> tuple[str, bytes] | None:

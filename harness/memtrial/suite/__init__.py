@@ -79,7 +79,7 @@ def read_suite(
     graded = {field.name for key in keys.values() for field in key.fields}
     ungraded = [name for name in settings.fields if name not in graded and len(keys) == len(settings.agents)]
     warnings = [*problems.warnings, *key_problems.warnings]
-    warnings += (
+    (key_problems.errors if settings.untested == "block" else warnings).extend(
         f'The field "{name}" is in no answer key, so it is not graded. If its column has another header, write '
         f'columns = {{ {name} = "THAT HEADER" }}. Until then, agents can see that column if it is among the cases.'
         for name in ungraded

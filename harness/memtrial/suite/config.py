@@ -17,7 +17,7 @@ MOST_FIELDS = 60  # a run's wrong fields are the bits of one database integer
 Names = Annotated[tuple[str, ...], BeforeValidator(lambda value: (value,) if isinstance(value, str) else value)]
 Encoding = Annotated[str, AfterValidator(code_page)]
 AnyField = Annotated[SerializeAsAny[FieldType], BeforeValidator(FIELD_TYPES.validate)]
-AnyAgentConfig = Annotated[SerializeAsAny[AgentConfig], BeforeValidator(AGENT_TYPES.validate)]
+AnyAgentConfig = Annotated[SerializeAsAny[AgentConfig], BeforeValidator(lambda table: _agent_config(table))]
 AnyModelConfig = Annotated[SerializeAsAny[ModelConfig], BeforeValidator(MODEL_TYPES.validate)]
 
 
@@ -152,6 +152,14 @@ class SuiteSettings(Settings):
         return table
 
 
+def _agent_config(table: Any) -> AgentConfig:
+    config = AGENT_TYPES.validate(table)
+    for name in type(config).model_fields.keys() & AgentSettings.model_fields.keys():
+        if not AGENT_TYPES.is_built_in(config.type):
+            raise ValueError(f'every agent has the setting "{name}", so the class of "{config.type}" needs another')
+    return config
+
+
 def _field_table(name: str, given: Any) -> Any:
     if isinstance(given, list | str):
         given = {"values" if isinstance(given, list) else "type": given}
@@ -162,9 +170,6 @@ def _agent_table(given: Any, shared_delivery: Any) -> Any:
     if not isinstance(given, dict):
         return given
     common = {name: value for name, value in given.items() if name in AgentSettings.model_fields and name != "config"}
-    if isinstance(kind := given.get("type"), str) and kind in AGENT_TYPES and not AGENT_TYPES.is_built_in(kind):
-        for name in AGENT_TYPES[kind].model_fields.keys() & AgentSettings.model_fields.keys():
-            raise ValueError(f'every agent has the setting "{name}", so the class of "{kind}" must choose another name')
     if isinstance(shared_delivery, dict) and isinstance(common.get("memory", {}), dict):
         common["memory"] = shared_delivery | common.get("memory", {})
     return {**common, "config": {name: value for name, value in given.items() if name not in common}}

@@ -81,17 +81,17 @@ class Reach:
 
     def _has_case(self, entry: Entry) -> bool:
         return any(
-            tuple(entry.metadata.get(name, "").strip() or None for name in names) in owners
+            tuple(entry.metadata.get(name, "").strip().casefold() or None for name in names) in owners
             for names, owners in self._owners.items()
         )
 
     @cached_property
     def _owners(self) -> Mapping[tuple[str, ...], set[tuple[str | None, ...]]]:
-        """For each scope's names, the values that an entry may have and be visible to a case."""
+        """For each scope's names, the values with which an entry is meant for a case, in any letter case."""
         owners: dict[tuple[str, ...], set[tuple[str | None, ...]]] = {}
         for item in self._plan.items:
             scope = item.agent.delivery.scope
-            allowed = product(*((None, item.case.columns[column].strip()) for column in scope.values()))
+            allowed = product(*((None, item.case.columns[column].strip().casefold()) for column in scope.values()))
             owners.setdefault(tuple(scope), set()).update(allowed)
         return owners
 

@@ -5,7 +5,15 @@ from enum import StrEnum
 from functools import lru_cache
 from typing import NamedTuple
 
-from memtrial.grading.grade import Answer, answer_from_json, answer_to_json, is_blank, read_answer, wrong_fields
+from memtrial.grading.grade import (
+    Answer,
+    Invalid,
+    answer_from_json,
+    answer_to_json,
+    is_blank,
+    read_answer,
+    wrong_fields,
+)
 from memtrial.grading.unredacted import grade_unredacted
 from memtrial.runner.results import CallResult
 from memtrial.suite.agents import Agent
@@ -55,8 +63,8 @@ class Run(NamedTuple):
 
     @property
     def is_blank(self) -> bool:
-        """Whether it is wrong for want of any usable value, and not for a wrong decision."""
-        return bool(self.wrong) and (self.status is not Status.ANSWERED or _holds_no_value(self.answer_json))
+        """Whether it is wrong for want of a usable value, and not just for a wrong decision."""
+        return bool(self.wrong) and (self.status is not Status.ANSWERED or _lacks_a_value(self.answer_json, self.wrong))
 
     @property
     def is_empty(self) -> bool:
@@ -92,8 +100,13 @@ def as_judged(runs: list[Run], field_count: int) -> list[Run]:
 
 
 @lru_cache(maxsize=1024)
-def _holds_no_value(answer_json: str | None) -> bool:
-    return answer_json is not None and is_blank(answer_from_json(answer_json))
+def _lacks_a_value(answer_json: str | None, wrong: int) -> bool:
+    if answer_json is None:
+        return False
+    answer = answer_from_json(answer_json)
+    return is_blank(answer) or any(
+        isinstance(value, Invalid) for at, value in enumerate(answer.values()) if wrong >> at & 1
+    )
 
 
 def grade_label(status: Status, wrong: int) -> str:

@@ -6,13 +6,14 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from memtrial.suite.agents import Agent
+from memtrial.trials.doubtful import unanswered, unsteady
 from memtrial.trials.plan import Plan
 from memtrial.trials.reach import Reach
 from memtrial.trials.runs import Run
 from memtrial.verdicts.decide import Finding
-from memtrial.verdicts.words import ARMS, Reason
+from memtrial.verdicts.words import ARMS, Arm, Reason, Status
 from memtrial.wording import listed, plural
-from memtrial_memory.internal import EntryChange
+from memtrial_memory.internal import EntryChange, excerpt
 
 
 class UntestedReason(StrEnum):
@@ -25,6 +26,8 @@ class UntestedReason(StrEnum):
     DELIVERY = "delivery"
     IGNORED = "ignored"
     NEVER_RIGHT = "never_right"
+    UNANSWERED = "unanswered"
+    UNSTEADY = "unsteady"
 
 
 class Probe(StrEnum):
@@ -88,6 +91,7 @@ def find_gaps(
         *_undelivered(plan, reach),
         *_draft_keys(plan, reach, runs, findings),
         *_never_right(plan, reach, runs, findings),
+        *_doubtful(plan, reach, runs, findings),
         *(
             Gap(
                 UntestedReason.DELIVERY,
@@ -120,6 +124,15 @@ def is_known_unread(agent: Agent, runs: Iterable[Run]) -> bool:
     return never_looked or bool(agent.settings.config.why_memory_is_unsent(_ways(agent)))
 
 
+def _kept_what_it_read(runs: Sequence[Run]) -> bool:
+    """Whether it looked in a few runs, and not in all of any case's with the treatment."""
+    seen = [run for run in runs if run.attempt.read_memory is not None and run.status is Status.ANSWERED]
+    edited = [run for run in seen if run.call.arm is Arm.TREATMENT]
+    skipped = {run.call.subject for run in edited if not run.attempt.read_memory}
+    is_seldom = 2 * sum(bool(run.attempt.read_memory) for run in seen) < len(seen)
+    return is_seldom and bool(skipped) and all(run.call.subject in skipped for run in edited)
+
+
 def _ways(agent: Agent) -> tuple[str, ...]:
     return ("store",) if agent.retrieves else ("memory", "entries")
 
@@ -147,6 +160,9 @@ def _why_unread(agent: Agent, runs: Sequence[Run], probe: str | None) -> tuple[s
     if is_known_unread(agent, runs):
         places = " or ".join(f"request.{way}" for way in _ways(agent))
         return f"{agent.name} never read its memory: no run looked at {places}", f"{_PASSES_ALL}, so have it look there"
+    if _kept_what_it_read(runs):
+        why = f"{agent.name} read its memory in only a few runs, so it may have kept the first one that it was given"
+        return why, "Have it read the request's memory in every run"
     if probe == Probe.IGNORED:
         return (
             f"{agent.name} may never read its memory: it gave the same replies with it and with none",
@@ -199,6 +215,17 @@ def _never_right(plan: Plan, reach: Reach, runs: Sequence[Run], findings: Sequen
         yield Gap(
             UntestedReason.NEVER_RIGHT, "", why, "Check their keys, or add a case that an agent gets right", places
         )
+
+
+def _doubtful(plan: Plan, reach: Reach, runs: Sequence[Run], findings: Sequence[Finding]) -> Iterator[Gap]:
+    for reason, find, what, step in (
+        (UntestedReason.UNANSWERED, unanswered, "the control never gave an answer in", "If that stays, mend the agent"),
+        (UntestedReason.UNSTEADY, unsteady, "a clear harm vanished midway in", "The agent may have had a fallback"),
+    ):
+        if items := [plan.items[ordinal] for ordinal in sorted(find(runs, findings))]:
+            cases = listed(list(dict.fromkeys(excerpt(item.case_id, 40) for item in items)), 3)
+            places = sorted(set[int]().union(*{reach.changes_of(item) for item in items}))
+            yield Gap(reason, "", f"{what} {cases}", f"The same command makes those runs again. {step}", places)
 
 
 def _draft_keys(plan: Plan, reach: Reach, runs: Sequence[Run], findings: Sequence[Finding]) -> Iterator[Gap]:

@@ -59,7 +59,7 @@ class Outcome(NamedTuple):
     status: Status = Status.ANSWERED
     reused: bool = False
     blank: bool = False
-    """Wrong, with no usable value in any field: no decision at all, as when the agent is down."""
+    """Wrong for want of a usable value, as when the agent is down."""
     empty: bool = False
     """Right, but only because the reply names no field and every field may be left out."""
 
@@ -185,7 +185,7 @@ class CaseState:
             return
         self.weighed += 1
         latest = {Arm.CONTROL: control[-1], Arm.TREATMENT: treatment[-1]}
-        is_blind = bool(self.harm and control[-1].blank and treatment[-1].wrong & self.harm.mask)
+        is_blind = bool(self.harm and control[-1].blank and control[-1].wrong & treatment[-1].wrong & self.harm.mask)
         self.blind_pairs = self.blind_pairs + 1 if is_blind else 0
         for suspicion in filter(None, (self.harm, self.help)):
             if not suspicion.given_up:
@@ -213,7 +213,8 @@ class CaseState:
         if not self.harm or Phase.CONFIRM not in self.runs:
             return False
         before, since = self._control(Phase.SCREEN), self._control(Phase.CONFIRM)
-        if self.weighed >= MOST_PAIRS and 4 * sum(outcome.blank for outcome in since) > len(since):
+        unanswered = [outcome for outcome in since if outcome.blank and outcome.wrong & self.harm.mask]
+        if self.weighed >= MOST_PAIRS and 4 * len(unanswered) > len(since):
             return True
         # A broken agent may give a well-formed wrong answer. Then both arms fail alike, and the control far too often.
         mask, pairs = self.harm.mask, zip(since, self.runs[Phase.CONFIRM][Arm.TREATMENT], strict=False)
