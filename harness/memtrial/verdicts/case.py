@@ -92,7 +92,7 @@ class Suspicion:
 
 class CaseState:
     __slots__ = (
-        *("blind", "blind_pairs", "empty_is_wrong", "harm", "help"),
+        *("blind", "blind_pairs", "empty_is_wrong", "failed_as_empty", "harm", "help"),
         *("missing", "runs", "screened", "subject", "waiting", "weighed"),
     )
 
@@ -106,6 +106,8 @@ class CaseState:
         self.harm: Suspicion | None = None
         self.help: Suspicion | None = None
         self.empty_is_wrong = False
+        self.failed_as_empty = 0
+        """The treatment's screening runs that are wrong only because the control gave no empty reply."""
         self.blind_pairs = 0
         """Confirming pairs in a row where the treatment was wrong and the control gave nothing to compare it with."""
         self.blind = False
@@ -134,10 +136,9 @@ class CaseState:
         agree = rules.quick and len(kinds) == 1 and not control[0].blank
         return range(len(control), 0 if agree else rules.repetitions)
 
-    @property
-    def control_fails_to_reply(self) -> bool:
-        """Whether the control mostly crashes or is cut off in screening, which leaves nothing to compare with."""
-        return _mostly(outcome.status in (Status.CRASHED, Status.CUT_OFF) for outcome in self._control(Phase.SCREEN))
+    def fails_to_reply(self, arm: Arm) -> bool:
+        """Whether it mostly crashes or is cut off in screening. A control that does leaves nothing to compare with."""
+        return _mostly(outcome.status in (Status.CRASHED, Status.CUT_OFF) for outcome in self.pairs(Phase.SCREEN)[arm])
 
     @property
     def control_always_answers(self) -> bool:
@@ -158,6 +159,7 @@ class CaseState:
         pairs = self.pairs(Phase.SCREEN)
         if not any(outcome.empty for outcome in pairs[Arm.CONTROL]):
             self.empty_is_wrong = True
+            self.failed_as_empty = sum(outcome.empty for outcome in pairs[Arm.TREATMENT])
             pairs[Arm.TREATMENT] = list(map(self._judged, pairs[Arm.TREATMENT]))
         unanswered = sum(outcome.blank for outcome in pairs[Arm.CONTROL])
         if not unanswered and len({outcome.wrong for outcomes in pairs.values() for outcome in outcomes}) == 1:
@@ -177,6 +179,10 @@ class CaseState:
     def drop(self, phase: Phase, mask: int = WHOLE_ANSWER) -> int:
         pairs = self.pairs(phase)
         return passes(pairs[Arm.CONTROL], mask) - passes(pairs[Arm.TREATMENT], mask)
+
+    def fair_drop(self, phase: Phase) -> int:
+        """With both arms judged alike, so that chance alone is as likely to make it negative as positive."""
+        return self.drop(phase) - (self.failed_as_empty if phase is Phase.SCREEN else 0)
 
     def weigh_last_pair(self, agent_is_up: bool) -> None:
         """`agent_is_up` says that the agent answered other cases between this one's screening and its confirmation."""

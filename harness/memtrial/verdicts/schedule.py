@@ -106,7 +106,7 @@ class Schedule:
         if not case.screened:
             if left := case.screening_left(Phase.SCREEN, self.rules):
                 return Phase.SCREEN, left
-            if case.control_fails_to_reply:
+            if case.fails_to_reply(Arm.CONTROL):
                 return None
             self._finish_screening(index)
         if not (case.harm or case.help):
@@ -186,11 +186,12 @@ class Schedule:
 
     def _raises_alarm(self, agent: str) -> bool:
         # Cases confirmed as helped are left out, or a few fixes would hide a thin harm to all the rest.
+        # A case whose control fails to reply is not screened. To keep its mirror image would tilt the test.
         tested = [
             index
             for index, case in enumerate(self.cases)
             if case.subject.agent == agent and case.screened and case.subject.can_fail
-            if not (self.rules.confirm and self.is_helped(case))
+            if not (self.rules.confirm and self.is_helped(case)) and not case.fails_to_reply(Arm.TREATMENT)
         ]
         if agent not in self._rechecked:
             if not self._drops_too_much(agent, tested, Phase.SCREEN):
@@ -215,5 +216,5 @@ class Schedule:
             self._advance(index)
 
     def _drops_too_much(self, agent: str, tested: Sequence[int], phase: Phase) -> bool:
-        self.suite_p[agent] = sign_flip_p(self.cases[index].drop(phase) for index in tested)
+        self.suite_p[agent] = sign_flip_p(self.cases[index].fair_drop(phase) for index in tested)
         return self.suite_p[agent] <= SUITE_BUDGET / len(self.ready)
