@@ -1,6 +1,5 @@
 """Which of an edit's changes reached which cases."""
 
-from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import product
@@ -98,8 +97,7 @@ class Reach:
 
 def _held(block: Block, places: Mapping[int, int]) -> frozenset[int]:
     """It walks the shorter of the two, since a memory of many users has many blocks that are nearly whole."""
-    ordinals = block.ordinals
+    ordinals = block.spans
     if len(ordinals) <= len(places):
         return frozenset(places[ordinal] for ordinal in ordinals if ordinal in places)
-    last = len(ordinals) - 1
-    return frozenset(place for at, place in places.items() if ordinals[bisect_left(ordinals, at, hi=last)] == at)
+    return frozenset(place for ordinal, place in places.items() if ordinal in ordinals)
