@@ -92,7 +92,7 @@ class TrialJob:
         self._probes = {agent: found for agent, found in probes.items() if found != Probe.UNFINISHED}
         if cache.continued and cache.continued.finished:
             # It is judged again, since accepted.csv may have changed. That can call for runs which it could skip.
-            runs = store.runs.of_trial(trial_id)
+            runs = self._stored_runs()
             conclusion, findings = conclude(self.plan, runs, None, self._probes)
             if conclusion.finished and not self._to_probe(runs, findings):
                 self._write_notes()
@@ -103,7 +103,7 @@ class TrialJob:
             pool.stop(Stop("No call was made, since the edit would stay untested."))
         executor = TrialExecutor(self.plan, cache, store.runs, pool, self.options.fail_fast)
         # Otherwise no secret is needed, and a fork's pull request has none.
-        if executor.has_calls_due and not pool.stopped:
+        if not pool.stopped and (executor.has_calls_due or self._has_probe_due()):
             pool.load()
         started = time.monotonic()
         if cache.continued:
@@ -128,10 +128,20 @@ class TrialJob:
     async def _execute(self, executor: TrialExecutor, pool: AgentPool) -> None:
         await executor.execute()
         if any(map(is_opaque, self.plan.agents.values())):
-            runs = self.store.runs.of_trial(self.cache.trial_id)
+            runs = self._stored_runs()
             conclusion, findings = conclude(self.plan, runs, pool.stopped)
             if conclusion.finished:
                 self._probes |= await probe(pool, self._to_probe(runs, findings))
+
+    def _stored_runs(self) -> list[Run]:
+        return list(map(self.cache.with_answer, self.store.runs.of_trial(self.cache.trial_id)))
+
+    def _has_probe_due(self) -> bool:
+        """For a trial that needs no other call."""
+        if not any(map(is_opaque, self.plan.agents.values())):
+            return False
+        runs = [*self._stored_runs(), *self.cache.taken]
+        return bool(self._to_probe(runs, conclude(self.plan, runs, None)[1]))
 
     def _to_probe(self, runs: Sequence[Run], findings: Sequence[Finding]) -> dict[str, list[ProbeCase]]:
         due = cases_to_probe(self.plan, runs, findings)
@@ -152,7 +162,7 @@ class TrialJob:
         Holdout(self._memory.namespace, self.plan.name).note_on(store, trial_id, self.plan)
 
     def _conclude(self, pool: AgentPool, stop: Stop | None, started: float) -> Trial:
-        runs = self.store.runs.of_trial(self.cache.trial_id)
+        runs = self._stored_runs()
         conclusion, findings = conclude(self.plan, runs, stop, self._probes)
         if conclusion.finished and (unprobed := self._to_probe(runs, findings)):  # the probe was interrupted
             probes = self._probes | dict.fromkeys(unprobed, Probe.UNFINISHED)

@@ -70,6 +70,11 @@ class RunCache:
             self.taken.append(run)
         return run and run.outcome
 
+    def with_answer(self, run: Run) -> Run:
+        """0.1.0 stored no answers, and without its answer a blank or empty reply is taken for a decision."""
+        again = run if run.answer_json else self._graded_again(run)
+        return again if (again.status, again.wrong) == (run.status, run.wrong) else run
+
     def _to_continue(self, siblings: list[TrialHead]) -> TrialHead | None:
         head = next((head for head in siblings if head.grading_hash == self.hashes.grading), None)
         if head is None:
@@ -89,12 +94,15 @@ class RunCache:
         runs = [run._replace(call=run.call._replace(subject=moved[run.call.subject])) for run in stored]
         runs = [self._graded(run.call, run.result, run.origin) for run in runs]
         self.restarted |= _unsound(self._plan, runs, same_key=False)
+        # A reply that held a secret cannot be graded again. To redraw just those could flatter an arm.
+        redacted = {(run.call.subject, run.call.arm) for run in runs if not run.attempt.can_be_graded}
         # A health check vouches for the moment when it ran, and so for no run that is still to be made.
         self._regradable = {
             run.call: run._replace(origin=Origin.REUSED if run.origin is Origin.REUSED else Origin.REGRADED)
             for run in runs
             if self._stands(run) and run.result.started_at > self._oldest
-            if run.call.phase is not Phase.HEALTH or (siblings[0].finished and not self.restarted)
+            if (run.call.subject, run.call.arm) not in redacted
+            if run.call.phase is not Phase.HEALTH or (siblings[0].finished and not self.restarted and not redacted)
         }
 
     def _find_reusable(self, store: TrialStore) -> None:
