@@ -95,7 +95,8 @@ def test_the_summary_fits_a_comment_however_large_the_trial(hostile):
     worst = "` 😀`" * 400
     change = {"kind": "edited", "text": worst, "before": worst, "source": worst}
     cause = {"agent": worst, "cases": [worst] * 99, "changes": [change] * 99, "displaced": [worst] * 99}
-    large = replace(hostile, cases=list(hostile.cases) * 300, notes={"warnings": [worst] * 999})
+    plan = replace(hostile.plan, items=list(hostile.plan.items) * 300)
+    large = replace(hostile, plan=plan, cases=list(hostile.cases) * 300, notes={"warnings": [worst] * 999})
     assert "590 more harmed cases" in render_markdown(large)
     summary = render_markdown(replace(large, notes={**large.notes, "blame": {"causes": [cause] * 99}}))
     assert len(summary.encode()) < 65_536

@@ -88,6 +88,14 @@ def test_a_case_that_never_gets_an_answer_does_not_block_an_agent_that_answers_t
     assert any("held no answer" in warning for warning in trial.warnings)
 
 
+def test_the_health_check_turns_to_unaffected_cases_if_no_other_ran(tmp_path):
+    project = Project(tmp_path, 'return "Unsure." if case == "C1" else RIGHT', tables='[memory]\ndelivery = "recall"')
+    project.write("treatment.md", "- A plain note.\n- topic1 EDITED.\n")
+    done, report = project.run_json("--html", "out.html", "--csv", "out.csv", "--junit", "out.xml")
+    assert [case["reason"] for case in report["cases"]] == ["unaffected", "baseline_wrong", "unaffected"]
+    assert (done.returncode, done.stdout.startswith("Passed, but not fully tested")) == (0, True)
+
+
 def test_an_edit_that_gets_an_answer_where_there_was_none_helps(tmp_path):
     trial = Project(tmp_path, 'return "Pardon?" if case == "C1" and not edited else RIGHT', cases=5).run()
     assert (trial.gate, verdicts(trial)["C1"]) == ("pass", ("helped", "confirmed"))

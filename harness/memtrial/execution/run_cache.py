@@ -30,7 +30,7 @@ class RunCache:
         self.continued = None if fresh else self._to_continue(siblings)
         """The trial that this command resumes, or returns if it is finished."""
         own = store.runs.of_trial(self.continued.id) if self.continued else []
-        # 0.1.0 stored no answers, and graded some replies wrongly.
+        # 0.1.0 graded some replies wrongly.
         graded = [run if run.answer_json else self._graded_again(run) for run in own]
         self.restarted = _unsound(plan, graded, same_key=True) if own else set()
         """Subjects whose runs could not have shown harm. They start again in both arms."""

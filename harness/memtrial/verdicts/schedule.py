@@ -100,6 +100,8 @@ class Schedule:
 
     def _next_step(self, index: int) -> tuple[Phase, range] | None:
         case = self.cases[index]
+        if not case.subject.affected:  # it ran only for a health check
+            return None
         if Phase.RECHECK in case.runs:
             left = case.screening_left(Phase.RECHECK, self.rules)
             return (Phase.RECHECK, left) if left else None
@@ -168,11 +170,11 @@ class Schedule:
             self.cases[index].subject.agent for index in self._suspects if self._needs_health_check(self.cases[index])
         }
         self._health_cases = {agent: [] for agent in self.ready if agent in silent}
-        for index, case in enumerate(self.cases if silent else ()):
-            chosen = self._health_cases.get(case.subject.agent)
-            if chosen is not None and len(chosen) < _HEALTH_CASES and case.control_always_answers and not case.missing:
-                chosen.append(index)
-        for chosen in self._health_cases.values():
+        for agent, chosen in self._health_cases.items():
+            own = [(index, case) for index, case in enumerate(self.cases) if case.subject.agent == agent]
+            steady = [index for index, case in own if case.control_always_answers and not case.missing]
+            # With recall, the silent case may be the only one that ran.
+            chosen += (steady or [index for index, case in own if not case.subject.affected])[:_HEALTH_CASES]
             for index in chosen:
                 self._ask(index, Phase.HEALTH, range(_HEALTH_RUNS // len(chosen)), [Arm.CONTROL])
 

@@ -18,7 +18,16 @@ _ASSETS = ("report.css", "cases.css", *sorted((_HERE / "static").iterdir()))
 _TONES = {
     "helped": ("active", "valid", "done", "approved", "ok", "right", "taught", "supported"),
     "harmed": ("revised", "retracted", "invalid", "blocked", "failed", "rejected", "contradicted", "wrong", "crashed"),
-    "inconclusive": ("disputed", "needs_person", "overridden", "note", "quarantined", "malformed", "missing"),
+    "inconclusive": (
+        "disputed",
+        "needs_person",
+        "overridden",
+        "note",
+        "quarantined",
+        "malformed",
+        "cut_off",
+        "missing",
+    ),
 }
 _TONE_OF = {word: tone for tone, words in _TONES.items() for word in words}
 
