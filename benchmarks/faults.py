@@ -45,7 +45,9 @@ def main(harmful: int, harmless: int, seed: int, at_once: int) -> None:
         for fault in FAULTS:
             click.echo(f"{edit:10}{fault:10}" + "".join(f"{exits[is_harmful, fault, code]:9}" for code in codes))
     click.echo(f"{len(missed)} of {harmful} harms passed the gate, or were not found once the fault was gone.")
-    sys.exit(bool(missed))
+    invented = sum(exits[False, fault, 1] for fault in FAULTS)
+    click.echo(f"{invented} of {harmless} harmless edits failed the gate, which promises at most 5%.")
+    sys.exit(bool(missed) or invented > 0.05 * harmless)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -57,13 +58,14 @@ def _before_renaming(root: Path, revision: str, path: Path) -> Path | None:
     """The name that a file or folder had at the revision. Against an empty memory, a harmful edit would help."""
     listed = run_git(root, "diff", "-M", "--diff-filter=R", "--name-status", "-z", "--end-of-options", revision, "--")
     words = os.fsdecode(listed.stdout).split("\0")
+    origins: Counter[Path] = Counter()  # a renamed folder may have taken in a file from another
     for old, new in zip(words[1::3], words[2::3], strict=False):
         if (root / new).is_relative_to(path):
             inner = (root / new).relative_to(path).parts
             parts = Path(old).parts
             if not inner or (len(parts) > len(inner) and parts[-len(inner) :] == inner):
-                return root.joinpath(*parts[: len(parts) - len(inner)])
-    return None
+                origins[root.joinpath(*parts[: len(parts) - len(inner)])] += 1
+    return max(origins, key=origins.__getitem__, default=None)
 
 
 def read_beside(spec: str, file: Path) -> tuple[str, bytes] | None:
