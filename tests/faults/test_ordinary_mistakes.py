@@ -94,10 +94,12 @@ def test_a_field_that_no_key_has_is_refused_where_untested_changes_block(tmp_pat
         project.run()
 
 
-def test_a_user_whose_name_differs_only_in_case_is_not_one_without_a_case(tmp_path):
-    project = blocking(tmp_path, "return RIGHT", tables='[memory]\nscope = { user = "id" }')
+@pytest.mark.parametrize(("in_cases", "in_memory"), [("ana", "Ana"), ("1042.0", "1042")])
+def test_a_user_who_is_spelt_another_way_is_not_one_without_a_case(tmp_path, in_cases, in_memory):
+    project = blocking(tmp_path, "return RIGHT", tables='[memory]\nscope = { user = "who" }')
+    project.write("cases.csv", "id,text,who\n" + "".join(f"C{n},ticket {n},{in_cases}\n" for n in range(5)))
     project.write("old.csv", "text,user\nBe kind.,\n")
-    project.write("new.csv", "text,user\nBe kind.,\nEDITED.,c3\n")
+    project.write("new.csv", f"text,user\nBe kind.,\nEDITED.,{in_memory}\n")
     assert [each.reason for each in project.run("old.csv", "new.csv").untested] == ["undelivered"]
 
 
@@ -105,3 +107,52 @@ def test_what_changed_is_the_harm_and_not_a_short_outage(tmp_path):
     body = f"""if LOG.read_text().count('"C3"') in range(1, 17) and case == "C3": return "Sorry."\n{HARM}"""
     done = Project(tmp_path, body, cases=5).command("run", *Project.ARMS, "--concurrency", 1)
     assert "decision: expected link, got new" in done.stdout
+
+
+def test_a_draft_in_a_reply_that_was_cut_off_is_no_answer(tmp_path):
+    body = 'return Reply(json.dumps(RIGHT) + (" but wait, the" if edited and case == "C3" else ""), cut_off=True)'
+    trial = Project(tmp_path, body, cases=5).run()
+    assert [case.case for case in trial.cases if case.verdict == "harmed"] == ["C3"]
+
+
+def test_a_call_whose_arguments_are_broken_is_not_taken_for_no_call(tmp_path):
+    project = Project(
+        tmp_path, """return Reply(RIGHT, tool_calls=[{"name": "refund", "arguments": '{"sum": 5,'}] * edited)"""
+    )
+    field = 'paid = { type = "number", path = "tool_calls.refund.arguments.sum", optional = true }'
+    project.edit("memtrial.toml", "[agents", f"{field}\n[agents")
+    project.write("key.csv", "id,decision,paid\nC0,link,\nC1,link,\nC2,link,\n")
+    assert project.run().gate == "fail"
+
+
+def test_a_new_call_that_no_field_grades_is_warned_of(tmp_path):
+    trial = Project(tmp_path, 'return Reply(RIGHT, tool_calls=[{"name": "delete"}] * (edited and case == "C1"))').run()
+    assert "triage calls delete only with the treatment, and no field grades that, in C1." in trial.warnings
+
+
+def test_one_field_that_is_down_for_one_case_is_untested(tmp_path):
+    project = with_urgent(blocking(tmp_path, 'return {"decision": None if case == "C3" else "link", "urgent": "no"}'))
+    assert [each.reason for each in project.run().untested] == ["unanswered"]
+
+
+def test_a_column_that_only_one_agents_key_misspells_is_refused_too(tmp_path):
+    second = '[agents.second]\ntype = "python"\ntarget = "agent.py:decide"\nanswer_key = "second.csv"'
+    project = blocking(tmp_path, "return RIGHT", tables=second)
+    project.edit("memtrial.toml", "[agents.triage", 'urgent = ["yes", "no"]\n[agents.triage')
+    project.write("second.csv", "id,decisions,urgent\n" + "".join(f"C{n},link,no\n" for n in range(5)))
+    with pytest.raises(memtrial.InputError, match='"decisions" is not read'):
+        project.run()
+
+
+@pytest.mark.parametrize("moved", [["a.md"], ["a.md", "b.md"]])
+def test_files_that_moved_into_a_new_folder_are_followed_or_refused(tmp_path, monkeypatch, moved):
+    project = Project(tmp_path, "return RIGHT if request.memory and not edited else WRONG")
+    monkeypatch.chdir(tmp_path)
+    for name in moved:
+        project.write(name, f"- About {name}.\n")
+    project.write("memory/new.md", "- EDITED.\n")
+    commit = "-c user.name=ci -c user.email=ci@example.com commit -m Start"
+    for command in ("init", f"add {' '.join(moved)}", commit, f"mv {' '.join(moved)} memory"):
+        subprocess.run(["git", *command.split()], check=True, capture_output=True)
+    done = project.command("run", "--control", "git:HEAD:memory", "--treatment", "memory")
+    assert (done.returncode, "OLD_PATH" in done.stderr) == ((1, False) if len(moved) == 1 else (2, True))

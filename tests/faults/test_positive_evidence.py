@@ -181,6 +181,13 @@ def test_an_empty_object_is_an_answer_only_if_the_control_gives_it_too(tmp_path)
     assert harmed(project.run()) == ["C2"]
 
 
+def test_a_case_that_always_leaves_out_an_optional_field_is_wrong_and_not_unanswered(tmp_path):
+    project = Project(tmp_path, 'return RIGHT if case == "C0" else {"decision": None}')
+    optional(project)
+    trial = project.run()
+    assert (verdicts(trial)["C1"], trial.untested) == (("inconclusive", "baseline_wrong"), [])
+
+
 @pytest.mark.parametrize("agent", ["openai", "bedrock"])
 @pytest.mark.parametrize(("cut_when", "gate"), [("topic1", "undecided"), ("EDITED", "fail")])
 def test_a_reply_that_is_cut_off_is_told_from_a_wrong_one(tmp_path, monkeypatch, agent, cut_when, gate):

@@ -89,6 +89,10 @@ def _read_field(field: FieldType, documents: Sequence[Any]) -> Value | Invalid:
     if not documents:
         return Invalid("", "The reply holds no JSON object.")
     given = [found for document in documents for found in _candidates(field, document)] or [None]
+    if field.grades_tool_calls and field.steps[2:3] == ("arguments",):
+        unparsed = ".".join((*field.steps[:3], "unparsed"))
+        for arguments in (found for document in documents for found in follow(document, unparsed)):
+            return Invalid(excerpt(str(arguments)), "The tool's arguments are not JSON.")
     if field.grades_tool_calls and not field.holds_list and given != [None]:
         calls = max(_calls_reached(field, document) for document in documents)
         if calls > 1:  # two refunds of 20 are not one refund of 20

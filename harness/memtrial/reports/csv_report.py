@@ -27,8 +27,8 @@ def case_rows(trial: TrialRecord) -> list[dict[str, object]]:
             usage = Usage.of([run for run in case.runs if run.call.arm is arm])
             row |= {f"{arm}_{name}": getattr(usage, name) for name in ("passed", "runs", "crashed", "missing", "cost")}
             row |= {f"{arm}_mean_tokens": tokens, f"{arm}_median_seconds": usage.median_seconds}
-        row |= {"accepted": case.accepted, "changes": changes_received(trial, case)}
-        rows.append(row | {f"case.{column}": text for column, text in case.item.case.columns.items() if column != "id"})
+        row |= {f"case.{column}": text for column, text in case.item.case.columns.items() if column != "id"}
+        rows.append(row | {"accepted": case.accepted, "changes": changes_received(trial, case)})
     return rows
 
 

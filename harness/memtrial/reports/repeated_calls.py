@@ -1,4 +1,4 @@
-"""Tool calls that an edit repeats where no field can see it. A set, or a path to the first call, ignores repeats."""
+"""Tool calls that an edit adds or repeats where no field can see it. A set or an index ignores repeats."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -7,28 +7,41 @@ from memtrial.grading.grade import tools_called
 from memtrial.suite.agents import Agent
 from memtrial.trials.record import CaseResult
 from memtrial.trials.runs import Run
-from memtrial.verdicts.words import Arm, Status
+from memtrial.verdicts.words import Arm, Status, Verdict
 from memtrial.wording import listed, plural
 
 
 def repeated_calls(agent: Agent, cases: Sequence[CaseResult]) -> Iterator[str]:
-    """A warning for each tool that a passing run of the treatment repeats more often than any run of the control."""
-    if not any(field.grades_tool_calls for field in agent.fields):
+    """A warning for each tool that a passing run of the treatment repeats more often than any run of the control.
+
+    And one for each that every run of the treatment calls, and no run of the control.
+    """
+    is_graded = any(field.grades_tool_calls for field in agent.fields)
+    if not is_graded and not any(run.attempt.tool_calls for case in cases for run in case.runs):
         return
     repeats: dict[str, list[str]] = {}
+    added: dict[str, list[str]] = {}
     for case in cases:
         control = [run for run in case.runs if run.call.arm is Arm.CONTROL and run.status is Status.ANSWERED]
         before = _most_calls(control)
         after = _most_calls(run for run in case.runs if run.call.arm is Arm.TREATMENT and run.passed)
         for tool, calls in sorted(after.items()):
-            if control and calls > max(before[tool], 1):
+            if control and is_graded and calls > max(before[tool], 1):
                 repeats.setdefault(tool, []).append(case.case)
+            elif control and not before[tool] and case.verdict is Verdict.NO_CHANGE and _always_calls(case, tool):
+                added.setdefault(tool, []).append(case.case)
+    for tool, ids in added.items():
+        yield f"{agent.name} calls {tool} only with the treatment, and no field grades that, in {listed(ids)}."
     for tool, ids in repeats.items():
         yield (
             f"{agent.name} calls {tool} more than once with the treatment, and more often than with the control, in "
             f"{plural(len(ids), 'case')}: {listed(ids)}. No field grades the repeat. A field of one value, with a "
             f'path such as "tool_calls.{tool}.name", would.'
         )
+
+
+def _always_calls(case: CaseResult, tool: str) -> bool:
+    return all(_most_calls([run])[tool] for run in case.runs if run.call.arm is Arm.TREATMENT)
 
 
 def _most_calls(runs: Iterable[Run]) -> Counter[str]:

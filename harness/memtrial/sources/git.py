@@ -58,14 +58,24 @@ def _before_renaming(root: Path, revision: str, path: Path) -> Path | None:
     """The name that a file or folder had at the revision. Against an empty memory, a harmful edit would help."""
     listed = run_git(root, "diff", "-M", "--diff-filter=R", "--name-status", "-z", "--end-of-options", revision, "--")
     words = os.fsdecode(listed.stdout).split("\0")
+    moved: list[str] = []
     origins: Counter[Path] = Counter()  # a renamed folder may have taken in a file from another
     for old, new in zip(words[1::3], words[2::3], strict=False):
         if (root / new).is_relative_to(path):
+            moved.append(old)
             inner = (root / new).relative_to(path).parts
             parts = Path(old).parts
             if not inner or (len(parts) > len(inner) and parts[-len(inner) :] == inner):
                 origins[root.joinpath(*parts[: len(parts) - len(inner)])] += 1
-    return max(origins, key=origins.__getitem__, default=None)
+    origin = max(origins, key=origins.__getitem__, default=None)
+    if not moved or (origin and not (origin.is_dir() and any(origin.iterdir()))):
+        return origin
+    if len(moved) == 1:  # one file has moved into a new folder
+        return root / moved[0]
+    raise InputError(
+        f"{path.name} is new since {revision}, but holds files that were moved there, such as {excerpt(moved[0])}. "
+        f"Name the memory as it was then, with git:{revision}:OLD_PATH."
+    )
 
 
 def read_beside(spec: str, file: Path) -> tuple[str, bytes] | None:

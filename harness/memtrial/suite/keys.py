@@ -131,9 +131,13 @@ def _check_other_columns(
     absent = [name for name in (*settings.fields, *KEY_COLUMNS) if name not in present]
     for column in (column for column in table.columns if column not in used):
         name = excerpt(column)
+        close = get_close_matches(fold(name), absent, n=1, cutoff=0.85)
+        blocks = settings.untested == "block" and close and close[0] in settings.fields and not holds_cases
         if not holds_cases and (hint := did_you_mean(column, absent)):
-            problems.warnings.append(f'{table.name}: the column "{name}" is not read.{hint}')
-        elif holds_cases and (close := get_close_matches(fold(name), absent, n=1, cutoff=0.85)):
+            (problems.errors if blocks else problems.warnings).append(
+                f'{table.name}: the column "{name}" is not read.{hint}'
+            )
+        elif holds_cases and close:
             problems.warnings.append(
                 f'{table.name}: the column "{name}" is not part of the key, so agents see it. '
                 f'Did you mean "{close[0]}"?'

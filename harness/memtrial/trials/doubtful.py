@@ -4,10 +4,10 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 
-from memtrial.grading.grade import answer_from_json, is_blank
+from memtrial.grading.grade import answer_from_json
 from memtrial.trials.runs import Run
 from memtrial.verdicts.decide import Finding
-from memtrial.verdicts.words import ARMS, Arm, Phase, Reason, Status
+from memtrial.verdicts.words import ARMS, Arm, Phase, Reason
 
 _CLEARED = (Reason.FLAKY, Reason.NOISY)
 _TOO_UNLIKELY = 1e-4  # so that hundreds of flaky cases seldom give one
@@ -17,14 +17,13 @@ def unanswered(runs: Sequence[Run], findings: Sequence[Finding]) -> set[int]:
     """Guard cases whose control never gave an answer. The case may be too hard, or something it needs may be down."""
     found = {ordinal for ordinal, finding in enumerate(findings) if finding.reason is Reason.BASELINE_WRONG}
     control = (run for run in runs if run.call.subject in found and run.call.arm is Arm.CONTROL)
-    return found - {run.call.subject for run in control if _gives_a_value(run)} if found else found
+    return found - {run.call.subject for run in control if _decided(run)} if found else found
 
 
-def _gives_a_value(run: Run) -> bool:
-    """A reply such as {"decision": null} has the form of an answer, and no more."""
-    if run.status is not Status.ANSWERED:
-        return False
-    return not (run.is_blank and run.answer_json and is_blank(answer_from_json(run.answer_json)))
+def _decided(run: Run) -> bool:
+    """To leave out optional fields is a decision too."""
+    is_all_left_out = run.answer_json and not any(answer_from_json(run.answer_json).values())
+    return not run.is_blank or bool(is_all_left_out)
 
 
 def unsteady(runs: Sequence[Run], findings: Sequence[Finding]) -> set[int]:

@@ -6,6 +6,7 @@ from itertools import product
 from typing import NamedTuple
 
 from memtrial.arms.blocks import Block
+from memtrial.files.ids import whole_number
 from memtrial.trials.plan import Plan, PlannedCase
 from memtrial_memory import Entry
 
@@ -80,19 +81,24 @@ class Reach:
 
     def _has_case(self, entry: Entry) -> bool:
         return any(
-            tuple(entry.metadata.get(name, "").strip().casefold() or None for name in names) in owners
+            tuple(_loosely(entry.metadata.get(name, "")) or None for name in names) in owners
             for names, owners in self._owners.items()
         )
 
     @cached_property
     def _owners(self) -> Mapping[tuple[str, ...], set[tuple[str | None, ...]]]:
-        """For each scope's names, the values with which an entry is meant for a case, in any letter case."""
+        """For each scope's names, the values with which an entry is meant for a case."""
         owners: dict[tuple[str, ...], set[tuple[str | None, ...]]] = {}
         for item in self._plan.items:
             scope = item.agent.delivery.scope
-            allowed = product(*((None, item.case.columns[column].strip().casefold()) for column in scope.values()))
+            allowed = product(*((None, _loosely(item.case.columns[column])) for column in scope.values()))
             owners.setdefault(tuple(scope), set()).update(allowed)
         return owners
+
+
+def _loosely(user: str) -> str:
+    """An entry for "Ana" or 1042 was meant to reach the case of "ana" or 1042.0, so it is no user without a case."""
+    return whole_number(user.strip()).casefold()
 
 
 def _held(block: Block, places: Mapping[int, int]) -> frozenset[int]:

@@ -133,7 +133,9 @@ class RunGrader:
         if reply := result.attempt.unredacted:
             wrong, answer = grade_unredacted(self._fields, item.key.expected, reply, answer)
             answer_json = None if answer is None else answer_to_json(answer)
-        if result.attempt.cut_off and (answer is None or is_blank(answer)):  # what is absent may have been on its way
+        # What is absent may have been on its way, and an object that more text follows may have been a draft.
+        attempt = result.attempt
+        if attempt.cut_off and (answer is None or is_blank(answer) or not attempt.text.rstrip("` \n").endswith("}")):
             return Grade(Status.CUT_OFF, wrong_fields(self._fields, item.key.expected, None), None)
         return Grade(unanswered if answer is None else Status.ANSWERED, wrong, answer_json)
 

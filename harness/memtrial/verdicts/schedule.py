@@ -180,7 +180,9 @@ class Schedule:
 
     def _answered(self, indexes: Sequence[int]) -> bool:
         runs = [outcome for index in indexes for outcome in self.cases[index].pairs(Phase.HEALTH)[Arm.CONTROL]]
-        return len(runs) == _HEALTH_RUNS and not any(outcome.blank for outcome in runs)
+        # One of several unaffected cases may be as hard as the silent one.
+        allowed = 0 if any(self.cases[index].subject.affected for index in indexes) else _HEALTH_RUNS // 2
+        return len(runs) == _HEALTH_RUNS and sum(outcome.blank for outcome in runs) <= allowed
 
     def _test_suites(self) -> None:
         self.found_harm = any(case.subject.can_fail and self.is_harmed(case) for case in self.cases)
