@@ -45,6 +45,8 @@ def compare_verdicts(name: str, make_reports: Callable[[str, Path], list[Path]],
         with tempfile.TemporaryDirectory() as folder:
             reports = [json.loads(file.read_text()) for file in make_reports(program, Path(folder, "suite"))]
         found.append([{part: report[part] for part in _SAME} for report in reports])
+    for old, new in zip(*found, strict=True):  # a later release may add members to a case
+        new["cases"] = [{name: case[name] for name in old["cases"][0]} for case in new["cases"]]
     if not found[0] or found[0] != found[1]:
         raise click.ClickException(f"{name}: the trials differ.")
     trials = ", ".join(f"{each['trial']} ({each['gate']}, {len(each['cases']):,} cases)" for each in found[0])

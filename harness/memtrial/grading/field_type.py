@@ -121,7 +121,7 @@ class FieldType(Settings):
     def steps(self) -> tuple[str, ...]:
         return steps(self.location)
 
-    @property
+    @cached_property
     def grades_tool_calls(self) -> bool:
         return self.steps[0] == TOOL_CALLS
 

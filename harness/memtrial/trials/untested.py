@@ -126,11 +126,12 @@ def is_known_unread(agent: Agent, runs: Iterable[Run]) -> bool:
 
 def _kept_what_it_read(runs: Sequence[Run]) -> bool:
     """Whether it looked in a few runs, and not in all of any case's with the treatment."""
-    seen = [run for run in runs if run.attempt.read_memory is not None and run.status is Status.ANSWERED]
-    edited = [run for run in seen if run.call.arm is Arm.TREATMENT]
-    skipped = {run.call.subject for run in edited if not run.attempt.read_memory}
-    is_seldom = 2 * sum(bool(run.attempt.read_memory) for run in seen) < len(seen)
-    return is_seldom and bool(skipped) and all(run.call.subject in skipped for run in edited)
+    looked = [(run.call, run.attempt.read_memory) for run in runs if run.status is Status.ANSWERED]
+    if sum(1 if read else -1 for _, read in looked if read is not None) >= 0:
+        return False
+    edited = [(call.subject, read) for call, read in looked if call.arm is Arm.TREATMENT and read is not None]
+    skipped = {subject for subject, read in edited if not read}
+    return bool(skipped) and all(subject in skipped for subject, _ in edited)
 
 
 def _ways(agent: Agent) -> tuple[str, ...]:
