@@ -18,7 +18,9 @@ from memtrial.causes.edits import Edits
 from memtrial.causes.job import describe
 from memtrial.causes.probe import HarmProbe, Rates
 from memtrial.causes.search import explain
-from memtrial.verdicts.case import Outcome, Rules, Subject, passes
+from memtrial.verdicts.calls import Outcome
+from memtrial.verdicts.case import Subject, passes
+from memtrial.verdicts.rules import Rules
 from memtrial.verdicts.schedule import Schedule
 from memtrial.verdicts.words import ARMS, Arm
 from memtrial_memory import Version

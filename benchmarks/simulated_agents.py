@@ -4,12 +4,15 @@ import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from memtrial.verdicts.case import Outcome, Rules, Subject
+from memtrial.verdicts.calls import Call, Outcome
+from memtrial.verdicts.case import GroupName, Subject
 from memtrial.verdicts.decide import Finding, decide_case, decide_gate
-from memtrial.verdicts.schedule import Call, Schedule
+from memtrial.verdicts.rules import Rules
+from memtrial.verdicts.schedule import Schedule
 from memtrial.verdicts.words import Arm, Gate, Phase
 
 SOLID, BROKEN = 0.99, 0.01
+GROUPS = 10
 _BROKEN_SHARE = 0.1
 _PASS = Outcome(0)
 
@@ -20,6 +23,7 @@ class Played:
     findings: Sequence[Finding]
     calls: int
     screening: dict[Call, Outcome]
+    harmed_groups: Sequence[str]
 
 
 def pass_rates(rng: random.Random, cases: int, flaky: float) -> list[float]:
@@ -39,9 +43,24 @@ def play(
     fields: int = 1,
     rules: Rules = Rules(),  # noqa: B008 (frozen)
     stored: Callable[[Call], Outcome | None] = lambda call: None,
+    group_of: Callable[[int], int] = lambda case: case % GROUPS,
+    fails_every: int = 0,
 ) -> Played:
-    """The rates are dealt to the agents in turn. A case's fields fail independently, and together at its rate."""
-    subjects = [Subject(f"agent{index % agents}", fields) for index in range(len(control))]
+    """The rates are dealt to the agents in turn. A case's fields fail independently, and together at its rate.
+
+    Placebos are on, and change nothing. With `fails_every`, the back end gets each nth call wrong, whatever it is.
+    """
+    trial = rng.random()
+    subjects = [
+        Subject(
+            f"agent{index % agents}",
+            fields,
+            groups=(GroupName("kind", str(group_of(index // agents))),),
+            placebos=True,
+            key=f"{trial} {index}",
+        )
+        for index in range(len(control))
+    ]
     schedule = Schedule(subjects, rules, stored)
     rates = {Arm.CONTROL: control, Arm.TREATMENT: treatment}
     field_rates = {arm: [rate ** (1 / fields) for rate in own] for arm, own in rates.items()}
@@ -51,12 +70,19 @@ def play(
         for queue in schedule.ready.values():
             while queue:
                 call = queue.popleft()
-                rate = field_rates[call.arm][call.subject]
+                calls += 1
+                rate = 0 if fails_every and not calls % fails_every else field_rates[call.arm][call.subject]
                 wrong = sum([bit for bit in bits if draw() >= rate])
                 outcome = Outcome(wrong) if wrong else _PASS
-                if rules.quick and call.phase is Phase.SCREEN:
+                if call.phase is Phase.SCREEN:
                     screening[call] = outcome
                 schedule.record(call, outcome)
-                calls += 1
     findings = [decide_case(schedule, case) for case in schedule.cases]
-    return Played(decide_gate(schedule, findings)[0], findings, calls, screening)
+    harmed = [group.name.value for group in schedule.groups if group.fails_the_gate and group.name.by]
+    return Played(decide_gate(schedule, findings)[0], findings, calls, screening, harmed)
+
+
+def control_runs_of(earlier: Played) -> Callable[[Call], Outcome | None]:
+    """What a later edit of the same memory can reuse."""
+    runs = {call: outcome._replace(reused=True) for call, outcome in earlier.screening.items()}
+    return lambda call: runs.get(call) if call.arm is Arm.CONTROL else None

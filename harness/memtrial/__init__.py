@@ -26,7 +26,8 @@ if TYPE_CHECKING:
     from memtrial.releases import Review
     from memtrial.results import Trial
     from memtrial.sources import read_memory
-    from memtrial.trials.record import CaseResult
+    from memtrial.trials.case_result import CaseResult
+    from memtrial.trials.groups import GroupResult
     from memtrial.verdicts.words import Gate, Verdict
     from memtrial_agents import Refused, Reply, Request, ToolCall, Unavailable
     from memtrial_memory import ConflictError, InputError, MemtrialError, NotFoundError, StoreError
@@ -37,6 +38,7 @@ __all__ = [
     "ConflictError",
     "Estimate",
     "Gate",
+    "GroupResult",
     "InputError",
     "MemtrialError",
     "NoProposalError",
@@ -76,7 +78,8 @@ _HOMES = {
     "memtrial.publishing.sending": ("PublishError",),
     "memtrial.execution.estimate": ("Estimate",),
     "memtrial.results": ("Trial",),
-    "memtrial.trials.record": ("CaseResult",),
+    "memtrial.trials.case_result": ("CaseResult",),
+    "memtrial.trials.groups": ("GroupResult",),
     "memtrial.verdicts.words": ("Gate", "Verdict"),
     "memtrial_agents": ("Refused", "Reply", "Request", "ToolCall", "Unavailable"),
     "memtrial_memory": ("ConflictError", "InputError", "MemtrialError", "NotFoundError", "StoreError"),

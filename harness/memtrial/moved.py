@@ -18,7 +18,7 @@ IMPORTER = MovedModules(
         "memtrial.tracing.sending": ["memtrial.publishing.sending"],
         "memtrial.trials.blocks": ["memtrial.arms.blocks"],
         "memtrial.trials.estimate": ["memtrial.execution.estimate"],
-        "memtrial.trials.trial": ["memtrial.trials.record", "memtrial.results"],
+        "memtrial.trials.trial": ["memtrial.trials.record", "memtrial.trials.case_result", "memtrial.results"],
     }
 )
 Outcome = ReviewOutcome

@@ -19,7 +19,7 @@ from memtrial.reports.outcomes import ReportOutcome, alarm_message, case_outcome
 from memtrial.reports.warnings import alerts
 from memtrial.results import Trial
 from memtrial.suite import load_suite
-from memtrial.trials.record import CaseResult
+from memtrial.trials.case_result import CaseResult
 from memtrial.verdicts.words import ARMS, Gate
 from memtrial_memory import InputError, MemtrialError
 from memtrial_memory.internal import content_hash

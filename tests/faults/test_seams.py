@@ -11,7 +11,9 @@ import pytest
 import memtrial
 from memtrial.arms.blocks import Block
 from memtrial.trials.reach import _held
-from memtrial.verdicts.case import Outcome, Rules, Subject
+from memtrial.verdicts.calls import Outcome
+from memtrial.verdicts.case import Subject
+from memtrial.verdicts.rules import Rules
 from memtrial.verdicts.schedule import Schedule
 from memtrial.verdicts.words import Arm, Status
 from memtrial_memory import Version

@@ -6,7 +6,7 @@ import pytest
 import verdicts
 from simulated_agents import pass_rates, play
 
-from memtrial.verdicts.case import Rules
+from memtrial.verdicts.rules import Rules
 
 
 @pytest.mark.parametrize(("flaky", "agents", "fields"), [(0.3, 1, 1), (1.0, 1, 4), (1.0, 3, 1)])

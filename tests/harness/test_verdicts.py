@@ -7,10 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from memtrial.runner.seeds import seed_for
-from memtrial.verdicts.case import Outcome, Rules, Subject
+from memtrial.verdicts.calls import Outcome
+from memtrial.verdicts.case import Subject
 from memtrial.verdicts.decide import decide_case, decide_gate
 from memtrial.verdicts.evidence import Evidence, wealth
 from memtrial.verdicts.power import chance_to_find
+from memtrial.verdicts.rules import Rules
 from memtrial.verdicts.schedule import Schedule
 from memtrial.verdicts.sign_flip import sign_flip_p
 from memtrial.verdicts.words import Phase, Status

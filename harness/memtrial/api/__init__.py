@@ -123,17 +123,19 @@ def accept(
     *,
     reason: str,
     cases: Sequence[str] = (),
+    groups: Sequence[str] = (),
     untested: bool = False,
     actor: str | None = None,
     **where: Unpack[StoreArguments],
 ) -> list[Acceptance]:
-    """Let the harm to `cases`, or with `untested` the changes that the trial could not test, through the gate.
+    """Let the harm to `cases` or `groups`, or with `untested` what the trial could not test, through the gate.
 
+    A group is named as "queue=refund".
     It adds rows to accepted.csv beside the suite. They count from the next `run`, and lapse when the edit changes.
     """
     with _open(trial, where) as project:
         return project.accept(
-            trial, reason=reason, cases=cases, untested=untested, actor=actor, suite=where.get("suite")
+            trial, reason=reason, cases=cases, groups=groups, untested=untested, actor=actor, suite=where.get("suite")
         )
 
 

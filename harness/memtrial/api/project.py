@@ -120,6 +120,7 @@ class Project:
         *,
         reason: str,
         cases: Sequence[str] = (),
+        groups: Sequence[str] = (),
         untested: bool = False,
         actor: str | None = None,
         suite: SuitePath | None = None,
@@ -133,7 +134,8 @@ class Project:
             path = Path(suite, Path(stored.head.invocation.suite_path).name)
         if not path.is_file():
             raise InputError(f"There is no suite at {path}, to write accepted.csv beside. Name it with --suite.")
-        return accept(stored, path, [cases] if isinstance(cases, str) else cases, untested, reason, actor)
+        cases, groups = ([given] if isinstance(given, str) else given for given in (cases, groups))
+        return accept(stored, path, cases, groups, untested, reason, actor)
 
     def rollback(
         self, version: str | None = None, *, reason: str = "", actor: str | None = None, override: bool = False

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from memtrial.causes.probe import Rates
 from memtrial.results import Trial
+from memtrial.trials.case_result import CaseResult
 from memtrial.trials.plan import PlannedCase
-from memtrial.trials.record import CaseResult
 from memtrial.trials.runs import empty_is_wrong
 from memtrial.verdicts.case import WHOLE_ANSWER
 from memtrial.verdicts.words import Arm, Status, Verdict

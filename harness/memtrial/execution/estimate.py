@@ -9,8 +9,8 @@ from memtrial.execution.job import TrialJob
 from memtrial.runner.budget import cost_of
 from memtrial.runner.pool import concurrency_of
 from memtrial.suite.agents import Agent
-from memtrial.verdicts.case import Outcome
-from memtrial.verdicts.schedule import Call, Schedule
+from memtrial.verdicts.calls import Call, Outcome
+from memtrial.verdicts.schedule import Schedule
 from memtrial_agents.core.attempt import Attempt, Tokens
 from memtrial_agents.models.prompt import case_message
 
@@ -27,9 +27,9 @@ class AgentEstimate:
     stored: int
     """Runs that need no call."""
     calls: int
-    """Before any confirmation. With `quick`, if every case settles after two pairs."""
+    """Before any confirmation. With `quick`, if every case settles after its first runs."""
     most_calls: int
-    """The same, if none does."""
+    """The same, if each needs as many as without it."""
     cost: float | None
     seconds: float
     measured: bool
@@ -56,7 +56,7 @@ class Estimate:
 
 
 def estimate_job(job: TrialJob) -> Estimate:
-    plan, cache = job.plan, job.cache
+    plan, cache = job.cache.plan, job.cache
     finished = cache.continued is not None and cache.continued.finished
     outcomes = {run.call: run.outcome for run in job.store.runs.of_trial(cache.trial_id)} if finished else {}
 

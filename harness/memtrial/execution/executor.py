@@ -11,15 +11,27 @@ from memtrial.runner.seeds import seed_for
 from memtrial.trials.plan import Plan
 from memtrial.trials.runs import Run, RunGrader
 from memtrial.trials.store.runs import RunStore
-from memtrial.verdicts.schedule import Call, Schedule
-from memtrial.verdicts.words import Arm, Phase
+from memtrial.verdicts.calls import Call
+from memtrial.verdicts.schedule import Schedule
+from memtrial.verdicts.words import PLACEBO_PHASES, Arm, Phase
 from memtrial_memory.internal import new_id
 
 _DOING = {Phase.SCREEN: "Screening", Phase.CONFIRM: "Confirming", Phase.RECHECK: "Rechecking", Phase.HEALTH: "Checking"}
+_DOING |= {Phase.GROUP: "Testing groups", **dict.fromkeys(PLACEBO_PHASES, "Trying placebos")}
 _SHORTEST_WAIT, _LONGEST_WAIT = 0.002, 0.02
-# Where each phase's seeds start among a case's. A resumed trial must get the same ones.
-_FIRST_SEEDS = {Phase.SCREEN: 0, Phase.CONFIRM: 128, Phase.HEALTH: 240, Phase.RECHECK: 256}
-_SEEDS_A_CASE = 384
+# Where each phase's seeds start among a case's, and where the next case's do. A resumed trial must get the same ones.
+_FIRST_METHOD_SEEDS = {Phase.SCREEN: 0, Phase.CONFIRM: 128, Phase.HEALTH: 240, Phase.RECHECK: 256}, 384
+_SEEDS = (
+    {
+        Phase.SCREEN: 0,
+        Phase.HEALTH: 128,
+        Phase.CONFIRM: 256,
+        Phase.GROUP: 768,
+        Phase.PLACEBO: 1280,
+        Phase.PLACEBO_TEST: 2048,
+    },
+    8192,
+)
 
 
 class _BatchWriter:
@@ -98,7 +110,7 @@ class TrialExecutor:
         while queue and not self._pool.stopped:
             call = queue.popleft()
             item = self._plan.items[call.subject]
-            if result := await self._pool.call(item.agent, item.case, item.block(call.arm), self._seed(call)):
+            if result := await self._pool.call(item.agent, item.case, item.block_for(call), self._seed(call)):
                 patience = min(result.attempt.seconds / 8, _LONGEST_WAIT) if self._spare_workers(agent) else 0
                 (run,) = await self._writer.save([self._graders[agent].run(call, item, result)], patience)
                 self._schedule.record(call, run.outcome)
@@ -113,7 +125,8 @@ class TrialExecutor:
             await self._writer.save(taken)
 
     def _seed(self, call: Call) -> int:
-        place = call.subject * _SEEDS_A_CASE + _FIRST_SEEDS[call.phase] + call.number
+        starts, width = _FIRST_METHOD_SEEDS if self._plan.settings.rules.is_first_method else _SEEDS
+        place = call.subject * width + starts[call.phase] + call.number
         # The same seeds could bring back the same crashes.
         key = self._second_key if call.subject in self._cache.restarted else self._cache.trial_id
         return seed_for(key, 2 * place + (call.arm is Arm.TREATMENT))

@@ -10,7 +10,7 @@ from memtrial.arms.revision import arm_deliveries
 from memtrial.arms.spec import ArmSpec
 from memtrial.execution.executor import TrialExecutor
 from memtrial.execution.memory_probe import ProbeCase, cases_to_probe, probe
-from memtrial.execution.run_cache import RunCache
+from memtrial.execution.run_cache import RunCache, cache_for
 from memtrial.files.text import display_name
 from memtrial.lint import lint
 from memtrial.lint.ungraded import skipped_cases
@@ -27,7 +27,7 @@ from memtrial.trials.format1 import plan_hashes
 from memtrial.trials.head import Invocation
 from memtrial.trials.plan import make_plan
 from memtrial.trials.record import assemble
-from memtrial.trials.runs import Run
+from memtrial.trials.runs import Run, without_placebos
 from memtrial.trials.store import TrialStore
 from memtrial.trials.store.holdout import Holdout
 from memtrial.trials.store.impact import impact_note
@@ -77,7 +77,9 @@ class TrialJob:
     @cached_property
     def cache(self) -> RunCache:
         """Made on first use, which in `run` is after the wait for another process that has this trial."""
-        return RunCache(self.store, self.plan, self._reuse_days, self.options.fresh)
+        cache = cache_for(self.store, self.plan, self._reuse_days, self.options.fresh)
+        self.plan = cache.plan
+        return cache
 
     def run(self) -> Trial:
         lease = TrialLease(self._memory.namespace, plan_hashes(self.plan).calls)
@@ -144,7 +146,7 @@ class TrialJob:
         return bool(self._to_probe(runs, conclude(self.plan, runs, None)[1]))
 
     def _to_probe(self, runs: Sequence[Run], findings: Sequence[Finding]) -> dict[str, list[ProbeCase]]:
-        due = cases_to_probe(self.plan, runs, findings)
+        due = cases_to_probe(self.plan, without_placebos(runs), findings)
         return {agent: cases for agent, cases in due.items() if agent not in self._probes}
 
     def _preload(self) -> None:

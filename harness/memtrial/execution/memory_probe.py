@@ -15,13 +15,13 @@ from memtrial.suite.agents import Agent
 from memtrial.trials.plan import Plan, PlannedCase
 from memtrial.trials.runs import Run, RunGrader
 from memtrial.trials.untested import Probe, is_known_unread, is_opaque
+from memtrial.verdicts.calls import Call
 from memtrial.verdicts.decide import Finding
-from memtrial.verdicts.schedule import Call
 from memtrial.verdicts.words import ARMS, Arm, Phase, Reason, Status
 from memtrial_memory import Version
 from memtrial_memory.internal import new_id
 
-_CHANGED = (Reason.CONFIRMED, Reason.UNCONFIRMED, Reason.UNREVIEWED)
+_CHANGED = (Reason.CONFIRMED, Reason.UNCONFIRMED, Reason.UNREVIEWED, Reason.FRAGILE)
 _FIRST_CASES = 3
 _MOST_UNAFFECTED = 20
 

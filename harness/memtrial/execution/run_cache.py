@@ -7,13 +7,14 @@ from memtrial.trials.doubtful import unanswered, unsteady
 from memtrial.trials.format1 import plan_hashes
 from memtrial.trials.head import TrialHead
 from memtrial.trials.plan import Plan
-from memtrial.trials.runs import Origin, Run, RunGrader
+from memtrial.trials.runs import Origin, Run, RunGrader, without_placebos
 from memtrial.trials.store import TrialStore
 from memtrial.trials.untested import UntestedReason
-from memtrial.verdicts.case import Outcome
-from memtrial.verdicts.decide import decide_case, worthless_agents
-from memtrial.verdicts.schedule import Call, Schedule
-from memtrial.verdicts.words import ARMS, Arm, Phase, Reason, Status
+from memtrial.verdicts.calls import Call, Outcome
+from memtrial.verdicts.decide import decide_case, decide_gate, worthless_agents
+from memtrial.verdicts.schedule import Schedule
+from memtrial.verdicts.screening import most_runs
+from memtrial.verdicts.words import ARMS, Arm, Gate, Phase, Reason, Status
 from memtrial_memory.internal import DAY, content_hash, new_id, now_micros
 
 _RESUMABLE_DAYS = 7
@@ -21,7 +22,8 @@ _RESUMABLE_DAYS = 7
 
 class RunCache:
     def __init__(self, store: TrialStore, plan: Plan, reuse_days: float, fresh: bool) -> None:
-        self._plan = plan
+        self.plan = plan
+        self._store = store
         self._graders = {name: RunGrader(agent) for name, agent in plan.agents.items()}
         self._oldest = now_micros() - int(reuse_days * DAY)
         self.hashes = plan_hashes(plan)
@@ -53,7 +55,8 @@ class RunCache:
         self._regradable: dict[Call, Run] = {}
         self._reusable: dict[tuple[str, int], CallResult] = {}
         self._reused: dict[tuple[int, Arm], dict[int, Run]] = {}
-        if not self.fresh and not (self.continued and self.continued.finished):
+        self._may_reuse = not self.fresh and not (self.continued and self.continued.finished)
+        if self._may_reuse:
             self._find_regradable(store, [head for head in siblings if head.id != self.trial_id])
             self._find_reusable(store)
 
@@ -61,13 +64,16 @@ class RunCache:
         """The outcome of a call that need not be made."""
         if call in self._own:
             return self._own[call]
-        if call.subject in self.restarted or not self._plan.items[call.subject].agent.known:
+        if call.subject in self.restarted or not self.plan.items[call.subject].agent.known:
             return None
         run = self._regradable.pop(call, None)
         if run is None and call.phase is Phase.SCREEN and (self._reusable or self._reused):
             run = self._reuse(call)
+        if run is None and call.phase is Phase.PLACEBO and self._may_reuse:
+            run = self._reuse_placebo(call)
         if run:
             self.taken.append(run)
+            self._own[call] = run.outcome
         return run and run.outcome
 
     def with_answer(self, run: Run) -> Run:
@@ -81,19 +87,19 @@ class RunCache:
             return None
         if not head.finished:
             return head if head.created_at > min(self._oldest, now_micros() - _RESUMABLE_DAYS * DAY) else None
-        all_known = all(agent.known for agent in self._plan.agents.values())
+        all_known = all(agent.known for agent in self.plan.agents.values())
         return head if all_known and head.created_at > self._oldest else None
 
     def _find_regradable(self, store: TrialStore, siblings: list[TrialHead]) -> None:
         """The same calls were made before, so the replies stand, those of confirmation too."""
-        if not siblings or not any(agent.known for agent in self._plan.agents.values()):
+        if not siblings or not any(agent.known for agent in self.plan.agents.values()):
             return
-        ordinals = {(item.agent.name, item.case_hash): ordinal for ordinal, item in enumerate(self._plan.items)}
+        ordinals = {(item.agent.name, item.case_hash): ordinal for ordinal, item in enumerate(self.plan.items)}
         moved = [ordinals[place] for place in store.places(siblings[0].id)]  # the rows may have been sorted since
         stored = store.runs.of_trial(siblings[0].id)
         runs = [run._replace(call=run.call._replace(subject=moved[run.call.subject])) for run in stored]
         runs = [self._graded(run.call, run.result, run.origin) for run in runs]
-        self.restarted |= _unsound(self._plan, runs, same_key=False)
+        self.restarted |= _unsound(self.plan, runs, same_key=False)
         # A reply that held a secret cannot be graded again. To redraw just those could flatter an arm.
         redacted = {(run.call.subject, run.call.arm) for run in runs if not run.attempt.can_be_graded}
         # A health check vouches for the moment when it ran, and so for no run that is still to be made.
@@ -106,15 +112,15 @@ class RunCache:
         }
 
     def _find_reusable(self, store: TrialStore) -> None:
-        pairs = zip(self._plan.items, self._plan.subjects, strict=True)
+        pairs = zip(self.plan.items, self.plan.subjects, strict=True)
         keys = {item.reuse_key(arm) for item, subject in pairs if subject.affected and item.agent.known for arm in ARMS}
         self._reusable = store.runs.reusable(list(keys), self._oldest)
 
     def _reuse(self, call: Call) -> Run | None:
         """All of an arm's earlier runs or none, since to redraw just the unanswered ones would flatter that arm."""
-        item, place = self._plan.items[call.subject], (call.subject, call.arm)
+        item, place = self.plan.items[call.subject], (call.subject, call.arm)
         if place not in self._reused:
-            numbers = range(self._plan.settings.rules.repetitions)
+            numbers = range(most_runs(self.plan.settings.rules))
             found = {number: self._reusable.pop((item.reuse_key(call.arm), number), None) for number in numbers}
             runs = {
                 number: self._graded(call._replace(number=number), result, Origin.REUSED)
@@ -125,8 +131,16 @@ class RunCache:
             self._reused[place] = {} if is_unanswered else runs
         return self._reused[place].pop(call.number, None)
 
+    def _reuse_placebo(self, call: Call) -> Run | None:
+        """These only choose the placebo, and fresh runs test it. Few cases need them, so they are looked up then."""
+        item = self.plan.items[call.subject]
+        key = item.reuse_key_for(call)
+        result = self._store.runs.reusable([key], self._oldest).get((key, call.number))
+        run = result and self._graded(call, result, Origin.REUSED)
+        return run if run and run.status is Status.ANSWERED else None
+
     def _graded(self, call: Call, result: CallResult, origin: Origin) -> Run:
-        item = self._plan.items[call.subject]
+        item = self.plan.items[call.subject]
         return self._graders[item.agent.name].run(call, item, result, origin)
 
     def _graded_again(self, run: Run) -> Run:
@@ -134,6 +148,15 @@ class RunCache:
 
     def _stands(self, run: Run) -> bool:
         return run.status is not Status.MISSING and run.call.subject not in self.restarted
+
+
+def cache_for(store: TrialStore, plan: Plan, reuse_days: float, fresh: bool) -> RunCache:
+    """A trial that 0.1.0 began or finished is resumed or returned, by its own method, unless its runs are unsound."""
+    if not fresh and store.has_first_method_trials() and (released := plan.by_first_method()):
+        cache = RunCache(store, released, reuse_days, fresh)
+        if cache.continued:
+            return cache
+    return RunCache(store, plan, reuse_days, fresh)
 
 
 def _unsound(plan: Plan, runs: Sequence[Run], same_key: bool) -> set[int]:
@@ -145,12 +168,17 @@ def _unsound(plan: Plan, runs: Sequence[Run], same_key: bool) -> set[int]:
     outcomes = {run.call: run.outcome for run in runs if run.status is not Status.MISSING}
     schedule = Schedule(plan.subjects, plan.settings.rules, outcomes.get, eager=True)
     findings = [decide_case(schedule, case) for case in schedule.cases]
-    found_harm = schedule.found_harm or schedule.alarms
+    found_harm = decide_gate(schedule, findings)[0] is Gate.FAIL
+    blind = {index for group in schedule.groups if group.reason is Reason.ERRORS for index in group.cases}
     worthless = worthless_agents(schedule, findings, plan.settings.all_cases) if same_key and not found_harm else {}
     doubts = {UntestedReason.UNANSWERED: unanswered, UntestedReason.UNSTEADY: unsteady}
     open_doubts = [] if found_harm else [find for why, find in doubts.items() if (why, "") not in plan.accepted_gaps]
-    return {subject for find in open_doubts for subject in find(runs, findings)} | {
-        index
-        for index, (case, finding) in enumerate(zip(schedule.cases, findings, strict=True))
-        if finding.reason is Reason.ERRORS or (case.subject.agent in worthless and case.screened)
-    }
+    return (
+        blind
+        | {subject for find in open_doubts for subject in find(without_placebos(runs), findings)}
+        | {
+            index
+            for index, (case, finding) in enumerate(zip(schedule.cases, findings, strict=True))
+            if finding.reason is Reason.ERRORS or (case.subject.agent in worthless and case.screened)
+        }
+    )

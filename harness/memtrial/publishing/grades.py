@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from memtrial.reports.sentences import faults
-from memtrial.trials.record import CaseResult
+from memtrial.trials.case_result import CaseResult
 from memtrial.trials.runs import Run
 from memtrial.verdicts.words import Status
 

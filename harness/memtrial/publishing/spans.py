@@ -15,7 +15,7 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import SpanContext, Status, StatusCode, TraceFlags
 
 from memtrial.results import Trial
-from memtrial.trials.record import CaseResult
+from memtrial.trials.case_result import CaseResult
 from memtrial.trials.runs import Run
 from memtrial_agents.core.secrets import redactor
 from memtrial_agents.models.prompt import case_message

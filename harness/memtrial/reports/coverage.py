@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from memtrial.arms.blocks import to_spans
-from memtrial.trials.record import CaseResult, TrialRecord
+from memtrial.trials.case_result import CaseResult
+from memtrial.trials.record import TrialRecord
 from memtrial.trials.untested import Gap, UntestedReason
 from memtrial.wording import listed, plural
 from memtrial_memory.internal import excerpt

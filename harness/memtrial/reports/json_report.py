@@ -6,8 +6,9 @@ from typing import Any
 
 from memtrial.reports.sentences import headline
 from memtrial.reports.warnings import all_warnings
+from memtrial.trials.case_result import CaseResult
 from memtrial.trials.format1 import rules_data
-from memtrial.trials.record import CaseResult, TrialRecord
+from memtrial.trials.record import TrialRecord
 from memtrial.trials.untested import Untested
 from memtrial_memory.internal import EntryChange, from_micros
 

@@ -11,8 +11,9 @@ from memtrial.reports.outcomes import alarm_message
 from memtrial.reports.sentences import calls_summary, change_summary, headline, what_changed
 from memtrial.reports.standing import shown_gate
 from memtrial.reports.warnings import alerts, cautions
+from memtrial.trials.case_result import CaseResult
 from memtrial.trials.links import trial_links
-from memtrial.trials.record import CaseResult, TrialRecord
+from memtrial.trials.record import TrialRecord
 from memtrial.verdicts.words import Gate, Verdict
 from memtrial.wording import listed, plural
 

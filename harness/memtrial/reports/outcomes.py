@@ -3,7 +3,8 @@
 from typing import Literal, NamedTuple
 
 from memtrial.reports.sentences import REASONS, what_changed
-from memtrial.trials.record import CaseResult, TrialRecord
+from memtrial.trials.case_result import CaseResult
+from memtrial.trials.record import TrialRecord
 from memtrial.verdicts.words import UNFINISHED, Reason, Verdict
 
 

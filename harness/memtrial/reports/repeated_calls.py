@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from memtrial.grading.grade import tools_called
 from memtrial.suite.agents import Agent
-from memtrial.trials.record import CaseResult
+from memtrial.trials.case_result import CaseResult
 from memtrial.trials.runs import Run
 from memtrial.verdicts.words import Arm, Status, Verdict
 from memtrial.wording import listed, plural

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Mapping
 from memtrial.grading.grade import Answer, show_actual
 from memtrial.grading.values import show_value
 from memtrial.reports.standing import with_standing
-from memtrial.trials.record import CaseResult, TrialRecord
+from memtrial.trials.case_result import CaseResult
+from memtrial.trials.record import TrialRecord
 from memtrial.trials.runs import Origin
 from memtrial.verdicts.power import chance_to_find, fewest_cases_for_alarm
 from memtrial.verdicts.words import Arm, Gate, Reason, Status, Verdict
@@ -122,10 +123,11 @@ def blind_spots(trial: TrialRecord) -> list[str]:
         f"{min(round(chance_to_find(rate, rules, trial.conclusion.threshold) * 20) * 5, 95)}%"
         for rate in (0.2, 0.5, 0.8)
     )
+    fewest = fewest_cases_for_alarm(rules, len(trial.plan.agents))
     return [
         f"One case that falls from 99% right to 20% is found about {low} of the time. "
         f"A fall to 50% is found about {half} of the time, and a fall to 80% about {high}.",
-        f"Harm spread thinly shows only if at least {fewest_cases_for_alarm(len(trial.plan.agents))} of an agent's "
+        f"Harm spread thinly shows only if at least {fewest} of an agent's "
         "cases lose a run, and it takes more where cases are flaky.",
         f"It ran {plural(len(cases), 'case')}. If they are a fair sample, a kind of case that makes up "
         f"{1 - 0.05 ** (1 / len(cases)):.1%} of their like or less may have been missed altogether.",

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from memtrial.reports.coverage import gap_message
 from memtrial.reports.repeated_calls import repeated_calls
 from memtrial.suite.agents import Agent
-from memtrial.trials.record import CaseResult, TrialRecord
+from memtrial.trials.case_result import CaseResult
+from memtrial.trials.record import TrialRecord
 from memtrial.trials.untested import is_known_unread, is_opaque
 from memtrial.verdicts.words import ARMS, Arm, Reason, Status
 from memtrial.wording import dollars, listed, plural

@@ -15,6 +15,7 @@ from memtrial.suite.config import SuiteSettings
 from memtrial.suite.file import read_settings
 from memtrial.suite.keys import AnswerKey, key_columns, read_key
 from memtrial.suite.problems import Problems
+from memtrial_memory import InputError
 
 __all__ = ["Suite", "load_suite", "read_suite"]
 
@@ -68,6 +69,9 @@ def read_suite(
     if settings.date_column:
         with problems.gathering():
             cases.column(settings.date_column, "date_column")
+    with problems.gathering():
+        groups = dict.fromkeys(_group_column(name, settings, cases) for name in settings.groups)
+        settings = settings.model_copy(update={"groups": tuple(groups)})
 
     agents: dict[str, Agent] = {}
     keys: dict[str, AnswerKey] = {}
@@ -85,3 +89,12 @@ def read_suite(
         for name in ungraded
     )
     return Suite(file, settings, cases, agents, keys, tuple(dict.fromkeys(warnings)))
+
+
+def _group_column(name: str, settings: SuiteSettings, cases: Cases) -> str:
+    """A field's name groups the cases by its expected value."""
+    if name in settings.fields:
+        return name
+    if (column := cases.column(name, "groups")) == "id":
+        raise InputError("groups: each case has an id of its own. Name a column whose values several cases share.")
+    return column

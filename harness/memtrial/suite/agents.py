@@ -41,6 +41,12 @@ class Agent:
         return self.prompt is not None or self.settings.version is not None or self.settings.depends is not None
 
     @property
+    def uses_placebos(self) -> bool:
+        """One that retrieves for itself is given no text to put fillers into."""
+        wanted = self.prompt is not None if self.settings.placebo is None else self.settings.placebo
+        return wanted and not self.retrieves
+
+    @property
     def delivery(self) -> Delivery:
         return self.settings.memory
 

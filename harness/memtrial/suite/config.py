@@ -80,6 +80,8 @@ class AgentSettings(Settings):
     """The most calls to start in a minute."""
     price: Price | None = None
     """What the agent's tokens cost. The default is its model's list price."""
+    placebo: bool | None = None
+    """Whether a harmed case is also run with filler sentences, to see if it is fragile. True for a model agent."""
     memory: Delivery = Delivery()
     """Settings that replace those of the suite's [memory], for this agent."""
 
@@ -121,6 +123,8 @@ class SuiteSettings(Settings):
     """Maps a column name that memtrial or an agent expects to the name in your files, or to a path into one."""
     repetitions: int = pydantic.Field(5, ge=1, le=100, strict=True)
     """How often each case is run with each memory, before any confirmation."""
+    groups: Names = ()
+    """Columns to group the cases by. The expected values of a field with a vocabulary are always groups."""
     reuse_days: float = pydantic.Field(7, ge=0, le=36_500)
     """For how many days a stored run may be reused."""
     max_cost_rise: float = pydantic.Field(0.25, ge=0)

@@ -12,6 +12,7 @@ from memtrial.files.cells import fold
 from memtrial.files.tables import Row, Table, read_table
 from memtrial.files.text import Decoder
 from memtrial.files.writing import write_csv
+from memtrial.trials.groups import GroupResult
 from memtrial.trials.plan import Plan
 from memtrial.trials.record import TrialRecord
 from memtrial.trials.untested import UntestedReason
@@ -28,7 +29,7 @@ _MOST_NAMED = 10
 
 @dataclass(frozen=True)
 class Acceptance:
-    """A row of accepted.csv. It has either a `case` or an `untested`."""
+    """A row of accepted.csv. It has one of `case`, `untested` and `group`."""
 
     edit: str
     """A digest of the edit's changes. The row lapses when they change."""
@@ -41,9 +42,17 @@ class Acceptance:
     """The reason for which changes went untested, and may ship all the same."""
     reason: str
     by: str
+    group: str = ""
+    """As BY=VALUE, the group whose harm is intended. That covers each of its cases."""
+
+    @property
+    def key(self) -> tuple[str, str, str, str]:
+        return self.agent, self.case, self.untested, fold(self.group)
 
     @property
     def subject(self) -> str:
+        if self.group:
+            return f"the harm to {self.agent} on the group {self.group}"
         if self.case:
             return f"the harm to {self.agent} on {self.case}"
         return f"the untested changes ({' '.join(filter(None, (self.agent, self.untested)))})"
@@ -73,40 +82,52 @@ class AcceptedFile:
             return plan
         cases = frozenset((row.agent, row.case) for row in rows if row.case)
         gaps = frozenset((row.untested, row.agent) for row in rows if row.untested)
-        return replace(plan, accepted_cases=cases, accepted_gaps=gaps)
+        named = {(row.agent, fold(row.group)) for row in rows if row.group}
+        groups = frozenset(
+            (subject.agent, name)
+            for subject in (plan.subjects if named else ())
+            for name in subject.groups
+            if (subject.agent, fold(name.label)) in named
+        )
+        return replace(plan, accepted_cases=cases, accepted_gaps=gaps, accepted_groups=groups)
 
     def remarks(self, trial: TrialRecord) -> Iterator[str]:
         """Who accepted what and why, and which rows did not count although they were meant to."""
         in_force = set(self.in_force(trial.plan))
-        at_stake = {(case.agent, case.case, "") for case in trial.cases if case.verdict is Verdict.HARMED}
-        at_stake |= {(gap.agent, "", gap.reason.value) for gap in trial.gaps}
-        covered = {(row.agent, row.case, row.untested) for row in in_force}
+        at_stake = {(case.agent, case.case, "", "") for case in trial.cases if case.verdict is Verdict.HARMED}
+        at_stake |= {(gap.agent, "", gap.reason.value, "") for gap in trial.gaps}
+        at_stake |= {(group.agent, "", "", fold(group.label)) for group in trial.groups if _is_harmed(group)}
+        covered = {row.key for row in in_force}
         said: dict[str, list[str]] = {}
         settings, known = trial.plan.settings, {(case.agent, case.case) for case in trial.cases}
+        known |= {(group.agent, fold(group.label)) for group in trial.groups}
         for row in self.rows:
-            is_known = (row.agent, row.case) in known if row.case else row.agent in ("", *trial.plan.agents)
+            named = row.case or fold(row.group)
+            is_known = (row.agent, named) in known if named else row.agent in ("", *trial.plan.agents)
             if row in in_force and not is_known and settings.all_agents and settings.all_cases:
-                lead = f"Ignored in {ACCEPTED_FILE}, as the suite has no such agent or case"
+                lead = (
+                    f"Ignored in {ACCEPTED_FILE}, as the suite has no such agent or {'group' if row.group else 'case'}"
+                )
                 said.setdefault(lead, []).append(row.subject)
-            if (key := (row.agent, row.case, row.untested)) not in at_stake:
+            if row.key not in at_stake:
                 continue
             if row in in_force:
                 said.setdefault(f"Accepted by {row.by or 'someone'} ({excerpt(row.reason, 200)})", []).append(
                     row.subject
                 )
-            elif key not in covered:
+            elif row.key not in covered:
                 said.setdefault(f"Lapsed in {ACCEPTED_FILE}, as it was for other changes", []).append(row.subject)
         return (f"{lead}: {listed(list(dict.fromkeys(subjects)))}." for lead, subjects in said.items())
 
     def add(self, rows: Sequence[Acceptance], changes: str) -> None:
         """The rows and columns that are there stay, lapsed or not."""
-        table, known = self._table, {(row.edit, row.agent, row.case, row.untested) for row in self.rows}
+        table, known = self._table, {(row.edit, row.key) for row in self.rows}
         names = {name: table.find(name) or name for name in _COLUMNS}
         shared = {"changes": changes, "date": f"{datetime.now(UTC):%Y-%m-%d}"}
         new = [
             {names[name]: text for name, text in (vars(row) | shared).items()}
             for row in rows
-            if (row.edit, row.agent, row.case, row.untested) not in known
+            if (row.edit, row.key) not in known
         ]
         if new:
             columns = list(dict.fromkeys((*table.columns, *names.values())))
@@ -119,27 +140,34 @@ class AcceptedFile:
         def refuse(column: str, problem: str) -> InputError:
             return InputError(f"{table.where(row, column)}: {problem} Or delete the row, and run `memtrial accept`.")
 
-        if cells["group"]:
-            raise refuse("group", "this release cannot accept a group. Name each case in a row of its own.")
-        if bool(cells["case"]) == bool(cells["untested"]):
-            raise refuse("case", "a row accepts either a case or what is untested. Fill in one of the two.")
+        if sum(bool(cells[name]) for name in ("case", "group", "untested")) != 1:
+            raise refuse("case", "a row accepts a case, a group or what is untested. Fill in one of the three.")
+        if cells["group"] and "=" not in cells["group"]:
+            raise refuse("group", "write a group as BY=VALUE, such as queue=refund.")
         if cells["untested"] and fold(cells["untested"]) not in _REASONS:
             raise refuse("untested", not_one_of(cells["untested"], list(_REASONS.values())))
-        for needed in ("edit", "reason", *(["agent"] if cells["case"] else [])):
+        for needed in ("edit", "reason", *([] if cells["untested"] else ["agent"])):
             if not cells[needed]:
                 raise refuse(needed, "this is empty. Fill it in.")
         untested = _REASONS.get(fold(cells["untested"]), "")
-        return Acceptance(
-            cells["edit"].lower(), cells["suite"], cells["agent"], cells["case"], untested, cells["reason"], cells["by"]
-        )
+        suite, agent, case, reason, by = (cells[name] for name in ("suite", "agent", "case", "reason", "by"))
+        return Acceptance(cells["edit"].lower(), suite, agent, case, untested, reason, by, _label(cells["group"]))
 
 
 def accept(
-    trial: TrialRecord, suite: Path, cases: Sequence[str], untested: bool, reason: str, actor: str | None
+    trial: TrialRecord,
+    suite: Path,
+    cases: Sequence[str],
+    groups: Sequence[str],
+    untested: bool,
+    reason: str,
+    actor: str | None,
 ) -> list[Acceptance]:
     """Only what the trial has shown can be accepted."""
-    if not (cases or untested):
-        raise InputError("Say what to accept: --case ID for a harm that is intended, or --untested.")
+    if not (cases or groups or untested):
+        raise InputError(
+            "Say what to accept: --case ID or --group BY=VALUE for a harm that is intended, or --untested."
+        )
     if not reason.strip():
         raise InputError("Accepting needs a reason. Give one with --reason.")
     if actor is not None and not actor.strip():
@@ -150,6 +178,10 @@ def accept(
     subjects += [(agent, "", why) for why, agent in _untested(trial)] if untested else []
     edit, by = edit_digest(trial.plan), (actor or current_user()).strip()
     rows = [Acceptance(edit, suite.name, *subject, reason.strip(), by) for subject in subjects]
+    rows += (
+        Acceptance(edit, suite.name, group.agent, "", "", reason.strip(), by, group.label)
+        for group in _harmed_groups(trial, groups)
+    )
     AcceptedFile(suite, trial.head.invocation.encoding).add(rows, _in_words(trial.plan))
     return rows
 
@@ -186,8 +218,28 @@ def _harmed(trial: TrialRecord, given: Sequence[str]) -> Iterator[tuple[str, str
         if not agents[case_id]:
             harmed = [each for each, own in agents.items() if own]
             others = f"It harmed {listed(harmed)}." if harmed else "It confirmed harm to no single case."
+            others += " To accept a harmed group, use --group." * any(map(_is_harmed, trial.groups))
             raise InputError(f"Trial {trial.id} did not find {case_id} harmed, so there is nothing to accept. {others}")
         yield from ((agent, case_id) for agent in agents[case_id])
+
+
+def _label(written: str) -> str:
+    return "=".join(part.strip() for part in written.split("=", 1))
+
+
+def _is_harmed(group: GroupResult) -> bool:
+    return group.verdict is Verdict.HARMED
+
+
+def _harmed_groups(trial: TrialRecord, given: Sequence[str]) -> Iterator[GroupResult]:
+    harmed = list(filter(_is_harmed, trial.groups))
+    others = (
+        f"It harmed {listed(list(dict.fromkeys(each.label for each in harmed)))}." if harmed else "It harmed no group."
+    )
+    for label in dict.fromkeys(map(_label, given)):
+        if not (found := [group for group in harmed if fold(group.label) == fold(label)]):
+            raise InputError(f'--group: trial {trial.id} did not find "{excerpt(label)}" harmed. {others}')
+        yield from found
 
 
 def _untested(trial: TrialRecord) -> list[tuple[str, str]]:

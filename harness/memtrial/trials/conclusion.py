@@ -5,14 +5,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from memtrial.runner.results import Stop
+from memtrial.trials.findings import GroupFinding, PlaceboFinding, group_findings, placebo_findings
 from memtrial.trials.plan import Plan
 from memtrial.trials.reach import Reach
-from memtrial.trials.runs import Run
+from memtrial.trials.runs import Run, without_placebos
 from memtrial.trials.untested import UntestedReason, find_gaps
-from memtrial.verdicts.case import Outcome
+from memtrial.verdicts.calls import Call, Outcome
 from memtrial.verdicts.decide import Finding, decide_case, decide_gate
-from memtrial.verdicts.schedule import Call, Schedule
+from memtrial.verdicts.schedule import Schedule
 from memtrial.verdicts.words import ARMS, UNFINISHED, Arm, Gate, Phase, Reason, Status, Verdict
+
+_DOUBTFUL = (Reason.NOISY, Reason.FRAGILE)
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,13 @@ class Conclusion:
     """The reasons, each with its agent, for which changes went untested and may ship all the same."""
     probes: Mapping[str, str] | None = None
     """By agent, what calls with no memory showed."""
+    groups: Sequence[GroupFinding] = ()
+    placebos: Sequence[PlaceboFinding] = ()
+
+    @property
+    def harmed_groups(self) -> list[GroupFinding]:
+        """Those that fail the gate. Whole suites are in `alarms`."""
+        return [group for group in self.groups if group.by and group.verdict is Verdict.HARMED and not group.accepted]
 
 
 def conclude(
@@ -50,6 +60,7 @@ def conclude(
     schedule = Schedule(plan.subjects, plan.settings.rules, outcomes.get, eager=True)
     unrun = Reason.ERRORS if stop and stop.failed else Reason.BUDGET
     findings = [decide_case(schedule, case, unrun) for case in schedule.cases]
+    runs = without_placebos(runs)
     gaps = find_gaps(plan, Reach(plan), runs, findings, probes or {})
     accepted_gaps = tuple(gap.key for gap in gaps if gap.key in plan.accepted_gaps)
     open_gaps = [gap for gap in gaps if gap.key not in plan.accepted_gaps]
@@ -57,14 +68,14 @@ def conclude(
     has_drafts = any(gap.reason is UntestedReason.DRAFT_KEY for gap in gaps)
     judged = [
         finding._replace(reason=Reason.FLAKY)
-        if (has_drafts and finding.reason is Reason.UNREVIEWED) or (subject.accepted and finding.reason is Reason.NOISY)
+        if (has_drafts and finding.reason is Reason.UNREVIEWED) or (subject.accepted and finding.reason in _DOUBTFUL)
         else finding
         for subject, finding in zip(plan.subjects, findings, strict=True)
     ]
     gate, why = decide_gate(schedule, judged, strict=plan.settings.strict, all_cases=plan.settings.all_cases)
     tally = Counter((subject.agent, finding.verdict) for subject, finding in zip(plan.subjects, findings, strict=True))
     counts = {agent: {verdict.value: tally[agent, verdict] for verdict in Verdict} for agent in plan.agents}
-    finished = not schedule.waiting and not any(finding.reason in UNFINISHED for finding in findings)
+    finished = schedule.finished and not any(finding.reason in UNFINISHED for finding in findings)
     stopped = stop.message if stop and not finished else ""
     if gate is Gate.PASS and not finished:  # the only runs still due are those of an accepted case
         gate, why = Gate.UNDECIDED, "the trial was stopped before its last runs"
@@ -83,6 +94,8 @@ def conclude(
         ),
         accepted_gaps=accepted_gaps,
         probes=probes or None,
+        groups=tuple(group_findings(schedule, unrun)),
+        placebos=tuple(placebo_findings(schedule)),
     ), findings
 
 

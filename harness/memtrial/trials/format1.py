@@ -15,9 +15,10 @@ from memtrial.grading.field_type import FIELD_TYPES, FieldType
 from memtrial.suite.agents import Agent
 from memtrial.suite.config import AgentSettings, Delivery
 from memtrial.trials.conclusion import Conclusion
+from memtrial.trials.findings import GroupFinding, PlaceboFinding
 from memtrial.trials.head import Invocation
 from memtrial.trials.plan import Plan, TrialSettings
-from memtrial.verdicts.case import Rules
+from memtrial.verdicts.rules import Rules
 from memtrial.verdicts.words import Gate
 from memtrial_agents.callers.agent_types import AGENT_TYPES, AgentType
 from memtrial_agents.core.registry import S, SettingsRegistry, as_written
@@ -30,7 +31,7 @@ _INVOCATION = (
     *("made", "cost", "seconds", "encoding"),
 )
 _CONCLUSION = ("gate", "why", "alarms", "suite_p", "threshold", "counts", "right", "finished", "stopped")
-_CONCLUSION_IF_SET = ("untested", "accepted", "accepted_gaps", "probes")
+_CONCLUSION_IF_SET = ("untested", "accepted", "accepted_gaps", "probes", "groups", "placebos")
 _EVERY_FIELD_HAS = {"values": None, "pattern": None, "tolerance": 0, "format": None}
 
 
@@ -47,14 +48,17 @@ def plan_hashes(plan: Plan) -> PlanHashes:
     rules = (rules_data(plan.settings.rules), plan.settings.run_unaffected)
     fields = [list(map(_hashed_field, agent.fields)) for agent in plan.agents.values()]
     keys = [(item.agent.name, item.case_hash, item.key.to_json()) for item in plan.items]
+    chosen = {name: agent.uses_placebos for name, agent in plan.agents.items() if agent.settings.placebo is not None}
+    placebos = [chosen] if chosen else []
     return PlanHashes(
         content_hash(plan.control.id, plan.treatment.id, rules, agents, blocks),
-        content_hash(plan.name, _settings_data(plan.settings), fields, keys, *_when_set(plan).values()),
+        content_hash(plan.name, _settings_data(plan.settings), fields, keys, *_when_set(plan).values(), *placebos),
     )
 
 
 def rules_data(rules: Rules) -> dict[str, Any]:
-    return {"repetitions": rules.repetitions, "quick": rules.quick, "confirm": rules.confirm}
+    method = {} if rules.is_first_method else {"method": rules.method}
+    return {"repetitions": rules.repetitions, "quick": rules.quick, "confirm": rules.confirm, **method}
 
 
 def write_plan(plan: Plan) -> str:
@@ -65,9 +69,11 @@ def write_plan(plan: Plan) -> str:
 
 def read_settings(stored_plan: str) -> TrialSettings:
     data = json.loads(stored_plan)["terms"]
-    rules = Rules(*(data["rules"][name] for name in ("repetitions", "quick", "confirm")))
+    rules = Rules(**({"method": 1} | data["rules"]))
     stored = (data[name] for name in ("strict", "run_unaffected", "all_agents", "all_cases", "max_cost_rise"))
-    return replace(TrialSettings(rules, *stored), untested=data.get("untested", "warn"))
+    return replace(
+        TrialSettings(rules, *stored), untested=data.get("untested", "warn"), groups=tuple(data.get("groups", ()))
+    )
 
 
 def read_ignored(stored_plan: str) -> tuple[str, ...]:
@@ -100,6 +106,8 @@ def read_conclusion(stored: str) -> Conclusion:
     data = json.loads(stored)
     pairs = {name: tuple(map(tuple, data.get(name, ()))) for name in ("accepted", "accepted_gaps")}
     data["untested"] = tuple(data.get("untested", ()))
+    data["groups"] = tuple(map(GroupFinding.from_json, data.get("groups", ())))
+    data["placebos"] = tuple(map(PlaceboFinding.from_json, data.get("placebos", ())))
     return Conclusion(**{**data, **pairs, "gate": Gate(data["gate"])})
 
 
@@ -112,6 +120,7 @@ def _settings_data(settings: TrialSettings) -> dict[str, Any]:
         "all_cases": settings.all_cases,
         "max_cost_rise": settings.max_cost_rise,
         **({} if settings.untested == "warn" else {"untested": settings.untested}),
+        **({"groups": settings.groups} if settings.groups else {}),
     }
 
 
@@ -134,10 +143,11 @@ def _field_data(field: FieldType) -> dict[str, Any]:
 
 
 def _agent_data(agent: Agent) -> dict[str, Any]:
-    prompt = agent.prompt
+    prompt, unset = agent.prompt, {"placebo"} if agent.settings.placebo is None else set()
     return {
         "name": agent.name,
-        "settings": agent.settings.model_dump(mode="json") | {"config": as_written(agent.settings.config, mode="json")},
+        "settings": agent.settings.model_dump(mode="json", exclude=unset)
+        | {"config": as_written(agent.settings.config, mode="json")},
         "fields": list(map(_field_data, agent.fields)),
         "prompt": prompt
         and {

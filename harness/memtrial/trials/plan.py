@@ -2,25 +2,30 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any
 
 from memtrial.arms.blocks import Block
+from memtrial.arms.placebos import placebo
 from memtrial.arms.revision import delivered_as
 from memtrial.arms.spec import BackendFactory
+from memtrial.grading.values import Value
 from memtrial.options import RunOptions
 from memtrial.suite import Suite
 from memtrial.suite.agents import Agent
 from memtrial.suite.cases import Case
 from memtrial.suite.config import Delivery
 from memtrial.suite.keys import KeyRow
-from memtrial.verdicts.case import Rules, Subject
+from memtrial.verdicts.calls import Call
+from memtrial.verdicts.case import GroupName, Subject
+from memtrial.verdicts.rules import Rules
 from memtrial.verdicts.words import Arm
 from memtrial_memory import InputError, Version
 from memtrial_memory.internal import EntryChange, content_hash, diff_versions, not_one_of
 
 _reuse_key = lru_cache(maxsize=256)(content_hash)  # a case's repetitions ask for it in a row
+_NO_VALUE = "(none)"
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -47,11 +52,29 @@ class PlannedCase:
     def block(self, arm: Arm) -> Block:
         return self.control if arm is Arm.CONTROL else self.treatment
 
+    def block_for(self, call: Call) -> Block:
+        block = self.block(call.arm)
+        return placebo(block, number) if (number := call.placebo) else block
+
+    def groups(self, columns: Sequence[str]) -> tuple[GroupName, ...]:
+        """By what the key expects in each field that has a vocabulary, and by `columns`, which may name fields too."""
+        names = [
+            GroupName(field.name, value)
+            for field in self.agent.fields
+            if field.name in self.key.expected and (field.name in columns or field.vocabulary)
+            for value in _group_values(self.key.expected[field.name])
+        ]
+        own = (name for name in columns if name not in self.key.expected and self.case.columns.get(name))
+        return (*names, *(GroupName(name, " ".join(self.case.columns[name].split())) for name in own))
+
     def field_names(self, mask: int) -> tuple[str, ...]:
         return tuple(field.name for index, field in enumerate(self.agent.fields) if mask >> index & 1)
 
     def reuse_key(self, arm: Arm) -> str:
         return _reuse_key(self.agent.fingerprint, self.case_hash, self.block(arm).id)
+
+    def reuse_key_for(self, call: Call) -> str:
+        return _reuse_key(self.agent.fingerprint, self.case_hash, self.block_for(call).id)
 
 
 @dataclass(frozen=True)
@@ -65,6 +88,7 @@ class TrialSettings:
     all_cases: bool = True
     max_cost_rise: float = 0.25
     untested: str = "warn"
+    groups: tuple[str, ...] = ()
 
     @property
     def blocks_untested(self) -> bool:
@@ -84,8 +108,9 @@ class Plan:
     ignored: tuple[str, ...] = ()
     """The parts of the memories' files that differ, and that make no entry."""
     accepted_cases: frozenset[tuple[str, str]] = frozenset()
-    """From accepted.csv, as is `accepted_gaps`. Neither is hashed or stored with the plan."""
+    """From accepted.csv, as are the next two. None is hashed or stored with the plan."""
     accepted_gaps: frozenset[tuple[str, str]] = frozenset()
+    accepted_groups: frozenset[tuple[str, GroupName]] = frozenset()
 
     @property
     def is_edit(self) -> bool:
@@ -116,17 +141,30 @@ class Plan:
 
     @cached_property
     def subjects(self) -> list[Subject]:
-        return [
-            Subject(
-                item.agent.name,
-                len(item.agent.fields),
-                self.settings.run_unaffected or item.differs,
-                item.key.role == "help",
-                item.key.reviewed,
-                accepted=(item.agent.name, item.case_id) in self.accepted_cases,
-            )
-            for item in self.items
-        ]
+        return list(map(self._subject, self.items))
+
+    def _subject(self, item: PlannedCase) -> Subject:
+        agent = item.agent.name
+        groups = () if self.settings.rules.is_first_method else item.groups(self.settings.groups)
+        accepted_groups = tuple(name for name in groups if (agent, name) in self.accepted_groups)
+        return Subject(
+            agent,
+            len(item.agent.fields),
+            self.settings.run_unaffected or item.differs,
+            item.key.role == "help",
+            item.key.reviewed,
+            accepted=bool(accepted_groups) or (agent, item.case_id) in self.accepted_cases,
+            groups=groups,
+            accepted_groups=accepted_groups,
+            placebos=item.agent.uses_placebos,
+            key=f"{self.control.id[:12]} {self.treatment.id[:12]} {agent} {item.case_hash[:16]}",
+        )
+
+    def by_first_method(self) -> "Plan | None":
+        """As 0.1.0 would have planned it. None if the suite has a setting that 0.1.0 had not."""
+        if self.settings.groups or any(agent.settings.placebo is not None for agent in self.agents.values()):
+            return None
+        return replace(self, settings=replace(self.settings, rules=replace(self.settings.rules, method=1)))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "terms" in state:  # it was pickled with 0.1.0
@@ -171,11 +209,19 @@ def make_plan(
         raise InputError(f"{cause}, so there is nothing to run.")
     rules = Rules(options.repetitions or suite.settings.repetitions, options.quick, options.confirm)
     all_agents = len(names) == len(suite.agents)
-    limits = (suite.settings.max_cost_rise, suite.settings.untested)
+    limits = (suite.settings.max_cost_rise, suite.settings.untested, suite.settings.groups)
     settings = TrialSettings(rules, options.strict, options.run_unaffected, all_agents, all_cases, *limits)
     agents = {item.agent.name: item.agent for item in items}
     earlier = {name: delivery for name, delivery in control_delivery.items() if name in agents}
     return Plan(suite.settings.name, settings, agents, control, treatment, items, earlier)
+
+
+def _group_values(accepted: Sequence[Value]) -> list[str]:
+    """A set is in the group of each of its members. Alternatives make a group of their own."""
+    texts = [[value] if isinstance(value, str) else list(value or ()) for value in accepted]
+    if len(texts) == 1:
+        return texts[0] or [_NO_VALUE]
+    return [" | ".join(sorted(", ".join(own) or _NO_VALUE for own in texts))]
 
 
 def _chosen(flag: str, given: Sequence[str], known: Collection[str]) -> list[str]:

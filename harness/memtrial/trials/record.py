@@ -2,40 +2,25 @@
 
 import heapq
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from memtrial.arms.blocks import delivered
+from memtrial.trials.case_result import CaseResult, case_result
 from memtrial.trials.conclusion import Conclusion
+from memtrial.trials.groups import GroupResult, group_results, worst_first
 from memtrial.trials.head import TrialHead
-from memtrial.trials.plan import Plan, PlannedCase
+from memtrial.trials.plan import Plan
 from memtrial.trials.reach import Reach
-from memtrial.trials.runs import Run, as_judged
+from memtrial.trials.runs import Run
 from memtrial.trials.untested import Gap, Untested, find_gaps
 from memtrial.trials.usage import TokenChange, Usage, mean_tokens
 from memtrial.verdicts.decide import Finding
-from memtrial.verdicts.words import ARMS, Arm, Gate, Phase, Reason, Status, Verdict
+from memtrial.verdicts.words import ARMS, Arm, Gate
 from memtrial_memory.internal import EntryChange
 
-_PHASE_ORDER = {phase: place for place, phase in enumerate(Phase)}
 _MOST_TOKEN_CHANGES = 10
-
-
-class Tally(NamedTuple):
-    """All of a case's runs in one arm. Missing runs are not among `runs`; crashes are."""
-
-    passed: int
-    runs: int
-    crashed: int = 0
-    missing: int = 0
-
-    @classmethod
-    def of(cls, runs: Sequence[Run], arm: Arm) -> "Tally":
-        own = [run for run in runs if run.call.arm is arm]
-        statuses = [run.status for run in own]
-        missing = statuses.count(Status.MISSING)
-        return cls(sum(run.passed for run in own), len(own) - missing, statuses.count(Status.CRASHED), missing)
 
 
 class Calls(NamedTuple):
@@ -45,34 +30,6 @@ class Calls(NamedTuple):
     """The trial's other runs: from earlier trials, or from before it was resumed."""
     errors: int
     """Runs still missing."""
-
-
-@dataclass(frozen=True, slots=True)
-class CaseResult:
-    """The verdict for one agent on one case."""
-
-    agent: str
-    case: str
-    verdict: Verdict
-    reason: Reason
-    fields: tuple[str, ...]
-    """Those that changed."""
-    control: Tally
-    treatment: Tally
-    role: str
-    split: str
-    copied: bool
-    """Helped, but the expected value stands only in the treatment memory, so the case may grade itself."""
-    evidence: float | None
-    """The e-value that confirmation reached. The higher it is, the surer the change."""
-    item: PlannedCase = field(repr=False, compare=False)
-    runs: Sequence[Run] = field(repr=False, compare=False)
-    accepted: bool = False
-    """Harmed, but a row of accepted.csv says that this is intended."""
-
-    def __setstate__(self, state: Sequence[Any]) -> None:
-        for each, value in zip(fields(self), (*state, False), strict=False):  # 0.1.0 pickled no `accepted`
-            object.__setattr__(self, each.name, value)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -108,8 +65,13 @@ class TrialRecord:
         return self.conclusion.alarms
 
     @cached_property
+    def groups(self) -> Sequence[GroupResult]:
+        """Each group of at least three cases, the worst first."""
+        return sorted(group_results(self.plan, self.conclusion, self.cases), key=worst_first)
+
+    @cached_property
     def calls(self) -> Calls:
-        runs, made = sum(len(case.runs) for case in self.cases), self.head.invocation.made
+        runs, made = sum(len(case.runs) + len(case.placebo_runs) for case in self.cases), self.head.invocation.made
         return Calls(
             made, max(runs - made, 0), sum(case.control.missing + case.treatment.missing for case in self.cases)
         )
@@ -187,26 +149,9 @@ def assemble(
     for run in runs:
         by_item[run.call.subject].append(run)
     accepted = set(conclusion.accepted)
-    cases = [_case_result(*parts, accepted) for parts in zip(plan.items, findings, by_item, strict=True)]
+    checks = {check.place: check for check in conclusion.placebos if not check.is_group}
+    cases = [
+        case_result(item, finding, own, (item.agent.name, item.case_id) in accepted, checks.get(ordinal))
+        for ordinal, (item, finding, own) in enumerate(zip(plan.items, findings, by_item, strict=True))
+    ]
     return TrialRecord(head, plan, conclusion, cases, notes)
-
-
-def _case_result(item: PlannedCase, finding: Finding, runs: list[Run], accepted: set[tuple[str, str]]) -> CaseResult:
-    runs = as_judged(runs, len(item.agent.fields))
-    runs.sort(key=lambda run: (_PHASE_ORDER[run.call.phase], run.call.number, run.call.arm))
-    return CaseResult(
-        item.agent.name,
-        item.case_id,
-        finding.verdict,
-        finding.reason,
-        item.field_names(finding.changed),
-        Tally.of(runs, Arm.CONTROL),
-        Tally.of(runs, Arm.TREATMENT),
-        item.key.role,
-        item.key.split,
-        item.copied and finding.verdict is Verdict.HELPED,
-        finding.evidence,
-        item,
-        runs,
-        finding.verdict is Verdict.HARMED and (item.agent.name, item.case_id) in accepted,
-    )

@@ -18,9 +18,8 @@ from memtrial.grading.unredacted import grade_unredacted
 from memtrial.runner.results import CallResult
 from memtrial.suite.agents import Agent
 from memtrial.trials.plan import PlannedCase
-from memtrial.verdicts.case import Outcome
-from memtrial.verdicts.schedule import Call
-from memtrial.verdicts.words import Arm, Phase, Status
+from memtrial.verdicts.calls import Call, Outcome
+from memtrial.verdicts.words import PLACEBO_PHASES, Arm, Phase, Status
 from memtrial_agents.core.attempt import Attempt
 
 EMPTY_ANSWER = "{}"
@@ -81,6 +80,11 @@ class Run(NamedTuple):
     @property
     def outcome(self) -> Outcome:
         return Outcome(self.wrong, self.status, self.origin is Origin.REUSED, self.is_blank, self.is_empty)
+
+
+def without_placebos(runs: Sequence[Run]) -> list[Run]:
+    """Most runs of the placebo phases had neither arm's memory, so they count in no arm's figures."""
+    return [run for run in runs if run.call.phase not in PLACEBO_PHASES]
 
 
 def empty_is_wrong(runs: Sequence[Run]) -> bool:

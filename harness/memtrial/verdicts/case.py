@@ -6,35 +6,25 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import NamedTuple
 
-from memtrial.verdicts.evidence import Evidence
+from memtrial.verdicts.calls import Outcome
+from memtrial.verdicts.rules import Rules
 from memtrial.verdicts.words import Arm, Phase, Status
 
 WHOLE_ANSWER = -1
 """A mask of fields with every bit set."""
-MOST_PAIRS = 40
-QUICK_PAIRS = 2
-GIVE_UP = 0.1
-# Screening each field, and for help, multiplies the false suspects, so those are given up sooner.
-_GIVE_UP_SOONER = 0.2
 _MOST_BLIND_PAIRS = 4
 """After this many in a row, the control is not going to answer."""
 _UNLIKELY = 0.004
 
 
-@dataclass(frozen=True)
-class Rules:
-    repetitions: int = 5
-    quick: bool = False
-    confirm: bool = True
+class GroupName(NamedTuple):
+    by: str
+    """A field or a column."""
+    value: str
 
     @property
-    def suspect_drop(self) -> int:
-        """40% of the runs: two of five."""
-        return math.ceil(self.repetitions * 2 / 5)
-
-    @property
-    def suspect_rise(self) -> int:
-        return math.ceil(self.repetitions * 3 / 5)
+    def label(self) -> str:
+        return f"{self.by}={self.value}"
 
 
 class Subject(NamedTuple):
@@ -46,25 +36,33 @@ class Subject(NamedTuple):
     is_help: bool = False
     reviewed: bool = True
     accepted: bool = False
-    """Its harm is intended. It keeps its verdict, but fails no gate and leaves the whole-suite test."""
+    """Its harm is intended. It keeps its verdict, but fails no gate and leaves the tests of groups and suites."""
+    groups: tuple[GroupName, ...] = ()
+    accepted_groups: tuple[GroupName, ...] = ()
+    placebos: bool = False
+    key: str = ""
+    """The order of its runs is drawn from this."""
 
     @property
     def can_fail(self) -> bool:
         return self.reviewed and not self.accepted
 
 
-class Outcome(NamedTuple):
-    wrong: int
-    """A bit for each wrong field."""
-    status: Status = Status.ANSWERED
-    reused: bool = False
-    blank: bool = False
-    """Wrong for want of a usable value, as when the agent is down."""
-    empty: bool = False
-    """Right, but only because the reply names no field and every field may be left out."""
-
-
 Pairs = dict[Arm, list[Outcome]]
+
+
+class Padded(NamedTuple):
+    """An arm's memory with a placebo's fillers put in. Placebo 0 has none."""
+
+    arm: Arm
+    placebo: int = 0
+
+
+@dataclass
+class PlaceboCheck:
+    finished: bool = False
+    excuse: Padded | None = None
+    """Fillers that broke the control as badly as the edit does, or that mended the treatment."""
 
 
 class Suspicion:
@@ -72,11 +70,11 @@ class Suspicion:
 
     __slots__ = ("against", "better", "evidence", "mask", "worse")
 
-    def __init__(self, mask: int, better: Arm, worse: Arm, floor: float) -> None:
+    def __init__(self, mask: int, better: Arm, worse: Arm, rules: Rules, is_main: bool = False) -> None:
         self.mask, self.better, self.worse = mask, better, worse
-        self.evidence = Evidence(0)
+        self.evidence = rules.evidence()
         """From every pair, since to leave some out by their outcome would favour a conviction."""
-        self.against = Evidence(floor)
+        self.against = rules.doubt(is_main)
         """From the pairs that could have shown the change. Only these may clear it."""
 
     @property
@@ -93,11 +91,12 @@ class Suspicion:
 class CaseState:
     __slots__ = (
         *("blind", "blind_pairs", "empty_is_wrong", "failed_as_empty", "harm", "help"),
-        *("missing", "runs", "screened", "subject", "waiting", "weighed"),
+        *("missing", "placebos", "rules", "runs", "screened", "subject", "waiting", "weighed"),
     )
 
-    def __init__(self, subject: Subject) -> None:
+    def __init__(self, subject: Subject, rules: Rules) -> None:
         self.subject = subject
+        self.rules = rules
         self.runs: dict[Phase, Pairs] = {}
         self.waiting = 0
         self.missing = 0
@@ -105,6 +104,7 @@ class CaseState:
         self.weighed = 0
         self.harm: Suspicion | None = None
         self.help: Suspicion | None = None
+        self.placebos: PlaceboCheck | None = None
         self.empty_is_wrong = False
         self.failed_as_empty = 0
         """The treatment's screening runs that are wrong only because the control gave no empty reply."""
@@ -117,7 +117,7 @@ class CaseState:
         if outcome.status is Status.MISSING:
             self.missing += 1
         else:
-            self.pairs(phase)[arm].append(self._judged(outcome))
+            self.pairs(phase)[arm].append(self.judged(outcome))
 
     def pairs(self, phase: Phase) -> Pairs:
         if phase not in self.runs:
@@ -127,18 +127,15 @@ class CaseState:
     def outcomes(self, arm: Arm) -> list[Outcome]:
         return [outcome for phase, pairs in self.runs.items() if phase is not Phase.HEALTH for outcome in pairs[arm]]
 
-    def screening_left(self, phase: Phase, rules: Rules) -> range:
-        """The numbers of the pairs to run next in a round of screening. Empty when the round is over."""
-        control, treatment = self.pairs(phase).values()
-        if rules.quick and not control:
-            return range(min(QUICK_PAIRS, rules.repetitions))
-        kinds = {(outcome.wrong, outcome.blank, outcome.empty) for outcome in control + treatment}
-        agree = rules.quick and len(kinds) == 1 and not control[0].blank
-        return range(len(control), 0 if agree else rules.repetitions)
+    @property
+    def masks(self) -> list[int]:
+        """The whole answer, and each field."""
+        count = self.subject.field_count
+        return [WHOLE_ANSWER, *(1 << index for index in range(count if count > 1 else 0))]
 
     def fails_to_reply(self, arm: Arm) -> bool:
-        """Whether it mostly crashes or is cut off in screening. A control that does leaves nothing to compare with."""
-        return _mostly(outcome.status in (Status.CRASHED, Status.CUT_OFF) for outcome in self.pairs(Phase.SCREEN)[arm])
+        """Whether it mostly crashes or is cut off in screening."""
+        return _mostly(not replied(outcome) for outcome in self.pairs(Phase.SCREEN)[arm])
 
     @property
     def control_always_answers(self) -> bool:
@@ -153,36 +150,18 @@ class CaseState:
     def control_is_down(self, phase: Phase) -> bool:
         return self.control_always_answers and _mostly(outcome.blank for outcome in self._control(phase))
 
-    def name_suspects(self, rules: Rules) -> None:
-        """Screen each field as well as the whole answer, and fix what to confirm before any fresh run."""
+    def end_screening(self) -> None:
         self.screened = True
         pairs = self.pairs(Phase.SCREEN)
         if not any(outcome.empty for outcome in pairs[Arm.CONTROL]):
             self.empty_is_wrong = True
-            self.failed_as_empty = sum(outcome.empty for outcome in pairs[Arm.TREATMENT])
-            pairs[Arm.TREATMENT] = list(map(self._judged, pairs[Arm.TREATMENT]))
-        unanswered = sum(outcome.blank for outcome in pairs[Arm.CONTROL])
-        if not unanswered and len({outcome.wrong for outcomes in pairs.values() for outcome in outcomes}) == 1:
-            return
-        masks = [WHOLE_ANSWER, *(1 << index for index in range(self.subject.field_count))]
-        drops = {mask: self.drop(Phase.SCREEN, mask) for mask in masks}
-        worst, best = max(masks, key=drops.__getitem__), min(masks, key=drops.__getitem__)
-        if drops[worst] >= rules.suspect_drop:
-            floor = GIVE_UP if drops[WHOLE_ANSWER] >= rules.suspect_drop else _GIVE_UP_SOONER
-            self.harm = Suspicion(worst, Arm.CONTROL, Arm.TREATMENT, floor)
-        elif drops[WHOLE_ANSWER] + unanswered >= rules.suspect_drop:  # it would be a suspect, had those been right
-            self.harm = Suspicion(WHOLE_ANSWER, Arm.CONTROL, Arm.TREATMENT, GIVE_UP) if rules.confirm else None
-            self.blind = not rules.confirm
-        if -drops[best] >= rules.suspect_rise:
-            self.help = Suspicion(best, Arm.TREATMENT, Arm.CONTROL, _GIVE_UP_SOONER)
-
-    def drop(self, phase: Phase, mask: int = WHOLE_ANSWER) -> int:
-        pairs = self.pairs(phase)
-        return passes(pairs[Arm.CONTROL], mask) - passes(pairs[Arm.TREATMENT], mask)
+            self.failed_as_empty = sum(outcome.empty for outcome in pairs[Arm.TREATMENT][: self.rules.repetitions])
+            pairs[Arm.TREATMENT] = list(map(self.judged, pairs[Arm.TREATMENT]))
 
     def fair_drop(self, phase: Phase) -> int:
         """With both arms judged alike, so that chance alone is as likely to make it negative as positive."""
-        return self.drop(phase) - (self.failed_as_empty if phase is Phase.SCREEN else 0)
+        control, treatment = (outcomes[: self.rules.repetitions] for outcomes in self.pairs(phase).values())
+        return passes(control) - passes(treatment) - (self.failed_as_empty if phase is Phase.SCREEN else 0)
 
     def weigh_last_pair(self, agent_is_up: bool) -> None:
         """`agent_is_up` says that the agent answered other cases between this one's screening and its confirmation."""
@@ -205,7 +184,11 @@ class CaseState:
             self.blind = not self.harm.given_up
 
     def needs_pair(self, harm_threshold: float, help_threshold: float) -> bool:
-        if self.blind or self.weighed >= MOST_PAIRS or (self.harm and self.harm.is_confirmed(harm_threshold)):
+        if (
+            self.blind
+            or self.weighed >= self.rules.most_pairs
+            or (self.harm and self.harm.is_confirmed(harm_threshold))
+        ):
             return False
         return bool(
             (self.harm and self.harm.is_open(harm_threshold)) or (self.help and self.help.is_open(help_threshold))
@@ -220,7 +203,7 @@ class CaseState:
             return False
         before, since = self._control(Phase.SCREEN), self._control(Phase.CONFIRM)
         unanswered = [outcome for outcome in since if outcome.blank and outcome.wrong & self.harm.mask]
-        if self.weighed >= MOST_PAIRS and 4 * len(unanswered) > len(since):
+        if self.weighed >= self.rules.most_pairs and 4 * len(unanswered) > len(since):
             return True
         # A broken agent may give a well-formed wrong answer. Then both arms fail alike, and the control far too often.
         mask, pairs = self.harm.mask, zip(since, self.runs[Phase.CONFIRM][Arm.TREATMENT], strict=False)
@@ -231,7 +214,7 @@ class CaseState:
     def _control(self, phase: Phase) -> list[Outcome]:
         return self.pairs(phase)[Arm.CONTROL]
 
-    def _judged(self, outcome: Outcome) -> Outcome:
+    def judged(self, outcome: Outcome) -> Outcome:
         """A reply that names no field is no answer, unless the control answers that way too."""
         if outcome.empty and self.empty_is_wrong:
             return Outcome((1 << self.subject.field_count) - 1, Status.MALFORMED, outcome.reused, blank=True)
@@ -240,6 +223,14 @@ class CaseState:
 
 def passes(outcomes: Sequence[Outcome], mask: int = WHOLE_ANSWER) -> int:
     return sum(not outcome.wrong & mask for outcome in outcomes)
+
+
+def pass_rate(outcomes: Sequence[Outcome], mask: int = WHOLE_ANSWER) -> float:
+    return passes(outcomes, mask) / len(outcomes)
+
+
+def replied(outcome: Outcome) -> bool:
+    return outcome.status not in (Status.CRASHED, Status.CUT_OFF)
 
 
 def _mostly(flags: Iterable[bool]) -> bool:

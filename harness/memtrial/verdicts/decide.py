@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from memtrial.verdicts.case import WHOLE_ANSWER, CaseState, Suspicion, passes
-from memtrial.verdicts.schedule import Schedule, first_arm
-from memtrial.verdicts.words import ARMS, UNFINISHED, Arm, Gate, Reason, Verdict
+from memtrial.verdicts.schedule import Schedule
+from memtrial.verdicts.words import ARMS, UNFINISHED, Arm, Gate, Phase, Reason, Verdict
 
 _NOTABLE_CHANGE = 0.3
 _TOO_UNLIKELY = 0.005
@@ -26,6 +26,8 @@ def decide_case(schedule: Schedule, case: CaseState, unrun: Reason = Reason.BUDG
     """`unrun` is the reason to give a case whose runs were never made."""
     if not case.subject.affected:
         return Finding(Verdict.NO_CHANGE, Reason.UNAFFECTED)
+    if case.harm and schedule.is_fragile(case):
+        return Finding(Verdict.INCONCLUSIVE, Reason.FRAGILE, _changed_fields(case, case.harm), case.harm.evidence.peak)
     if case.harm and schedule.is_harmed(case):
         return _changed(schedule, case, case.harm, Verdict.HARMED)
     if case.missing or is_blind(case):
@@ -58,16 +60,24 @@ def decide_gate(
 ) -> tuple[Gate, str]:
     """The gate, and for `undecided` a sentence on why. `all_cases` is false when the trial was narrowed to some."""
     verdicts = (each.verdict for case, each in zip(schedule.cases, findings, strict=True) if not case.subject.accepted)
-    if schedule.alarms or Verdict.HARMED in verdicts:
+    if Verdict.HARMED in verdicts or any(group.fails_the_gate for group in schedule.groups):
         return Gate.FAIL, ""
     reasons = Counter(finding.reason for finding in findings)
     if unfinished := sum(reasons[reason] for reason in UNFINISHED):
         cause = "calls failed or got no answer" if reasons[Reason.ERRORS] else "the trial was stopped"
         return Gate.UNDECIDED, f"{cause}, which left {unfinished:,} of {len(findings):,} verdicts open"
+    if open_groups := [group for group in schedule.groups if group.reason in UNFINISHED]:
+        has_errors = any(group.reason is Reason.ERRORS for group in open_groups)
+        cause = "calls failed or got no answer" if has_errors else "the trial was stopped"
+        return Gate.UNDECIDED, f"{cause}, which left it open whether a group of cases or a whole suite got worse"
     for why in worthless_agents(schedule, findings, all_cases).values():
         return Gate.UNDECIDED, why
     if strict and (doubtful := reasons[Reason.NOISY] + reasons[Reason.UNREVIEWED]):
         return Gate.UNDECIDED, f"--strict allows no noisy or unreviewed case, and this trial has {doubtful:,}"
+    if strict and (fragile := reasons[Reason.FRAGILE]):
+        return Gate.UNDECIDED, f"--strict allows no fragile case, and this trial has {fragile:,}"
+    if strict and (doubtful := sum(group.is_doubtful for group in schedule.groups)):
+        return Gate.UNDECIDED, f"--strict allows no noisy or fragile group, and this trial has {doubtful:,}"
     return Gate.PASS, ""
 
 
@@ -93,13 +103,17 @@ def worthless_agents(schedule: Schedule, findings: Sequence[Finding], all_cases:
 
 def _first_reply_sticks(schedule: Schedule, guards: Sequence[int], wrong: Sequence[int]) -> bool:
     """Whether no case's runs ever differ, and the wrong ones began with the treatment too often for chance."""
-    if not wrong or any(first_arm(index, 0) is Arm.CONTROL for index in wrong):
+    if not wrong or not all(_began_with_treatment(schedule, index) for index in wrong):
         return False
     ran = [index for index in guards if schedule.cases[index].screened]
     if any(len({run.wrong for arm in ARMS for run in schedule.cases[index].outcomes(arm)}) > 1 for index in ran):
         return False
-    began_so = sum(first_arm(index, 0) is Arm.TREATMENT for index in ran)
+    began_so = sum(_began_with_treatment(schedule, index) for index in ran)
     return math.comb(began_so, len(wrong)) / math.comb(len(ran), len(wrong)) < _TOO_UNLIKELY
+
+
+def _began_with_treatment(schedule: Schedule, index: int) -> bool:
+    return schedule.arms_in_order(index, Phase.SCREEN, 0)[0] is Arm.TREATMENT
 
 
 def _changed(schedule: Schedule, case: CaseState, suspicion: Suspicion, verdict: Verdict) -> Finding:

@@ -1,9 +1,6 @@
-"""An e-value for "the first arm passes more often than the second", which stays valid whenever one stops.
+"""E-values for "the first arm passes more often than the second", which stay valid whenever one stops.
 
-It is the 2x2 test of Turner, Ly and Grünwald, "Generic E-variables for exact sequential k-sample tests that allow
-for optional stopping" (arXiv:2106.02693). For a guess (c, t) at the two pass rates, with m = (c + t) / 2, a pair
-(x, y) multiplies the wealth by B(x; c) B(y; t) / (B(x; m) B(y; m)). If the second arm is no worse, the chance that
-the wealth ever reaches w is at most 1 / w.
+If the second arm is no worse, the chance that the wealth ever reaches w is at most 1 / w.
 """
 
 import math
@@ -11,6 +8,8 @@ from functools import lru_cache
 
 Guess = tuple[float, float]
 _GUESSES = [(c, t) for c in (0.99, 0.9, 0.75, 0.6, 0.4) for t in (0.01, 0.1, 0.25, 0.4, 0.6) if c - t >= 0.29]
+_WIN_RATES = (0.7, 0.85, 0.97)
+_LARGEST_LOG = 700
 
 
 def _bernoulli(passed: bool, rate: float) -> float:
@@ -33,8 +32,10 @@ def wealth(counts: tuple[int, ...], likeliest: Guess | None = None) -> float:
 
 
 class Evidence:
-    """The wealth after each pair. It is `given_up` for good once it falls to the floor.
+    """The wealth after each pair of independent runs. It is `given_up` for good once it falls to the floor.
 
+    It is the 2x2 test of Turner, Ly and Grünwald (arXiv:2106.02693). For a guess (c, t) at the two pass rates, with
+    m = (c + t) / 2, a pair (x, y) multiplies the wealth by B(x; c) B(y; t) / (B(x; m) B(y; m)).
     `likeliest` must come from runs other than those that are added.
     """
 
@@ -54,3 +55,38 @@ class Evidence:
         now = wealth(tuple(self._counts), self._likeliest)
         self.peak = max(self.peak, now)
         self.given_up = now <= self._floor
+
+
+@lru_cache(maxsize=10_000)
+def pair_wealth(wins: int, losses: int, guesses: tuple[float, ...] = _WIN_RATES) -> float:
+    """`guesses` are at how often the first arm wins a pair whose runs disagree."""
+    logs = [wins * math.log(2 * guess) + losses * math.log(2 - 2 * guess) for guess in guesses]
+    return sum(math.exp(min(log, _LARGEST_LOG)) for log in logs) / len(guesses)
+
+
+class PairEvidence:
+    """A bet on which arm wins each pair whose two runs disagree.
+
+    It needs only that a coin chose which run went first: then a back end that fails in a pattern favours neither arm.
+    It is `given_up` for good at the floor, or when the first arm is not one win ahead for each `patience` pairs.
+    """
+
+    __slots__ = ("_floor", "_guesses", "_losses", "_pairs", "_patience", "_wins", "given_up", "peak")
+
+    def __init__(self, floor: float, patience: int | None = None, guesses: tuple[float, ...] = _WIN_RATES) -> None:
+        self._floor, self._patience, self._guesses = floor, patience, guesses
+        self._pairs = self._wins = self._losses = 0
+        self.peak = 1.0
+        self.given_up = False
+
+    def add(self, first_passed: bool, second_passed: bool) -> None:
+        if self.given_up:
+            return
+        self._pairs += 1
+        self._wins += first_passed > second_passed
+        self._losses += first_passed < second_passed
+        now = pair_wealth(self._wins, self._losses, self._guesses)
+        self.peak = max(self.peak, now)
+        self.given_up = now <= self._floor
+        if self._patience and self._pairs >= self._patience:
+            self.given_up |= self._wins - self._losses < self._pairs // self._patience

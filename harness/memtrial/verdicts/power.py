@@ -2,50 +2,85 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Callable
 
-from memtrial.verdicts.case import GIVE_UP, MOST_PAIRS, QUICK_PAIRS, Rules
-from memtrial.verdicts.evidence import wealth
-from memtrial.verdicts.schedule import SUITE_BUDGET
+from memtrial.verdicts.adaptive import Counts, Step, next_step
+from memtrial.verdicts.evidence import pair_wealth, wealth
+from memtrial.verdicts.rules import FIRST_GIVE_UP, GIVE_UP, USUAL_PAIRS, Rules
+from memtrial.verdicts.screening import first_runs
 
 _SOLID = 0.99
-_NEGLIGIBLE = 1e-4
+_NEGLIGIBLE = 1e-5
+_Chances = dict[tuple[int, ...], float]
 
 
-def chance_to_find(rate: float, rules: Rules, threshold: float) -> float:
-    """The chance that one case which fell from 99% to `rate` is called harmed."""
-    # In the order of `wealth`: fail-fail, fail-pass, pass-fail and pass-pass.
-    pair = [control * treatment for control in (1 - _SOLID, _SOLID) for treatment in (1 - rate, rate)]
-    suspected = _chance_to_drop(pair, rules.repetitions, rules.suspect_drop)
-    if rules.quick and rules.repetitions > QUICK_PAIRS:
-        stopped_early = pair[0] ** QUICK_PAIRS + pair[3] ** QUICK_PAIRS
-        suspected -= stopped_early * _chance_to_drop(pair, rules.repetitions - QUICK_PAIRS, rules.suspect_drop)
-    return suspected * _chance_to_confirm(pair, threshold) if rules.confirm else suspected
+def chance_to_find(rate: float, rules: Rules, threshold: float, before: float = _SOLID) -> float:
+    """The chance that one case which fell from `before` to `rate` is called harmed."""
+    suspected = _chance_to_suspect(before, rate, rules)
+    return suspected * _chance_to_confirm(_pair(before, rate), rules, threshold) if rules.confirm else suspected
 
 
-def fewest_cases_for_alarm(agent_count: int) -> int:
-    """The whole-suite test cannot sound unless at least this many of an agent's cases lose a run."""
-    return math.ceil(math.log2(agent_count / SUITE_BUDGET))
+def fewest_cases_for_alarm(rules: Rules, agent_count: int) -> int:
+    """The sign-flip test cannot sound unless at least this many of an agent's cases lose a run."""
+    return math.ceil(math.log2(agent_count / rules.sign_flip_budget))
 
 
-def _chance_to_drop(pair: list[float], pairs: int, least: int) -> float:
-    chances = {0: 1.0}
-    for _ in range(pairs):
-        before, chances = chances, defaultdict(float)
-        for drop, chance in before.items():
-            for step, likelihood in zip((0, -1, 1, 0), pair, strict=True):
-                chances[drop + step] += chance * likelihood
-    return sum(chance for drop, chance in chances.items() if drop >= least)
+def _pair(before: float, after: float) -> list[float]:
+    """In the order of `wealth`: fail-fail, fail-pass, pass-fail and pass-pass."""
+    return [control * treatment for control in (1 - before, before) for treatment in (1 - after, after)]
 
 
-def _chance_to_confirm(pair: list[float], threshold: float) -> float:
+def _chance_to_suspect(before: float, after: float, rules: Rules) -> float:
+    first, pair = first_runs(rules), _pair(before, after)
+    if rules.is_adaptive and rules.repetitions <= USUAL_PAIRS:
+        return _chance_by_policy(Counts(0, 0, 0, 0), before, after, first.treatment)
+    pairs = rules.repetitions if rules.screens_by_share else max(rules.repetitions, USUAL_PAIRS)
+    early = min(first.treatment, pairs)
+    # A case whose first runs all agree stops there.
+    stopped_early = pair[0] ** early + pair[3] ** early
+    return _chance_to_drop(pair, pairs, rules) - stopped_early * _chance_to_drop(pair, pairs - early, rules)
+
+
+def _chance_by_policy(counts: Counts, before: float, after: float, first_treatments: int) -> float:
+    if counts.treatment_runs < first_treatments or not counts.control_runs:
+        step = Step.TREATMENT if counts.control_runs else Step.CONTROL
+    elif (step := next_step(counts)) in (Step.CLEAR, Step.SUSPECT):
+        return step is Step.SUSPECT
+    rate = before if step is Step.CONTROL else after
+    right, wrong = (_chance_by_policy(each, before, after, first_treatments) for each in counts.after(step))
+    return rate * right + (1 - rate) * wrong
+
+
+def _chance_to_drop(pair: list[float], pairs: int, rules: Rules) -> float:
+    agree, gain, loss = pair[0] + pair[3], pair[1], pair[2]
+    return sum(
+        math.comb(pairs, lost) * math.comb(pairs - lost, won) * loss**lost * gain**won * agree ** (pairs - lost - won)
+        for lost in range(pairs + 1)
+        for won in range(min(lost, pairs - lost + 1))
+        if rules.is_suspect_drop(lost, won)
+    )
+
+
+def _chance_to_confirm(pair: list[float], rules: Rules, threshold: float) -> float:
+    evidence: Callable[[tuple[int, ...]], float] = wealth
+    floor = FIRST_GIVE_UP
+    if not rules.is_first_method:
+        pair, floor, evidence = (
+            [pair[0] + pair[3], *pair[1:3]],
+            GIVE_UP,
+            lambda counts: pair_wealth(counts[2], counts[1]),
+        )
     confirmed = 0.0
-    unsettled: dict[tuple[int, ...], float] = {(0, 0, 0, 0): 1.0}
-    for _ in range(MOST_PAIRS):
-        reached: dict[tuple[int, ...], float] = defaultdict(float)
+    unsettled: _Chances = {(0,) * len(pair): 1.0}
+    for pairs in range(1, rules.most_pairs + 1):
+        reached: _Chances = defaultdict(float)
         for counts, chance in unsettled.items():
             for kind, likelihood in enumerate(pair):
                 reached[(*counts[:kind], counts[kind] + 1, *counts[kind + 1 :])] += chance * likelihood
         likely = {counts: chance for counts, chance in reached.items() if chance > _NEGLIGIBLE}
-        confirmed += sum(chance for counts, chance in likely.items() if wealth(counts) >= threshold)
-        unsettled = {counts: chance for counts, chance in likely.items() if GIVE_UP < wealth(counts) < threshold}
+        confirmed += sum(chance for counts, chance in likely.items() if evidence(counts) >= threshold)
+        unsettled = {counts: chance for counts, chance in likely.items() if floor < evidence(counts) < threshold}
+        if not rules.is_first_method and pairs >= rules.patience:
+            lead = pairs // rules.patience
+            unsettled = {counts: chance for counts, chance in unsettled.items() if counts[2] - counts[1] >= lead}
     return confirmed

@@ -1,38 +1,38 @@
 """Which runs a trial needs next. It makes no calls: the runner and the simulations feed it outcomes alike.
 
-The stages are screening, a health check if a case got no answer, confirming the suspects on fresh pairs, and the
-whole-suite test. Given the same outcomes it asks for the same runs in whatever order they finish, which is what lets a
-trial resume by replaying the store.
+Cases are screened and confirmed first. Then come their placebos, the groups and each agent's whole suite. Given the
+same outcomes it asks for the same runs in whatever order they finish, which is what lets a trial resume by replaying
+the store.
 """
 
-from collections import deque
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterator, Sequence
 
-from memtrial.verdicts.case import CaseState, Outcome, Rules, Subject
+from memtrial.verdicts.calls import Call, Outcome, Test, TestRunner
+from memtrial.verdicts.case import CaseState, GroupName, PlaceboCheck, Subject
+from memtrial.verdicts.case_schedule import CaseSchedule
+from memtrial.verdicts.fragility import FEWEST_CASES, HarmTally, check_case, check_group
+from memtrial.verdicts.groups import (
+    SMALLEST_GROUP,
+    WHOLE_SUITE,
+    Z_GROUP,
+    Z_HELP,
+    Z_SUITE,
+    Z_TESTED_SUITE,
+    GroupState,
+    confirm_group,
+    suspect_fields,
+)
+from memtrial.verdicts.rules import GROUP_BUDGET, HELP_BUDGET, SUITE_BUDGET, Rules
 from memtrial.verdicts.sign_flip import sign_flip_p
-from memtrial.verdicts.words import ARMS, Arm, Phase
+from memtrial.verdicts.words import ARMS, PLACEBO_PHASES, UNFINISHED, Arm, Phase, Reason, Status, Verdict
 
-# The two shares of the 5% promise. Help has a budget of its own, the size of the first.
-CASE_BUDGET = 0.04
-SUITE_BUDGET = 0.01
-_HEALTH_CASES, _HEALTH_RUNS = 3, 6
-
-
-class Call(NamedTuple):
-    subject: int
-    """An index into the schedule's subjects."""
-    phase: Phase
-    number: int
-    arm: Arm
+_PAIRS_A_GROUP, _PAIRS_A_SUITE = 240, 1000
+_PAIRS_AFTER_HARM = 60
+"""Once the gate has failed, a group's verdict only describes the harm, and is worth fewer calls."""
 
 
-def first_arm(subject: int, number: int) -> Arm:
-    """Neither arm always goes first in a pair, so a drift in the provider falls on both alike."""
-    return ARMS[(subject + number) % 2]
-
-
-class Schedule:
+class Schedule(CaseSchedule):
     """Take calls from `ready`, and `record` each one's outcome, until none is `waiting`.
 
     `stored` supplies the outcomes that need no call. With `eager`, suspects are confirmed during screening, against a
@@ -46,179 +46,200 @@ class Schedule:
         stored: Callable[[Call], Outcome | None] = lambda call: None,
         eager: bool = False,
     ) -> None:
-        self.rules = rules
-        self.cases = [CaseState(subject) for subject in subjects]
-        self.ready: dict[str, deque[Call]] = {subject.agent: deque() for subject in subjects}
-        self.waiting = 0
+        super().__init__(subjects, rules, stored)
         self.found_harm = False
-        self.alarms: list[str] = []
+        """Harm that fails the gate, and that no placebo can excuse any more."""
+        self.groups: list[GroupState] = []
+        """Only the suspects. An agent's whole suite counts as a group."""
         self.suite_p: dict[str, float] = {}
-        self._stored = stored
-        self._rechecked: set[str] = set()
-        self._confirming = False
-        self._health_cases: dict[str, list[int]] | None = None
-        """For each agent that a case got no answer from, the cases that show whether it is up."""
-        self._is_up: dict[str, bool] | None = None
-        self._suspects: list[int] = []
-        self._harm_suspects = self._help_suspects = 0
-        affected = [index for index, subject in enumerate(subjects) if subject.affected]
-        self._unscreened = len(affected)
-        for index in affected:
-            self._advance(index)
+        self._eager = eager
+        self._case_counts = Counter(subject.agent for subject in subjects)
+        self._harms = {agent: HarmTally(count) for agent, count in self._case_counts.items()}
+        self._tests = TestRunner(self._stored_or_asked)
+        self._rechecked: dict[str, list[int]] = {}
+        self._stages = deque([self._check_health, self._confirm_all, self._check_cases])
+        if rules.is_first_method:
+            self._stages += (self._flip_signs, self._flip_signs_again)
+        else:
+            self._stages += (self._test_groups, self._check_groups, self._test_suites, self._check_groups)
         if eager:
             self._start_confirming()
+            self._note_harms(lambda index: bool(stored(Call.padded(index, Phase.PLACEBO, 0, Arm.CONTROL, 1))))
         self._next_stage()
 
     @property
-    def harm_threshold(self) -> float:
-        return max(self._harm_suspects + self._unscreened, 1) / CASE_BUDGET
+    def alarms(self) -> list[str]:
+        """The agents that got worse over their whole suite."""
+        return [group.agent for group in self.groups if group.name == WHOLE_SUITE and group.fails_the_gate]
 
     @property
-    def help_threshold(self) -> float:
-        return max(self._help_suspects + self._unscreened, 1) / CASE_BUDGET
+    def finished(self) -> bool:
+        """Of the stages after confirmation. A case that lacks runs has that in its verdict."""
+        return not (self.waiting or self._tests.dropped or any(group.reason in UNFINISHED for group in self.groups))
+
+    def is_fragile(self, case: CaseState) -> bool:
+        return bool(case.placebos and case.placebos.excuse) and not self._harms[case.subject.agent].is_pattern
 
     def record(self, call: Call, outcome: Outcome) -> None:
-        case = self.cases[call.subject]
-        case.record(call.phase, call.arm, outcome)
-        case.waiting -= 1
         self.waiting -= 1
-        if not case.waiting:
-            self._advance(call.subject)
-            self._next_stage()
-
-    def is_harmed(self, case: CaseState) -> bool:
-        return case.harm is not None and (not self.rules.confirm or case.harm.is_confirmed(self.harm_threshold))
-
-    def is_helped(self, case: CaseState) -> bool:
-        return case.help is not None and (not self.rules.confirm or case.help.is_confirmed(self.help_threshold))
-
-    def _advance(self, index: int) -> None:
-        """Ask for a case's next runs, going on for as long as they are already stored."""
-        case = self.cases[index]
-        while not case.waiting and not case.missing and (step := self._next_step(index)):
-            self._ask(index, *step)
-
-    def _next_step(self, index: int) -> tuple[Phase, range] | None:
-        case = self.cases[index]
-        if not case.subject.affected:  # it ran only for a health check
-            return None
-        if Phase.RECHECK in case.runs:
-            left = case.screening_left(Phase.RECHECK, self.rules)
-            return (Phase.RECHECK, left) if left else None
-        if not case.screened:
-            if left := case.screening_left(Phase.SCREEN, self.rules):
-                return Phase.SCREEN, left
-            if case.fails_to_reply(Arm.CONTROL):
-                return None
-            self._finish_screening(index)
-        if not (case.harm or case.help):
-            return None
-        if self._is_up is None and self._needs_health_check(case):
-            return None
-        case.weigh_last_pair(bool(self._is_up and self._is_up.get(case.subject.agent)))
-        self.found_harm |= case.subject.can_fail and self.is_harmed(case)
-        if self._confirming and case.needs_pair(self.harm_threshold, self.help_threshold):
-            return Phase.CONFIRM, range(case.weighed, case.weighed + 1)
-        return None
-
-    def _finish_screening(self, index: int) -> None:
-        case = self.cases[index]
-        case.name_suspects(self.rules)
-        self._unscreened -= 1
-        self._harm_suspects += case.harm is not None
-        self._help_suspects += case.help is not None
-        if case.harm or case.help:
-            self._suspects.append(index)
-
-    def _ask(self, index: int, phase: Phase, numbers: range, arms: Sequence[Arm] = ARMS) -> None:
-        case = self.cases[index]
-        queue = self.ready[case.subject.agent]
-        for number in numbers:
-            for arm in arms[:: 1 if first_arm(index, number) is Arm.CONTROL else -1]:
-                call = Call(index, phase, number, arm)
-                if outcome := self._stored(call):
-                    case.record(phase, arm, outcome)
-                    continue
-                case.waiting += 1
-                self.waiting += 1
-                if phase is Phase.CONFIRM or numbers.start:  # finish what is started before starting more
-                    queue.appendleft(call)
-                else:
-                    queue.append(call)
-
-    def _start_confirming(self) -> None:
-        self._confirming = self.rules.confirm
-        for index in self._suspects:
-            self._advance(index)
+        if call.phase is Phase.GROUP or call.phase in PLACEBO_PHASES:
+            self._tests.record(call, self._kept(call, outcome))
+        else:
+            self._record_for_case(call, outcome)
+        if self._eager:
+            self._note_harms(lambda index: True)
+        self._next_stage()
 
     def _next_stage(self) -> None:
-        if not self.waiting and self._health_cases is None:
-            self._check_health()
-        if not self.waiting and self._is_up is None:
-            self._is_up = {agent: self._answered(cases) for agent, cases in (self._health_cases or {}).items()}
-            self._start_confirming()
-        if not self.waiting:
-            self._test_suites()
+        while not self.waiting and self._stages:
+            self._stages.popleft()()
 
-    @staticmethod
-    def _needs_health_check(case: CaseState) -> bool:
-        return case.harm is not None and Phase.CONFIRM not in case.runs and case.control_never_answers_right
+    def _stored_or_asked(self, call: Call) -> Outcome | None:
+        if outcome := self._stored(call):
+            return self._kept(call, outcome)
+        self._enqueue(call, first=self._eager)
+        return None
 
-    def _check_health(self) -> None:
-        """A case that got no answer may just be too hard. That holds only if the agent still answers other cases."""
-        silent = {
-            self.cases[index].subject.agent for index in self._suspects if self._needs_health_check(self.cases[index])
-        }
-        self._health_cases = {agent: [] for agent in self.ready if agent in silent}
-        for agent, chosen in self._health_cases.items():
-            own = [(index, case) for index, case in enumerate(self.cases) if case.subject.agent == agent]
-            steady = [index for index, case in own if case.control_always_answers and not case.missing]
-            # With recall, the silent case may be the only one that ran.
-            chosen += (steady or [index for index, case in own if not case.subject.affected])[:_HEALTH_CASES]
-            for index in chosen:
-                self._ask(index, Phase.HEALTH, range(_HEALTH_RUNS // len(chosen)), [Arm.CONTROL])
+    def _kept(self, call: Call, outcome: Outcome) -> Outcome:
+        case = self.cases[call.subject]
+        if call.phase is Phase.GROUP and outcome.status is not Status.MISSING:
+            case.record(call.phase, call.arm, outcome)
+        return case.judged(outcome)
 
-    def _answered(self, indexes: Sequence[int]) -> bool:
-        runs = [outcome for index in indexes for outcome in self.cases[index].pairs(Phase.HEALTH)[Arm.CONTROL]]
-        # One of several unaffected cases may be as hard as the silent one.
-        allowed = 0 if any(self.cases[index].subject.affected for index in indexes) else _HEALTH_RUNS // 2
-        return len(runs) == _HEALTH_RUNS and sum(outcome.blank for outcome in runs) <= allowed
+    def _note_harms(self, may_check: Callable[[int], bool]) -> None:
+        harmed, self._newly_harmed = [each for each in self._newly_harmed if self.cases[each].subject.reviewed], []
+        for index in harmed:
+            subject = self.cases[index].subject
+            self._harms[subject.agent].add(index, subject)
+        for index in harmed:
+            case, tally = self.cases[index], self._harms[self.cases[index].subject.agent]
+            if tally.is_pattern or not self._has_placebos(case):
+                self.found_harm |= tally.can_fail
+            elif case.placebos is None and may_check(index):
+                case.placebos = PlaceboCheck()
+                self._tests.start(self._check_case(case.placebos, index))
+
+    def _has_placebos(self, case: CaseState) -> bool:
+        return case.subject.placebos and self.rules.confirm and not self.rules.is_first_method
+
+    def _check_cases(self) -> None:
+        self._newly_harmed = [index for index in sorted(self._suspects) if self.is_harmed(self.cases[index])]
+        self._note_harms(lambda index: True)
+
+    def _check_case(self, check: PlaceboCheck, index: int) -> Test[None]:
+        yield from check_case(check, self.cases, index)
+        self.found_harm |= self.cases[index].subject.can_fail and not check.excuse
+
+    def _could_show_harm(self, case: CaseState) -> bool:
+        """Cases confirmed as helped are left out, or a few fixes would hide a thin harm to all the rest."""
+        return case.screened and not (self.rules.confirm and self.is_helped(case)) and not self.is_fragile(case)
+
+    def _test_groups(self) -> None:
+        members: defaultdict[tuple[str, GroupName], list[int]] = defaultdict(list)
+        for index, case in enumerate(self.cases):
+            for name in case.subject.groups if case.screened and case.subject.reviewed else ():
+                members[case.subject.agent, name].append(index)
+        groups = {key: own for key, own in members.items() if len(own) >= SMALLEST_GROUP}
+        suspects = [suspect for key, own in groups.items() if (suspect := self._screen_group(*key, own))]
+        if not self.rules.confirm:
+            for group in suspects:
+                p = self._sign_flip_p(group.cases, Phase.SCREEN, 1 if group.suspected is Verdict.HARMED else -1)
+                if p <= GROUP_BUDGET / len(groups):
+                    group.verdict, group.reason = group.suspected, Reason.UNCONFIRMED
+                    self.groups.append(group)
+            return
+        most_pairs = _PAIRS_AFTER_HARM if self.found_harm else _PAIRS_A_GROUP
+        self._confirm([each for each in suspects if each.suspected is Verdict.HARMED], GROUP_BUDGET, most_pairs)
+        self._confirm([each for each in suspects if each.suspected is Verdict.HELPED], HELP_BUDGET, _PAIRS_AFTER_HARM)
+
+    def _screen_group(self, agent: str, name: GroupName, members: list[int]) -> GroupState | None:
+        accepted = name in self.cases[members[0]].subject.accepted_groups
+        own = [index for index in members if accepted or self.cases[index].subject.can_fail]
+        own = [index for index in own if self._could_show_harm(self.cases[index])]
+        for suspected, tested, bar in ((Verdict.HARMED, own, Z_GROUP), (Verdict.HELPED, members, Z_HELP)):
+            if mask := suspect_fields([self.cases[index] for index in tested], suspected, bar):
+                return GroupState(agent, name, tested, mask, suspected, accepted)
+        return None
+
+    def _confirm(self, suspects: Sequence[GroupState], budget: float, most_pairs: int) -> None:
+        tests = len({(*group.cases, group.mask) for group in suspects})  # a column may group cases as a field does
+        for group in suspects:
+            self.groups.append(group)
+            self._tests.start(confirm_group(group, self.cases, tests / budget, most_pairs, self.arms_in_order))
+
+    def _check_groups(self) -> None:
+        """A group's harm must beat the placebos too, unless the gate has failed already."""
+        for group in self.groups:
+            if group.reason is Reason.BUDGET:  # nothing is waiting, so its test lacked a run
+                group.reason = Reason.ERRORS
+            if group.name == WHOLE_SUITE and group.evidence.peak > 1:
+                self.suite_p[group.agent] = 1 / group.evidence.peak
+        harmed = [group for group in self.groups if group.fails_the_gate and group.placebos is None]
+        self.found_harm |= not all(map(self._could_be_fragile, harmed))
+        for group in () if self.found_harm else harmed:
+            group.placebos = PlaceboCheck()
+            self._tests.start(self._check_group(group.placebos, group))
+
+    def _could_be_fragile(self, group: GroupState) -> bool:
+        return self._has_placebos(self.cases[group.cases[0]]) and self._case_counts[group.agent] >= FEWEST_CASES
+
+    def _check_group(self, check: PlaceboCheck, group: GroupState) -> Test[None]:
+        yield from check_group(check, self.cases, group.cases, group.mask)
+        if check.excuse:
+            group.verdict, group.reason = Verdict.INCONCLUSIVE, Reason.FRAGILE
+        self.found_harm |= not check.excuse
+
+    def _suites(self) -> Iterator[tuple[str, list[int]]]:
+        tested: dict[str, list[int]] = {agent: [] for agent in self.ready}
+        excused = {index for group in self.groups if group.reason is Reason.FRAGILE for index in group.cases}
+        for index, case in enumerate(self.cases):
+            if case.subject.can_fail and self._could_show_harm(case) and index not in excused:
+                tested[case.subject.agent].append(index)
+        return iter(tested.items())
 
     def _test_suites(self) -> None:
-        self.found_harm = any(case.subject.can_fail and self.is_harmed(case) for case in self.cases)
-        self.alarms = [agent for agent in self.ready if self._raises_alarm(agent)]
+        """Screening can convict a suite only if it was neither adaptive nor reused. Otherwise fresh pairs must."""
+        left = []
+        for agent, tested in self._suites():
+            can_convict = not self.rules.is_adaptive and not self._rests_on_reuse(tested)
+            if not (can_convict and self._raises_alarm(agent, tested, Phase.SCREEN)):
+                left.append((agent, tested, can_convict))
+        self.found_harm |= not all(self._could_be_fragile(each) for each in self.groups if each.fails_the_gate)
+        for agent, tested, can_convict in left if self.rules.confirm and not self.found_harm else ():
+            bar = Z_TESTED_SUITE if can_convict else Z_SUITE
+            if mask := suspect_fields([self.cases[index] for index in tested], Verdict.HARMED, bar, is_suite=True):
+                budget = (SUITE_BUDGET - can_convict * self.rules.sign_flip_budget) / len(self.ready)
+                self._confirm([GroupState(agent, WHOLE_SUITE, tested, mask)], budget, _PAIRS_A_SUITE)
 
-    def _raises_alarm(self, agent: str) -> bool:
-        # Cases confirmed as helped are left out, or a few fixes would hide a thin harm to all the rest.
-        # A case whose control fails to reply is not screened. To keep its mirror image would tilt the test.
-        tested = [
-            index
-            for index, case in enumerate(self.cases)
-            if case.subject.agent == agent and case.screened and case.subject.can_fail
-            if not (self.rules.confirm and self.is_helped(case)) and not case.fails_to_reply(Arm.TREATMENT)
-        ]
-        if agent not in self._rechecked:
-            if not self._drops_too_much(agent, tested, Phase.SCREEN):
-                return False
-            screening = (self.cases[index].pairs(Phase.SCREEN).values() for index in tested)
-            reused = any(outcome.reused for pairs in screening for outcomes in pairs for outcome in outcomes)
-            if not reused or not self.rules.confirm:
-                return True
-            if self.found_harm:  # the gate fails already, and reused runs never convict
-                del self.suite_p[agent]
-                return False
-            self._recheck(agent, tested)
-        if any(self.cases[index].waiting for index in tested):
-            return False
-        return self._drops_too_much(agent, [index for index in tested if not self.cases[index].missing], Phase.RECHECK)
+    def _rests_on_reuse(self, tested: Sequence[int]) -> bool:
+        screening = (self.cases[index].pairs(Phase.SCREEN).values() for index in tested)
+        return self.rules.confirm and any(each.reused for pairs in screening for own in pairs for each in own)
 
-    def _recheck(self, agent: str, tested: Sequence[int]) -> None:
-        self._rechecked.add(agent)
-        del self.suite_p[agent]
-        for index in tested:
+    def _raises_alarm(self, agent: str, tested: list[int], phase: Phase) -> bool:
+        self.suite_p[agent] = self._sign_flip_p(tested, phase)
+        if is_worse := self.suite_p[agent] <= self.rules.sign_flip_budget / len(self.ready):
+            self.groups.append(GroupState(agent, WHOLE_SUITE, tested, verdict=Verdict.HARMED, reason=Reason.CONFIRMED))
+        return is_worse
+
+    def _sign_flip_p(self, tested: Sequence[int], phase: Phase, sign: int = 1) -> float:
+        return sign_flip_p(sign * self.cases[index].fair_drop(phase) for index in self._replying(tested))
+
+    def _replying(self, tested: Sequence[int]) -> list[int]:
+        """A case whose control fails to reply may not be screened. To keep its mirror image would tilt the test."""
+        return [index for index in tested if not any(map(self.cases[index].fails_to_reply, ARMS))]
+
+    def _flip_signs(self) -> None:
+        """In method 1, an alarm that rests on reused runs is put to a second screening."""
+        for agent, suite in self._suites():
+            tested = self._replying(suite)
+            if self._raises_alarm(agent, tested, Phase.SCREEN) and self._rests_on_reuse(tested):
+                del self.suite_p[agent], self.groups[-1]
+                self._rechecked[agent] = [] if self.found_harm else tested
+        for index in (index for tested in self._rechecked.values() for index in tested):
             self.cases[index].pairs(Phase.RECHECK)
             self._advance(index)
 
-    def _drops_too_much(self, agent: str, tested: Sequence[int], phase: Phase) -> bool:
-        self.suite_p[agent] = sign_flip_p(self.cases[index].fair_drop(phase) for index in tested)
-        return self.suite_p[agent] <= SUITE_BUDGET / len(self.ready)
+    def _flip_signs_again(self) -> None:
+        for agent, tested in self._rechecked.items():
+            if tested:
+                self._raises_alarm(agent, [index for index in tested if not self.cases[index].missing], Phase.RECHECK)

@@ -13,6 +13,9 @@ class Phase(StrEnum):
     CONFIRM = "confirm"
     RECHECK = "recheck"  # screening again, for a whole-suite alarm that rested on reused runs
     HEALTH = "health"  # the control on a case that it has answered, to see whether the agent is still up
+    GROUP = "group"  # a fresh pair for the test of a group, or of the whole suite
+    PLACEBO = "placebo"  # the search for the fillers that change a harmed case most
+    PLACEBO_TEST = "placebo_test"  # fresh runs that compare those with both arms
 
 
 class Status(StrEnum):
@@ -43,6 +46,8 @@ class Reason(StrEnum):
     STILL_WRONG = "still_wrong"
     BASELINE_WRONG = "baseline_wrong"
     NOISY = "noisy"
+    FRAGILE = "fragile"
+    SOME_CASES = "some_cases"  # of a group: some of its cases are harmed, but it was not shown to be as a whole
     UNREVIEWED = "unreviewed"
     ERRORS = "errors"
     BUDGET = "budget"
@@ -57,4 +62,5 @@ class Gate(StrEnum):
 
 
 ARMS = (Arm.CONTROL, Arm.TREATMENT)
+PLACEBO_PHASES = (Phase.PLACEBO, Phase.PLACEBO_TEST)
 UNFINISHED = (Reason.ERRORS, Reason.BUDGET)

@@ -8,6 +8,13 @@ from memtrial.cli.options import review_options, trial_argument, where_options
 @click.command()
 @trial_argument
 @click.option("--case", "cases", multiple=True, metavar="ID", help="A case whose harm is intended. Can be repeated.")
+@click.option(
+    "--group",
+    "groups",
+    multiple=True,
+    metavar="BY=VALUE",
+    help="A group whose harm is intended, with all its cases. Can be repeated.",
+)
 @click.option("--untested", is_flag=True, help="Let the changes that the trial could not test ship unseen.")
 @review_options
 @where_options

@@ -8,7 +8,7 @@ from memtrial.grading.grade import show_actual
 from memtrial.grading.values import show_value
 from memtrial.results import Trial
 from memtrial.suite.agents import Agent
-from memtrial.trials.record import CaseResult
+from memtrial.trials.case_result import CaseResult
 from memtrial.trials.runs import Run
 from memtrial.verdicts.words import Arm, Reason, Status
 from memtrial_memory import InputError

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 from memtrial.reports.html.pool import Pool
 from memtrial.reports.html.shifts import Shifts
 from memtrial.reports.sentences import NO_VALUE, REASONS, expected, what_changed
-from memtrial.trials.record import CaseResult, TrialRecord
+from memtrial.trials.case_result import CaseResult
+from memtrial.trials.record import TrialRecord
 from memtrial.trials.runs import Origin, Run, grade_label
 from memtrial.verdicts.words import Arm, Phase, Reason, Status, Verdict
 

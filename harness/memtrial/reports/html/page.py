@@ -15,8 +15,9 @@ from memtrial.reports.html.runs import run_data
 from memtrial.reports.html.shell import inline_assets, script_json, templates
 from memtrial.reports.html.shifts import Shifts, where
 from memtrial.reports.warnings import alerts, cautions
+from memtrial.trials.case_result import CaseResult
 from memtrial.trials.links import trial_links
-from memtrial.trials.record import CaseResult, TrialRecord
+from memtrial.trials.record import TrialRecord
 from memtrial.verdicts.words import Verdict
 from memtrial_memory.internal import from_micros
 

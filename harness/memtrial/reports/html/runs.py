@@ -8,7 +8,7 @@ from memtrial.grading.grade import Answer, Invalid, show_actual
 from memtrial.reports.html.pool import Pool
 from memtrial.reports.html.shell import script_json
 from memtrial.suite.agents import Agent
-from memtrial.trials.record import CaseResult
+from memtrial.trials.case_result import CaseResult
 from memtrial.trials.runs import Run
 from memtrial.wording import dollars, duration
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from memtrial.arms.blocks import Block, to_spans
-from memtrial.trials.record import CaseResult, TrialRecord
+from memtrial.trials.case_result import CaseResult
+from memtrial.trials.record import TrialRecord
 from memtrial.verdicts.words import Verdict
 from memtrial_memory import Entry, Version
 from memtrial_memory.internal import Spans, pair_by_identity

@@ -68,6 +68,10 @@ class TrialStore:
         """Newest first."""
         return self._heads("AND calls_hash = ? ORDER BY updated_at DESC", calls_hash)
 
+    def has_first_method_trials(self) -> bool:
+        sql = "SELECT 1 FROM trials WHERE namespace_id = ? AND frozen NOT LIKE ? LIMIT 1"
+        return bool(self._database.read(lambda tx: tx.rows(sql, self._namespace_id, '%"method": 2}%')))
+
     def create(self, trial_id: str, plan: Plan, hashes: format1.PlanHashes, invocation: Invocation) -> None:
         namespace, now = self._namespace_id, now_micros()
         trial = (namespace, trial_id, plan.name, plan.control.id, plan.treatment.id, hashes.calls, hashes.grading)

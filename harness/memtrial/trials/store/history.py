@@ -96,13 +96,18 @@ class History:
             return is_other_edit and place in now and now[place].reason in (*_ALWAYS_WRONG, Reason.UNAFFECTED)
 
         harmed = [place for place, case in then.items() if case.verdict == Verdict.HARMED]
-        # A whole-suite alarm names no case, so it rests on those of the agent's whose runs differed.
+        # A harmed suite or group names no case, so it rests on those of its cases whose runs differed.
         steady = (*_ALWAYS_WRONG, Reason.STABLE, Reason.UNAFFECTED)
         conclusion = self._conclusion(failed.id)
         alarms = [
             [place for place, case in then.items() if place[0] == agent and case.reason not in steady]
             for agent in (conclusion.alarms if conclusion else ())
         ]
+        places = {case.ordinal: place for place, case in then.items()}
+        alarms += (
+            [places[ordinal] for ordinal in group.ordinals if then[places[ordinal]].reason not in steady]
+            for group in (conclusion.harmed_groups if conclusion else ())
+        )
         return (
             bool(harmed or alarms)
             and all(is_no_loss(place) or is_settled(place) for place in harmed)

@@ -7,7 +7,7 @@ from typing import Any
 from memtrial.runner.results import CallResult
 from memtrial.trials.plan import Plan
 from memtrial.trials.runs import Origin, Run
-from memtrial.verdicts.schedule import Call
+from memtrial.verdicts.calls import Call
 from memtrial.verdicts.words import Arm, Phase, Status
 from memtrial_agents.core.attempt import Attempt, Tokens
 from memtrial_memory.internal import Namespace, Row, Transaction
@@ -21,6 +21,7 @@ _COLUMNS = (
 _OF_TRIAL = "FROM runs WHERE namespace_id = ? AND trial_id = ?"
 _OF_CALL = f"{_OF_TRIAL} AND ordinal = ? AND phase = ? AND number = ? AND arm = ?"
 _ROWS_A_TRANSACTION = 2000
+_REUSABLE = (Phase.SCREEN, Phase.RECHECK, Phase.PLACEBO)
 # Looking a member up by its value is slow enough to show over 100,000 rows.
 _MEMBERS: dict[str, Any] = {member.value: member for member in (*Phase, *Arm, *Status, *Origin)}
 _ENDINGS: dict[str, Any] = {
@@ -109,11 +110,9 @@ class RunStore:
 
     def _row(self, trial_id: str, plan: Plan, run: Run) -> Row:
         item, result, attempt = plan.items[run.call.subject], run.result, run.attempt
-        block = item.block(run.call.arm)
-        reusable = (
-            run.origin is Origin.MADE and run.call.phase in (Phase.SCREEN, Phase.RECHECK) and not result.is_missing
-        )
-        reuse_key = item.reuse_key(run.call.arm) if reusable and item.agent.known else None
+        block = item.block(run.call.arm)  # a placebo is rebuilt from it
+        reusable = run.origin is Origin.MADE and run.call.phase in _REUSABLE and not result.is_missing
+        reuse_key = item.reuse_key_for(run.call) if reusable and item.agent.known else None
         return (
             *(self._namespace_id, trial_id, block.version.id, block.id, reuse_key, *_call(run.call)),
             *(run.status.value, run.wrong, run.origin.value),

@@ -11,8 +11,8 @@ from memtrial.reports.html.cases import in_order, title_columns
 from memtrial.reports.html.page import summary_context
 from memtrial.reports.html.shifts import Shifts
 from memtrial.results import Trial
+from memtrial.trials.case_result import CaseResult
 from memtrial.trials.links import trial_links
-from memtrial.trials.record import CaseResult
 from memtrial.trials.runs import Run
 from memtrial.verdicts.words import ARMS, Arm, Reason, Verdict
 from memtrial.web.rendering import page

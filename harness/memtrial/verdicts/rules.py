@@ -1,0 +1,87 @@
+"""The settings of a trial that decide its verdicts, and the limits that follow from them."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from memtrial.verdicts.evidence import Evidence, PairEvidence
+
+USUAL_PAIRS = 5
+GROUP_BUDGET = SUITE_BUDGET = 0.005
+"""The rest of the promise. The sign-flip test takes its share from the second."""
+HELP_BUDGET = 0.04
+GIVE_UP, FIRST_GIVE_UP = 0.05, 0.1
+# These are the squares of z-scores. With five pairs they come to two passes lost, or three gained.
+_SUSPECT_DROP, _SUSPECT_RISE = 0.66, 1.8
+
+
+@dataclass(frozen=True)
+class Rules:
+    repetitions: int = USUAL_PAIRS
+    quick: bool = False
+    confirm: bool = True
+    method: int = 2
+    """A verdict is a replay of stored runs, so a trial keeps the method that it was made with. 0.1.0's is 1."""
+
+    @property
+    def is_first_method(self) -> bool:
+        return self.method == 1
+
+    @property
+    def is_adaptive(self) -> bool:
+        """Screening may spend its runs as it likes only if fresh pairs follow."""
+        return self.quick and self.confirm and not self.is_first_method
+
+    @property
+    def promise(self) -> float:
+        """How often at most an edit that harms nothing fails."""
+        return 0.05 if self.is_first_method else 0.02
+
+    @property
+    def case_budget(self) -> float:
+        """The cases' share of the promise."""
+        return 0.04 if self.is_first_method else 0.01
+
+    @property
+    def sign_flip_budget(self) -> float:
+        return 0.01 if self.is_first_method else 0.003
+
+    @property
+    def most_pairs(self) -> int:
+        """Of confirmation. More repetitions make smaller drops suspects, and those take longer to settle."""
+        return 40 if self.is_first_method else max(60, 4 * self.repetitions)
+
+    @property
+    def patience(self) -> int:
+        return 2 * max(self.repetitions, USUAL_PAIRS)
+
+    @property
+    def screens_by_share(self) -> bool:
+        """Whether a suspect must lose 40% of its runs, or gain 60%. Unconfirmed, a smaller change would mislead."""
+        return self.is_first_method or not self.confirm
+
+    def is_suspect_drop(self, lost: int, gained: int) -> bool:
+        """Of the pairs in which only the control passed, and those in which only the treatment did."""
+        drop = lost - gained
+        if self.screens_by_share:
+            return drop >= math.ceil(self.repetitions * 2 / 5)
+        return drop >= 2 and drop**2 >= _SUSPECT_DROP * (lost + gained)
+
+    def is_suspect_rise(self, lost: int, gained: int) -> bool:
+        rise = gained - lost
+        if self.screens_by_share:
+            return rise >= math.ceil(self.repetitions * 3 / 5)
+        return rise >= 3 and rise**2 >= _SUSPECT_RISE * (lost + gained)
+
+    def evidence(self) -> Evidence | PairEvidence:
+        """It is never given up."""
+        return Evidence(0) if self.is_first_method else PairEvidence(0)
+
+    def doubt(self, is_main: bool) -> Evidence | PairEvidence:
+        """It is given up when a suspect is cleared. Suspects of help, or of one field, are more often false."""
+        if self.is_first_method:
+            return Evidence(FIRST_GIVE_UP if is_main else 2 * FIRST_GIVE_UP)
+        return PairEvidence(GIVE_UP if is_main else 2 * GIVE_UP, self.patience)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"method": 1} | state)  # 0.1.0 pickled none
