@@ -7,7 +7,7 @@ import unicodedata
 _UNSPACED = r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0002ffff"
 # Indic vowel signs belong to their word, but \w leaves them out.
 _INDIC = r"\u0900-\u0963\u0966-\u0dff"
-_TOKEN = re.compile(rf"([{_UNSPACED}]+)|((?:[^\W_{_UNSPACED}]|[{_INDIC}])+)")
+_TOKEN = rf"([{_UNSPACED}]+)|((?:[^\W_{_UNSPACED}]|[{_INDIC}])+)"  # slow to compile, so that waits for its first use
 _ASCII_WORD = re.compile(r"[a-z0-9]+")
 # Latin accents, and the optional vowel marks of Hebrew and Arabic.
 _OPTIONAL_MARKS = re.compile(r"[\u0300-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u064b-\u065f\u0640\u0670]")
@@ -20,7 +20,7 @@ def tokenize(text: str) -> list[str]:
         return _ASCII_WORD.findall(text.lower())
     plain = unicodedata.normalize("NFC", _OPTIONAL_MARKS.sub("", unicodedata.normalize("NFKD", text).casefold()))
     tokens: list[str] = []
-    for unspaced, word in _TOKEN.findall(plain):
+    for unspaced, word in re.findall(_TOKEN, plain):
         if word:
             tokens.append(_ARABIC_ARTICLE.sub("", word))
         else:

@@ -14,7 +14,8 @@ _FORMULA = re.compile(r"'*\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|'*[\t\r]")
 _PLAIN_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?([eE][+-]?\d+)?")
 _TEXT_FORMULA = re.compile(r'="([^"]*)"')
 _UNSPACED = r"\u0e00-\u0e7f\u3040-\u9fff"  # in Thai, Japanese and Chinese, each character counts as a word
-_WORD = re.compile(rf"[{_UNSPACED}]|[^\s!-/:-@\[-`{{-~\u2000-\u206f\u3000-\u303f{_UNSPACED}]+")
+# Slow to compile, so that waits for its first use.
+_WORD = rf"[{_UNSPACED}]|[^\s!-/:-@\[-`{{-~\u2000-\u206f\u3000-\u303f{_UNSPACED}]+"
 _NO_PUNCTUATION = str.maketrans(dict.fromkeys(string.punctuation, " "))
 _INVISIBLE = "\u200b\u200e\u200f\u2060\ufeff"
 _SEPARATORS = re.compile(rf"[\s_\-{_INVISIBLE}]+")
@@ -29,7 +30,7 @@ def wording(text: str) -> str:
     """The words alone, so that copies match whatever their case, spacing and punctuation."""
     if text.isascii():  # the same result, several times faster
         return " ".join(text.lower().translate(_NO_PUNCTUATION).split())
-    return " ".join(_WORD.findall(unicodedata.normalize("NFKC", text).casefold()))
+    return " ".join(re.findall(_WORD, unicodedata.normalize("NFKC", text).casefold()))
 
 
 def trim(text: str) -> str:

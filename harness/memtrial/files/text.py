@@ -6,11 +6,9 @@ import math
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-
-from charset_normalizer import from_bytes
-from charset_normalizer.utils import iana_name
 
 from memtrial.files import limits
 from memtrial_memory import InputError
@@ -62,26 +60,26 @@ class Decoder:
             tried = [str(unmarked.lastgroup)]
         else:
             tried = ["utf_8", *([code_page(self.encoding)] if self.encoding else _CODE_PAGES)]
-        # The first that fits, since the library's own best guess takes short UTF-8 files for Windows-1252.
-        readings = from_bytes(data, cp_isolation=tried, threshold=math.inf, preemptive_behaviour=False, steps=1)
-        reading = min(readings, key=lambda each: min(map(tried.index, each.could_be_from_charset)), default=None)
+        reading, encoding = _first_reading(data, tried)
         if reading is None and marked:  # it is text, so a folder must not pass over it
             raise InputError(f"{name} is marked as Unicode, but is damaged or cut short. Save it again as UTF-8.")
         if reading is None and b"\x00" not in data:
             raise InputError(f"{name} is neither Unicode nor {self.encoding}. Name its encoding, or save it as UTF-8.")
         # Files joined with `cat` keep a mark at each seam, and DOS tools end a file with Ctrl-Z.
-        text = str(reading).lstrip("\ufeff").replace("\n\ufeff", "\n").rstrip("\x00\x1a")
+        text = (reading or "").lstrip("\ufeff").replace("\n\ufeff", "\n").rstrip("\x00\x1a")
         if reading is None or "\x00" in text:
             raise NotTextError(f"{name} holds NUL bytes, so it is not text. Save it as UTF-8.")
-        if reading.encoding in _CODE_PAGES and not self.encoding:
+        if encoding in _CODE_PAGES and not self.encoding:
             self.warn(_guessed(text, name))
-        elif not reading.encoding.startswith("utf") and (line := _line_in_utf8(data)):
+        elif not encoding.startswith("utf") and (line := _line_in_utf8(data)):
             self.warn(f"{name} mixes encodings: line {line} looks like UTF-8, so it may be misread. Save it as UTF-8.")
-        return text, reading.encoding
+        return text, encoding
 
 
 def code_page(name: str) -> str:
     """An encoding's name as the library spells it."""
+    from charset_normalizer.utils import iana_name
+
     try:
         return iana_name(name.strip())
     except ValueError:
@@ -142,6 +140,20 @@ def require_merged(text: str, name: str) -> None:
     if start >= 0 and "\n>>>>>>> " in text[start:] and "```" not in text[:start]:
         line = text.count("\n", 0, start) + 1
         raise InputError(f"{name}, line {line}: it holds git's conflict markers. Finish the merge first.")
+
+
+def _first_reading(data: bytes, tried: list[str]) -> tuple[str | None, str]:
+    """The text in the first of these encodings that fits, and that encoding."""
+    if tried == ["utf_8", *_CODE_PAGES]:  # most files, which then need not wait for the library
+        with suppress(UnicodeDecodeError):
+            return data.decode(), "utf_8"
+
+    from charset_normalizer import from_bytes
+
+    # Not the library's own best guess, which takes short UTF-8 files for Windows-1252.
+    readings = from_bytes(data, cp_isolation=tried, threshold=math.inf, preemptive_behaviour=False, steps=1)
+    reading = min(readings, key=lambda each: min(map(tried.index, each.could_be_from_charset)), default=None)
+    return (None, "") if reading is None else (str(reading), reading.encoding)
 
 
 def _require_text(data: bytes, name: str) -> None:

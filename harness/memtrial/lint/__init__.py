@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from memtrial.lint.dated_entries import date_warnings
 from memtrial.lint.leaks import answer_column_warnings, copied_values, holdout_warnings
 from memtrial.lint.ungraded import ungraded_field_warnings
 from memtrial.suite import Suite
@@ -35,5 +34,8 @@ def lint(suite: Suite, control: Version, treatment: Version) -> LintFindings:
                 f"treatment memory: {cases}. A `helped` there is marked as copied: it shows only that the agent can "
                 "repeat the value."
             )
-    warnings += date_warnings(suite, control, treatment)
+    if suite.cases.dates:
+        from memtrial.lint.dated_entries import date_warnings  # its patterns are slow to compile
+
+        warnings += date_warnings(suite, control, treatment)
     return LintFindings(tuple(dict.fromkeys(warnings)), frozenset(copied))

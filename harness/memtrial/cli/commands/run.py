@@ -1,3 +1,4 @@
+import gc
 import shlex
 from dataclasses import replace
 from pathlib import Path
@@ -22,6 +23,7 @@ from memtrial.cli.report_files import (
     take_outputs,
     write_outputs,
 )
+from memtrial.garbage import collector_paused
 
 
 @click.command()
@@ -59,10 +61,13 @@ def command(suite: Path, dry_run: bool, blame: bool, publish: bool, **options: A
 
     Exit codes: 0 the gate passed, 1 harm, 2 bad input, 3 undecided.
     """
-    from memtrial.cli.output import say
-    from memtrial.cli.publishing import publish_if_configured
-    from memtrial.cli.summary import print_estimate, print_trial, where_words
-    from memtrial.location import suite_file
+    with collector_paused():
+        from memtrial.cli.output import say
+        from memtrial.cli.publishing import publish_if_configured
+        from memtrial.cli.summary import print_estimate, print_trial, where_words
+        from memtrial.location import suite_file
+
+        gc.freeze()  # modules last as long as the process, so no later collection need look at them
 
     outputs = take_outputs(options)
     if dry_run:
