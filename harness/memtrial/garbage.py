@@ -9,7 +9,7 @@ from contextlib import contextmanager
 def collector_paused() -> Iterator[None]:
     """For work that keeps nearly all that it makes, such as importing, or reading a trial back.
 
-    Never call an agent inside it: an agent may leave its files and connections for the collector to close.
+    It must be brief while agents run, since an agent may leave its files and connections for the collector to close.
     """
     was_on = gc.isenabled()
     gc.disable()

@@ -21,8 +21,9 @@ class _Surroundings:
         self._lock = threading.Lock()
         self._calls = 0
         self._undo = ExitStack()
-        self._suite = self._home = Path()
-        self._folders: dict[Path, Path] = {}
+        self._suite = Path()
+        self._home = ""
+        self._folders: dict[Path, str] = {}
         """For each suite's folder, where its code works now. Code may move itself with os.chdir."""
         self._warned: set[Path] = set()
 
@@ -43,15 +44,15 @@ class _Surroundings:
                     self._undo.close()
 
     def folder(self, suite: Path) -> Path:
-        return self._folders.get(suite, suite)
+        return Path(self._folders.get(suite, suite))
 
     def go_home_for(self, missing: FileNotFoundError) -> bool:
         """Code written for 0.1.0 names its files from where memtrial was started. If this does, it works there."""
-        name = missing.filename
-        if not isinstance(name, str | Path) or self._home == self._suite:
+        name, home = missing.filename, Path(self._home)
+        if not isinstance(name, str | Path) or home == self._suite:
             return False
         places = (Path(name), Path(name).parent)  # a file that is being made needs only its folder
-        if not any((self._home / place).exists() and not (self._suite / place).exists() for place in places):
+        if not any((home / place).exists() and not (self._suite / place).exists() for place in places):
             return False
         with self._lock:
             os.chdir(self._home)
@@ -63,19 +64,19 @@ class _Surroundings:
         self._warned.discard(suite)
 
     def _enter(self, suite: Path) -> None:
-        self._suite, self._home = suite, Path.cwd()
-        os.chdir(self.folder(suite))
+        self._suite, self._home = suite, os.getcwd()  # noqa: PTH109, since a Path for every few calls is slow
+        os.chdir(self._folders.get(suite, suite))
         self._undo.callback(self._leave, sys.stdout, sys.stderr)
         if "" in sys.path:  # in a notebook, it stands for the working folder
-            sys.path.insert(sys.path.index(""), str(self._home))
-            self._undo.callback(_unlist, str(self._home))
+            sys.path.insert(sys.path.index(""), self._home)
+            self._undo.callback(_unlist, self._home)
 
     def _leave(self, stdout: TextIO, stderr: TextIO) -> None:
         # Threads that each use redirect_stdout put back one another's streams.
         _replaced_streams.extend(now for now in (sys.stdout, sys.stderr) if _wraps(now, stdout, stderr))
         sys.stdout, sys.stderr = stdout, stderr
         with suppress(OSError):  # it was a temporary folder
-            self._folders[self._suite] = Path.cwd()
+            self._folders[self._suite] = os.getcwd()  # noqa: PTH109
         os.chdir(self._home)
 
     def _warn(self, suite: Path, text: str) -> None:

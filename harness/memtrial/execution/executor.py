@@ -111,7 +111,8 @@ class TrialExecutor:
             call = queue.popleft()
             item = self._plan.items[call.subject]
             if result := await self._pool.call(item.agent, item.case, item.block_for(call), self._seed(call)):
-                patience = min(result.attempt.seconds / 8, _LONGEST_WAIT) if self._spare_workers(agent) else 0
+                can_wait = queue and self._spare_workers(agent)  # whatever comes next waits for the last runs
+                patience = min(result.attempt.seconds / 8, _LONGEST_WAIT) if can_wait else 0
                 (run,) = await self._writer.save([self._graders[agent].run(call, item, result)], patience)
                 self._schedule.record(call, run.outcome)
                 await self._save_taken()

@@ -12,6 +12,9 @@ from memtrial_agents.core.json_paths import follow
 from memtrial_memory.internal import excerpt
 
 _ERROR_NAMES = {"error", "errors", "exception", "detail"}
+_ANSWER_ENCODER = json.JSONEncoder(
+    separators=(",", ":"), default=lambda invalid: {"given": invalid.given, "why": invalid.why}
+)
 
 Expected = Mapping[str, Sequence[Value]]
 """The accepted values of each graded field."""
@@ -56,9 +59,7 @@ def wrong_fields(fields: Sequence[FieldType], expected: Expected, answer: Answer
 
 
 def answer_to_json(answer: Answer) -> str:
-    return json.dumps(
-        answer, separators=(",", ":"), default=lambda invalid: {"given": invalid.given, "why": invalid.why}
-    )
+    return _ANSWER_ENCODER.encode(answer)
 
 
 def answer_from_json(text: str) -> Answer:
