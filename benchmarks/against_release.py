@@ -81,9 +81,7 @@ def main(programs: tuple[str, str], rounds: int) -> None:
     os.environ.update(OPENAI_BASE_URL=overhead.Model().url, OPENAI_API_KEY="none")
     print("\n| Job | Wall: old | New | CPU: old | New | Memory: old | New |\n|---|---|---|---|---|---|---|")
     compare_times("`--help`", Path.exists, ["--help"], programs, 5 * rounds)
-    compare_times(
-        "2,000 model calls", overhead.write_job, [*_EDIT, f"--concurrency={overhead.CONCURRENCY}"], programs, rounds
-    )
+    compare_times("2,000 model calls", overhead.write_job, overhead.RUN, programs, rounds)
     compare_times("10,000 instant runs", lambda folder: scale.write_suite(folder, 1000), _EDIT, programs, rounds)
 
 

@@ -1,14 +1,17 @@
 """One job in memtrial and in pydantic-evals: python benchmarks/overhead.py --peer PYTHON
 
 200 cases, two memories, five repetitions, 64 calls at a time, against a loopback model that answers in 100 ms.
+Of every 20 cases the edit helps one and harms one, and a third is noisy. Neither tool makes further calls to confirm.
 PYTHON is the interpreter of an environment with pydantic-evals and openai.
 """
 
 import asyncio
 import json
 import os
+import re
 import tempfile
 import threading
+from collections import Counter
 from pathlib import Path
 from statistics import median
 
@@ -17,14 +20,20 @@ from aiohttp import web
 from measuring import MEMTRIAL, Measured, measure
 
 CASES, REPETITIONS, CONCURRENCY, LATENCY = 200, 5, 64, 0.1
-ANSWER = {"decision": "link", "linked_issue": "KI-7", "symptom_class": "latency", "severity": "low"}
+RUN = (
+    *("run", "--control", "control.md", "--treatment", "treatment.md", "--json", "r.json", "--html", "r.html"),
+    *("--no-confirm", f"--concurrency={CONCURRENCY}"),
+)
 
+_NEW_NOTE = "- Link an export that hangs."
+# By a case's number modulo 20: how many of its five runs are right, with the control and with the treatment.
+_RIGHT_RUNS = {1: (0, 5), 2: (5, 0), 3: (3, 2)}
 _SUITE = """
 cases = "cases.csv"
 [fields]
-decision = ["link", "new", "escalate"]
+decision = ["link", "new", "escalate", "close"]
 linked_issue = { pattern = 'KI-\\d+', optional = true }
-symptom_class = ["crash", "latency", "billing"]
+symptom_class = ["crash", "latency", "login", "billing"]
 severity = ["low", "medium", "high"]
 [agents.triage]
 type = "openai"
@@ -56,9 +65,19 @@ asyncio.run(main())
 """
 
 
+def right_answer(case: int) -> dict[str, str]:
+    return {
+        "decision": ["link", "new", "escalate"][case % 3],
+        "linked_issue": "" if case % 3 else f"KI-{case % 7}",
+        "symptom_class": ["crash", "latency", "login", "billing"][case % 4],
+        "severity": ["low", "medium", "high"][case % 9 // 3],
+    }
+
+
 class Model:
     def __init__(self) -> None:
         self.calls = 0
+        self._asked: Counter[tuple[int, bool]] = Counter()
         loop = asyncio.new_event_loop()
         app = web.Application()
         app.router.add_post("/v1/chat/completions", self._complete)
@@ -70,23 +89,38 @@ class Model:
 
     async def _complete(self, request: web.Request) -> web.Response:
         self.calls += 1
-        read = len(await request.read()) // 4
+        sent = await request.text()
         await asyncio.sleep(LATENCY)
-        choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": json.dumps(ANSWER)}}
+        read, answer = len(sent) // 4, self._answer(int(re.findall(r"Ticket (\d+)", sent)[0]), _NEW_NOTE in sent)
+        choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": json.dumps(answer)}}
         usage = {"prompt_tokens": read, "completion_tokens": 25, "total_tokens": read + 25}
         return web.json_response({"id": "1", "created": 1, "model": "gpt-4o-mini", "choices": [choice], "usage": usage})
+
+    def _answer(self, case: int, is_edited: bool) -> dict[str, str]:
+        run = self._asked[case, is_edited] % REPETITIONS
+        self._asked[case, is_edited] += 1
+        is_right = case % 20 not in _RIGHT_RUNS or run < _RIGHT_RUNS[case % 20][is_edited]
+        return right_answer(case) | ({} if is_right else {"decision": "close"})
 
 
 def write_job(folder: Path) -> None:
     ticket = "Since the update the export page hangs and then logs me out. " * 5
-    rows = "".join(f"T{number},Ticket {number}. {ticket},{','.join(ANSWER.values())}\n" for number in range(CASES))
+    rows = "".join(
+        f"T{case},Ticket {case}. {ticket},{','.join(right_answer(case).values())}\n" for case in range(CASES)
+    )
     notes = "".join(
         f"- Known issue {number}: exports over 10 MB time out on the old cluster.\n" for number in range(15)
     )
-    (folder / "cases.csv").write_text(f"id,ticket,{','.join(ANSWER)}\n{rows}")
+    (folder / "cases.csv").write_text(f"id,ticket,{','.join(right_answer(0))}\n{rows}")
     (folder / "control.md").write_text(notes)
-    (folder / "treatment.md").write_text(notes + "- Link an export that hangs.\n")
+    (folder / "treatment.md").write_text(f"{notes}{_NEW_NOTE}\n")
     (folder / "memtrial.toml").write_text(_SUITE)
+
+
+def check_verdicts(report: Path) -> None:
+    found = Counter(case["verdict"] for case in json.loads(report.read_text())["cases"])
+    if not found["helped"] == found["harmed"] == CASES // 20:
+        raise click.ClickException(f"memtrial did not find what was planted: {dict(found)}.")
 
 
 @click.command()
@@ -95,21 +129,24 @@ def write_job(folder: Path) -> None:
 def main(peer: str, rounds: int) -> None:
     model, calls = Model(), CASES * 2 * REPETITIONS
     os.environ.update(OPENAI_BASE_URL=model.url, OPENAI_API_KEY="none", LOGFIRE_SEND_TO_LOGFIRE="false")
-    ours = f"run --control control.md --treatment treatment.md --json r.json --html r.html --concurrency {CONCURRENCY}"
-    commands = {"memtrial": [MEMTRIAL, *ours.split()], "pydantic-evals": [str(Path(peer).absolute()), "-c", _PEER]}
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or a checkout would be compiled on every run, and the peer never
+    commands = {"memtrial": [MEMTRIAL, *RUN], "pydantic-evals": [str(Path(peer).absolute()), "-c", _PEER]}
     results: dict[str, list[Measured]] = {name: [] for name in commands}
     for name in [*commands] * rounds:  # in turn, since a virtual machine's speed drifts
         with tempfile.TemporaryDirectory() as folder:
             write_job(Path(folder))
             model.calls = 0
             results[name].append(measured := measure(*commands[name], cwd=Path(folder)))
-            if measured.exit_code or model.calls != calls:
+            if measured.exit_code != (1 if name == "memtrial" else 0) or model.calls != calls:
                 raise click.ClickException(f"{name} exited {measured.exit_code} after {model.calls} calls.")
-    print(f"The ideal is {-(-calls // CONCURRENCY) * LATENCY:.1f} s. Medians of {rounds}.\n")
-    print("| Tool | Wall | CPU | Peak memory |\n|---|---|---|---|")
+            if name == "memtrial":
+                check_verdicts(Path(folder, "r.json"))
+    ideal = -(-calls // CONCURRENCY) * LATENCY
+    print(f"The ideal is {ideal:.1f} s. Medians of {rounds}.\n")
+    print("| Tool | Wall | Times the ideal | CPU | Peak memory |\n|---|---|---|---|---|")
     for name, own in results.items():
         _, wall, cpu, megabytes = map(median, zip(*own, strict=True))
-        print(f"| {name} | {wall:.2f} s | {cpu:.2f} s | {megabytes:.0f} MB |")
+        print(f"| {name} | {wall:.2f} s | {wall / ideal:.2f} | {cpu:.2f} s | {megabytes:.0f} MB |")
     shares = sorted(one.cpu / other.cpu for one, other in zip(*results.values(), strict=True))
     print(
         f"\nShare of the peer's CPU, round by round: {shares[0]:.2f} to {shares[-1]:.2f}, median {median(shares):.2f}."
