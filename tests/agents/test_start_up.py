@@ -21,7 +21,7 @@ def run(*arguments, run=AgentPool.run):
 AgentPool.run = run
 memtrial.cli.main()"""
 SLOW_TO_IMPORT = {
-    *("boto3", "charset_normalizer", "fastapi", "genai_prices", "httpx", "jinja2", "numpy", "openpyxl"),
+    *("botocore", "charset_normalizer", "fastapi", "genai_prices", "httpx", "jinja2", "numpy", "openpyxl"),
     *("opentelemetry.sdk", "pandas", "psycopg", "requests", "rich", "tenacity"),
     *("memtrial.causes", "memtrial.lint.date_clauses", "memtrial.proposals", "memtrial_memory.effects"),
 }
@@ -45,7 +45,7 @@ def test_a_model_is_called_before_anything_slow_is_imported(desk, monkeypatch):
 def test_a_python_agent_does_not_wait_for_an_http_client(desk, monkeypatch):
     monkeypatch.setenv("PYDANTIC_DISABLE_PLUGINS", "__all__")
     desk.describe(PYTHON, {"agent.py": "def decide(request): return {'team': 'billing'}"})
-    assert not imported_before_the_calls(desk) & {*SLOW_TO_IMPORT, "aiohttp", "botocore"}
+    assert not imported_before_the_calls(desk) & {*SLOW_TO_IMPORT, "aiohttp"}
 
 
 def test_an_agents_garbage_is_collected(desk):

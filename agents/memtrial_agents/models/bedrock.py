@@ -6,8 +6,6 @@ import re
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal
 
-from botocore import exceptions
-
 from memtrial_agents.core.template import with_secrets
 from memtrial_agents.models.base import Model, ModelConfig, Question, Tool, is_about_the_content, rejection
 from memtrial_agents.protocol import Refused, Reply, TimedOut, ToolCall, Unavailable
@@ -46,6 +44,7 @@ class BedrockModelConfig(ModelConfig):
 def bedrock_client(region: str | None, profile: str | None, connections: int, timeout: float) -> Any:
     """A client that never retries by itself: botocore would send a timed-out request again."""
     import boto3
+    from botocore import exceptions
     from botocore.config import Config
 
     config = Config(
@@ -62,6 +61,8 @@ def bedrock_client(region: str | None, profile: str | None, connections: int, ti
 
 def bedrock_failure(error: Exception, has_answered: bool) -> MemtrialError:
     """What one of botocore's errors means for a run."""
+    from botocore import exceptions
+
     if isinstance(error, exceptions.ReadTimeoutError):
         return TimedOut("No reply before the timeout.")
     if isinstance(error, exceptions.ConnectionError | exceptions.HTTPClientError):
@@ -90,6 +91,8 @@ class BedrockModel:
         self._has_answered = False
 
     async def ask(self, question: Question) -> Reply:
+        from botocore import exceptions
+
         way = self._way if question.schema else "none"
         request = self._request(question, way)
         try:
