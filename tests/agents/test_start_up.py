@@ -1,12 +1,8 @@
 """What `memtrial run` puts off, so that its first call comes soon."""
 
-import gc
 import subprocess
 import sys
 
-import pytest
-
-import memtrial
 from support.model_server import ModelServer
 
 PYTHON = 'type = "python"\ntarget = "agent.py:decide"'
@@ -58,15 +54,3 @@ def test_an_agents_garbage_is_collected(desk):
     """
     desk.describe(PYTHON, {"agent.py": agent})
     desk.expect_harm()
-
-
-@pytest.mark.parametrize("is_on", [True, False])
-def test_a_trial_leaves_its_callers_garbage_collector_as_it_was(desk, is_on):
-    desk.describe(PYTHON, {"agent.py": "def decide(request): return {'team': 'billing'}"})
-    frozen = gc.get_freeze_count()
-    (gc.enable if is_on else gc.disable)()
-    try:
-        memtrial.run(desk.folder, desk.folder / "control.md", desk.folder / "treatment.md")
-        assert (gc.isenabled(), gc.get_freeze_count() <= frozen) == (is_on, True)
-    finally:
-        gc.enable()

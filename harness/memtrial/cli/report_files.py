@@ -11,7 +11,6 @@ import click
 
 from memtrial.cli.options import HARM, OUTPUT_FILE, UNDECIDED, Command
 from memtrial.cli.output import defuse, defuse_json, say
-from memtrial.garbage import collector_paused
 
 if TYPE_CHECKING:
     from memtrial.results import Trial
@@ -68,7 +67,6 @@ def after_verdict(trial: "Trial") -> Iterator[None]:
         raise click.exceptions.Exit(HARM if trial.gate == "fail" else UNDECIDED) from None
 
 
-@collector_paused()
 def write_outputs(trial: "Trial", outputs: Mapping[str, Path], folder: Path | None = None) -> None:
     """If no file at all is asked for, the HTML report goes to `folder`, by default that of the trial's suite."""
     from memtrial.files.text import display_name

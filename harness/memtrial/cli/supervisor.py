@@ -21,6 +21,8 @@ STOP_SIGNALS = [stop for stop in signal.Signals if stop.name in ("SIGINT", "SIGT
 _SAME_SIGNAL_SECONDS = 0.5
 _EXIT_SECONDS = 3
 """For the threads and `atexit` functions that a user's code leaves behind."""
+_OBJECTS_A_COLLECTION = 2000
+"""As in Python 3.13. At the older 700, a trial stops for full collections that find nothing."""
 _PR_SET_PDEATHSIG = 1
 _exit_now = os._exit
 
@@ -41,6 +43,7 @@ def on_stop_signals(handle: Callable[[int], object]) -> None:
 
 
 def run_and_exit(command: Callable[[], int], *, supervised: bool) -> NoReturn:
+    gc.set_threshold(_OBJECTS_A_COLLECTION)
     if supervised and hasattr(os, "fork"):
         tell_parent = _fork()
         code = _run(command)
@@ -81,6 +84,17 @@ def guard_exits(before: Callable[[], object] = lambda: None, *, execs: bool = Tr
         yield
     finally:
         vars(os).update(originals)
+
+
+@contextmanager
+def lasting_imports() -> Iterator[None]:
+    """Modules last as long as the process, so the garbage collector need not look at them, now or later."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _run(command: Callable[[], int]) -> int:

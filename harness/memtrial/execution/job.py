@@ -12,7 +12,6 @@ from memtrial.execution.executor import TrialExecutor
 from memtrial.execution.memory_probe import ProbeCase, cases_to_probe, probe
 from memtrial.execution.run_cache import RunCache, cache_for
 from memtrial.files.text import display_name
-from memtrial.garbage import collector_paused
 from memtrial.lint import lint
 from memtrial.lint.ungraded import skipped_cases
 from memtrial.options import RunOptions
@@ -153,11 +152,10 @@ class TrialJob:
     def _preload(self) -> None:
         """Waiting for a model leaves time for the price list, and for what draws the reports."""
         if models := [agent for agent in self.plan.agents.values() if agent.prompt]:
-            with collector_paused():
-                cost_of(models[0].settings, Tokens(1, 1))
-                from memtrial.reports.html.shell import load_templates
+            cost_of(models[0].settings, Tokens(1, 1))
+            from memtrial.reports.html.shell import load_templates
 
-                load_templates()
+            load_templates()
 
     def _write_notes(self) -> None:
         store, trial_id = self.store, self.cache.trial_id
@@ -165,7 +163,6 @@ class TrialJob:
         store.set_note(trial_id, "impact", impact_note(self._memory, self.plan.control, self.plan.treatment))
         Holdout(self._memory.namespace, self.plan.name).note_on(store, trial_id, self.plan)
 
-    @collector_paused()
     def _conclude(self, pool: AgentPool, stop: Stop | None, started: float) -> Trial:
         runs = self._stored_runs()
         conclusion, findings = conclude(self.plan, runs, stop, self._probes)

@@ -32,7 +32,8 @@ class Usage:
         ran = [run for run in runs if run.status is not Status.MISSING]
         replied = [run for run in ran if run.status is not Status.CRASHED]
         seconds = sorted(run.attempt.seconds for run in ran)
-        tokens = [_total(run.attempt.tokens[kind] for run in replied) for kind in range(4)]
+        counts = [run.attempt.tokens for run in replied]
+        tokens = [_total([each[kind] for each in counts]) for kind in range(4)]
         priced = bool(replied) and all(run.attempt.cost is not None for run in replied)
         screening = [run for run in replied if run.call.phase is Phase.SCREEN]
         correct = sum(run.passed for run in screening)

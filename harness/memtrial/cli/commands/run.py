@@ -1,4 +1,3 @@
-import gc
 import shlex
 from dataclasses import replace
 from pathlib import Path
@@ -23,7 +22,7 @@ from memtrial.cli.report_files import (
     take_outputs,
     write_outputs,
 )
-from memtrial.garbage import collector_paused
+from memtrial.cli.supervisor import lasting_imports
 
 
 @click.command()
@@ -61,13 +60,11 @@ def command(suite: Path, dry_run: bool, blame: bool, publish: bool, **options: A
 
     Exit codes: 0 the gate passed, 1 harm, 2 bad input, 3 undecided.
     """
-    with collector_paused():
+    with lasting_imports():
         from memtrial.cli.output import say
         from memtrial.cli.publishing import publish_if_configured
         from memtrial.cli.summary import print_estimate, print_trial, where_words
         from memtrial.location import suite_file
-
-        gc.freeze()  # modules last as long as the process, so no later collection need look at them
 
     outputs = take_outputs(options)
     if dry_run:
