@@ -16,11 +16,9 @@ import click
 
 from memtrial.causes.edits import Edits
 from memtrial.causes.job import describe
-from memtrial.causes.probe import HarmProbe, Rates
-from memtrial.causes.search import explain
-from memtrial.verdicts.calls import Outcome
-from memtrial.verdicts.case import Subject, passes
-from memtrial.verdicts.rules import Rules
+from memtrial.causes.probe import HarmProbe, Probe, Rates, StandIn, Subset
+from memtrial.causes.search import Search
+from memtrial.verdicts.case import Outcome, Rules, Subject, passes
 from memtrial.verdicts.schedule import Schedule
 from memtrial.verdicts.words import ARMS, Arm
 from memtrial_memory import Version
@@ -81,12 +79,13 @@ def try_blame(
     """The sentences of each cause that was named, and the calls."""
     rate_of = cache(lambda subset: pass_rate(edits.version(subset).text))
 
-    async def is_wrong(subset: frozenset[int]) -> bool:
+    async def is_wrong(subset: Subset | StandIn, case: int) -> bool:
         return rng.random() >= rate_of(subset)
 
-    symptom = HarmProbe(rates, is_wrong)
-    found = asyncio.run(explain([symptom], edits.groups))
-    return {frozenset(change.text for change in describe(edits, cause)) for cause in found.causes}, symptom.calls
+    probe: HarmProbe = Probe(rates, is_wrong, rng)
+    search = Search(edits.groups)
+    asyncio.run(search.explain([probe]))
+    return {frozenset(change.text for change in describe(edits, cause)) for cause in search.causes_of(probe)}, probe.calls
 
 
 def planted(

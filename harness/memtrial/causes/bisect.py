@@ -27,7 +27,7 @@ async def locate(probe: HarmProbe, base: Subset, entries: Sequence[Sequence[int]
     ends = list(accumulate(len(entry) for _, entry in groups))
     harmless, harmful = probe.view(base), probe.view(base.union(order))
 
-    for _ in range(_MOST_STEPS):
+    for _ in range(probe.limit(_MOST_STEPS)):
         total = sum(belief)
         belief = [weight / total for weight in belief]
         if max(belief) >= _SURE:

@@ -8,6 +8,10 @@ from typing import Any, Literal
 from memtrial.results import Trial
 
 HELD_OUT = "Not blamed, because it is held out. `memtrial blame --holdout` explains it, and spends those cases."
+FRAGILE = (
+    "These cases are fragile: any sentence in the edit's place can break them. A filler that says nothing did as much "
+    "harm, so no sentence is to blame. Make the cases clearer, or give the memory a rule that settles them."
+)
 
 
 @dataclass(frozen=True)
@@ -53,8 +57,8 @@ class Blame:
 
     @property
     def complete(self) -> bool:
-        """Whether every harm that it was allowed to search has a cause."""
-        return all(harm.why == HELD_OUT for harm in self.unexplained)
+        """Whether every harm that it was allowed to search has a cause, or was found to be fragile."""
+        return all(harm.why in (HELD_OUT, FRAGILE) for harm in self.unexplained)
 
     @property
     def explained(self) -> set[tuple[str, str]]:

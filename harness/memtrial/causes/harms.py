@@ -1,6 +1,6 @@
 """What blame and propose may know of a trial. Held-out cases stop here."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from memtrial.causes.probe import Rates
@@ -14,30 +14,44 @@ from memtrial.verdicts.words import Arm, Status, Verdict
 
 @dataclass(frozen=True, eq=False)
 class Effect:
-    """A case that the edit harmed or helped, with the one field that every later run of it is graded on."""
+    """A case or group that the edit harmed or helped, with the one field that every later run of it is graded on."""
 
-    item: PlannedCase
+    items: Sequence[PlannedCase]
     mask: int
     rates: Rates
     """For a helped case, `harmed` is the control's rate."""
-    empty_is_wrong: bool = False
+    empty_is_wrong: Collection[PlannedCase]
+    group: str = ""
+
+    @property
+    def item(self) -> PlannedCase:
+        return self.items[0]
 
 
 def effects(trial: Trial, verdict: Verdict, spent: Collection[str] = ()) -> list[Effect]:
     """Of the dev cases, and of the held-out ones that are already `spent`."""
-    return [
-        _effect(case) for case in trial.cases if case.verdict is verdict and (case.split == "dev" or case.case in spent)
-    ]
+    return [_effect(case) for case in trial.cases if case.verdict is verdict and _may_search(case, spent)]
+
+
+def _may_search(case: CaseResult, spent: Collection[str]) -> bool:
+    return case.split == "dev" or case.case in spent
 
 
 def _effect(case: CaseResult) -> Effect:
     better, worse = (Arm.CONTROL, Arm.TREATMENT) if case.verdict is Verdict.HARMED else (Arm.TREATMENT, Arm.CONTROL)
-
-    def counts(arm: Arm, mask: int) -> tuple[int, int]:
-        runs = [run for run in case.runs if run.call.arm is arm and run.status is not Status.MISSING]
-        return sum(bool(run.wrong & mask) for run in runs), len(runs)
-
     masks = [1 << index for index, field in enumerate(case.item.agent.fields) if field.name in case.fields]
-    rates = {mask: Rates.of(*counts(better, mask), *counts(worse, mask)) for mask in masks or [WHOLE_ANSWER]}
-    clearest = max(rates, key=lambda mask: rates[mask].harmed - rates[mask].without)
-    return Effect(case.item, clearest, rates[clearest], empty_is_wrong(case.runs))
+    rates = {
+        mask: Rates.of(*_counts(case, better, mask), *_counts(case, worse, mask)) for mask in masks or [WHOLE_ANSWER]
+    }
+    clearest = max(rates, key=lambda mask: rates[mask].gap)
+    return Effect([case.item], clearest, rates[clearest], _needing_a_field([case]))
+
+
+def _counts(case: CaseResult, arm: Arm, mask: int) -> tuple[int, int]:
+    """The wrong runs, and all of them."""
+    runs = [run for run in case.runs if run.call.arm is arm and run.status is not Status.MISSING]
+    return sum(bool(run.wrong & mask) for run in runs), len(runs)
+
+
+def _needing_a_field(cases: Iterable[CaseResult]) -> set[PlannedCase]:
+    return {case.item for case in cases if empty_is_wrong(case.runs)}

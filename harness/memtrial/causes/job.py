@@ -1,17 +1,15 @@
 """Blaming a stored trial."""
 
-import asyncio
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 
-from memtrial.arms.blocks import Block
 from memtrial.causes.edits import Edits
 from memtrial.causes.findings import HELD_OUT, Blame, BlamedChange, Cause, Unexplained, stored_blame
 from memtrial.causes.harms import Effect, effects
-from memtrial.causes.probe import HarmProbe, Subset
+from memtrial.causes.probe import Subset, together
 from memtrial.causes.probe_runner import ProbeRunner
 from memtrial.causes.relocate import suite_path
-from memtrial.causes.search import Explanations, explain
+from memtrial.causes.search import Search
+from memtrial.causes.variants import Variants
 from memtrial.grading.field_type import FIELD_TYPES
 from memtrial.options import CallOptions
 from memtrial.results import Trial
@@ -112,52 +110,38 @@ def _former_place(change: EntryChange) -> str:
 class _Search:
     def __init__(self, edits: Edits, runner: ProbeRunner) -> None:
         self._edits, self._runner = edits, runner
-        self._version = lru_cache(maxsize=64)(edits.version)
+        self._variants = Variants(edits, runner)
 
     def run(self, harms: Sequence[Effect]) -> tuple[list[Cause], list[Unexplained]]:
-        probes: dict[str, dict[HarmProbe, Effect]] = {}
+        by_agent: dict[str, list[Effect]] = {}
         for harm in harms:
-            probes.setdefault(harm.item.agent.name, {})[self._probe(harm)] = harm
+            by_agent.setdefault(harm.item.agent.name, []).append(harm)
+        found = self._runner.work("Blaming", lambda: together(*map(self._of_one_agent, by_agent.values())))
+        causes = sorted((cause for own, _ in found for cause in own), key=lambda cause: -len(cause.cases))
+        return causes, [harm for _, own in found for harm in own]
 
-        async def search() -> list[Explanations]:
-            return await asyncio.gather(*(explain(list(own), self._edits.groups) for own in probes.values()))
+    async def _of_one_agent(self, harms: Sequence[Effect]) -> tuple[list[Cause], list[Unexplained]]:
+        agent, search = harms[0].item.agent.name, Search(self._edits.groups)
+        probes = {harm: self._variants.probe(harm) for harm in harms}
+        await search.explain(list(probes.values()))
+        by_cause: dict[Subset, list[Effect]] = {}
+        by_reason: dict[str, list[str]] = {}
+        for harm, probe in probes.items():
+            for cause in sorted(search.causes_of(probe), key=sorted):
+                by_cause.setdefault(cause, []).append(harm)
+            if not search.causes_of(probe):
+                by_reason.setdefault(search.why_not(probe), []).append(harm.item.case_id)
+        causes = [self._cause(agent, cause, own) for cause, own in by_cause.items()]
+        return causes, [Unexplained(agent, ids, why) for why, ids in by_reason.items()]
 
-        causes, unexplained = [], []
-        for (agent, own), found in zip(probes.items(), self._runner.work("Blaming", search), strict=True):
-            for cause, explained in found.causes.items():
-                cases = [harm for probe, harm in own.items() if probe in explained]
-                ids = [harm.item.case_id for harm in cases]
-                causes.append(
-                    Cause(agent, ids, describe(self._edits, cause), self._displaced(cause, cases), sorted(cause))
-                )
-            for why in dict.fromkeys(found.unexplained.values()):
-                ids = [harm.item.case_id for probe, harm in own.items() if found.unexplained.get(probe) == why]
-                unexplained.append(Unexplained(agent, ids, why))
-        return sorted(causes, key=lambda cause: -len(cause.cases)), unexplained
-
-    def _probe(self, harm: Effect) -> HarmProbe:
-        @lru_cache(maxsize=16)
-        def block(subset: Subset) -> Block:
-            return self._runner.block(harm, self._version(subset))
-
-        old, new = set(harm.item.control.ordinals), set(harm.item.treatment.ordinals)
-        changes = zip(self._edits.changes, self._edits.of_change, strict=True)
-        unseen = {edit for change, own in changes if change.old not in old and change.new not in new for edit in own}
-        return HarmProbe(
-            harm.rates,
-            lambda subset: self._runner.is_wrong(harm, block(subset)),
-            lambda subset: block(subset).id,
-            self._edits.everything - unseen,
-        )
-
-    def _displaced(self, cause: Subset, harms: Sequence[Effect]) -> list[str]:
-        version = self._version(cause)
-        still_there = {entry.key for entry in version.entries}
-        texts: dict[str, None] = {}
-        for harm in harms:
-            delivered = {entry.key for entry in self._runner.block(harm, version).entries}
-            texts |= {entry.text: None for entry in harm.item.control.entries if entry.key in still_there - delivered}
-        return list(texts)
+    def _cause(self, agent: str, cause: Subset, harms: Sequence[Effect]) -> Cause:
+        still_there = {entry.key for entry in self._edits.version(cause).entries}
+        displaced: dict[str, None] = {}
+        for item in (item for harm in harms for item in harm.items):
+            gone = still_there - {entry.key for entry in self._variants.block(item, cause).entries}
+            displaced |= {entry.text: None for entry in item.control.entries if entry.key in gone}
+        ids = [harm.item.case_id for harm in harms]
+        return Cause(agent, ids, describe(self._edits, cause), list(displaced), sorted(cause))
 
 
 def _not_searched(trial: Trial, harms: Sequence[Effect]) -> Iterator[Unexplained]:

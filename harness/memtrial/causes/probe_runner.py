@@ -14,6 +14,7 @@ from memtrial.options import CallOptions
 from memtrial.runner.pool import AgentPool
 from memtrial.runner.seeds import seed_for
 from memtrial.suite.agents import Agent, is_unchanged
+from memtrial.trials.plan import PlannedCase
 from memtrial.trials.runs import EMPTY_ANSWER, RunGrader
 from memtrial.verdicts.words import Status
 from memtrial_memory import InputError, Version
@@ -44,16 +45,18 @@ class ProbeRunner:
         self._doing = doing
         return self._pool.run(start)
 
-    def block(self, effect: Effect, version: Version) -> Block:
-        return self._open(effect.item.agent.name, version).view(effect.item.case)
+    def block(self, item: PlannedCase, version: Version) -> Block:
+        return self._open(item.agent.name, version).view(item.case)
 
-    async def is_wrong(self, effect: Effect, block: Block) -> bool:
-        item = effect.item
+    async def is_wrong(self, effect: Effect, item: PlannedCase, block: Block, *, only_replies: bool = False) -> bool:
+        """With `only_replies`, a run that crashed or is missing counts as right."""
         result = await self._pool.call(item.agent, item.case, block, next(self._seeds))
         self._pool.report(self._doing)
         if result is None:
             raise OutOfCallsError(self._pool.stopped.message if self._pool.stopped else "It was stopped.")
         grade = self._graders[item.agent.name].grade(item, result)
+        if only_replies and grade.status in (Status.MISSING, Status.CRASHED):
+            return False
         if grade.status is Status.MISSING:
             raise OutOfCallsError(f"A call failed: {excerpt(result.attempt.text, 200)}")
-        return bool(grade.wrong & effect.mask) or (effect.empty_is_wrong and grade.answer_json == EMPTY_ANSWER)
+        return bool(grade.wrong & effect.mask) or (item in effect.empty_is_wrong and grade.answer_json == EMPTY_ANSWER)

@@ -1,18 +1,18 @@
 """Which candidate removes the harm and keeps the most help. It is handed dev cases alone."""
 
-import math
+import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from memtrial.arms.blocks import Block
 from memtrial.causes.harms import Effect
-from memtrial.causes.probe import together
+from memtrial.causes.probe import Probe, together
 from memtrial.causes.probe_runner import ProbeRunner
 from memtrial.proposals.candidates import Candidate
-from memtrial.verdicts.words import Arm
+from memtrial.verdicts.words import ARMS, Arm
 
-_SURE = math.log(50)
-_MOST_RUNS = 25
+_CONFIRMS = 20
+_MOST_CONFIRMED = 3
 MOST_HELPS_TRIED = 50
 
 
@@ -25,13 +25,10 @@ class Score:
 
 
 async def score(runner: ProbeRunner, candidate: Candidate, harms: Sequence[Effect], helps: Sequence[Effect]) -> Score:
-    async def count_wrong(effects: Sequence[Effect], bad: Arm) -> int:
-        tests = (_is_wrong(runner, effect, runner.block(effect, candidate.version), bad) for effect in effects)
-        return sum(await together(*tests))
-
-    if left := await count_wrong(harms, Arm.TREATMENT):
+    if left := await _count_wrong([_probe(runner, harm, candidate) for harm in harms], Arm.CONTROL, Arm.TREATMENT):
         return Score(candidate.name, left, None)
-    return Score(candidate.name, 0, len(helps) - await count_wrong(helps, Arm.CONTROL))
+    lost = await _count_wrong([_probe(runner, each, candidate) for each in helps], Arm.TREATMENT, Arm.CONTROL)
+    return Score(candidate.name, 0, len(helps) - lost)
 
 
 def best(scores: Sequence[Score]) -> int | None:
@@ -40,13 +37,25 @@ def best(scores: Sequence[Score]) -> int | None:
     return max(harmless, key=lambda index: scores[index].helps_kept or 0, default=None)
 
 
-async def _is_wrong(runner: ProbeRunner, effect: Effect, block: Block, bad: Arm) -> bool:
-    """Wald's sequential test between the case's two known rates. `bad` is the arm in which the case is wrong."""
-    if block.id in (effect.item.control.id, effect.item.treatment.id):
-        return block.id == effect.item.block(bad).id
-    log_odds = 0.0
-    for _ in range(_MOST_RUNS):
-        log_odds += effect.rates.log_odds(await runner.is_wrong(effect, block))
-        if abs(log_odds) >= _SURE:
-            break
-    return log_odds > 0
+def _probe(runner: ProbeRunner, effect: Effect, candidate: Candidate) -> Probe[Arm | None]:
+    """It runs with one of the trial's arms, or with None for the candidate."""
+    blocks: dict[Arm | None, list[Block]] = {arm: [item.block(arm) for item in effect.items] for arm in ARMS}
+    blocks[None] = [runner.block(item, candidate.version) for item in effect.items]
+    return Probe(
+        effect.rates,
+        lambda arm, case: runner.is_wrong(effect, effect.items[case], blocks[arm][case]),
+        random.Random(f"{candidate.version.id} {effect.group or effect.item.case_id}"),
+        lambda arm: tuple(block.id for block in blocks[arm]),
+        cases=len(effect.items),
+    )
+
+
+async def _count_wrong(probes: Sequence[Probe[Arm | None]], good: Arm, bad: Arm) -> int:
+    """Among many cases, some look wrong by chance or because the back end failed. So fresh pairs must confirm a few."""
+    confirmed = sum(probe.view(None) == probe.view(bad) for probe in probes)
+    untried = [probe for probe in probes if probe.view(None) not in (probe.view(good), probe.view(bad))]
+    looks = await together(*(probe.looks_harmful(None) for probe in untried))
+    suspects = [probe for probe, is_wrong in zip(untried, looks, strict=True) if is_wrong]
+    for probe in suspects:
+        confirmed += confirmed >= _MOST_CONFIRMED or await probe.is_worse(None, good, _CONFIRMS * len(suspects))
+    return confirmed

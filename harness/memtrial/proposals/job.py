@@ -7,7 +7,7 @@ from pathlib import Path
 
 from memtrial.arms.spec import ArmSpec
 from memtrial.causes.edits import Edits
-from memtrial.causes.findings import Blame, stored_blame
+from memtrial.causes.findings import FRAGILE, Blame, stored_blame
 from memtrial.causes.harms import Effect, effects
 from memtrial.causes.job import blame_trial, require_decided
 from memtrial.causes.probe import OutOfCallsError
@@ -25,6 +25,7 @@ from memtrial.suite import Suite, load_suite
 from memtrial.trials.store import TrialStore
 from memtrial.trials.store.holdout import Holdout
 from memtrial.verdicts.words import Gate, Verdict
+from memtrial.wording import listed
 from memtrial_memory import InputError, Memory, MemtrialError, Version
 from memtrial_memory.internal import EntryChange, diff_versions, excerpt, split_key
 
@@ -76,7 +77,7 @@ def propose_edit(memory: Memory, trial: Trial, options: CallOptions) -> Proposal
     failed = as_trial(store.read(note["mends"])) if note else trial
     suite = load_suite(suite_path(memory, trial.head.invocation), trial.head.invocation.encoding)
     blame = stored_blame(failed)
-    if not blame or not (note or (blame.causes and blame.complete)):
+    if not blame or not (note or (blame.complete and (blame.causes or _fragile(blame)))):
         blame = blame_trial(memory, failed, options)
         options = options.less(blame.calls_made, blame.cost)
     if note:
@@ -102,6 +103,8 @@ def _search(
     memory: Memory, suite: Suite, trial: Trial, blame: Blame, options: CallOptions
 ) -> tuple[_Choice, CallOptions]:
     """Also returns what is left of the budget."""
+    if not blame.causes and blame.complete and _fragile(blame):
+        raise NoProposalError(f"There is no edit to propose for {listed(_fragile(blame), 8)}. {FRAGILE}")
     if not blame.causes:
         raise NoProposalError(f"No cause was found, so there is no edit to propose. {blame.unexplained[0].why}")
     spent, explained = Holdout(memory.namespace, trial.plan.name).spent(), blame.explained
@@ -113,9 +116,15 @@ def _search(
     edits = Edits(trial.plan.control, trial.plan.treatment)
     causes = [frozenset(cause.edits) for cause in blame.causes]
     reworded, warnings = rewordings(suite.settings.model, edits, frozenset().union(*causes), harms, helps)
+    if fragile := _fragile(blame):
+        warnings.append(f"The proposal does not try to mend {listed(fragile, 8)}. {FRAGILE}")
     runner = ProbeRunner((effect.item.agent for effect in (*harms, *helps)), suite.path, options)
     chosen, scores = _choose(runner, candidates(edits, causes, reworded), harms, helps)
     return _Choice(chosen, scores, len(helps), warnings), options.less(runner.budget.made, runner.budget.spent)
+
+
+def _fragile(blame: Blame) -> list[str]:
+    return [case for harm in blame.unexplained if harm.why == FRAGILE for case in harm.cases]
 
 
 def _try_on_the_suite(memory: Memory, suite: Suite, failed: Trial, choice: _Choice, options: CallOptions) -> Trial:

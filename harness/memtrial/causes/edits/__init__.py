@@ -66,6 +66,7 @@ class Edits:
             self.all.append(Edit(None, "The order and layout of the entries.", "The order and layout of the entries."))
         self._frames = dict(enumerate(frames, len(self.all)))
         self.all += map(_frame_edit, frames)
+        self._old_sections = set(map(_section, control.entries))
         self.everything = frozenset(range(len(self.all)))
         self.groups = [*self.of_change, *([number] for number, edit in enumerate(self.all) if edit.change is None)]
         """The edits by entry."""
@@ -74,6 +75,16 @@ class Edits:
         """`rewritten` gives some applied edits other words."""
         frames = [frame for number, frame in self._frames.items() if number in applied]
         return reframed(self._with_entries(set(applied).difference(self._frames), rewritten or {}), frames)
+
+    def with_filler(self, applied: Collection[int], number: int, filler: str) -> Version | None:
+        """With a filler in the place of one edit's new sentence. None if that edit is more than a new sentence."""
+        edit = self.all[number]
+        if edit.change is None or edit.after is None or not self._sentences[edit.change]:
+            return None
+        if self.control.entries and _section(self.changes[edit.change].entry) not in self._old_sections:
+            return None  # a new heading comes with its first entry, and may be what does the harm
+        # A sentence that was edited stays as it was, since losing it could do real harm.
+        return self.version(applied, {number: f"{edit.before} {filler}" if edit.before else filler})
 
     def _with_entries(self, applied: Collection[int], rewritten: Mapping[int, str]) -> Version:
         if not applied or (len(applied) == len(self.all) - len(self._frames) and not rewritten):
