@@ -18,7 +18,9 @@ from memtrial.causes.edits import Edits
 from memtrial.causes.job import describe
 from memtrial.causes.probe import HarmProbe, Probe, Rates, StandIn, Subset
 from memtrial.causes.search import Search
-from memtrial.verdicts.case import Outcome, Rules, Subject, passes
+from memtrial.verdicts.calls import Outcome
+from memtrial.verdicts.case import Subject, passes
+from memtrial.verdicts.rules import Rules
 from memtrial.verdicts.schedule import Schedule
 from memtrial.verdicts.words import ARMS, Arm
 from memtrial_memory import Version
@@ -85,7 +87,9 @@ def try_blame(
     probe: HarmProbe = Probe(rates, is_wrong, rng)
     search = Search(edits.groups)
     asyncio.run(search.explain([probe]))
-    return {frozenset(change.text for change in describe(edits, cause)) for cause in search.causes_of(probe)}, probe.calls
+    return {
+        frozenset(change.text for change in describe(edits, cause)) for cause in search.causes_of(probe)
+    }, probe.calls
 
 
 def planted(

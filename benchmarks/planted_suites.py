@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import fmean, median
+from statistics import median
 from typing import NamedTuple
 
 import click
@@ -125,7 +125,9 @@ def main(tries: int, seed: int | None, row: str) -> None:
         for good, bad in ((1, 0), (0.99, 0.05), (0.9, 0.3)) if row in name else ():
             seeds = range(seed, seed + (tries if bad else 1))
             results = [result for each in seeds if (result := try_suite(kinds, rules, good, bad, each))]
-            harmed, exact, misfiled = (sum(getattr(each, n) for each in results) for n in ("harmed", "exact", "misfiled"))
+            harmed, exact, misfiled = (
+                sum(getattr(each, n) for each in results) for n in ("harmed", "exact", "misfiled")
+            )
             calls = median(each.blame.calls_made for each in results)
             figures = f"{exact / harmed:.1%} | {misfiled} of {harmed:,} | {calls:,.0f}"
             print(f"| {name} | {good:.0%} → {bad:.0%} | {figures} |", flush=True)

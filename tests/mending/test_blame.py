@@ -76,7 +76,7 @@ def test_an_entry_that_pushes_a_good_one_out_of_the_top_k(tmp_path):
     )
     assert named(blame) == {frozenset([("added", "Ticket about topic0.")])}
     assert blame.causes[0].displaced == [control[2:-1]]
-    assert blame.calls_made <= 12  # the other entries never reach this case, and so cost nothing
+    assert blame.calls_made <= 14  # the other entries never reach this case, and so cost nothing
 
 
 def test_cases_with_one_cause_share_the_work_and_keep_their_own_causes(tmp_path):

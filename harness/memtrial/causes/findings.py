@@ -35,6 +35,8 @@ class Cause:
     """Entries that it pushes out of the top k."""
     edits: Sequence[int] = field(repr=False)
     """Where its changes are in the difference between the versions, for `propose`."""
+    groups: Sequence[str] = ()
+    """Groups that it harms on the whole, such as "queue=refunds" or "all cases". Their cases are not in `cases`."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class Unexplained:
     agent: str
     cases: Sequence[str]
     why: str
+    groups: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ class Effect:
     """For a helped case, `harmed` is the control's rate."""
     empty_is_wrong: Collection[PlannedCase]
     group: str = ""
+    """Its name, if it is one."""
 
     @property
     def item(self) -> PlannedCase:
@@ -30,10 +31,10 @@ class Effect:
 
 def effects(trial: Trial, verdict: Verdict, spent: Collection[str] = ()) -> list[Effect]:
     """Of the dev cases, and of the held-out ones that are already `spent`."""
-    return [_effect(case) for case in trial.cases if case.verdict is verdict and _may_search(case, spent)]
+    return [_effect(case) for case in trial.cases if case.verdict is verdict and may_search(case, spent)]
 
 
-def _may_search(case: CaseResult, spent: Collection[str]) -> bool:
+def may_search(case: CaseResult, spent: Collection[str]) -> bool:
     return case.split == "dev" or case.case in spent
 
 
@@ -41,17 +42,18 @@ def _effect(case: CaseResult) -> Effect:
     better, worse = (Arm.CONTROL, Arm.TREATMENT) if case.verdict is Verdict.HARMED else (Arm.TREATMENT, Arm.CONTROL)
     masks = [1 << index for index, field in enumerate(case.item.agent.fields) if field.name in case.fields]
     rates = {
-        mask: Rates.of(*_counts(case, better, mask), *_counts(case, worse, mask)) for mask in masks or [WHOLE_ANSWER]
+        mask: Rates.of(*wrong_runs(case, better, mask), *wrong_runs(case, worse, mask))
+        for mask in masks or [WHOLE_ANSWER]
     }
     clearest = max(rates, key=lambda mask: rates[mask].gap)
-    return Effect([case.item], clearest, rates[clearest], _needing_a_field([case]))
+    return Effect([case.item], clearest, rates[clearest], needing_a_field([case]))
 
 
-def _counts(case: CaseResult, arm: Arm, mask: int) -> tuple[int, int]:
+def wrong_runs(case: CaseResult, arm: Arm, mask: int) -> tuple[int, int]:
     """The wrong runs, and all of them."""
     runs = [run for run in case.runs if run.call.arm is arm and run.status is not Status.MISSING]
     return sum(bool(run.wrong & mask) for run in runs), len(runs)
 
 
-def _needing_a_field(cases: Iterable[CaseResult]) -> set[PlannedCase]:
+def needing_a_field(cases: Iterable[CaseResult]) -> set[PlannedCase]:
     return {case.item for case in cases if empty_is_wrong(case.runs)}

@@ -1,11 +1,12 @@
 """Blaming a stored trial."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from memtrial.causes.edits import Edits
-from memtrial.causes.findings import HELD_OUT, Blame, BlamedChange, Cause, Unexplained, stored_blame
+from memtrial.causes.findings import FRAGILE, HELD_OUT, Blame, BlamedChange, Cause, Unexplained, stored_blame
+from memtrial.causes.groups import HarmedGroup, group_name, harmed_groups
 from memtrial.causes.harms import Effect, effects
-from memtrial.causes.probe import Subset, together
+from memtrial.causes.probe import HarmProbe, Subset, together
 from memtrial.causes.probe_runner import ProbeRunner
 from memtrial.causes.relocate import suite_path
 from memtrial.causes.search import Search
@@ -16,11 +17,11 @@ from memtrial.results import Trial
 from memtrial.trials.format1 import plan_hashes
 from memtrial.trials.store import TrialStore
 from memtrial.trials.store.holdout import Holdout
-from memtrial.verdicts.words import Gate, Verdict
+from memtrial.verdicts.words import Gate, Reason, Verdict
 from memtrial_memory import InputError, Memory, MemtrialError
 from memtrial_memory.internal import EntryChange
 
-_TOO_THIN = "The harm is spread too thinly over the suite for any one case to search with. Try more repetitions."
+_TOO_THIN = "The harm is spread too thinly over these cases to search with. Add cases like those that got worse."
 
 
 def blame_trial(memory: Memory, trial: Trial, options: CallOptions, holdout: bool = False) -> Blame:
@@ -29,21 +30,39 @@ def blame_trial(memory: Memory, trial: Trial, options: CallOptions, holdout: boo
     require_decided(trial)
     _require_same_field_types(trial)
     holdouts = Holdout(memory.namespace, trial.plan.name)
-    held_out = {case.case for case in trial.cases if case.verdict is Verdict.HARMED and case.split == "holdout"}
-    harms = effects(trial, Verdict.HARMED, holdouts.spent() | (held_out if holdout else set()))
-    _require_same_delivery(trial, {harm.item.agent.name for harm in harms})
-    runner = ProbeRunner((harm.item.agent for harm in harms), suite_path(memory, trial.head.invocation), options)
+    groups, spent = list(harmed_groups(trial)), holdouts.spent()
+    held_out = _held_out(trial, groups, spent) if holdout else set()
+    spent |= held_out
+    harms = effects(trial, Verdict.HARMED, spent)
+    agents = {harm.item.agent.name for harm in harms} | {group.agent for group in groups if group.effect(spent)}
+    _require_same_delivery(trial, agents)
+    searched = [agent for name, agent in trial.plan.agents.items() if name in agents]
+    runner = ProbeRunner(searched, suite_path(memory, trial.head.invocation), options)
     if holdout:  # before the first call, so that an interrupted look counts too
         holdouts.spend(held_out)
-    causes, unexplained = _Search(Edits(trial.plan.control, trial.plan.treatment), runner).run(harms)
-    unexplained += _not_searched(trial, harms)
+    causes, unexplained = _Search(Edits(trial.plan.control, trial.plan.treatment), runner, spent).run(harms, groups)
+    unexplained += _not_searched(trial, harms, groups, spent)
     blame = Blame(trial.id, runner.budget.made, runner.budget.spent, causes, unexplained)
     store = TrialStore(memory)
     earlier = stored_blame(trial)
-    if not earlier or len(blame.explained) >= len(earlier.explained):  # a search cut short must not lose what is known
+    if not earlier or blame.complete or _size(blame) >= _size(earlier):  # one cut short must not lose what is known
         store.set_note(trial.id, "blame", blame.to_data())
     holdouts.note_on(store, trial.id, trial.plan)
     return blame
+
+
+def _held_out(trial: Trial, groups: Sequence[HarmedGroup], spent: Collection[str]) -> set[str]:
+    """The cases that `--holdout` spends. A group's are kept if its other cases are enough to search with."""
+    harmed = {case.case for case in trial.cases if case.verdict is Verdict.HARMED and case.split == "holdout"}
+    return harmed.union(*(group.held_out(spent) for group in groups if _cannot_search(group, spent)))
+
+
+def _cannot_search(group: HarmedGroup, spent: Collection[str]) -> bool:
+    return group.has_own_harm(()) and group.effect(spent) is None
+
+
+def _size(blame: Blame) -> int:
+    return len(blame.explained) + sum(len(cause.groups) for cause in blame.causes)
 
 
 def require_decided(trial: Trial) -> None:
@@ -108,31 +127,47 @@ def _former_place(change: EntryChange) -> str:
 
 
 class _Search:
-    def __init__(self, edits: Edits, runner: ProbeRunner) -> None:
-        self._edits, self._runner = edits, runner
+    def __init__(self, edits: Edits, runner: ProbeRunner, spent: Collection[str]) -> None:
+        self._edits, self._runner, self._spent = edits, runner, spent
         self._variants = Variants(edits, runner)
 
-    def run(self, harms: Sequence[Effect]) -> tuple[list[Cause], list[Unexplained]]:
-        by_agent: dict[str, list[Effect]] = {}
-        for harm in harms:
-            by_agent.setdefault(harm.item.agent.name, []).append(harm)
-        found = self._runner.work("Blaming", lambda: together(*map(self._of_one_agent, by_agent.values())))
+    def run(self, harms: Sequence[Effect], groups: Sequence[HarmedGroup]) -> tuple[list[Cause], list[Unexplained]]:
+        agents = dict.fromkeys([harm.item.agent.name for harm in harms] + [group.agent for group in groups])
+
+        async def of_agent(agent: str) -> tuple[list[Cause], list[Unexplained]]:
+            own_harms = [harm for harm in harms if harm.item.agent.name == agent]
+            return self._findings(agent, *await self._search(own_harms, [own for own in groups if own.agent == agent]))
+
+        found = self._runner.work("Blaming", lambda: together(*map(of_agent, agents)))
         causes = sorted((cause for own, _ in found for cause in own), key=lambda cause: -len(cause.cases))
         return causes, [harm for _, own in found for harm in own]
 
-    async def _of_one_agent(self, harms: Sequence[Effect]) -> tuple[list[Cause], list[Unexplained]]:
-        agent, search = harms[0].item.agent.name, Search(self._edits.groups)
+    async def _search(
+        self, harms: Sequence[Effect], groups: Sequence[HarmedGroup]
+    ) -> tuple[Search, dict[Effect, HarmProbe]]:
+        """Groups come last, and without the cases that are settled by then, since they take the most calls."""
+        search = Search(self._edits.groups)
         probes = {harm: self._variants.probe(harm) for harm in harms}
         await search.explain(list(probes.values()))
+        for group in groups:
+            settled = {item.case_id for harm in probes if not search.failure(probes[harm]) for item in harm.items}
+            if harm := group.effect(self._spent, settled):
+                probes[harm] = self._variants.probe(harm)
+                await search.explain([probes[harm]])
+        return search, probes
+
+    def _findings(
+        self, agent: str, search: Search, probes: Mapping[Effect, HarmProbe]
+    ) -> tuple[list[Cause], list[Unexplained]]:
         by_cause: dict[Subset, list[Effect]] = {}
-        by_reason: dict[str, list[str]] = {}
+        by_reason: dict[str, list[Effect]] = {}
         for harm, probe in probes.items():
             for cause in sorted(search.causes_of(probe), key=sorted):
                 by_cause.setdefault(cause, []).append(harm)
             if not search.causes_of(probe):
-                by_reason.setdefault(search.why_not(probe), []).append(harm.item.case_id)
+                by_reason.setdefault(search.failure(probe) or FRAGILE, []).append(harm)
         causes = [self._cause(agent, cause, own) for cause, own in by_cause.items()]
-        return causes, [Unexplained(agent, ids, why) for why, ids in by_reason.items()]
+        return causes, [Unexplained(agent, _cases(own), why, _groups(own)) for why, own in by_reason.items()]
 
     def _cause(self, agent: str, cause: Subset, harms: Sequence[Effect]) -> Cause:
         still_there = {entry.key for entry in self._edits.version(cause).entries}
@@ -140,15 +175,29 @@ class _Search:
         for item in (item for harm in harms for item in harm.items):
             gone = still_there - {entry.key for entry in self._variants.block(item, cause).entries}
             displaced |= {entry.text: None for entry in item.control.entries if entry.key in gone}
-        ids = [harm.item.case_id for harm in harms]
-        return Cause(agent, ids, describe(self._edits, cause), list(displaced), sorted(cause))
+        return Cause(agent, _cases(harms), describe(self._edits, cause), list(displaced), sorted(cause), _groups(harms))
 
 
-def _not_searched(trial: Trial, harms: Sequence[Effect]) -> Iterator[Unexplained]:
+def _cases(harms: Sequence[Effect]) -> list[str]:
+    return [harm.item.case_id for harm in harms if not harm.group]
+
+
+def _groups(harms: Sequence[Effect]) -> list[str]:
+    return [harm.group for harm in harms if harm.group]
+
+
+def _not_searched(
+    trial: Trial, harms: Sequence[Effect], groups: Sequence[HarmedGroup], spent: Collection[str]
+) -> Iterator[Unexplained]:
     searched = {harm.item for harm in harms}
     for agent in trial.plan.agents:
-        harmed = [case for case in trial.cases if case.agent == agent and case.verdict is Verdict.HARMED]
-        if ids := [case.case for case in harmed if case.item not in searched]:
-            yield Unexplained(agent, ids, HELD_OUT)
-        if agent in trial.alarms and not harmed:
-            yield Unexplained(agent, [], _TOO_THIN)
+        own = [case for case in trial.cases if case.agent == agent]
+        if ids := [case.case for case in own if case.verdict is Verdict.HARMED and case.item not in searched]:
+            yield Unexplained(agent, ids, HELD_OUT, [])
+        ids = [case.case for case in own if case.reason is Reason.FRAGILE]
+        names = [group_name(each) for each in trial.groups if each.agent == agent and each.reason is Reason.FRAGILE]
+        if ids or names:
+            yield Unexplained(agent, ids, FRAGILE, names)
+    for group in groups:
+        if _cannot_search(group, spent):
+            yield Unexplained(group.agent, [], HELD_OUT if group.held_out(spent) else _TOO_THIN, [group.name])

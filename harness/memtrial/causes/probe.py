@@ -94,7 +94,7 @@ class Probe(Generic[M]):
         return await self.is_wrong(memory, self._draw() if case is None else case)
 
     async def looks_harmful(self, memory: M) -> bool:
-        """Wald's sequential test between the two known rates. It has no second arm, so it can only raise a suspicion."""
+        """Wald's sequential test between the two known rates. With no second arm, it can only raise a suspicion."""
         log_odds = 0.0
         for _ in range(self.limit(_MOST_RUNS)):
             log_odds += self.rates.log_odds(await self.run(memory))
@@ -103,7 +103,7 @@ class Probe(Generic[M]):
         return log_odds > 0
 
     async def fits(self, harmful: M, harmless: M, odds: float) -> bool:
-        """Whether the first has the harmed rate and the second the other, each by these odds. One pair can be enough."""
+        """Whether the first has the harmed rate and the second the other, each by these odds. One pair may do."""
         if self.view(harmful) == self.view(harmless):
             return False
         for_harm = for_none = 0.0
@@ -117,10 +117,10 @@ class Probe(Generic[M]):
                 break
         return False
 
-    async def is_worse(self, harmful: M, harmless: M, threshold: float) -> bool:
+    async def is_worse(self, harmful: M, harmless: M, threshold: float, *, retry: bool = False) -> bool:
         """Whether fresh pairs show `harmful` to be worse. If it is not, this errs at most once in `threshold`."""
         views = (self.view(harmful), self.view(harmless))
-        if views[0] == views[1] or self._compared.get(views) == 0:
+        if views[0] == views[1] or (self._compared.get(views) == 0 and not retry):
             return False
         if self._compared.get(views, 0) < threshold:
             self._compared[views] = await self._evidence(harmful, harmless, threshold)

@@ -9,7 +9,6 @@ from collections.abc import Sequence
 
 from memtrial.causes.bisect import locate
 from memtrial.causes.fillers import stand_in_for
-from memtrial.causes.findings import FRAGILE
 from memtrial.causes.probe import NOTHING, HarmProbe, OutOfCallsError, StandIn, Subset, together
 
 _CAUSES_HARM = 50
@@ -57,9 +56,9 @@ class Search:
         """A fragile case counts under a cause that breaks it, once that cause has beaten the fillers on another."""
         return {self._named[cause] for cause in self._found.get(probe, ()) if cause in self._named}
 
-    def why_not(self, probe: HarmProbe) -> str:
-        """For a harm with no cause."""
-        return self._failed.get(probe, FRAGILE)
+    def failure(self, probe: HarmProbe) -> str | None:
+        """Why it could not tell. A harm with no failure and no cause is fragile."""
+        return self._failed.get(probe)
 
     async def _settle(self, probe: HarmProbe) -> None:
         try:
@@ -82,17 +81,19 @@ class Search:
         return None
 
     async def _fits(self, probe: HarmProbe, known: Explanation) -> bool:
-        """Whether each of these causes harms this case alone, and the treatment without them does not."""
+        """Whether each of these causes harms this case and needs all its edits, and the rest is harmless."""
         reaches = probe.delivered is None or all(cause & probe.delivered for cause in known)
         if not reaches or (probe, known) in self._tried:
             return False
         self._tried.add((probe, known))
         # The more often an explanation has held, the less a check has to add to reach the same odds.
         odds = max(_SUPPORTS, _CAUSES_HARM * min((self._missed[known] + 1) / self._held[known], 1))
-        for cause in known:
-            if not await probe.fits(cause, self._everything.difference(*known), odds):
-                self._missed[known] += 1
-                return False
+        rest = self._everything.difference(*known)
+        for cause in sorted(known, key=sorted):
+            for harmless in (rest, *(cause - {edit} for edit in sorted(cause) if len(cause) > 1)):
+                if not await probe.fits(cause, harmless, odds):
+                    self._missed[known] += 1
+                    return False
         return True
 
     async def _search(self, probe: HarmProbe) -> Explanation:
@@ -165,11 +166,11 @@ async def _in_effect(probe: HarmProbe, causes: Sequence[Subset], rest: Subset) -
 
 
 async def _smallest(probe: HarmProbe, members: Sequence[int]) -> Subset:
-    """A wrong turn in bisection leaves an innocent edit in the set. The last one found is known to be needed."""
+    """A wrong turn in bisection leaves an innocent edit in the set, and so does a test that gave up by bad luck."""
     cause = frozenset(members)
-    for member in members[:-1]:
+    for member in members:
         smaller = cause - {member}
-        needed = await probe.is_worse(cause, smaller, _SUPPORTS)
-        if not needed and await probe.is_worse(smaller, NOTHING, _CAUSES_HARM):
+        needed = not smaller or await probe.is_worse(cause, smaller, _SUPPORTS)
+        if not needed and await probe.is_worse(smaller, NOTHING, _CAUSES_HARM, retry=True):
             cause = smaller
     return cause

@@ -36,7 +36,9 @@ class Variants:
             filler = rng.randrange(len(FILLERS)) if memory.filler is None else memory.filler
             return await self._runner.is_wrong(harm, item, self._filled(item, memory, filler), only_replies=True)
 
-        return Probe(harm.rates, is_wrong, rng, view, self._reaching(harm), len(harm.items), harm.item.agent.uses_placebos)
+        return Probe(
+            harm.rates, is_wrong, rng, view, self._reaching(harm), len(harm.items), harm.item.agent.uses_placebos
+        )
 
     def block(self, item: PlannedCase, subset: Subset) -> Block:
         return self._runner.block(item, self._version(subset))

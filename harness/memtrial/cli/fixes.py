@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from memtrial import Proposal
-from memtrial.causes.findings import Blame
+from memtrial.causes.findings import Blame, Cause, Unexplained
 from memtrial.cli.output import echo, print_table, printable, say
 from memtrial.cli.summary import print_trial
 from memtrial.files.text import display_name
@@ -23,8 +23,8 @@ from memtrial_memory.internal import EntryChange, excerpt
 def print_blame(blame: Blame) -> None:
     for cause in blame.causes:
         subject = "This change harms" if len(cause.changes) == 1 else "Together, and only together, these changes harm"
-        noun = "case" if len(cause.cases) == 1 else "cases"  # an id can be a bare number
-        say(f"{subject} {cause.agent} on {noun} {listed(cause.cases, 8)}:", bold=True)
+        noun = ("", "case ", "cases ")[min(len(cause.cases), 2)]  # an id can be a bare number
+        say(f"{subject} {cause.agent} on {noun}{_harmed(cause)}:", bold=True)
         for change in cause.changes:
             say(f"  {change.kind}{f' in {change.source}' if change.source else ''}: {change.text}", colour="red")
             if change.before is not None:
@@ -35,11 +35,16 @@ def print_blame(blame: Blame) -> None:
             say(f"  it pushes out of the top k: {excerpt(text, 300)}")
         say()
     for harm in blame.unexplained:
-        say(f"{harm.agent}{f' on {listed(harm.cases, 8)}' if harm.cases else ''}: {harm.why}", colour="yellow")
+        say(f"{harm.agent}{f' on {_harmed(harm)}' if _harmed(harm) else ''}: {harm.why}", colour="yellow")
     if blame.causes or blame.unexplained:
         say(f"Blame made {plural(blame.calls_made, 'call')}.")
     else:
         say(f"Trial {blame.trial} found no harm, so there is nothing to blame.")
+
+
+def _harmed(found: Cause | Unexplained) -> str:
+    groups = [f"{group} as a group" for group in found.groups]
+    return ", and on ".join(listed(names, 8) for names in (found.cases, groups) if names)
 
 
 def print_proposal(proposal: Proposal) -> None:

@@ -1,13 +1,14 @@
 """Proposing an edit for a trial that found harm."""
 
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from memtrial.arms.spec import ArmSpec
 from memtrial.causes.edits import Edits
 from memtrial.causes.findings import FRAGILE, Blame, stored_blame
+from memtrial.causes.groups import harmed_groups
 from memtrial.causes.harms import Effect, effects
 from memtrial.causes.job import blame_trial, require_decided
 from memtrial.causes.probe import OutOfCallsError
@@ -106,11 +107,13 @@ def _search(
     if not blame.causes and blame.complete and _fragile(blame):
         raise NoProposalError(f"There is no edit to propose for {listed(_fragile(blame), 8)}. {FRAGILE}")
     if not blame.causes:
-        raise NoProposalError(f"No cause was found, so there is no edit to propose. {blame.unexplained[0].why}")
+        why = next((harm.why for harm in blame.unexplained), "")
+        raise NoProposalError(f"No cause was found, so there is no edit to propose. {why}")
     spent, explained = Holdout(memory.namespace, trial.plan.name).spent(), blame.explained
     harms = [
         harm for harm in effects(trial, Verdict.HARMED, spent) if (harm.item.agent.name, harm.item.case_id) in explained
     ]
+    harms += _explained_groups(trial, blame, spent)
     helps = effects(trial, Verdict.HELPED, spent)
     helps = helps[:: len(helps) // MOST_HELPS_TRIED + 1]
     edits = Edits(trial.plan.control, trial.plan.treatment)
@@ -123,8 +126,15 @@ def _search(
     return _Choice(chosen, scores, len(helps), warnings), options.less(runner.budget.made, runner.budget.spent)
 
 
+def _explained_groups(trial: Trial, blame: Blame, spent: Collection[str]) -> Iterator[Effect]:
+    explained = {(cause.agent, group) for cause in blame.causes for group in cause.groups}
+    for group in harmed_groups(trial):
+        if (group.agent, group.name) in explained and (effect := group.effect(spent)):
+            yield effect
+
+
 def _fragile(blame: Blame) -> list[str]:
-    return [case for harm in blame.unexplained if harm.why == FRAGILE for case in harm.cases]
+    return [name for harm in blame.unexplained if harm.why == FRAGILE for name in (*harm.cases, *harm.groups)]
 
 
 def _try_on_the_suite(memory: Memory, suite: Suite, failed: Trial, choice: _Choice, options: CallOptions) -> Trial:

@@ -7,6 +7,7 @@ from memtrial.causes.edits import Edits
 from memtrial.causes.harms import Effect
 from memtrial.causes.probe import Subset
 from memtrial.grading.values import show_value
+from memtrial.trials.plan import PlannedCase
 from memtrial_agents.core.extract import json_objects
 from memtrial_agents.core.secrets import redactor
 from memtrial_agents.models.base import ModelConfig, Question
@@ -41,7 +42,7 @@ def rewordings(
     """Also returns a warning, if the suite's model gives none."""
     if config is None:
         return {}, []
-    examples = {"broken": list(map(_example, harms[:_EXAMPLES])), "fixed": list(map(_example, helps[:_EXAMPLES]))}
+    examples = {"broken": _examples(harms), "fixed": _examples(helps)}
     try:
         with BlockingModel(config) as model:
             found = _ask(model, edits, blamed, examples)
@@ -65,8 +66,12 @@ def _ask(model: BlockingModel, edits: Edits, blamed: Subset, examples: Mapping[s
     return found
 
 
-def _example(effect: Effect) -> dict[str, object]:
-    item = effect.item
+def _examples(effects: Sequence[Effect]) -> list[dict[str, object]]:
+    items = [item for effect in effects for item in effect.items]
+    return list(map(_example, items[:_EXAMPLES]))
+
+
+def _example(item: PlannedCase) -> dict[str, object]:
     return {
         "case": {column: text[:_LONGEST_COLUMN] for column, text in item.case.columns.items() if column != "id"},
         "right_answer": {name: show_value(accepted[0]) for name, accepted in item.key.expected.items()},

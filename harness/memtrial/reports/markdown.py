@@ -89,7 +89,8 @@ def _the_rest(count: int, noun: str) -> str:
 
 
 def _whose(found: Mapping[str, Any]) -> str:
-    return f"{code(found['agent'])} on {listed([code(case) for case in found['cases']])}"
+    groups = [f"{code(group)} as a group" for group in found.get("groups", ())]
+    return f"{code(found['agent'])} on {listed([*groups, *map(code, found['cases'])])}"
 
 
 def _cause(cause: Mapping[str, Any]) -> str:

@@ -1,0 +1,78 @@
+"""A harmed group of cases, or a whole suite, as one harm to search with."""
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from memtrial.causes.harms import Effect, may_search, needing_a_field, wrong_runs
+from memtrial.causes.probe import Rates
+from memtrial.results import Trial
+from memtrial.trials.case_result import CaseResult
+from memtrial.trials.groups import GroupResult
+from memtrial.verdicts.case import WHOLE_ANSWER
+from memtrial.verdicts.words import ARMS, Reason, Verdict
+
+_WHOLE_SUITE = "all cases"
+_LEFT_OUT = (Reason.FRAGILE, Reason.UNAFFECTED, Reason.UNREVIEWED)
+_SMALLEST_GAP = 0.05
+_STANDARD_ERRORS = 2
+_MOST_CASES = 200
+
+
+@dataclass(frozen=True)
+class HarmedGroup:
+    agent: str
+    name: str
+    cases: Sequence[CaseResult]
+    mask: int
+
+    def has_own_harm(self, settled: Collection[str]) -> bool:
+        """Whether the trial's verdict still stands for something: no case of it is harmed alone, or `settled`."""
+        return not any(case.verdict is Verdict.HARMED or case.case in settled for case in self.cases)
+
+    def held_out(self, spent: Collection[str]) -> list[str]:
+        return [case.case for case in self.cases if not may_search(case, spent)]
+
+    def effect(self, spent: Collection[str], settled: Collection[str] = ()) -> Effect | None:
+        """Of the cases that may be searched and are not `settled`. None if they show too little harm to follow."""
+        cases = [case for case in self.cases if may_search(case, spent) and case.case not in settled]
+        counts = [[wrong_runs(case, arm, self.mask) for arm in ARMS] for case in cases]
+        if not cases:
+            return None
+        without, harmed = (fmean(wrong / runs for wrong, runs in arm) for arm in zip(*counts, strict=True))
+        by_chance = 0 if self.has_own_harm(settled) else math.sqrt(sum(_variance(*own) for own in counts)) / len(cases)
+        if harmed - without < max(_SMALLEST_GAP, _STANDARD_ERRORS * by_chance):
+            return None
+        runs = sum(control[1] for control, _ in counts)
+        rates = Rates.of(round(without * runs), runs, round(harmed * runs), runs, _SMALLEST_GAP)
+        drawn = cases[:: math.ceil(len(cases) / _MOST_CASES)]  # each step of the search builds each one's memory
+        return Effect([case.item for case in drawn], self.mask, rates, needing_a_field(drawn), self.name)
+
+
+def harmed_groups(trial: Trial) -> Iterator[HarmedGroup]:
+    """The worst first, and the whole suite last."""
+    for agent, settings in trial.plan.agents.items():
+        usable = {case.case: case for case in trial.cases if case.agent == agent and _is_usable(case)}
+        masks = {field.name: 1 << index for index, field in enumerate(settings.fields)}
+        for group in trial.groups:
+            if group.agent == agent and group.verdict is Verdict.HARMED and not group.accepted:
+                cases = [usable[case] for case in group.cases if case in usable]
+                mask = masks[group.field] if group.field else WHOLE_ANSWER
+                yield HarmedGroup(agent, group_name(group), cases, mask)
+        if agent in trial.alarms:
+            yield HarmedGroup(agent, _WHOLE_SUITE, list(usable.values()), WHOLE_ANSWER)
+
+
+def group_name(group: GroupResult) -> str:
+    return f"{group.by}={group.value}"
+
+
+def _is_usable(case: CaseResult) -> bool:
+    return case.reason not in _LEFT_OUT and not case.accepted and case.control.runs > 0 and case.treatment.runs > 0
+
+
+def _variance(control: tuple[int, int], treatment: tuple[int, int]) -> float:
+    """Of the difference between a case's two rates, if the edit does nothing to it."""
+    rate = (control[0] + treatment[0]) / (control[1] + treatment[1])
+    return rate * (1 - rate) * (1 / control[1] + 1 / treatment[1])
