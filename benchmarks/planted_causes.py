@@ -87,9 +87,8 @@ def try_blame(
     probe: HarmProbe = Probe(rates, is_wrong, rng)
     search = Search(edits.groups)
     asyncio.run(search.explain([probe]))
-    return {
-        frozenset(change.text for change in describe(edits, cause)) for cause in search.causes_of(probe)
-    }, probe.calls
+    named = {frozenset(change.text for change in describe(edits, cause)) for cause in search.causes_of(probe)}
+    return named, probe.calls
 
 
 def planted(

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import click
 
 import memtrial
+from memtrial.causes.findings import Cause
 
 _CONTROL = "- Be kind.\n"
 _AGENT = f"""
@@ -72,7 +73,7 @@ class Result:
         return {_rules(cause) for cause in self.blame.causes}
 
 
-def _rules(cause: "memtrial.causes.findings.Cause") -> str:
+def _rules(cause: Cause) -> str:
     return "+".join(change.text.removeprefix("Apply rule ").rstrip(".") for change in cause.changes)
 
 

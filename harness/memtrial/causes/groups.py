@@ -45,7 +45,7 @@ class HarmedGroup:
         if harmed - without < max(_SMALLEST_GAP, _STANDARD_ERRORS * by_chance):
             return None
         runs = sum(control[1] for control, _ in counts)
-        rates = Rates.of(round(without * runs), runs, round(harmed * runs), runs, _SMALLEST_GAP)
+        rates = Rates(*((rate * runs + 1) / (runs + 2) for rate in (without, harmed)))
         drawn = cases[:: math.ceil(len(cases) / _MOST_CASES)]  # each step of the search builds each one's memory
         return Effect([case.item for case in drawn], self.mask, rates, needing_a_field(drawn), self.name)
 

@@ -150,7 +150,8 @@ class _Search:
         probes = {harm: self._variants.probe(harm) for harm in harms}
         await search.explain(list(probes.values()))
         for group in groups:
-            settled = {item.case_id for harm in probes if not search.failure(probes[harm]) for item in harm.items}
+            done = (harm for harm, probe in probes.items() if harm.group or not search.failure(probe))
+            settled = {item.case_id for harm in done for item in harm.items}
             if harm := group.effect(self._spent, settled):
                 probes[harm] = self._variants.probe(harm)
                 await search.explain([probes[harm]])

@@ -24,7 +24,8 @@ _PROBABLY_NOT = math.log(30)
 _SURE = math.log(50)
 _SMALLEST_GAP = 0.2
 _PLAIN_GAP = 0.55
-_MOST_PATIENCE = 8
+_MOST_PATIENCE = 3
+_MOST_PATIENCE_WITH_A_GROUP = 8
 
 
 class OutOfCallsError(Exception):
@@ -47,12 +48,12 @@ class Rates(NamedTuple):
     harmed: float
 
     @classmethod
-    def of(
-        cls, wrong_without: int, runs_without: int, wrong_with: int, runs_with: int, smallest_gap: float = _SMALLEST_GAP
-    ) -> "Rates":
-        """By Laplace's rule, since the few runs that convicted a case tend to flatter the gap."""
-        without = min((wrong_without + 1) / (runs_without + 2), 0.95 - smallest_gap)
-        return cls(without, max((wrong_with + 1) / (runs_with + 2), without + smallest_gap))
+    def of(cls, wrong_without: int, runs_without: int, wrong_with: int, runs_with: int) -> "Rates":
+        """Of one case. The runs that convicted it flatter the gap, so Laplace's rule narrows that."""
+        without = min((wrong_without + 1) / (runs_without + 2), 0.95 - _SMALLEST_GAP)
+        gap = max((wrong_with + 1) / (runs_with + 2) - without, _SMALLEST_GAP)
+        luck = gap * min(max(0.65 - gap, 0), 0.25)  # a mild harm is convicted only in a bad streak
+        return cls(without + 0.3 * luck, without + gap - 0.7 * luck)
 
     @property
     def gap(self) -> float:
@@ -82,10 +83,10 @@ class Probe(Generic[M]):
     _undrawn: list[int] = field(default_factory=list)
     _compared: dict[tuple[Hashable, Hashable], float] = field(default_factory=dict)
 
-    def limit(self, for_one_case: int) -> int:
-        """A group's harm is mild, and half the gap takes four times the runs."""
-        patience = min(max((_PLAIN_GAP / self.rates.gap) ** 2, 1), _MOST_PATIENCE)
-        return for_one_case if self.cases == 1 else round(for_one_case * patience)
+    def limit(self, for_plain_harm: int) -> int:
+        """A milder harm may take longer: half the gap needs four times the runs."""
+        most = _MOST_PATIENCE if self.cases == 1 else _MOST_PATIENCE_WITH_A_GROUP
+        return round(for_plain_harm * min(max((_PLAIN_GAP / self.rates.gap) ** 2, 1), most))
 
     async def run(self, memory: M, case: int | None = None) -> bool:
         if self.calls >= (most := self.limit(_MOST_CALLS)):

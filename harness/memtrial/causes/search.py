@@ -19,6 +19,7 @@ _MOST_FRAGILE_SPOTS = 3
 _FRAGILE_CASES_SEARCHED = 3
 _MOST_GUESSES = 3
 _SEARCHES_AT_ONCE = 4
+_WAVE_GROWTH = 4
 
 Explanation = frozenset[Subset]
 """All the causes of one harm. Each harms by itself, and needs all of its edits to do so."""
@@ -47,10 +48,11 @@ class Search:
         """For each case that was fragile wherever the search looked, a filler that breaks it."""
 
     async def explain(self, probes: Sequence[HarmProbe]) -> None:
-        """The clearest goes first and alone, since the others often share its cause."""
-        clearest_first = sorted(probes, key=lambda probe: -probe.rates.gap)
-        for some in (clearest_first[:1], clearest_first[1:]):
-            await together(*map(self._settle, some))
+        """The clearest goes first and alone. The others follow in growing waves, and use what is known by then."""
+        pending, wave = sorted(probes, key=lambda probe: -probe.rates.gap), 1
+        while pending:
+            await together(*map(self._settle, pending[:wave]))
+            pending, wave = pending[wave:], wave * _WAVE_GROWTH
 
     def causes_of(self, probe: HarmProbe) -> set[Subset]:
         """A fragile case counts under a cause that breaks it, once that cause has beaten the fillers on another."""
@@ -151,7 +153,10 @@ class Search:
         if not probe.uses_placebos:
             self._named[cause] = cause
         elif cause not in self._named and (probe, cause) not in self._stand_ins:
-            fillers = {edit: await stand_in_for(probe, cause, edit) for edit in sorted(cause)}
+            wary = any(probe is other or cause == doubted for other, doubted in self._stand_ins)
+            fillers: dict[int, StandIn | None] = {}
+            for edit in sorted(cause):
+                fillers[edit] = await stand_in_for(probe, cause, edit, wary or any(fillers.values()))
             if needed := frozenset(edit for edit, filler in fillers.items() if filler is None):
                 self._named.setdefault(cause, needed)
             else:

@@ -7,6 +7,7 @@ from functools import lru_cache
 from memtrial.arms.blocks import Block
 from memtrial.arms.placebos import FILLERS, placebo
 from memtrial.causes.edits import Edits
+from memtrial.causes.fillers import filler_text
 from memtrial.causes.harms import Effect
 from memtrial.causes.probe import HarmProbe, Probe, StandIn, Subset
 from memtrial.causes.probe_runner import ProbeRunner
@@ -45,9 +46,9 @@ class Variants:
 
     def _filled(self, item: PlannedCase, stand_in: StandIn, filler: int) -> Block:
         """A removal has no place to fill, and recall may leave a filler out. Then a placebo stands in."""
-        if version := self._with_filler(stand_in.cause, stand_in.edit, FILLERS[filler]):
+        if version := self._with_filler(stand_in.cause, stand_in.edit, text := filler_text(filler)):
             block = self._runner.block(item, version)
-            if FILLERS[filler] in block.text:
+            if text in block.text:
                 return block
         return placebo(self.block(item, stand_in.cause - {stand_in.edit}), filler + 1)
 
