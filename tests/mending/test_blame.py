@@ -1,11 +1,15 @@
+import asyncio
+import itertools
 import json
 import random
 from statistics import fmean, median
 
 import planted_causes
 import pytest
+from planted_suites import Kind, try_suite
 
 import memtrial
+from memtrial.causes.probe import Probe, Rates
 from support.suites import Project
 
 CONTROL = "# Desk\n\n- Greet by name. Check the order first. Be brief.\n- Refund within 30 days.\n"
@@ -91,7 +95,55 @@ def test_cases_with_one_cause_share_the_work_and_keep_their_own_causes(tmp_path)
         ("triage", ["C4"], "BB."),
     ]
     assert (done.returncode, report["calls"]["made"]) == (0, len(calls))
-    assert calls.count("C1") < calls.count("C0") * 0.7
+    searched, *checked = sorted((calls.count(f"C{number}") for number in range(4)), reverse=True)
+    assert max(checked) < searched / 4
+
+
+@pytest.mark.parametrize("cases", [5, 20])
+def test_calls_grow_in_step_with_the_number_of_causes(cases):
+    result = try_suite([Kind(1, str(rule)) for rule in range(cases)], rules=cases)
+    assert result.exact == cases
+    assert result.blame.calls_made <= 50 * cases
+
+
+def test_a_few_cases_confirm_a_cause_and_the_others_get_a_quick_check():
+    result = try_suite([Kind(100, "7")], rules=10)
+    assert result.exact == 100
+    assert result.blame.calls_made <= 300
+
+
+@pytest.mark.parametrize("others", ["3", "3 7", "3+7"], ids=["another", "both-alone", "both-together"])
+@pytest.mark.parametrize("share", [3, 17])
+def test_no_case_is_filed_under_the_causes_of_its_neighbours(others, share):
+    result = try_suite([Kind(share, others), Kind(20 - share, "7")], rules=10, good=0.99, bad=0.05)
+    assert (result.harmed, result.misfiled) == (20, 0)
+    assert result.exact >= 19
+
+
+@pytest.mark.parametrize("period", [2, 3, 4])
+def test_a_back_end_that_fails_every_nth_call_convicts_no_change(period):
+    async def is_wrong(memory, case):
+        return next(calls) % period == 0
+
+    async def convictions():
+        probes = [Probe(Rates(0.4, 0.9), is_wrong, random.Random(seed)) for seed in range(300)]
+        return sum([await probe.is_worse("new", "old", 50) for probe in probes])
+
+    calls = itertools.count()
+    assert asyncio.run(convictions()) <= 6
+
+
+def test_blame_and_propose_work_behind_a_back_end_that_fails_every_second_call(tmp_path):
+    project = Project(tmp_path, cases=2, agent="concurrency = 1")
+    project.write("treatment.md", "- A plain note.\n- Fine. EDITED. Also fine.\n")
+    project.set_agent("""
+        if len(LOG.read_text().splitlines()) % 2 == 0:
+            raise RuntimeError("down")
+        return WRONG if edited else RIGHT
+    """)
+    proposal = memtrial.propose(project.run())
+    assert named(proposal.blame) == {frozenset([("added", "EDITED.")])}
+    assert (proposal.name, proposal.scores[0].harms_left) == ("drop the sentence", 0)
 
 
 def test_the_same_wrong_field_is_held_fixed(tmp_path):
@@ -147,7 +199,8 @@ def test_planted_causes_are_found_through_noise(good, bad, least, most_calls):
 
 def test_an_agent_that_ignores_memory_gets_no_cause():
     rng = random.Random(0)
-    assert sum(planted_causes.ignores_memory(rng)[0] for _ in range(20)) == 0
+    edits, false_alarm = planted_causes.make_memories(rng, 5)[0], Rates.of(3, 20, 14, 20)
+    assert not any(planted_causes.try_blame(rng, edits, false_alarm, lambda memory: 0.6)[0] for _ in range(20))
 
 
 def test_an_undecided_trial_is_not_said_to_be_harmless(tmp_path):

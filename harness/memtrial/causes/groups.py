@@ -24,24 +24,27 @@ _MOST_CASES = 200
 class HarmedGroup:
     agent: str
     name: str
-    cases: Sequence[CaseResult]
     mask: int
+    cases: Sequence[CaseResult]
+    """Those that may be searched with."""
+    held_out: Sequence[str]
+    has_harmed_case: bool
 
-    def has_own_harm(self, settled: Collection[str]) -> bool:
-        """Whether the trial's verdict still stands for something: no case of it is harmed alone, or `settled`."""
-        return not any(case.verdict is Verdict.HARMED or case.case in settled for case in self.cases)
+    @property
+    def is_beyond_search(self) -> bool:
+        """Nothing but the group shows its harm, and the cases that may be searched with show too little."""
+        return not self.has_harmed_case and self.effect() is None
 
-    def held_out(self, spent: Collection[str]) -> list[str]:
-        return [case.case for case in self.cases if not may_search(case, spent)]
-
-    def effect(self, spent: Collection[str], settled: Collection[str] = ()) -> Effect | None:
-        """Of the cases that may be searched and are not `settled`. None if they show too little harm to follow."""
-        cases = [case for case in self.cases if may_search(case, spent) and case.case not in settled]
-        counts = [[wrong_runs(case, arm, self.mask) for arm in ARMS] for case in cases]
+    def effect(self, settled: Collection[str] = ()) -> Effect | None:
+        """Of its cases that are not `settled`. None if they show too little harm to follow."""
+        cases = [case for case in self.cases if case.case not in settled]
         if not cases:
             return None
+        counts = [[wrong_runs(case, arm, self.mask) for arm in ARMS] for case in cases]
         without, harmed = (fmean(wrong / runs for wrong, runs in arm) for arm in zip(*counts, strict=True))
-        by_chance = 0 if self.has_own_harm(settled) else math.sqrt(sum(_variance(*own) for own in counts)) / len(cases)
+        # The trial's verdict may rest on cases that are harmed alone, or settled. Then these must show harm themselves.
+        is_proven = not self.has_harmed_case and len(cases) == len(self.cases)
+        by_chance = 0 if is_proven else math.sqrt(sum(_variance(*own) for own in counts)) / len(cases)
         if harmed - without < max(_SMALLEST_GAP, _STANDARD_ERRORS * by_chance):
             return None
         runs = sum(control[1] for control, _ in counts)
@@ -50,18 +53,23 @@ class HarmedGroup:
         return Effect([case.item for case in drawn], self.mask, rates, needing_a_field(drawn), self.name)
 
 
-def harmed_groups(trial: Trial) -> Iterator[HarmedGroup]:
-    """The worst first, and the whole suite last."""
+def harmed_groups(trial: Trial, spent: Collection[str]) -> Iterator[HarmedGroup]:
+    """The worst first, and the whole suite last. Held-out cases are left out, unless they are `spent`."""
+
+    def harmed(agent: str, name: str, mask: int, cases: Collection[CaseResult]) -> HarmedGroup:
+        held_out = [case.case for case in cases if not may_search(case, spent)]
+        searched = [case for case in cases if may_search(case, spent)]
+        return HarmedGroup(agent, name, mask, searched, held_out, any(case.verdict is Verdict.HARMED for case in cases))
+
     for agent, settings in trial.plan.agents.items():
         usable = {case.case: case for case in trial.cases if case.agent == agent and _is_usable(case)}
         masks = {field.name: 1 << index for index, field in enumerate(settings.fields)}
         for group in trial.groups:
             if group.agent == agent and group.verdict is Verdict.HARMED and not group.accepted:
-                cases = [usable[case] for case in group.cases if case in usable]
                 mask = masks[group.field] if group.field else WHOLE_ANSWER
-                yield HarmedGroup(agent, group_name(group), cases, mask)
+                yield harmed(agent, group_name(group), mask, [usable[case] for case in group.cases if case in usable])
         if agent in trial.alarms:
-            yield HarmedGroup(agent, _WHOLE_SUITE, list(usable.values()), WHOLE_ANSWER)
+            yield harmed(agent, _WHOLE_SUITE, WHOLE_ANSWER, usable.values())
 
 
 def group_name(group: GroupResult) -> str:

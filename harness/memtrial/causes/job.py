@@ -30,18 +30,17 @@ def blame_trial(memory: Memory, trial: Trial, options: CallOptions, holdout: boo
     require_decided(trial)
     _require_same_field_types(trial)
     holdouts = Holdout(memory.namespace, trial.plan.name)
-    groups, spent = list(harmed_groups(trial)), holdouts.spent()
-    held_out = _held_out(trial, groups, spent) if holdout else set()
-    spent |= held_out
-    harms = effects(trial, Verdict.HARMED, spent)
-    agents = {harm.item.agent.name for harm in harms} | {group.agent for group in groups if group.effect(spent)}
+    held_out = _held_out(trial, holdouts.spent()) if holdout else set()
+    spent = holdouts.spent() | held_out
+    harms, groups = effects(trial, Verdict.HARMED, spent), list(harmed_groups(trial, spent))
+    agents = {harm.item.agent.name for harm in harms} | {group.agent for group in groups if group.effect()}
     _require_same_delivery(trial, agents)
     searched = [agent for name, agent in trial.plan.agents.items() if name in agents]
     runner = ProbeRunner(searched, suite_path(memory, trial.head.invocation), options)
     if holdout:  # before the first call, so that an interrupted look counts too
         holdouts.spend(held_out)
-    causes, unexplained = _Search(Edits(trial.plan.control, trial.plan.treatment), runner, spent).run(harms, groups)
-    unexplained += _not_searched(trial, harms, groups, spent)
+    causes, unexplained = _Search(Edits(trial.plan.control, trial.plan.treatment), runner).run(harms, groups)
+    unexplained += _not_searched(trial, harms, groups)
     blame = Blame(trial.id, runner.budget.made, runner.budget.spent, causes, unexplained)
     store = TrialStore(memory)
     earlier = stored_blame(trial)
@@ -51,14 +50,10 @@ def blame_trial(memory: Memory, trial: Trial, options: CallOptions, holdout: boo
     return blame
 
 
-def _held_out(trial: Trial, groups: Sequence[HarmedGroup], spent: Collection[str]) -> set[str]:
+def _held_out(trial: Trial, spent: Collection[str]) -> set[str]:
     """The cases that `--holdout` spends. A group's are kept if its other cases are enough to search with."""
     harmed = {case.case for case in trial.cases if case.verdict is Verdict.HARMED and case.split == "holdout"}
-    return harmed.union(*(group.held_out(spent) for group in groups if _cannot_search(group, spent)))
-
-
-def _cannot_search(group: HarmedGroup, spent: Collection[str]) -> bool:
-    return group.has_own_harm(()) and group.effect(spent) is None
+    return harmed.union(*(group.held_out for group in harmed_groups(trial, spent) if group.is_beyond_search))
 
 
 def _size(blame: Blame) -> int:
@@ -127,8 +122,8 @@ def _former_place(change: EntryChange) -> str:
 
 
 class _Search:
-    def __init__(self, edits: Edits, runner: ProbeRunner, spent: Collection[str]) -> None:
-        self._edits, self._runner, self._spent = edits, runner, spent
+    def __init__(self, edits: Edits, runner: ProbeRunner) -> None:
+        self._edits, self._runner = edits, runner
         self._variants = Variants(edits, runner)
 
     def run(self, harms: Sequence[Effect], groups: Sequence[HarmedGroup]) -> tuple[list[Cause], list[Unexplained]]:
@@ -152,7 +147,7 @@ class _Search:
         for group in groups:
             done = (harm for harm, probe in probes.items() if harm.group or not search.failure(probe))
             settled = {item.case_id for harm in done for item in harm.items}
-            if harm := group.effect(self._spent, settled):
+            if harm := group.effect(settled):
                 probes[harm] = self._variants.probe(harm)
                 await search.explain([probes[harm]])
         return search, probes
@@ -187,9 +182,7 @@ def _groups(harms: Sequence[Effect]) -> list[str]:
     return [harm.group for harm in harms if harm.group]
 
 
-def _not_searched(
-    trial: Trial, harms: Sequence[Effect], groups: Sequence[HarmedGroup], spent: Collection[str]
-) -> Iterator[Unexplained]:
+def _not_searched(trial: Trial, harms: Sequence[Effect], groups: Sequence[HarmedGroup]) -> Iterator[Unexplained]:
     searched = {harm.item for harm in harms}
     for agent in trial.plan.agents:
         own = [case for case in trial.cases if case.agent == agent]
@@ -200,5 +193,5 @@ def _not_searched(
         if ids or names:
             yield Unexplained(agent, ids, FRAGILE, names)
     for group in groups:
-        if _cannot_search(group, spent):
-            yield Unexplained(group.agent, [], HELD_OUT if group.held_out(spent) else _TOO_THIN, [group.name])
+        if group.is_beyond_search:
+            yield Unexplained(group.agent, [], HELD_OUT if group.held_out else _TOO_THIN, [group.name])

@@ -128,8 +128,8 @@ def _search(
 
 def _explained_groups(trial: Trial, blame: Blame, spent: Collection[str]) -> Iterator[Effect]:
     explained = {(cause.agent, group) for cause in blame.causes for group in cause.groups}
-    for group in harmed_groups(trial):
-        if (group.agent, group.name) in explained and (effect := group.effect(spent)):
+    for group in harmed_groups(trial, spent):
+        if (group.agent, group.name) in explained and (effect := group.effect()):
             yield effect
 
 
