@@ -1,4 +1,4 @@
-"""Blame on whole suites with planted causes: python benchmarks/planted_suites.py [--tries N] [--seed N] [--row WORD]
+"""Blame on whole suites with planted causes: python benchmarks/planted_suites.py large | hard
 
 Each try is a real trial and a real blame, of a Python agent. The edit adds the lines "Apply rule 0.", "Apply rule 1."
 and so on, and each case's columns say which of them break it.
@@ -105,7 +105,8 @@ def try_suite(kinds: Sequence[Kind], rules: int, good: float = 1, bad: float = 0
     return Result(blame, len(harmed), exact, sum(bool(filed[id] - truth[id]) for id in cases))
 
 
-_ROWS = {
+_CLEAR, _NOISY = (1.0, 0.0), (0.9, 0.3)
+_LARGE_SUITES = {
     "100 cases, each with its own cause": ([Kind(1, str(rule)) for rule in range(100)], 100),
     "500 cases with one cause": ([Kind(500, "7")], 20),
     "480 with one cause, 20 with another": ([Kind(480, "7"), Kind(20, "13")], 20),
@@ -113,25 +114,57 @@ _ROWS = {
     "480 with one cause, 20 that need it and another": ([Kind(480, "7"), Kind(20, "7+13")], 20),
     "10 causes, with 20 cases each": ([Kind(20, str(2 * rule)) for rule in range(10)], 20),
 }
+_HARD_SUITES = {
+    "10 cases that any change breaks": ([Kind(10, fragility=1)], [_CLEAR, _NOISY]),
+    "10 cases that 30% of changes break": ([Kind(10, fragility=0.3)], [_CLEAR, _NOISY]),
+    "One cause behind 10 cases, 5 of them fragile": ([Kind(5, "7", 0.3), Kind(5, "7")], [_CLEAR, _NOISY]),
+    "One cause behind a group of 12 in 120": ([Kind(12, "7", label="b"), Kind(108)], [(0.85, 0.6)]),
+    "One cause behind all of 100 cases": ([Kind(100, "7")], [(0.85, 0.75)]),
+}
+_SEED = click.option("--seed", default=lambda: secrets.randbelow(10**6), type=int, help="Default: a fresh one.")
 
 
-@click.command()
-@click.option("--tries", default=3, show_default=True, help="For each row with noise.")
-@click.option("--seed", type=int, help="Default: a fresh one, which is printed.")
-@click.option("--row", default="", help="Only the rows whose names hold this.")
-def main(tries: int, seed: int | None, row: str) -> None:
-    seed = secrets.randbelow(10**6) if seed is None else seed
+def _tries(kinds: Sequence[Kind], rules: int, good: float, bad: float, seeds: range) -> list[Result]:
+    return [result for seed in seeds if (result := try_suite(kinds, rules, good, bad, seed))]
+
+
+def _print_row(name: str, good: float, bad: float, figures: str, results: Sequence[Result]) -> None:
+    calls = median([each.blame.calls_made for each in results] or [0])
+    print(f"| {name} | {good:.0%} → {bad:.0%} | {figures} | {calls:,.0f} |", flush=True)
+
+
+@click.group()
+def main() -> None:
+    pass
+
+
+@main.command()
+@click.option("--tries", default=2, show_default=True, help="For each row with noise.")
+@_SEED
+def large(tries: int, seed: int) -> None:
+    """Many harmed cases: the calls, and whether each case is put under its own cause."""
     print(f"Seed {seed}\n\n| Suite | Pass rate | Exact | Misfiled | Median calls |\n|---|---|---|---|---|")
-    for name, (kinds, rules) in _ROWS.items():
-        for good, bad in ((1, 0), (0.99, 0.05), (0.9, 0.3)) if row in name else ():
-            seeds = range(seed, seed + (tries if bad else 1))
-            results = [result for each in seeds if (result := try_suite(kinds, rules, good, bad, each))]
-            harmed, exact, misfiled = (
-                sum(getattr(each, n) for each in results) for n in ("harmed", "exact", "misfiled")
-            )
-            calls = median(each.blame.calls_made for each in results)
-            figures = f"{exact / harmed:.1%} | {misfiled} of {harmed:,} | {calls:,.0f}"
-            print(f"| {name} | {good:.0%} → {bad:.0%} | {figures} |", flush=True)
+    for name, (kinds, rules) in _LARGE_SUITES.items():
+        for good, bad in (_CLEAR, (0.99, 0.05), _NOISY):
+            results = _tries(kinds, rules, good, bad, range(seed, seed + (tries if bad else 1)))
+            harmed, misfiled = sum(each.harmed for each in results), sum(each.misfiled for each in results)
+            figures = f"{sum(each.exact for each in results) / harmed:.1%} | {misfiled} of {harmed:,}"
+            _print_row(name, good, bad, figures, results)
+
+
+@main.command()
+@click.option("--tries", default=30, show_default=True, help="For each row. Only trials that fail are blamed.")
+@_SEED
+def hard(tries: int, seed: int) -> None:
+    """Fragile cases, and harm that is mild in each case: which sentences are named."""
+    print(f"Seed {seed}\n\n| Suite | Pass rate | Cause named | Innocent named | Median calls |\n|---|---|---|---|---|")
+    for name, (kinds, rates) in _HARD_SUITES.items():
+        truth = {cause for kind in kinds for cause in kind.causes.split()}
+        for good, bad in rates:
+            results = _tries(kinds, 20, good, bad, range(seed, seed + tries))
+            found = f"{sum(each.named >= truth for each in results)} of {len(results)}" if truth else "–"
+            wrong = f"{sum(bool(each.named - truth) for each in results)} of {len(results)}"
+            _print_row(name, good, bad, f"{found} | {wrong}", results)
 
 
 if __name__ == "__main__":

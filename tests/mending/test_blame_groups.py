@@ -57,6 +57,7 @@ def test_a_group_that_is_held_out_is_not_blamed_until_it_is_spent(tmp_path):
 def test_a_whole_suite_alarm_is_searched_too(tmp_path):
     project = project_with(tmp_path)
     project.edit("memtrial.toml", 'groups = ["queue"]', "")
+    project.edit("memtrial.toml", '["link", "new"]', '{ type = "text" }')  # so that the answers make no group
     [cause] = memtrial.blame(failed_by_groups(project)).causes
     assert (cause.changes[0].text, cause.groups) == ("EDITED.", ["all cases"])
 
