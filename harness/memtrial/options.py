@@ -45,11 +45,11 @@ class RunArguments(CallArguments, total=False):
     repetitions: int | None
     """How often to run each case with each memory. The default is the suite's."""
     quick: bool
-    """Stop screening a case after two pairs that all agree."""
+    """Screen with about half the calls, by spending them on the doubtful cases."""
     confirm: bool
     """With False, a case that looks changed in screening is not run again to confirm it."""
     strict: bool
-    """Leave the gate undecided if any case is noisy or unreviewed."""
+    """Leave the gate undecided if anything is noisy, fragile, unreviewed or untested."""
     run_unaffected: bool
     """Also run the cases whose input is the same in both arms."""
     agents: Sequence[str]

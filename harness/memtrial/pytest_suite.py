@@ -15,17 +15,18 @@ from memtrial.cli.output import loggable
 from memtrial.cli.supervisor import guard_exits
 from memtrial.options import RunOptions
 from memtrial.reports.coverage import reach_lines
-from memtrial.reports.outcomes import ReportOutcome, alarm_message, case_outcome
+from memtrial.reports.fragile import fragile_lines
+from memtrial.reports.outcomes import ReportOutcome, case_notes, case_outcome, group_outcomes
 from memtrial.reports.warnings import alerts
 from memtrial.results import Trial
 from memtrial.suite import load_suite
-from memtrial.trials.case_result import CaseResult
 from memtrial.verdicts.words import ARMS, Gate
 from memtrial_memory import InputError, MemtrialError
 from memtrial_memory.internal import content_hash
 
 COLLECTED = pytest.StashKey[bool]()
 _WAIT_SECONDS = 24 * 3600
+_MOST_LINES = 20
 
 
 class SuiteFile(pytest.File):
@@ -54,8 +55,10 @@ class SuiteFile(pytest.File):
         raise self._result.with_traceback(None) from None
 
     @cached_property
-    def results(self) -> dict[tuple[str, str], CaseResult]:
-        return {(case.agent, case.case): case for case in self.trial.cases}
+    def outcomes(self) -> dict[tuple[str, str], ReportOutcome]:
+        notes = case_notes(self.trial)
+        cases = {(case.agent, case.case): case for case in self.trial.cases}
+        return {name: case_outcome(case, notes.get(name, "")) for name, case in cases.items()}
 
     @cached_property
     def _result(self) -> Trial | Exception:
@@ -110,16 +113,17 @@ class CaseTest(_Test):
         self.agent, self.case = agent, case
 
     def outcome(self, suite: SuiteFile) -> ReportOutcome:
-        result = suite.results.get((self.agent, self.case))
-        return case_outcome(result) if result else ReportOutcome("skipped", "The trial's options leave this case out.")
+        left_out = ReportOutcome("skipped", "The trial's options leave this case out.")
+        return suite.outcomes.get((self.agent, self.case), left_out)
 
 
 class GateTest(_Test):
     def outcome(self, suite: SuiteFile) -> ReportOutcome:
         trial = suite.trial
-        for alert in alerts(trial):
+        for alert in (*alerts(trial), *(f"Fragile: {line}" for line in fragile_lines(trial)[:_MOST_LINES])):
             self.warn(pytest.PytestWarning(loggable(alert)))
-        lines = [trial.headline, *(alarm_message(trial, agent) for agent in trial.alarms), *trial.warnings]
+        harms = [group.outcome.message for group in group_outcomes(trial) if group.outcome.status == "failure"]
+        lines = [trial.headline, *harms[:_MOST_LINES], *trial.warnings]
         lines += reach_lines(trial)
         message = "\n".join([*lines, f"`memtrial report {trial.id}` draws the report."])
         if trial.gate is Gate.UNDECIDED:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
+from typing import Any
 
 from memtrial.trials.head import TrialHead, TrialSummary, summarise
 from memtrial.trials.store import TrialStore
@@ -82,6 +83,8 @@ class Standing:
     """The agent and case of each harm that was accepted."""
     seen: str = ""
     """A digest of the rest. Give it to `promote`, which then refuses if anything here has changed."""
+    accepted_groups: tuple[tuple[str, str], ...] = ()
+    """The agent and the label, as BY=VALUE, of each group whose harm was accepted."""
 
 
 @dataclass(frozen=True)
@@ -92,6 +95,8 @@ class Promotion(Release):
     """A sentence for each reason that a change went untested."""
     accepted: tuple[tuple[str, str], ...] = ()
     """The agent and case of each harm that was accepted."""
+    accepted_groups: tuple[tuple[str, str], ...] = ()
+    """The agent and the label, as BY=VALUE, of each group whose harm was accepted."""
 
 
 class Reviews:
@@ -163,14 +168,14 @@ class Reviews:
         def record(change: Change) -> None:
             now = self._standing(Reader.of(change), head.id)
             check(now)
-            if (now.obstacles, now.untested, now.accepted) != (before.obstacles, before.untested, before.accepted):
+            if _let_through(now) != _let_through(before) or now.obstacles != before.obstacles:
                 raise ConflictError(f"What stands against trial {head.id} has just changed. Nothing was changed.")
             self._record(change.tx, new_id(), head.id, outcome, head.treatment_id, change.actor, reason, waived)
 
         logged = f"Override of trial {head.id}: {reason}" if waived else reason
         expected = before.live or head.control_id
         done = release(self._memory.engine, head.treatment_id, expected, actor, logged, also=record)
-        return Promotion(**vars(done), untested=before.untested, accepted=before.accepted)
+        return Promotion(**vars(done), **_let_through(before))
 
     def reject(self, trial: str | None, reason: str, actor: str | None = None) -> Review:
         head, review_id, actor = self._store.head(trial), new_id(), _checked_name(actor)
@@ -226,10 +231,10 @@ class Reviews:
         old, new = found.history.version(live or trial.control), found.history.version(trial.treatment)
         steps, obstacles = preview_release(reader, old, new, adopt=not live), found.to_promoting(trial_id)
         impact, reviews = steps.impact, self._log(reader.tx, trial_id)
-        untested, accepted = found.history.untested(trial_id), found.history.accepted(trial_id)
+        untested, (accepted, groups) = found.history.untested(trial_id), found.history.accepted_harms(trial_id)
         records = (steps.ends, impact.beliefs, impact.decisions, impact.actions, impact.started, impact.replies)
         seen = content_hash(
-            (trial_id, live, obstacles, len(reviews), untested, accepted),
+            (trial_id, live, obstacles, len(reviews), untested, accepted, *groups),
             sorted(entry.key for entry in steps.believes),
             [sorted(record.id for record in kind) for kind in records],
         )
@@ -245,6 +250,7 @@ class Reviews:
             untested=untested,
             accepted=accepted,
             seen=seen,
+            accepted_groups=groups,
         )
 
     def _log(self, tx: Transaction, trial_id: str | None) -> list[Review]:
@@ -273,6 +279,10 @@ class Reviews:
         reason_id = store_texts(tx, self._namespace_id, [reason])[reason]
         row = (self._namespace_id, id, trial, outcome.value, version, storable(actor), reason_id, waived, now_micros())
         tx.execute("INSERT INTO reviews VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING", *row)
+
+
+def _let_through(standing: Standing) -> dict[str, Any]:
+    return {name: getattr(standing, name) for name in ("untested", "accepted", "accepted_groups")}
 
 
 def _checked_name(actor: str | None) -> str | None:

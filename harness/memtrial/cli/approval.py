@@ -33,3 +33,5 @@ def print_let_through(found: Standing | Promotion) -> None:
         warn(sentence)
     for agent, case in found.accepted:
         say(f"Accepted harm: {agent} on {case}.", colour="yellow")
+    for agent, label in found.accepted_groups:
+        say(f"Accepted harm: {agent} on the group {label}.", colour="yellow")

@@ -62,11 +62,14 @@ def print_published(published: "Published") -> None:
     from memtrial.trials.links import trial_links
 
     total = sum(len(case.runs) for case in published.trial.cases)
+    placebos = sum(len(case.placebo_runs) for case in published.trial.cases)
     if (sent := published.phoenix) and (links := trial_links(published.trial)):
         news = f"Sent {plural(sent.runs, 'run')} and {plural(sent.traces, 'trace')}"
-        say(f"Phoenix: {news}. Read back {plural(total, 'run')} with their traces.")
+        more = f", and the traces of {plural(placebos, 'placebo run')}" if placebos else ""
+        say(f"Phoenix: {news}. Read back {plural(total, 'run')} with their traces{more}.")
         for agent, url in links.comparisons.items():
             say(f"  {agent}: {url}")
     if sent := published.collector:
-        earlier = f" It had accepted the other {total - sent.traces:,} before." if sent.traces < total else ""
+        others = total + placebos - sent.traces
+        earlier = f" It had accepted the other {others:,} before." if others > 0 else ""
         say(f"Collector: Sent {plural(sent.traces, 'trace')} to {sent.address}.{earlier}")

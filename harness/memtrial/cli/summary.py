@@ -2,7 +2,7 @@
 
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,15 +10,30 @@ from memtrial import Estimate
 from memtrial.cli.options import suite_folder
 from memtrial.cli.output import print_table, say
 from memtrial.reports.coverage import reach_lines
-from memtrial.reports.sentences import calls_summary, change_summary, what_changed
+from memtrial.reports.fragile import FRAGILE_LEAD, fragile_lines
+from memtrial.reports.groups import (
+    accept_command,
+    group_message,
+    group_sentence,
+    harmed_groups,
+    notable_groups,
+    suite_message,
+    suite_note,
+    suite_p,
+    suite_state,
+)
+from memtrial.reports.placebos import placebo_usage, standing_lines
+from memtrial.reports.sentences import calls_summary, change_summary, uneven_arms, what_changed
 from memtrial.reports.standing import shown_gate
 from memtrial.reports.warnings import alerts, cautions
 from memtrial.results import Trial
+from memtrial.trials.usage import Usage
 from memtrial.verdicts.words import Gate, Verdict
 from memtrial.wording import dollars, duration, plural, whole
 
 _COLOURS = {Gate.PASS: "green", Gate.FAIL: "red", Gate.UNDECIDED: "yellow"}
 _MOST_CHANGES = 5
+_MOST_GROUPS = 5
 _MOST_HARMED = 15
 _MOST_WARNINGS = 10
 
@@ -30,6 +45,8 @@ def print_trial(trial: Trial, by_split: bool = False) -> None:
     say()
     _print_counts(trial, by_split)
     _print_harmed(trial)
+    _print_groups(trial)
+    _print_lines(f"Fragile. {FRAGILE_LEAD}", fragile_lines(trial), _MOST_HARMED, "yellow")
     _print_reach(trial)
     _print_usage(trial)
     say()
@@ -41,6 +58,15 @@ def print_trial(trial: Trial, by_split: bool = False) -> None:
     say(f"Trial {trial.id}. {change_summary(trial)} {calls_summary(trial)}")
     if not trial.conclusion.finished:
         say(f"To resume, on the same store: {trial.head.invocation.command}")
+
+
+def print_accept_commands(trial: Trial, where: str) -> None:
+    """`where` is from `where_words`."""
+    if harmed := next((case for case in trial.cases if case.verdict is Verdict.HARMED and not case.accepted), None):
+        say(f"If a harm is intended: memtrial accept {trial.id} --case {shlex.quote(harmed.case)} --reason WHY{where}")
+    groups = [group for group in harmed_groups(trial) if not group.accepted][:_MOST_GROUPS]
+    for command in dict.fromkeys(accept_command(trial, group) for group in groups):
+        say(f"If the harm to a group is intended: {command}{where}")
 
 
 def print_estimate(estimate: Estimate) -> None:
@@ -67,7 +93,15 @@ def print_estimate(estimate: Estimate) -> None:
     say()
     for warning in estimate.warnings:
         say(f"Warning: {warning}", colour="yellow")
-    say("Each case that seems to have changed takes about 15 more calls to confirm, and at most 80. No call was made.")
+    if any(agent.most_calls > agent.calls for agent in estimate.agents):
+        say(
+            "With --quick, the cost and time are for the lower figure, which holds if the first runs settle every "
+            "case. The higher one is what screening takes without --quick."
+        )
+    say(
+        "That is screening alone. A case that seems to have changed takes about 20 more calls to confirm, and a group "
+        "up to several hundred. Placebos for a harmed case take 24 or more. No call was made."
+    )
 
 
 def where_words(options: Mapping[str, Any]) -> str:
@@ -96,9 +130,7 @@ def _print_counts(trial: Trial, by_split: bool) -> None:
 
 
 def _suite_test(trial: Trial, agent: str) -> str:
-    if agent not in trial.conclusion.suite_p:
-        return "not tested"
-    return f"worse (p = {trial.conclusion.suite_p[agent]:.1g})" if agent in trial.alarms else "no alarm"
+    return f"worse (p = {suite_p(trial, agent):.1g})" if agent in trial.alarms else suite_state(trial, agent)
 
 
 def _print_harmed(trial: Trial) -> None:
@@ -121,6 +153,28 @@ def _print_harmed(trial: Trial) -> None:
     )
     if len(harmed) > _MOST_HARMED:
         say(f"The report has the other {len(harmed) - _MOST_HARMED:,}.")
+    for line in standing_lines(trial):
+        say(line)
+
+
+def _print_groups(trial: Trial) -> None:
+    for agent in trial.alarms:
+        if suite_note(trial, agent) and not trial.conclusion.counts[agent][Verdict.HARMED]:
+            say()
+            say(suite_message(trial, agent))
+    _print_lines("Harmed groups:", [group_message(trial, group) for group in harmed_groups(trial)], _MOST_GROUPS)
+    helped = [group_sentence(group) for group in notable_groups(trial) if group.verdict is Verdict.HELPED]
+    _print_lines("Helped groups:", helped, _MOST_GROUPS)
+
+
+def _print_lines(title: str, lines: Sequence[str], most: int, colour: str | None = None) -> None:
+    if lines:
+        say()
+        say(title, colour=colour)
+    for line in lines[:most]:
+        say(f"  {line}")
+    if len(lines) > most:
+        say(f"  The report has the other {len(lines) - most:,}.")
 
 
 def _print_reach(trial: Trial) -> None:
@@ -131,18 +185,22 @@ def _print_reach(trial: Trial) -> None:
 
 
 def _print_usage(trial: Trial) -> None:
-    rows = [
-        [
-            agent,
-            arm,
-            f"{usage.passed:,}/{usage.runs:,}",
-            *(whole(usage.input_tokens), whole(usage.output_tokens), duration(usage.median_seconds)),
-            *(dollars(usage.cost), dollars(usage.cost_per_correct)),
-        ]
-        for agent, arms in trial.usage.items()
-        for arm, usage in arms.items()
-        if usage.input_tokens is not None or usage.output_tokens is not None or usage.cost is not None
-    ]
+    rows, placebos = [], placebo_usage(trial)
+    for agent, arms in trial.usage.items():
+        for arm, usage in arms.items():
+            if figures := _figures(usage):
+                rows.append([agent, arm, f"{usage.passed:,}/{usage.runs:,}", *figures, dollars(usage.cost_per_correct)])
+        if agent in placebos and (figures := _figures(placebos[agent])):
+            rows.append([agent, "placebos", "", *figures, ""])
     if rows:
         say()
         print_table(["agent", "arm", "right", "tokens in", "out", "median", "cost", "per correct"], rows)
+        if words := uneven_arms(trial):
+            say(words)
+
+
+def _figures(usage: Usage) -> list[str]:
+    """Empty if the agent reports neither tokens nor cost."""
+    if usage.input_tokens is None and usage.output_tokens is None and usage.cost is None:
+        return []
+    return [whole(usage.input_tokens), whole(usage.output_tokens), duration(usage.median_seconds), dollars(usage.cost)]

@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 from memtrial.api import Project, TrialSummary
+from memtrial.reports.groups import group_message, notable_groups
 from memtrial.reports.json_report import report_data
 from memtrial.verdicts.words import Verdict
 from memtrial_agents.tools.bounded import bounded
@@ -12,6 +13,8 @@ from memtrial_memory.internal import not_one_of
 
 _SUMMARY = ("trial", "suite", "gate", "headline", "finished", "control", "treatment", "alarms", "warnings")
 _CASE = ("agent", "case", "verdict", "reason", "fields", "control", "treatment", "role", "split")
+_CASE_IF_SET = ("accepted", "placebos", "note")
+_GROUP = ("agent", "by", "value", "verdict", "reason", "accepted")
 _RANK = {verdict: place for place, verdict in enumerate(Verdict)}
 
 
@@ -39,21 +42,32 @@ def inspection_tools(memory: Memory) -> list[ToolFunction]:
 
         Harmed cases come first. `verdict` and `agent` narrow the cases, and `offset` skips that many of them.
         `alarms` names agents that did worse over the whole suite. `causes` is what blame found, if it was run.
+        `groups` has the kinds of case that changed as a whole, or may have. A harmed one fails the gate by itself.
+        The reason `fragile` means that the answer changed, but that filler sentences (`placebos`) change it too.
         """
         check_page(limit, offset)
         if verdict is not None and verdict not in tuple(Verdict):
             raise InputError(f"The verdict {not_one_of(str(verdict), Verdict)}")
-        report = report_data(project.load(trial or None))
+        loaded = project.load(trial or None)
+        report = report_data(loaded)
         if agent is not None and agent not in report["agents"]:
             raise InputError(f"The agent {not_one_of(agent, report['agents'])}")
         cases = [c for c in report["cases"] if verdict in (None, c["verdict"]) and agent in (None, c["agent"])]
         cases.sort(key=lambda case: _RANK[case["verdict"]])
         summary = {name: report[name] for name in _SUMMARY} | {
             "counts": {name: figures["verdicts"] for name, figures in report["agents"].items()},
+            "groups": [
+                {name: getattr(group, name) for name in _GROUP} | {"summary": group_message(loaded, group)}
+                for group in notable_groups(loaded)
+                if verdict in (None, group.verdict) and agent in (None, group.agent)
+            ],
             "changes": report["changes"],
             "causes": (report["blame"] or {}).get("causes"),
             "total_cases": len(cases),
-            "cases": [{name: case[name] for name in _CASE} for case in cases[offset:]],
+            "cases": [
+                {name: case[name] for name in _CASE} | {name: case[name] for name in _CASE_IF_SET if case[name]}
+                for case in cases[offset:]
+            ],
         }
         return bounded(summary, limit)
 
@@ -69,4 +83,5 @@ def _listed(trial: TrialSummary) -> dict[str, object]:
         "treatment": trial.treatment_label,
         "gate": trial.state,
         "counts": trial.verdicts,
+        "found": trial.findings,
     }

@@ -13,6 +13,7 @@ from urllib.parse import urlencode
 from memtrial.publishing.connection import AlreadyHeldError, Connection, Json
 from memtrial.publishing.grades import Evaluation, grade
 from memtrial.publishing.sending import PublishError
+from memtrial.reports.outcomes import case_notes
 from memtrial.reports.sentences import REASONS, expected
 from memtrial.results import Trial
 from memtrial.trials.runs import Run
@@ -52,6 +53,7 @@ class ExperimentPublisher:
         self._connection = connection
         self._trial, self._agent, self._advance = trial, agent, advance
         self._cases = [case for case in trial.cases if case.agent == agent]
+        self._notes = case_notes(trial)
         self._redact = redactor()
         self._name = self._clean(f"{trial.plan.name}: {agent} (memtrial)")
         self.runs_sent = 0
@@ -158,7 +160,8 @@ class ExperimentPublisher:
                 repetition = found.repetition if found else next(number for number in free if number not in taken)
                 evaluations = [grade(case, run)]
                 if arm is Arm.TREATMENT and repetition == 1:
-                    evaluations.append(Evaluation("verdict", case.verdict.value, None, REASONS[case.reason]))
+                    why = f"{REASONS[case.reason]} {self._notes.get((case.agent, case.case), '')}".rstrip()
+                    evaluations.append(Evaluation("verdict", case.verdict.value, None, why))
                 labels = found.labels if found else {}
                 lacking = [each for each in evaluations if each and labels.get(each.name) != each.label]
                 if lacking or not found:

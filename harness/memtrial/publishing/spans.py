@@ -14,6 +14,7 @@ from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import SpanContext, Status, StatusCode, TraceFlags
 
+from memtrial.arms.placebos import Placebo
 from memtrial.results import Trial
 from memtrial.trials.case_result import CaseResult
 from memtrial.trials.runs import Run
@@ -50,7 +51,7 @@ class Trace(NamedTuple):
 
 
 def traces_of(trial: Trial) -> list[Trace]:
-    return [Trace(case, run) for case in trial.cases for run in case.runs]
+    return [Trace(case, run) for case in trial.cases for run in (*case.runs, *case.placebo_runs)]
 
 
 class SpanMaker:
@@ -110,7 +111,7 @@ class SpanMaker:
 
     def _agent(self, trace: Trace) -> tuple[str, Attributes]:
         (case, run), trial = trace, self._trial
-        facts = {
+        facts: dict[str, object] = {
             "suite": trial.plan.name,
             "trial": trial.id,
             "agent": case.agent,
@@ -122,6 +123,8 @@ class SpanMaker:
             "attempts": run.result.attempts,
             "grade": run.label,
         }
+        if isinstance(block := case.item.block_for(run.call), Placebo):
+            facts |= {"placebo": run.call.placebo, "fillers": block.fillers}
         return case.agent, {
             "agent.name": case.agent,
             "session.id": f"{trial.id}/{case.agent}/{case.case}",
@@ -134,7 +137,7 @@ class SpanMaker:
 
 def _retrieval(trace: Trace) -> tuple[str, Attributes]:
     item = trace.case.item
-    delivery, entries = item.agent.delivery, item.block(trace.run.call.arm).entries
+    delivery, entries = item.agent.delivery, item.block_for(trace.run.call).entries
     attributes: Attributes = {"input.value": delivery.query_for(item.case.columns)}
     shown = size = 0
     while shown < min(len(entries), MOST_DOCUMENTS) and size < MOST_CHARACTERS:
@@ -164,7 +167,7 @@ def _model(trace: Trace) -> tuple[str, Attributes]:
     }
     if prompt := item.agent.prompt:  # any other agent's prompt is its own, and unknown here
         messages = {
-            "system": prompt.system(item.block(trace.run.call.arm).text),
+            "system": prompt.system(item.block_for(trace.run.call).text),
             "user": case_message(item.case.columns),
         }
         for number, (role, content) in enumerate(messages.items()):

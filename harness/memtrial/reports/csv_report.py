@@ -5,13 +5,19 @@ import io
 
 from memtrial.files.cells import as_text, defuse
 from memtrial.reports.coverage import changes_received
+from memtrial.reports.groups import harmed_groups
+from memtrial.reports.outcomes import case_notes
 from memtrial.trials.record import TrialRecord
 from memtrial.trials.usage import Usage, mean_tokens
 from memtrial.verdicts.words import ARMS
 
 
 def case_rows(trial: TrialRecord) -> list[dict[str, object]]:
-    rows = []
+    rows, notes = [], case_notes(trial)
+    labels: dict[tuple[str, str], list[str]] = {}
+    for group in harmed_groups(trial):
+        for case_id in group.cases:
+            labels.setdefault((group.agent, case_id), []).append(group.label)
     for case in trial.cases:
         row: dict[str, object] = {
             "agent": case.agent,
@@ -28,7 +34,9 @@ def case_rows(trial: TrialRecord) -> list[dict[str, object]]:
             row |= {f"{arm}_{name}": getattr(usage, name) for name in ("passed", "runs", "crashed", "missing", "cost")}
             row |= {f"{arm}_mean_tokens": tokens, f"{arm}_median_seconds": usage.median_seconds}
         row |= {f"case.{column}": text for column, text in case.item.case.columns.items() if column != "id"}
-        rows.append(row | {"accepted": case.accepted, "changes": changes_received(trial, case)})
+        row |= {"accepted": case.accepted, "changes": changes_received(trial, case)}
+        row |= {"harmed_groups": "; ".join(labels.get((case.agent, case.case), ()))}
+        rows.append(row | {"placebo_runs": len(case.placebo_runs), "note": notes.get((case.agent, case.case), "")})
     return rows
 
 

@@ -4,26 +4,37 @@ import json
 from dataclasses import asdict
 from typing import Any
 
+from memtrial.reports.groups import suite_state
+from memtrial.reports.outcomes import case_notes
+from memtrial.reports.placebos import placebo_usage
 from memtrial.reports.sentences import headline
 from memtrial.reports.warnings import all_warnings
-from memtrial.trials.case_result import CaseResult
+from memtrial.trials.case_result import CaseResult, Placebos
 from memtrial.trials.format1 import rules_data
+from memtrial.trials.groups import GroupResult
 from memtrial.trials.record import TrialRecord
 from memtrial.trials.untested import Untested
 from memtrial_memory.internal import EntryChange, from_micros
 
+_PLACEBO_USAGE = ("runs", "crashed", "missing", "input_tokens", "output_tokens", "cost")
 _MOST_CASES = 100  # for each change. The CSV has them all
 
 
 def render_json(trial: TrialRecord) -> str:
-    # A line for each case keeps a large report small, and lets grep and diff work on it.
-    report = report_data(trial)
-    cases = ",\n".join(f"    {json.dumps(case, ensure_ascii=False)}" for case in report.pop("cases"))
-    return f'{json.dumps(report, indent=2, ensure_ascii=False)[:-2]},\n  "cases": [\n{cases}\n  ]\n}}\n'
+    # A line for each group and case keeps a large report small, and lets grep and diff work on it.
+    report, lists = report_data(trial), ""
+    for name in ("groups", "cases"):
+        lines = ",".join(f"\n    {json.dumps(each, ensure_ascii=False)}" for each in report.pop(name))
+        lists += f',\n  "{name}": [{lines}\n  ]'
+    return f"{json.dumps(report, indent=2, ensure_ascii=False)[:-2]}{lists}\n}}\n"
 
 
 def report_data(trial: TrialRecord) -> dict[str, Any]:
     settings, undelivered = trial.plan.settings, set(map(id, trial.undelivered))
+    notes = case_notes(trial)
+    placebos = {
+        agent: {name: getattr(usage, name) for name in _PLACEBO_USAGE} for agent, usage in placebo_usage(trial).items()
+    }
     return {
         "format": 1,
         "trial": trial.id,
@@ -44,7 +55,9 @@ def report_data(trial: TrialRecord) -> dict[str, Any]:
             agent: {
                 "verdicts": trial.conclusion.counts[agent],
                 "suite_p": trial.conclusion.suite_p.get(agent),
+                "suite_test": suite_state(trial, agent).replace(" ", "_"),
                 **{arm: asdict(usage) for arm, usage in arms.items()},
+                "placebos": placebos.get(agent),
             }
             for agent, arms in trial.usage.items()
         },
@@ -58,7 +71,8 @@ def report_data(trial: TrialRecord) -> dict[str, Any]:
         "changes_without_a_case": 0 if trial.plan.erased else len(trial.reach.without_a_case),
         "token_changes": [asdict(change) for change in trial.token_changes],
         **{kind: trial.notes.get(kind) for kind in ("blame", "impact", "holdout")},
-        "cases": [_case(case) for case in trial.cases],
+        "groups": [_group(group) for group in trial.groups],
+        "cases": [_case(case) | {"note": notes.get((case.agent, case.case), "")} for case in trial.cases],
     }
 
 
@@ -79,6 +93,18 @@ def _change(change: EntryChange) -> dict[str, Any]:
     }
 
 
+def _group(group: GroupResult) -> dict[str, Any]:
+    names = ("agent", "by", "value", "verdict", "reason", "control", "treatment", "field", "evidence", "accepted")
+    return {name: getattr(group, name) for name in names} | {
+        "placebos": _placebos(group.placebos),
+        "cases": group.cases,
+    }
+
+
+def _placebos(placebos: Placebos | None) -> dict[str, Any] | None:
+    return placebos._asdict() if placebos else None
+
+
 def _case(case: CaseResult) -> dict[str, Any]:
     return {
         "agent": case.agent,
@@ -95,4 +121,6 @@ def _case(case: CaseResult) -> dict[str, Any]:
         "copied": case.copied,
         "evidence": case.evidence,
         "accepted": case.accepted,
+        "placebos": _placebos(case.placebos),
+        "placebo_runs": len(case.placebo_runs),
     }

@@ -4,7 +4,7 @@ import re
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from memtrial.reports.coverage import gap_message, reach_lines
-from memtrial.reports.outcomes import ReportOutcome, alarm_message, case_outcome
+from memtrial.reports.outcomes import ReportOutcome, case_notes, case_outcome, group_outcomes
 from memtrial.reports.sentences import headline
 from memtrial.reports.warnings import all_warnings
 from memtrial.trials.record import TrialRecord
@@ -19,11 +19,13 @@ _MOST_CHANGES = 100
 def render_junit(trial: TrialRecord) -> str:
     root = Element("testsuites", name=trial.plan.name)
     suites = {agent: _suite(root, trial, agent) for agent in trial.plan.agents}
+    notes = case_notes(trial)
     for case in trial.cases:
-        seconds = sum(run.attempt.seconds for run in case.runs)
-        _test(suites[case.agent], case.case, case_outcome(case), case.verdict.value, seconds)
-    for agent in trial.alarms:
-        _test(suites[agent], "(whole suite)", ReportOutcome("failure", alarm_message(trial, agent)), "alarm")
+        seconds = sum(run.attempt.seconds for run in (*case.runs, *case.placebo_runs))
+        outcome = case_outcome(case, notes.get((case.agent, case.case), ""))
+        _test(suites[case.agent], case.case, outcome, case.verdict.value, seconds)
+    for agent, name, kind, outcome in group_outcomes(trial):
+        _test(suites[agent], name, outcome, kind)
     for gap in trial.gaps:
         # When it blocks, the gate's own test is the error.
         suite = suites[gap.agent] if gap.agent else root[0]

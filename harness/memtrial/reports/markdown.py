@@ -6,12 +6,22 @@ from typing import Any, TypeVar
 from urllib.parse import quote
 
 from memtrial.reports.coverage import reach_words, untested_first
+from memtrial.reports.fragile import FRAGILE_LEAD, fragile_lines
+from memtrial.reports.groups import (
+    accept_command,
+    group_message,
+    group_sentence,
+    harmed_groups,
+    notable_groups,
+    suite_message,
+)
 from memtrial.reports.markdown_text import code, prose, table
-from memtrial.reports.outcomes import alarm_message
+from memtrial.reports.placebos import standing_lines
 from memtrial.reports.sentences import calls_summary, change_summary, headline, what_changed
 from memtrial.reports.standing import shown_gate
 from memtrial.reports.warnings import alerts, cautions
 from memtrial.trials.case_result import CaseResult
+from memtrial.trials.groups import GroupResult
 from memtrial.trials.links import trial_links
 from memtrial.trials.record import TrialRecord
 from memtrial.verdicts.words import Gate, Verdict
@@ -37,16 +47,24 @@ def _blocks(trial: TrialRecord) -> Iterator[str]:
     yield f"### {_MARKS[shown_gate(trial)]} {prose(headline(trial))}"
     yield _points("", alerts(trial), lambda alert: f"**Warning:** {prose(alert)}", _MOST_ROWS)
     yield _verdicts(trial)
-    yield _points("", trial.alarms, lambda agent: prose(alarm_message(trial, agent)))
+    yield _points("", trial.alarms, lambda agent: prose(suite_message(trial, agent)))
+    yield _points("Harmed groups", harmed_groups(trial), lambda group: _harmed_group(trial, group))
     harmed = [case for case in trial.cases if case.verdict is Verdict.HARMED]
     yield _harmed(sorted(harmed, key=lambda case: case.accepted))
+    yield _points("", standing_lines(trial), prose)
     blame = trial.notes.get("blame") or {}
+    if not blame and trial.conclusion.harmed_groups:
+        yield f"To find the cause: {code(f'memtrial blame {trial.id}')}"
     yield _points("Cause", blame.get("causes", ()), _cause)
     yield _points("Unexplained", blame.get("unexplained", ()), lambda left: f"{_whose(left)}: {prose(left['why'])}")
     yield _impact(trial.notes.get("impact") or {})
+    if fragile := fragile_lines(trial):
+        yield f"**Fragile.** {FRAGILE_LEAD}\n\n{_points('', fragile, prose, _MOST_ROWS)}"
     if helped := [case for case in trial.cases if case.verdict is Verdict.HELPED]:
         names = [f"{code(case.agent)} on {code(case.case)}{' (may be copied)' * case.copied}" for case in helped]
         yield f"**Helped:** {listed(names)}."
+    better = [group for group in notable_groups(trial) if group.verdict is Verdict.HELPED]
+    yield _points("Helped groups", better, lambda group: prose(group_sentence(group)))
     yield _points("The edit", untested_first(trial), lambda place: _entry_change(trial, place))
     yield _points("Warnings", cautions(trial), prose)
 
@@ -82,6 +100,11 @@ def _harmed(cases: Sequence[CaseResult]) -> str:
     ]
     headers = ["Harmed", "Case", "Right before", "After", "What changed"]
     return table(headers, rows) + _the_rest(len(cases), "more harmed case") if cases else ""
+
+
+def _harmed_group(trial: TrialRecord, group: GroupResult) -> str:
+    step = "" if group.accepted else f" If it is intended: {code(accept_command(trial, group), 400)}"
+    return prose(group_message(trial, group)) + step
 
 
 def _the_rest(count: int, noun: str) -> str:

@@ -1,7 +1,18 @@
 """A trial as test results, for JUnit and pytest alike."""
 
+from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from memtrial.reports.groups import (
+    accept_command,
+    group_message,
+    notable_groups,
+    rate_change,
+    suite_message,
+    suite_state,
+    where_it_is,
+)
+from memtrial.reports.placebos import fragile_cases, harm_stands, harmed_cases, what_fillers_did
 from memtrial.reports.sentences import REASONS, what_changed
 from memtrial.trials.case_result import CaseResult
 from memtrial.trials.record import TrialRecord
@@ -13,12 +24,34 @@ class ReportOutcome(NamedTuple):
     message: str
 
 
-def case_outcome(case: CaseResult) -> ReportOutcome:
+class GroupOutcome(NamedTuple):
+    agent: str
+    name: str
+    kind: str
+    outcome: ReportOutcome
+
+
+def case_notes(trial: TrialRecord) -> dict[tuple[str, str], str]:
+    """By agent and case, what placebos and groups add to its verdict. Most cases have none."""
+    notes = {(case.agent, case.case): harm_stands(why) for case, why in harmed_cases(trial)}
+    notes |= {(case.agent, case.case): what_fillers_did(case.placebos) for case in fragile_cases(trial)}
+    for group in notable_groups(trial):
+        if group.verdict is Verdict.HARMED or group.reason is Reason.FRAGILE:
+            kind = "harmed" if group.verdict is Verdict.HARMED else "fragile"
+            note = f"It is, however, in a {kind} group: the cases {where_it_is(group)} {rate_change(group)}."
+            for case in group.cases:
+                notes.setdefault((group.agent, case), note)
+    return notes
+
+
+def case_outcome(case: CaseResult, note: str = "") -> ReportOutcome:
     """Only harm is a failure. A case that was not run, or that settles nothing, is not called a pass."""
     message = f"{case.verdict.replace('_', ' ').capitalize()}. {REASONS[case.reason]}"
     if case.runs:
         before, after = (f"{arm.passed}/{arm.runs}" for arm in (case.control, case.treatment))
         message += f" Right in {before} runs with the control, {after} with the treatment."
+    if note:
+        message += f" {note}"
     if case.copied:
         message += " The expected value stands only in the treatment memory, so it may have been copied."
     if case.verdict is not Verdict.NO_CHANGE:
@@ -33,8 +66,18 @@ def case_outcome(case: CaseResult) -> ReportOutcome:
     return ReportOutcome("skipped" if undone else "passed", message)
 
 
-def alarm_message(trial: TrialRecord, agent: str) -> str:
-    return (
-        f"{agent} is worse across the suite (p = {trial.conclusion.suite_p[agent]:.1g}), "
-        "which can happen with no single case harmed."
-    )
+def group_outcomes(trial: TrialRecord) -> Iterator[GroupOutcome]:
+    """For each whole suite and group that is harmed or in doubt."""
+    for agent in trial.plan.agents:
+        if message := suite_message(trial, agent):
+            outcome = ReportOutcome("failure" if suite_state(trial, agent) == "worse" else "skipped", message)
+            yield GroupOutcome(agent, "(whole suite)", "alarm", outcome)
+    for group in notable_groups(trial):
+        outcome = ReportOutcome("skipped", group_message(trial, group))
+        if group.verdict is Verdict.HARMED and not group.accepted:
+            steps = (
+                f"To find the cause: `memtrial blame {trial.id}`. If it is intended: `{accept_command(trial, group)}`."
+            )
+            outcome = ReportOutcome("failure", f"{outcome.message} {steps}")
+        if group.verdict is not Verdict.HELPED:
+            yield GroupOutcome(group.agent, f"(group {group.label})", group.verdict.value, outcome)

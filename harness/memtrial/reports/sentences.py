@@ -1,16 +1,27 @@
 """What every report says in words, so that they all say it alike."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from memtrial.grading.grade import Answer, show_actual
 from memtrial.grading.values import show_value
+from memtrial.reports.groups import (
+    fragile_groups,
+    harmed_groups,
+    notable_groups,
+    rate_change,
+    suites_that_are,
+    where_it_is,
+)
+from memtrial.reports.placebos import fragile_cases
 from memtrial.reports.standing import with_standing
 from memtrial.trials.case_result import CaseResult
+from memtrial.trials.groups import GroupResult
 from memtrial.trials.record import TrialRecord
 from memtrial.trials.runs import Origin
+from memtrial.verdicts.groups import SMALLEST_GROUP
 from memtrial.verdicts.power import chance_to_find, fewest_cases_for_alarm
-from memtrial.verdicts.words import Arm, Gate, Reason, Status, Verdict
+from memtrial.verdicts.words import Arm, Gate, Phase, Reason, Status, Verdict
 from memtrial.wording import listed, plural
 from memtrial_memory.internal import excerpt, from_micros
 
@@ -31,6 +42,7 @@ REASONS = {
     Reason.STILL_WRONG: "The edit was meant to fix this case, and did not.",
     Reason.BASELINE_WRONG: "Mostly wrong with either memory, so it guards nothing. Review its key.",
     Reason.NOISY: "It may have changed, but was still unsettled after the last pair of runs.",
+    Reason.FRAGILE: "Fragile: the edit changes its answer, but filler sentences do too. Make this case robust.",
     Reason.UNREVIEWED: "It changed, but against a draft key that nobody has reviewed.",
     Reason.ERRORS: "Runs are missing, or the control stopped answering. The same command tries again.",
     Reason.BUDGET: "The trial stopped before this case was done. The same command resumes.",
@@ -40,6 +52,10 @@ _TELLING = (Reason.STABLE, Reason.FLAKY, Reason.CONFIRMED, Reason.UNCONFIRMED)  
 
 @with_standing
 def headline(trial: TrialRecord) -> str:
+    return _outcome(trial) + (_fragile_remark(trial) if trial.gate is Gate.PASS else "")
+
+
+def _outcome(trial: TrialRecord) -> str:
     if trial.gate is Gate.UNDECIDED:
         if trial.head.conclusion is None:
             return "Do not ship yet: the trial is still running, or its process was killed."
@@ -47,8 +63,10 @@ def headline(trial: TrialRecord) -> str:
     counts = trial.conclusion.counts
     accepted = Counter(case.agent for case in trial.cases if case.accepted)
     unaccepted = {agent: own[Verdict.HARMED] - accepted[agent] for agent, own in counts.items()}
-    harmed, helped = _on_cases(unaccepted), _on_cases({agent: own[Verdict.HELPED] for agent, own in counts.items()})
+    helped = _on_cases({agent: own[Verdict.HELPED] for agent, own in counts.items()})
+    groups = harmed_groups(trial)
     if trial.gate is Gate.FAIL:
+        harmed = [*_on_cases(unaccepted), *_in_groups(trial, [group for group in groups if not group.accepted])]
         harmed += (f"{agent} across the suite" for agent in trial.alarms if not unaccepted[agent])
         despite = f", though it helps {listed(helped)}" if helped else ""
         return f"Do not ship: this edit harms {listed(harmed)}{despite}."
@@ -61,8 +79,9 @@ def headline(trial: TrialRecord) -> str:
     passed = "Passed" if whole else "Passed, on a part of the suite"
     if gaps := [gap.why for gap in trial.gaps if not trial.is_accepted(gap)]:
         return f"{passed}, but not fully tested: {'; '.join(gaps[:3])}."
-    if accepted or trial.gaps:
-        let_through = [f"this edit harms {listed(_on_cases(accepted))}"] if accepted else []
+    if accepted or groups or trial.gaps:
+        harmed = [*_on_cases(accepted), *_in_groups(trial, groups)]
+        let_through = [f"this edit harms {listed(harmed)}"] if harmed else []
         return f"{passed}, as accepted: {'; '.join([*let_through, *(gap.why for gap in trial.gaps[:3])])}."
     lead = "Ship" if whole else passed
     if not trial.plan.is_edit and not settings.run_unaffected:
@@ -73,13 +92,36 @@ def headline(trial: TrialRecord) -> str:
     if not (telling := {case.case for case in trial.cases if case.reason in _TELLING}):
         return f"{passed}, but it rests on no case: each one that ran is wrong with either memory, or unsettled."
     rests_on = plural(len(telling), "case")
-    if helped:
+    if helped := helped or list(_in_groups(trial, [g for g in notable_groups(trial) if g.verdict is Verdict.HELPED])):
         return f"{lead}: this edit helps {listed(helped)}, and no harm was found in {rests_on}."
     return f"{lead}: no harm was found in {rests_on}, and no help either."
 
 
 def _on_cases(counts: Mapping[str, int]) -> list[str]:
     return [f"{agent} on {plural(count, 'case')}" for agent, count in counts.items() if count]
+
+
+def _in_groups(trial: TrialRecord, groups: Sequence[GroupResult]) -> Iterator[str]:
+    """Each agent's first. A group is left out if its harmed cases, which are named already, are most of its loss."""
+    harmed = {(case.agent, case.case) for case in trial.cases if case.verdict is Verdict.HARMED} if groups else set()
+    by_agent: dict[str, list[GroupResult]] = {}
+    for group in groups:
+        named = sum((group.agent, case) in harmed for case in group.cases)
+        if not named or 2 * named < ((group.control or 0) - (group.treatment or 0)) * len(group.cases):
+            by_agent.setdefault(group.agent, []).append(group)
+    for agent, (first, *rest) in by_agent.items():
+        yield f"{agent} {where_it_is(first)} ({plural(len(first.cases), 'case')} {rate_change(first)})"
+        if rest:
+            yield f"{agent} in {plural(len(rest), 'more group')}"
+
+
+def _fragile_remark(trial: TrialRecord) -> str:
+    counts = {"case": len(fragile_cases(trial)), "group": len(fragile_groups(trial))}
+    counts["whole suite"] = len(list(suites_that_are(trial, "fragile")))
+    if not (fragile := [plural(count, noun) for noun, count in counts.items() if count]):
+        return ""
+    verb, them = ("is", "it") if sum(counts.values()) == 1 else ("are", "them")
+    return f" {listed(fragile)} {verb} fragile: the edit changes {them}, but filler sentences do too."
 
 
 def change_summary(trial: TrialRecord) -> str:
@@ -97,11 +139,12 @@ def _entries_summary(trial: TrialRecord) -> str:
 
 def calls_summary(trial: TrialRecord) -> str:
     parts = [f"{plural(trial.calls.made, 'call')} made"]
-    runs = [run for case in trial.cases for run in case.runs]
+    runs = [run for case in trial.cases for run in (*case.runs, *case.placebo_runs)]
     origins = Counter(run.origin for run in runs)
-    if origins[Origin.REUSED]:
-        oldest = from_micros(min(run.result.started_at for run in runs if run.origin is Origin.REUSED))
-        parts.append(f"{origins[Origin.REUSED]:,} screening runs reused from trials since {oldest:%Y-%m-%d}")
+    if reused := [run for run in runs if run.origin is Origin.REUSED]:
+        oldest = from_micros(min(run.result.started_at for run in reused))
+        kinds = "screening" + " and placebo" * any(run.call.phase is Phase.PLACEBO for run in reused)
+        parts.append(f"{len(reused):,} {kinds} runs reused from trials since {oldest:%Y-%m-%d}")
     if origins[Origin.REGRADED]:
         parts.append(f"{origins[Origin.REGRADED]:,} stored replies graded again")
     if (kept := origins[Origin.MADE] - trial.calls.made) > 0:
@@ -111,6 +154,12 @@ def calls_summary(trial: TrialRecord) -> str:
     if trial.calls.errors:
         parts.append(f"{plural(trial.calls.errors, 'run')} missing")
     return f"{listed(parts)}."
+
+
+def uneven_arms(trial: TrialRecord) -> str:
+    """What to say beside each arm's totals."""
+    words = "With --quick the arms have unequal numbers of runs, so compare the cost per correct answer and not totals."
+    return words * trial.plan.settings.rules.is_adaptive
 
 
 def blind_spots(trial: TrialRecord) -> list[str]:
@@ -123,15 +172,29 @@ def blind_spots(trial: TrialRecord) -> list[str]:
         f"{min(round(chance_to_find(rate, rules, trial.conclusion.threshold) * 20) * 5, 95)}%"
         for rate in (0.2, 0.5, 0.8)
     )
-    fewest = fewest_cases_for_alarm(rules, len(trial.plan.agents))
     return [
         f"One case that falls from 99% right to 20% is found about {low} of the time. "
         f"A fall to 50% is found about {half} of the time, and a fall to 80% about {high}.",
-        f"Harm spread thinly shows only if at least {fewest} of an agent's "
-        "cases lose a run, and it takes more where cases are flaky.",
+        *_thin_harm(trial),
         f"It ran {plural(len(cases), 'case')}. If they are a fair sample, a kind of case that makes up "
         f"{1 - 0.05 ** (1 / len(cases)):.1%} of their like or less may have been missed altogether.",
     ]
+
+
+def _thin_harm(trial: TrialRecord) -> Iterator[str]:
+    plan, rules = trial.plan, trial.plan.settings.rules
+    if rules.is_first_method or not rules.confirm:
+        fewest, whose = fewest_cases_for_alarm(rules, len(plan.agents)), "an agent's cases"
+    else:
+        fewest, whose = SMALLEST_GROUP, "the cases of a group or an agent"
+    yield (
+        f"Harm spread thinly shows only if at least {fewest} of {whose} lose a run, "
+        "and it takes more where cases are flaky."
+    )
+    if not rules.is_first_method:
+        names = list(dict.fromkeys(group.by for group in trial.groups))
+        tested = f"Cases were tested in groups by {listed(names)}" if names else "No group of cases was tested"
+        yield f"{tested}. A mild harm to another kind of case is easily missed, unless `groups` names its column."
 
 
 def what_changed(case: CaseResult) -> str:

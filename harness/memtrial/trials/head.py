@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from memtrial.trials.conclusion import Conclusion
-from memtrial.verdicts.words import Gate
+from memtrial.verdicts.case import GroupName
+from memtrial.verdicts.words import Gate, Verdict
+from memtrial.wording import plural
 from memtrial_memory.internal import from_micros
 
 
@@ -79,6 +81,18 @@ class TrialSummary:
     """What stands against it apart from its own result, such as a rejection or an earlier failure."""
     pruned: bool = False
     """Whether `prune` has deleted its runs, so that it has no report."""
+    harmed_groups: tuple[tuple[str, str], ...] = ()
+    """The agent and the label, as BY=VALUE, of each harmed group, whether or not it was accepted."""
+    fragile: int = 0
+    """The number of fragile cases, groups and whole suites."""
+
+    @property
+    def findings(self) -> str:
+        """What went wrong, in a list for people. In a trial that passed, any harm was accepted."""
+        cases, accepted = sum(own.get(Verdict.HARMED, 0) for own in self.verdicts.values()), self.gate is Gate.PASS
+        counts = {"case": cases, "group": len(self.harmed_groups), "suite": len(self.alarms)}
+        harmed = [f"{plural(count, noun)} harmed{' (accepted)' * accepted}" for noun, count in counts.items() if count]
+        return ", ".join([*harmed, *([f"{self.fragile:,} fragile"] if self.fragile else [])])
 
     @property
     def state(self) -> str:
@@ -90,6 +104,7 @@ class TrialSummary:
 
 def summarise(head: TrialHead, whole_suite: bool, obstacles: Sequence[str]) -> TrialSummary:
     found = head.conclusion
+    harmed = [each for each in (found.groups if found else ()) if each.by and each.verdict is Verdict.HARMED]
     return TrialSummary(
         head.id,
         head.name,
@@ -106,4 +121,6 @@ def summarise(head: TrialHead, whole_suite: bool, obstacles: Sequence[str]) -> T
         whole_suite,
         tuple(obstacles),
         head.pruned_at is not None,
+        tuple((group.agent, GroupName(group.by, group.value).label) for group in harmed),
+        sum(check.arm is not None for check in found.placebos) if found else 0,
     )

@@ -17,7 +17,7 @@ from memtrial.trials.runs import Run
 from memtrial.trials.untested import Gap, Untested, find_gaps
 from memtrial.trials.usage import TokenChange, Usage, mean_tokens
 from memtrial.verdicts.decide import Finding
-from memtrial.verdicts.words import ARMS, Arm, Gate
+from memtrial.verdicts.words import ARMS, Arm, Gate, Status
 from memtrial_memory.internal import EntryChange
 
 _MOST_TOKEN_CHANGES = 10
@@ -72,9 +72,9 @@ class TrialRecord:
     @cached_property
     def calls(self) -> Calls:
         runs, made = sum(len(case.runs) + len(case.placebo_runs) for case in self.cases), self.head.invocation.made
-        return Calls(
-            made, max(runs - made, 0), sum(case.control.missing + case.treatment.missing for case in self.cases)
-        )
+        missing = sum(case.control.missing + case.treatment.missing for case in self.cases)
+        missing += sum(run.status is Status.MISSING for case in self.cases for run in case.placebo_runs)
+        return Calls(made, max(runs - made, 0), missing)
 
     @cached_property
     def changes(self) -> Sequence[EntryChange]:
@@ -127,7 +127,8 @@ class TrialRecord:
         for case in self.cases:
             for run in case.runs:
                 runs[case.agent][run.call.arm].append(run)
-        return {agent: {arm: Usage.of(own) for arm, own in arms.items()} for agent, arms in runs.items()}
+        adaptive = self.plan.settings.rules.is_adaptive
+        return {agent: {arm: Usage.of(own, adaptive) for arm, own in arms.items()} for agent, arms in runs.items()}
 
     @cached_property
     def token_changes(self) -> Sequence[TokenChange]:

@@ -1,6 +1,7 @@
 """Tokens, latency and cost, for each agent and arm."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -28,7 +29,8 @@ class Usage:
     """Over screening runs alone, since confirmation runs are all of doubtful cases."""
 
     @classmethod
-    def of(cls, runs: Sequence[Run]) -> "Usage":
+    def of(cls, runs: Sequence[Run], adaptive: bool = False) -> "Usage":
+        """`adaptive` screening gives doubtful cases more runs, so there each case counts alike instead."""
         ran = [run for run in runs if run.status is not Status.MISSING]
         replied = [run for run in ran if run.status is not Status.CRASHED]
         seconds = sorted(run.attempt.seconds for run in ran)
@@ -36,7 +38,9 @@ class Usage:
         tokens = [_total([each[kind] for each in counts]) for kind in range(4)]
         priced = bool(replied) and all(run.attempt.cost is not None for run in replied)
         screening = [run for run in replied if run.call.phase is Phase.SCREEN]
-        correct = sum(run.passed for run in screening)
+        shares = Counter(run.call.subject for run in screening if adaptive)
+        correct = math.fsum(run.passed / shares.get(run.call.subject, 1) for run in screening)
+        spent = math.fsum((run.attempt.cost or 0) / shares.get(run.call.subject, 1) for run in screening)
         return cls(
             len(ran),
             sum(run.passed for run in ran),
@@ -46,7 +50,7 @@ class Usage:
             seconds[len(seconds) // 2] if seconds else None,
             seconds[int(len(seconds) * 0.95)] if seconds else None,
             _cost(replied) if priced else None,
-            _cost(screening) / correct if priced and correct else None,
+            spent / correct if priced and correct else None,
         )
 
 

@@ -16,7 +16,7 @@ def command(trial: str | None, **options: Any) -> None:
     from memtrial.causes.findings import stored_blame
     from memtrial.cli.fixes import print_blame
     from memtrial.cli.output import say
-    from memtrial.cli.summary import print_trial
+    from memtrial.cli.summary import print_accept_commands, print_trial, where_words
 
     outputs = take_outputs(options)
     stored = memtrial.load(trial, **options)
@@ -24,4 +24,7 @@ def command(trial: str | None, **options: Any) -> None:
     if blame := stored_blame(stored):
         say()
         print_blame(blame)
+    elif stored.gate == "fail":
+        say(f"To find the cause: memtrial blame {stored.id}{where_words(options)}")
+    print_accept_commands(stored, where_words(options))
     write_outputs(stored, outputs)

@@ -1,4 +1,3 @@
-import shlex
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -30,13 +29,13 @@ from memtrial.cli.supervisor import lasting_imports
 @click.option("--control", required=True, metavar="MEMORY", help="The memory as it is.")
 @click.option("--treatment", required=True, metavar="MEMORY", help="The memory with the edit.")
 @output_options
-@click.option("--quick", is_flag=True, help="Stop screening a case after two pairs that all agree.")
+@click.option("--quick", is_flag=True, help="Screen with about half the calls, by spending them on the doubtful cases.")
 @click.option(
     "--confirm/--no-confirm", default=True, help="Run a case that looks changed again before giving its verdict."
 )
 @click.option("--fresh", is_flag=True, help="Start over: resume nothing and reuse nothing.")
 @click.option(
-    "--strict", is_flag=True, help="Leave the gate undecided if a case is noisy or unreviewed, or a change untested."
+    "--strict", is_flag=True, help="Leave the gate undecided if anything is noisy, fragile, unreviewed or untested."
 )
 @click.option("--fail-fast", is_flag=True, help="Stop at the first confirmed harm.")
 @click.option("--dry-run", is_flag=True, help="Print the calls, cost and time that it would take, and make no call.")
@@ -63,7 +62,7 @@ def command(suite: Path, dry_run: bool, blame: bool, publish: bool, **options: A
     with lasting_imports():
         from memtrial.cli.output import say
         from memtrial.cli.publishing import publish_if_configured
-        from memtrial.cli.summary import print_estimate, print_trial, where_words
+        from memtrial.cli.summary import print_accept_commands, print_estimate, print_trial, where_words
         from memtrial.location import suite_file
 
     outputs = take_outputs(options)
@@ -86,9 +85,7 @@ def command(suite: Path, dry_run: bool, blame: bool, publish: bool, **options: A
         trial = _with_blame(trial, store, options)
     elif trial.gate == "fail":
         say(f"To find the cause: memtrial blame {trial.id}{where_words({'suite': suite, **store})}")
-    if harmed := next((case for case in trial.cases if case.verdict == "harmed" and not case.accepted), None):
-        words = f"{trial.id} --case {shlex.quote(harmed.case)} --reason WHY{where_words({'suite': suite, **store})}"
-        say(f"If a harm is intended: memtrial accept {words}")
+    print_accept_commands(trial, where_words({"suite": suite, **store}))
     with after_verdict(trial):
         write_outputs(trial, outputs, folder)
         if publish and (linked := publish_if_configured(trial, **store)):

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 _CSV_COLUMNS = (
     *("id", "updated_at", "suite", "control_label", "treatment_label", "control", "treatment"),
     *("gate", "finished", "whole_suite", "harmed", "inconclusive", "helped", "no_change", "alarms", "obstacles"),
+    *("harmed_groups", "fragile"),
 )
 
 
@@ -40,10 +41,13 @@ def command(limit: int, json_file: Path | None, csv_file: Path | None, **where: 
         say(f"Wrote: {', '.join(written)}", err=True)  # the file may be standard output
         return
     rows = [
-        [each.id, f"{each.updated_at:%Y-%m-%d %H:%M}", each.suite, each.control_label, each.treatment_label, each.state]
+        [
+            *(each.id, f"{each.updated_at:%Y-%m-%d %H:%M}", each.suite),
+            *(each.control_label, each.treatment_label, each.findings, each.state),
+        ]
         for each in trials
     ]
-    headers = ["trial", "when (UTC)", "suite", "control", "treatment", "gate"]
+    headers = ["trial", "when (UTC)", "suite", "control", "treatment", "found", "gate"]
     table(headers, rows, "There is no trial yet. `memtrial run` makes one.")
 
 
@@ -55,4 +59,6 @@ def _csv_row(trial: "TrialSummary") -> dict[str, Any]:
     from memtrial import Verdict
 
     counts = {verdict.value: sum(own.get(verdict, 0) for own in trial.verdicts.values()) for verdict in Verdict}
-    return _data(trial) | counts | {"alarms": ", ".join(trial.alarms), "obstacles": "; ".join(trial.obstacles)}
+    groups = "; ".join(f"{agent}: {label}" for agent, label in trial.harmed_groups)
+    lists = {"alarms": ", ".join(trial.alarms), "obstacles": "; ".join(trial.obstacles), "harmed_groups": groups}
+    return _data(trial) | counts | lists

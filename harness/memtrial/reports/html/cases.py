@@ -3,13 +3,16 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from memtrial.reports.html.groups import group_data
 from memtrial.reports.html.pool import Pool
 from memtrial.reports.html.shifts import Shifts
+from memtrial.reports.outcomes import case_notes
 from memtrial.reports.sentences import NO_VALUE, REASONS, expected, what_changed
 from memtrial.trials.case_result import CaseResult
 from memtrial.trials.record import TrialRecord
 from memtrial.trials.runs import Origin, Run, grade_label
-from memtrial.verdicts.words import Arm, Phase, Reason, Status, Verdict
+from memtrial.verdicts.calls import PLACEBOS, Call
+from memtrial.verdicts.words import PLACEBO_PHASES, Arm, Phase, Reason, Status, Verdict
 
 VERDICTS = {verdict.value: verdict.replace("_", " ").capitalize() for verdict in Verdict}
 
@@ -52,6 +55,7 @@ def title_columns(trial: TrialRecord) -> list[str]:
 def list_data(trial: TrialRecord, cases: Sequence[CaseResult], shifts: Shifts) -> dict[str, Any]:
     bodies, keys, sayings = Pool[tuple[str, ...]](), Pool[_Key](), Pool[str]()
     kinds = Pool[tuple[Arm, Phase, int, Status, Origin, int]]()
+    notes = case_notes(trial)
     rows = [
         {
             "agent": case.agent,
@@ -69,6 +73,8 @@ def list_data(trial: TrialRecord, cases: Sequence[CaseResult], shifts: Shifts) -
             "said": sayings["" if all(run.passed for run in case.runs) else what_changed(case)],
             "shift": shifts.place(case),
             "marks": [kinds[_kind(run)] for run in case.runs],
+            "placebos": [kinds[_kind(run)] for run in case.placebo_runs],
+            "note": sayings[notes.get((case.agent, case.case), "")],
         }
         for case in cases
     ]
@@ -80,6 +86,7 @@ def list_data(trial: TrialRecord, cases: Sequence[CaseResult], shifts: Shifts) -
         "threshold": trial.conclusion.threshold,
         "spent": trial.notes.get("holdout", {}).get("spent", []),
         "rows": _table(rows),
+        "groups": group_data(trial, cases),
         "keys": _table([key._asdict() for key in keys]),
         "marks": _table([_mark(*kind) for kind in kinds]),
         "cases": list(bodies),
@@ -119,7 +126,9 @@ def _mark(arm: Arm, phase: Phase, number: int, status: Status, origin: Origin, w
     """What a run has in common with many others."""
     outcome = grade_label(status, wrong)
     fields = [bit for bit in range(wrong.bit_length()) if wrong >> bit & 1]
-    return {"arm": arm, "phase": phase, "number": number, "outcome": outcome, "origin": origin, "wrong": fields}
+    mark = {"arm": arm, "phase": phase, "number": number, "outcome": outcome, "origin": origin, "wrong": fields}
+    turn = number // (PLACEBOS + 1) if phase in PLACEBO_PHASES else number
+    return mark | {"placebo": Call(0, phase, number, arm).placebo, "turn": turn}
 
 
 def _is_prose(texts: Sequence[str]) -> bool:

@@ -7,13 +7,15 @@ from urllib.parse import quote, urlencode
 
 from markupsafe import Markup
 
-from memtrial.reports import sentences
+from memtrial.reports import fragile, groups, placebos, sentences
 from memtrial.reports.coverage import gap_message
 from memtrial.reports.html.cases import VERDICTS, in_order, list_data, loss, title_columns
 from memtrial.reports.html.diff import shown_changes
+from memtrial.reports.html.groups import shown_groups
 from memtrial.reports.html.runs import run_data
 from memtrial.reports.html.shell import inline_assets, script_json, templates
 from memtrial.reports.html.shifts import Shifts, where
+from memtrial.reports.outcomes import case_notes
 from memtrial.reports.warnings import alerts, cautions
 from memtrial.trials.case_result import CaseResult
 from memtrial.trials.links import trial_links
@@ -37,7 +39,7 @@ def render_html(trial: TrialRecord, served: bool = False) -> str:
         summary_context(trial, shifts),
         assets=inline_assets(*_ASSETS),
         served=served,
-        worse=_worse(cases, trial.alarms),
+        worse=_worse(cases, trial),
         title_columns=title_columns(trial),
         where=where,
         gap_message=gap_message,
@@ -49,7 +51,7 @@ def render_html(trial: TrialRecord, served: bool = False) -> str:
 
 
 def summary_context(trial: TrialRecord, shifts: Shifts, report: str = "") -> dict[str, object]:
-    """What summary.html and memory.html need. On another page than the report, `report` is its address."""
+    """What the summary, the groups and the memory need. On another page than the report, `report` is its address."""
     comparisons = phoenix.comparisons if (phoenix := trial_links(trial)) else {}
     return {
         "trial": trial,
@@ -63,6 +65,11 @@ def summary_context(trial: TrialRecord, shifts: Shifts, report: str = "") -> dic
         "changes": shown_changes(trial, shifts),
         "case_count": len({case.case for case in trial.cases}),
         "sentences": sentences,
+        "group_words": groups,
+        "placebo_words": placebos,
+        "fragile_words": fragile,
+        "groups": shown_groups(trial),
+        "notes": case_notes(trial),
         "report": report,
         "link": partial(_link, report),
     }
@@ -76,15 +83,22 @@ def _counts(trial: TrialRecord, agent: str, comparison: str | None) -> dict[str,
         "held_out": Counter(case.verdict.value for case in cases if case.split == "holdout"),
         "copied": sum(case.copied for case in cases),
         "lost": sum(loss(case) > 0 for case in cases),  # cases that were right less often with the treatment
-        "p": trial.conclusion.suite_p.get(agent),
+        "p": groups.suite_p(trial, agent),
+        "state": groups.suite_state(trial, agent),
         "alarm": agent in trial.alarms,
         "comparison": comparison,
     }
 
 
-def _worse(cases: Sequence[CaseResult], alarms: Sequence[str]) -> list[CaseResult]:
+def _worse(cases: Sequence[CaseResult], trial: TrialRecord) -> list[CaseResult]:
     """The cases behind a failed gate."""
-    return [case for case in cases if case.verdict is Verdict.HARMED or (case.agent in alarms and loss(case) > 0)]
+    grouped = {(group.agent, case) for group in groups.harmed_groups(trial) for case in group.cases}
+    return [
+        case
+        for case in cases
+        if case.verdict is Verdict.HARMED
+        or (loss(case) > 0 and (case.agent in trial.alarms or (case.agent, case.case) in grouped))
+    ]
 
 
 def _link(report: str, **state: object) -> str:

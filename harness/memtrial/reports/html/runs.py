@@ -1,9 +1,11 @@
 """The data from which the page's script shows a run. It is the bulk of a report, and is parsed only when needed."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 
 from memtrial.arms.blocks import Block, to_spans
+from memtrial.arms.placebos import Placebo, placebo
 from memtrial.grading.grade import Answer, Invalid, show_actual
 from memtrial.reports.html.pool import Pool
 from memtrial.reports.html.shell import script_json
@@ -11,6 +13,8 @@ from memtrial.suite.agents import Agent
 from memtrial.trials.case_result import CaseResult
 from memtrial.trials.runs import Run
 from memtrial.wording import dollars, duration
+
+_LINES = re.compile(r"[^\n]*\n+|[^\n]+")
 
 
 def run_data(cases: Sequence[CaseResult]) -> Iterator[str]:
@@ -25,26 +29,38 @@ class _Pools:
     def __init__(self) -> None:
         self._answer_numbers: dict[object, int] = {}
         self._blocks = Pool[Block]()
+        self._padded = cache(placebo)  # the same object each time, so that it is held once
         self._texts = Pool[str]()
         self._answers = Pool[tuple[tuple[str, str], ...] | None]()
         self._facts = Pool[tuple[object, ...]]()
 
     def case(self, case: CaseResult) -> object:
         blocks = [self._blocks[block] for block in (case.item.control, case.item.treatment) if case.runs]
-        return blocks, [self._run(run, case.item.agent) for run in case.runs]
+        padded = [self._blocks[self._block_for(case, run)] for run in case.placebo_runs]
+        return blocks, [self._run(run, case.item.agent) for run in (*case.runs, *case.placebo_runs)], padded
 
     def shared(self) -> object:
         # Neighbouring pieces get neighbouring numbers, so a long block comes to a few spans.
         pieces = Pool[str]()
         numbered = cache(lambda part: to_spans([pieces[piece] for piece in part.pieces]))
-        blocks = [_joined(span for part in block.parts for span in numbered(part)) for block in self._blocks]
+
+        def spans(block: Block) -> Iterable[list[int]]:
+            if isinstance(block, Placebo):  # a block's placebos have all but a few lines in common
+                return ([pieces[line], pieces[line] + 1] for line in _LINES.findall(block.text))
+            return (span for part in block.parts for span in numbered(part))
+
         return {
-            "blocks": blocks,
+            "blocks": [_joined(spans(block)) for block in self._blocks],
+            "fillers": {place: block.fillers for block, place in self._blocks.items() if isinstance(block, Placebo)},
             "pieces": list(pieces),
             "texts": list(self._texts),
             "answers": list(self._answers),
             "facts": list(self._facts),
         }
+
+    def _block_for(self, case: CaseResult, run: Run) -> Block:
+        block = case.item.block(run.call.arm)
+        return self._padded(block, run.call.placebo) if run.call.placebo else block
 
     def _run(self, run: Run, agent: Agent) -> tuple[object, ...]:
         result, attempt = run.result, run.attempt

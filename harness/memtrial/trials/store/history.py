@@ -10,6 +10,7 @@ from memtrial.grading.grade import read_answer, wrong_fields
 from memtrial.suite.keys import KeyRow
 from memtrial.trials import format1
 from memtrial.trials.conclusion import Conclusion
+from memtrial.verdicts.case import GroupName
 from memtrial.verdicts.words import Gate, Reason, Verdict
 from memtrial_memory import Memory
 from memtrial_memory.internal import Transaction
@@ -80,6 +81,19 @@ class History:
     def accepted(self, trial_id: str) -> tuple[Place, ...]:
         conclusion = self._conclusion(trial_id)
         return tuple((agent, case) for agent, case in conclusion.accepted) if conclusion else ()
+
+    def accepted_harms(self, trial_id: str) -> tuple[tuple[Place, ...], tuple[tuple[str, str], ...]]:
+        """The cases, and the groups by agent and label. A group stands for those of its cases that are not harmed."""
+        conclusion = self._conclusion(trial_id)
+        groups = [each for each in conclusion.groups if each.accepted] if conclusion else []
+        groups = [each for each in groups if each.verdict is Verdict.HARMED]
+        members = {ordinal for group in groups for ordinal in group.ordinals}
+        cases = self._cases(trial_id).items() if groups else ()
+        unharmed = {place for place, case in cases if case.ordinal in members and case.verdict != Verdict.HARMED}
+        return (
+            tuple(place for place in self.accepted(trial_id) if place not in unharmed),
+            tuple((group.agent, GroupName(group.by, group.value).label) for group in groups),
+        )
 
     def answers(self, passed: PastTrial, failed: PastTrial, control_shipped: bool) -> bool:
         """Whether `passed` explains away all the harm that `failed` found. Merely not finding it again does not."""

@@ -7,7 +7,8 @@ from fastapi import APIRouter
 from starlette.responses import HTMLResponse
 
 from memtrial.publishing.grades import Evaluation, grade
-from memtrial.reports.html.cases import in_order, title_columns
+from memtrial.reports.groups import harmed_groups
+from memtrial.reports.html.cases import in_order, loss, title_columns
 from memtrial.reports.html.page import summary_context
 from memtrial.reports.html.shifts import Shifts
 from memtrial.results import Trial
@@ -32,6 +33,8 @@ class Row:
     case: CaseResult
     before: CaseResult | None
     """Under the harmful edit that a proposal mends."""
+    in_harmed_group: bool
+    """And it lost runs."""
 
 
 @dataclass(frozen=True)
@@ -90,13 +93,18 @@ def impact_page(
 def _rows(trial: Trial, mended: Trial | None) -> list[Row]:
     """The cases that either edit changed. Harm comes first, then harm that was mended, then help that was lost."""
     earlier = {(case.agent, case.case): case for case in mended.cases} if mended else {}
-    rows = (Row(case, earlier.get((case.agent, case.case))) for case in in_order(trial.cases))
+    grouped = {(group.agent, case) for group in harmed_groups(trial) for case in group.cases}
+    rows = (
+        Row(case, earlier.get((case.agent, case.case)), (case.agent, case.case) in grouped and loss(case) > 0)
+        for case in in_order(trial.cases)
+    )
 
     def rank(row: Row) -> tuple[bool, bool, bool]:
         was = row.before.verdict if row.before else row.case.verdict
         return row.case.verdict is not Verdict.HARMED, was is not Verdict.HARMED, was is row.case.verdict
 
-    return sorted((row for row in rows if _changed(row.case) or (row.before and _changed(row.before))), key=rank)
+    shown = (row for row in rows if row.in_harmed_group or _changed(row.case) or (row.before and _changed(row.before)))
+    return sorted(shown, key=rank)
 
 
 def _changed(case: CaseResult) -> bool:

@@ -126,7 +126,7 @@ def _trends(newest_first: Sequence[TrialSummary]) -> list[Trend]:
             continue
         for agent, right in trial.right.items():
             counts = trial.verdicts[agent]
-            harmed = counts["harmed"] or agent in trial.alarms
+            harmed = counts["harmed"] or agent in trial.alarms or agent in dict(trial.harmed_groups)
             tone = "harmed" if harmed else "helped" if counts["helped"] else "no_change"
             points.setdefault((trial.suite, agent), []).append(Point(trial, right["control"], right["treatment"], tone))
     return [Trend(suite, agent, own[::-1]) for (suite, agent), own in points.items()]

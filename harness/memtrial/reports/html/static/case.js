@@ -2,11 +2,13 @@
 
 const FEW_ENTRIES = 6;
 const MOST_ENTRIES = 500;
+const PLACEBO_ASIDE = "A placebo is a memory with filler sentences put in. These runs count in neither arm.";
 
 function caseDetail(row) {
-  const runs = runsOf(row);
+  const all = runsOf(row);
+  const [runs, placebos] = [all.slice(0, row.marks.length), all.slice(row.marks.length)];
   const columns = data.columns.map((name, index) => name !== "id" && [name, row.case[index]]);
-  const open = runs.find((run) => runName(run) === state.run);
+  const detail = (own) => own.filter((run) => runName(run) === state.run).map((run) => runDetail(row, run));
   return el(
     "div.case",
     caseLead(row),
@@ -16,8 +18,8 @@ function caseDetail(row) {
       el("div.fields", heading("Expected and actual"), fieldTable(row, runs)),
     ),
     shiftList(row),
-    runs.length > 0 &&
-      el("div", heading("Runs", "Open one for its prompt and reply."), runTable(row, runs), open && runDetail(row, open)),
+    runs.length > 0 && el("div", heading("Runs", "Open one for its prompt and reply."), runTable(row, runs), detail(runs)),
+    placebos.length > 0 && el("div", heading("Placebo runs", PLACEBO_ASIDE), placeboTable(placebos), detail(placebos)),
   );
 }
 
@@ -32,8 +34,9 @@ function caseLead(row) {
   ];
   const reason = el("p", data.words.reasons[row.reason], evidence && quiet(` The evidence (e-value) is ${evidence}${needed}.`));
   const link = el("a", { href: fragment({ agent: row.agent, case: row.id }) }, "Link to this case");
+  const note = row.note && el("p.note", { dir: "auto" }, row.note);
   const callout = ([title, text]) => el("p.callout.inconclusive", el("strong", title), ` ${text}`);
-  return el("div", el("div.lead", reason, link), notes.filter(Boolean).map(callout));
+  return el("div", el("div.lead", reason, link), note, notes.filter(Boolean).map(callout));
 }
 
 function fieldTable(row, runs) {
@@ -87,22 +90,38 @@ function entryLine(kind, label, text, where, change) {
   return el("div.change", el(`span.kind.${kind}`, label), el("div", words || el("p.text", { dir: "auto" }, text), about));
 }
 
+function runLink(run) {
+  const [name, words] = [runName(run), markWords(run)];
+  const open = name === state.run;
+  const href = linkWith({ run: open ? null : name });
+  return el(`a.${markClasses(run)}`, { href, id: name, title: words, "aria-label": words, "aria-current": current(open) });
+}
+
+function runCell(own, ifNone) {
+  const count = (test) => own.filter(test).length;
+  const reused = count((run) => run.origin === "reused");
+  const right = `${count((run) => run.outcome === "right")} of ${count((run) => run.outcome !== "missing")} right`;
+  const words = [right, ...troubles(own), reused && `${reused} reused`].filter(Boolean).join(", ");
+  return el("td", el("div.marks", own.map(runLink)), quiet(own.length ? words : ifNone));
+}
+
+// Each line is a title and its runs, which get a column for each phase.
+function phaseTable(spec, corner, names, lines, ifNone) {
+  const phases = Object.keys(names).filter((phase) => lines.some(([, own]) => own.some((run) => run.phase === phase)));
+  const line = ([title, own]) =>
+    el("tr", el("th", title), phases.map((phase) => runCell(own.filter((run) => run.phase === phase), ifNone)));
+  return table(spec, [corner, ...phases.map((phase) => capital(names[phase]))], lines.map(line));
+}
+
 function runTable(row, runs) {
-  const phases = Object.keys(PHASES).filter((phase) => runs.some((run) => run.phase === phase));
-  const link = (run) => {
-    const [name, words] = [runName(run), markWords(run)];
-    const open = name === state.run;
-    const href = linkWith({ run: open ? null : name });
-    return el(`a.${markClasses(run)}`, { href, id: name, title: words, "aria-label": words, "aria-current": current(open) });
-  };
-  const group = (arm, phase) => {
-    const own = runs.filter((run) => run.arm === arm && run.phase === phase);
-    const count = (test) => own.filter(test).length;
-    const reused = count((run) => run.origin === "reused");
-    const right = `${count((run) => run.outcome === "right")} of ${count((run) => run.outcome !== "missing")} right`;
-    const words = [right, ...troubles(own), reused && `${reused} reused`].filter(Boolean).join(", ");
-    return el("td", el("div.marks", own.map(link)), quiet(own.length ? words : whyNoRuns(row)));
-  };
-  const lines = ARMS.map((arm) => el("tr", el("th", capital(arm)), phases.map((phase) => group(arm, phase))));
-  return table("grid.runs", ["Arm", ...phases.map((phase) => capital(PHASES[phase]))], lines);
+  const lines = ARMS.map((arm) => [capital(arm), runs.filter((run) => run.arm === arm)]);
+  return phaseTable("grid.runs", "Arm", PHASES, lines, whyNoRuns(row));
+}
+
+// The memories that the search went on with come first.
+function placeboTable(runs) {
+  const memories = [...groupBy(runs, memoryName)].sort(([, a], [, b]) => b.length - a.length);
+  const title = (name, [{ fillers }]) => [name, el("div.quiet", fillers.map((text) => `“${text}”`).join(" ") || "No filler")];
+  const lines = memories.map(([name, own]) => [title(name, own), own]);
+  return phaseTable("grid.runs.placebos", "Memory", PLACEBO_PHASES, lines, "");
 }

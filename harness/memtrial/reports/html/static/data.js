@@ -4,6 +4,8 @@ const ARMS = ["control", "treatment"];
 const data = JSON.parse(find("#list-data").textContent);
 const agents = new Map(data.agents.map((agent) => [agent.name, agent]));
 const rows = readRows();
+const inGroups = (test) => new Set(data.groups.filter(test).flatMap((group) => group.rows));
+const inHarmedGroup = inGroups((group) => group.harmed);
 
 function records({ names, rows }) {
   return rows.map((values) => {
@@ -25,7 +27,9 @@ function readRows() {
       case: data.cases[row.case],
       key: keys[row.key],
       said: data.sayings[row.said],
+      note: data.sayings[row.note],
       marks: row.marks.map((mark) => marks[mark]),
+      placebos: row.placebos.map((mark) => marks[mark]),
     }),
   );
 }
@@ -33,7 +37,9 @@ function readRows() {
 const cell = (row, column) => row.case[data.columns.indexOf(column)];
 const spread = (spans) => spans.flatMap(([start, stop]) => Array.from({ length: stop - start }, (_, at) => start + at));
 
-const behindAlarm = (row) => row.lost && row.verdict !== "harmed" && agents.get(row.agent).alarm;
+const lostAlone = (row) => row.lost && row.verdict !== "harmed" && row.reason !== "fragile";
+const behindAlarm = (row) => lostAlone(row) && agents.get(row.agent).alarm;
+const behindGroup = (row) => lostAlone(row) && inHarmedGroup.has(row.place);
 
 function shiftOf(row) {
   if (row.shift === null) return null;
@@ -43,14 +49,16 @@ function shiftOf(row) {
 
 let runLines, runPools;
 
-// Runs are most of the file, so none is parsed until its case is opened.
+// Runs are most of the file, so none is parsed until its case is opened. Placebo runs come last.
 function runsOf(row) {
   runLines ??= find("#run-data").textContent.split("\n");
   runPools ??= JSON.parse(runLines[0]);
-  const { texts, answers, facts, blocks, pieces } = runPools;
-  const [ownBlocks, runs] = JSON.parse(runLines[row.place + 1]);
+  const { texts, answers, facts, blocks, fillers, pieces } = runPools;
+  const [ownBlocks, runs, placeboBlocks] = JSON.parse(runLines[row.place + 1]);
+  const marks = [...row.marks, ...row.placebos];
   return runs.map(([reply, toolCalls, reasoning, answer, fact, started, seed, id], index) => {
-    const mark = row.marks[index];
+    const mark = marks[index];
+    const block = placeboBlocks[index - row.marks.length] ?? ownBlocks[ARMS.indexOf(mark.arm)];
     const [duration, cost, attempts, model, readMemory, tokens] = facts[fact];
     return {
       ...mark,
@@ -59,7 +67,8 @@ function runsOf(row) {
       toolCalls: texts[toolCalls],
       reasoning: texts[reasoning],
       answer: answers[answer],
-      memory: () => spread(blocks[ownBlocks[ARMS.indexOf(mark.arm)]]).map((piece) => pieces[piece]).join(""),
+      fillers: fillers[block] ?? [],
+      memory: () => spread(blocks[block]).map((piece) => pieces[piece]).join(""),
     };
   });
 }

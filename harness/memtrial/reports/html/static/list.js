@@ -34,7 +34,7 @@ function drawList(pageSize = PAGE_SIZE) {
     control.classList.toggle("set", value !== "");
   }
   const filters = fragment(Object.fromEntries(FILTERS.map((name) => [name, state[name]])));
-  for (const pill of document.querySelectorAll("a.pill")) {
+  for (const pill of document.querySelectorAll("a.pill, .groups a")) {
     pill.ariaCurrent = current(`#${new URLSearchParams(pill.hash.slice(1))}` === filters);
   }
   fill(find("#breakdown"), breakdown());
@@ -81,6 +81,7 @@ function filterTags() {
   return el(
     "span.tags",
     state.change !== null && tag("change", `Received “${short(change ?? "")}”`),
+    state.group !== null && tag("group", short(state.group)),
     state.value !== null && tag("value", short(state.value) || "(empty)"),
     FILTERS.some((name) => state[name] !== null) && el("a", { href: filterLink(NO_FILTERS) }, "Clear filters"),
   );
@@ -89,7 +90,8 @@ function filterTags() {
 function rowLink(row, open) {
   const [title, ...rest] = data.titleColumns.map((column) => cell(row, column).slice(0, 200)).filter(Boolean);
   const tags = [
-    behindAlarm(row) && el("span.tag.harmed", "lost runs"),
+    (behindAlarm(row) || behindGroup(row)) && el("span.tag.harmed", "lost runs"),
+    inHarmedGroup.has(row.place) && el("span.tag", "in a harmed group"),
     row.accepted && el("span.tag", "accepted"),
     row.copied && el("span.tag.inconclusive", "copied"),
     row.key.split === "holdout" && el("span.tag", row.spent ? "held out, spent" : "held out"),
@@ -97,7 +99,7 @@ function rowLink(row, open) {
     !row.key.reviewed && el("span.tag", "draft key"),
     troubles(row.marks).map((words) => el("span.tag.harmed", words)),
   ];
-  const changed = row.verdict === "harmed" || row.verdict === "helped" || behindAlarm(row);
+  const changed = row.verdict === "harmed" || row.verdict === "helped" || behindAlarm(row) || behindGroup(row);
   return el(
     "a.row",
     { href: linkWith(open ? onPage(listed.page) : opening(row)), id: `row-${row.place}`, "aria-expanded": open },

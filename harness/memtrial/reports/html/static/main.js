@@ -28,7 +28,7 @@ const rowElement = (row) => document.getElementById(`row-${row?.place}`);
 function arrive() {
   const target = find(".runs [aria-current]") ?? rowElement(listed.open);
   if (!target) return showSection(find("#cases"));
-  (target.closest(".runs") ?? target).scrollIntoView();
+  (target.closest(".runs") ? runInContext() : target).scrollIntoView();
   target.focus({ preventScroll: true });
 }
 
@@ -64,8 +64,11 @@ function onClick(event) {
 }
 
 function showRun() {
-  if (find(".run")?.getBoundingClientRect().top > innerHeight / 2) find(".runs").scrollIntoView();
+  if (find(".run")?.getBoundingClientRect().top > innerHeight / 2) runInContext().scrollIntoView();
 }
+
+// The open run's table. That of placebos is too long to keep in view with it.
+const runInContext = () => find(".runs:not(.placebos):has([aria-current])") ?? find(".run");
 
 async function copy(button) {
   const command = button.previousElementSibling;

@@ -8,10 +8,18 @@ const OUTCOMES = {
   crashed: "crashed",
   missing: "missing",
 };
-const PHASES = { screen: "screening", recheck: "second screening", confirm: "confirmation", health: "health check" };
+const PHASES = {
+  screen: "screening",
+  recheck: "second screening",
+  confirm: "confirmation",
+  health: "health check",
+  group: "group test",
+};
+const PLACEBO_PHASES = { placebo: "placebo search", placebo_test: "placebo test" };
 
 const runName = (mark) => `${mark.arm}-${mark.phase}-${mark.number + 1}`;
-const runTitle = (mark) => `${capital(mark.arm)}, ${PHASES[mark.phase]} run ${mark.number + 1}`;
+const memoryName = (mark) => capital(mark.arm) + (mark.placebo ? ` with placebo ${mark.placebo}` : "");
+const runTitle = (mark) => `${memoryName(mark)}, ${PHASES[mark.phase] ?? PLACEBO_PHASES[mark.phase]} run ${mark.turn + 1}`;
 const markWords = (mark) => `${runTitle(mark)}: ${OUTCOMES[mark.outcome]}${mark.origin === "reused" ? ", reused" : ""}`;
 const markClasses = (mark) => `mark.${mark.outcome}.${mark.phase}.${mark.origin}`;
 

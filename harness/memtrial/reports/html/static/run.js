@@ -8,7 +8,7 @@ const OUTCOME_NOTES = {
 };
 const ORIGINS = {
   made: "Made for this trial",
-  reused: "Reused from an earlier trial, for screening only",
+  reused: "Reused from an earlier trial, so it confirms nothing",
   regraded: "Stored, and graded again with a corrected key",
 };
 
@@ -95,7 +95,8 @@ function promptOf(row, run) {
   const { prompt, tools, retrieves } = agents.get(row.agent);
   const message = data.columns.map((column, index) => `${column}: ${row.case[index]}`).join("\n");
   const block = withDifferencesMarked(row, run);
-  const aside = block.length > 1 && "Entries that differ between the arms are highlighted.";
+  const marked = run.placebo ? "The fillers" : "Entries that differ between the arms";
+  const aside = block.length > 1 && `${marked} are highlighted.`;
   if (prompt) {
     return [
       passage("System message", [prompt.before, block, prompt.after], aside),
@@ -113,10 +114,10 @@ function withDifferencesMarked(row, run) {
   const [block, shift] = [run.memory(), shiftOf(row)];
   if (!shift) return [block];
   const spans = run.arm === "control" ? [...shift.left, ...shift.replaced] : [...shift.entered, ...shift.edited];
+  const entries = spread(spans).sort((a, b) => a - b).map((ordinal) => data.entries[run.arm][ordinal][0]);
   const parts = [];
   let at = 0;
-  for (const ordinal of spread(spans).sort((a, b) => a - b)) {
-    const [text] = data.entries[run.arm][ordinal];
+  for (const text of run.placebo ? run.fillers : entries) {
     const start = findEntry(block, text, at);
     if (start < 0) continue;
     parts.push(block.slice(at, start), el("mark", text));

@@ -1,6 +1,6 @@
 // The view's state, which lives in the URL's fragment, and the rows that it selects.
 
-const FILTERS = ["agent", "verdict", "split", "only", "change", "q", "value"];
+const FILTERS = ["agent", "verdict", "split", "only", "change", "group", "q", "value"];
 const STATE = [...FILTERS, "by", "page", "case", "of", "run"];
 const NO_FILTERS = Object.fromEntries(FILTERS.map((name) => [name, null]));
 const CLOSED = { case: null, of: null, run: null };
@@ -8,6 +8,7 @@ const CLOSED = { case: null, of: null, run: null };
 const hasRun = (test) => (row) => row.marks.some(test);
 const KINDS = new Map([
   ["lost", ["Lost runs", (row) => row.lost]],
+  ["fragile", ["Fragile", (row) => row.reason === "fragile"]],
   ["ran", ["Were run", (row) => row.marks.length > 0]],
   ["help", ["Meant to be fixed", (row) => row.key.role === "help"]],
   ["copied", ["Helped, but copied", (row) => row.copied]],
@@ -57,12 +58,14 @@ function searchText(row) {
 function selectRows(...ignored) {
   const words = searchable(state.q ?? "").split(/\s+/);
   const change = Number(state.change);
+  const members = inGroups((group) => group.label === state.group);
   const tests = {
     agent: (row) => row.agent === state.agent,
     verdict: (row) => row.verdict === state.verdict,
     split: (row) => row.key.split === state.split,
     only: KINDS.get(state.only)?.[1],
     change: (row) => shiftOf(row)?.changes.some(([start, stop]) => start <= change && change < stop),
+    group: (row) => members.has(row.place),
     q: (row) => words.every((word) => searchText(row).includes(word)),
     value: GROUPINGS.has(state.by) && ((row) => GROUPINGS.get(state.by)[1](row) === state.value),
   };
