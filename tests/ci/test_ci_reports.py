@@ -120,7 +120,7 @@ def test_junit_fails_on_an_alarm_with_no_case_harmed(tmp_path):
     seen.update([case] * edited)
     return WRONG if first else RIGHT"""
     trial = Project(tmp_path, body, cases=12).run(concurrency=1)
-    assert [name for name, tag in junit(trial).items() if tag != "system-out"] == ["(whole suite)"]
+    assert [name for name, tag in junit(trial).items() if tag == "failure"] == ["(whole suite)"]
     assert "triage is worse across the suite" in render_markdown(trial)
 
 

@@ -13,6 +13,7 @@ import yaml
 
 from memtrial import InputError
 from memtrial.scaffold.source import given_source, installed_source
+from memtrial.suite import load_suite
 from support.suites import Project, run_command
 
 ADDRESS = "git+https://git.test/team/memtrial@0123abc"
@@ -91,6 +92,7 @@ def test_the_printed_command_runs_the_example(tmp_path):
     (command,) = (line for line in run_command(tmp_path, "init", "a b").stdout.splitlines() if "memtrial run" in line)
     done = run_command(tmp_path, *shlex.split(command)[1:], "--json", "out.json")
     assert done.returncode == 0 and "helps router on 2 cases" in done.stdout
+    assert load_suite(tmp_path / "a b" / "memtrial.toml").agents["router"].uses_placebos
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import pytest
 from memtrial.mcp.server import make_server
 from memtrial_agents.tools.bounded import MOST_CHARACTERS, bounded
 from memtrial_memory import Claim
+from support.group_trials import FRAGILE_CASE, HARMED_GROUP, QUEUE, grouped_project
 from support.suites import Project
 
 
@@ -92,3 +93,13 @@ def test_verdicts_put_harm_first(call, db_url, tmp_path):
     assert [case["case"] for case in call("verdicts", verdict="no_change", offset=1)["cases"]] == ["C1"]
     assert call("verdicts", trial=earlier.id[:6])["gate"] == "pass"
     assert 'Did you mean "triage"' in call.error("verdicts", agent="triag")
+
+
+@pytest.mark.parametrize("db_url", ["sqlite"], indirect=True)
+def test_verdicts_give_the_groups_that_changed_and_what_placebos_showed(call, db_url, tmp_path):
+    grouped_project(tmp_path / "suite", HARMED_GROUP, FRAGILE_CASE).run(db=db_url)
+    assert call("trials")["trials"][0]["found"] == "1 group harmed, 1 fragile"
+    read = call("verdicts")
+    assert [(group["value"], group["verdict"]) for group in read["groups"]] == [(QUEUE, "harmed")]
+    assert "fell from 100% right" in read["groups"][0]["summary"]
+    assert (read["cases"][0]["reason"], read["cases"][0]["placebos"]["arm"]) == ("fragile", "control")

@@ -29,7 +29,7 @@ def blaming(trial, **change):
 
 
 def test_sections_come_in_a_reviewers_order_and_those_of_notes_only_with_them(trial):
-    always = ["summary", "memory", "cases", "untested", "cost", "limits", "reproduce"]
+    always = ["summary", "memory", "groups", "cases", "untested", "cost", "limits", "reproduce"]
     bare = replace(trial, notes={}).to_html()
     assert sections(bare) == always
     assert sections(with_notes(trial).to_html()) == ["summary", "blame", "memory", "impact", *always[2:]]

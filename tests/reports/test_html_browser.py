@@ -1,6 +1,7 @@
 """The HTML report, used in a real browser."""
 
 import re
+import shlex
 from contextlib import ExitStack
 from itertools import count
 
@@ -10,6 +11,7 @@ from playwright.sync_api import expect
 import memtrial
 from memtrial.location import open_memory
 from support import report_trials
+from support.group_trials import FRAGILE_CASE, HARMED_GROUP, LABEL, MEMBERS, QUEUE, grouped_project
 from support.report_trials import HARMFUL, MARKUP, PYTHON, RECALL, plain_trial, run, with_notes, write_suite
 
 REFUND = "R&1 #<a>"
@@ -21,12 +23,14 @@ def trials(tmp_path_factory):
     """Made before the browser starts its event loop."""
     mixed, sent = report_trials.mixed_trial(tmp_path_factory.mktemp("mixed"))
     thin = plain_trial(tmp_path_factory.mktemp("thin"), ["parcel"] * 48 + ["once"] * 12)
-    return {"mixed": with_notes(mixed), "sent": sent, "thin": thin}
+    grouped = grouped_project(tmp_path_factory.mktemp("grouped"), HARMED_GROUP, FRAGILE_CASE)
+    trials = {"mixed": with_notes(mixed), "thin": thin, "grouped": grouped.run()}
+    return trials | {"sent": sent, "calls": grouped.take_calls()}
 
 
 @pytest.fixture(scope="module")
 def reports(trials):
-    return {name: trials[name].to_html() for name in ("mixed", "thin")}
+    return {name: trials[name].to_html() for name in ("mixed", "thin", "grouped")}
 
 
 @pytest.fixture(scope="module")
@@ -125,12 +129,14 @@ def test_a_change_leads_to_the_cases_that_received_it(visit):
     expect(page.locator(".case .callout")).to_contain_text("Copied")
 
 
-def test_a_case_has_a_stable_link_and_shows_expected_against_actual(visit):
+def test_a_case_has_a_stable_link_and_shows_expected_against_actual(visit, trials):
     page = visit()
     page.locator("#blame").get_by_text(REFUND).click()
     assert page.url.endswith(f"#agent=desk&{REFUND_LINK}")
     page.reload()
-    expect(page.locator(".fields tr.changed > *")).to_have_text(["action changed", "keep", "keep ×10", "close ×10"])
+    runs = next(case.control.runs for case in trials["mixed"].cases if (case.agent, case.case) == ("desk", REFUND))
+    said = [f"keep ×{runs}", f"close ×{runs}"]
+    expect(page.locator(".fields tr.changed > *")).to_have_text(["action changed", "keep", *said])
     expect(page.locator(".shift ins")).to_have_text([HARMFUL, " "])
 
 
@@ -292,3 +298,36 @@ def test_erased_text_is_a_tombstone_and_its_runs_say_so(visit, tmp_path):
     expect(page.locator("#memory")).to_contain_text("[erased]")
     expect(page.locator(".runs tr").last).to_contain_text("Erased")
     assert passage(page, "Memory given") == report_trials.CONTROL
+
+
+def test_a_group_filters_the_cases_and_the_unchanged_ones_are_folded_away(visit):
+    page = visit("grouped")
+    expect(page.locator(".harmed-group")).to_contain_text(f"the 6 cases where queue is {QUEUE} fell from 100%")
+    expect(page.locator(".groups:visible tbody tr")).to_contain_text([f"--group {shlex.quote(LABEL)}"])
+    page.locator(".groups a", has_text=QUEUE).click()
+    page.reload()
+    expect(page.locator(".row", has_text="in a harmed group")).to_have_count(len(MEMBERS))
+    assert sorted(page.locator(".row .who b").all_text_contents()) == MEMBERS
+    expect(page.locator(".groups [aria-current]")).to_contain_text(QUEUE)
+
+    page.locator("#groups summary").click()
+    page.get_by_role("link", name="queue is other1").click()
+    expect_cases(page, [f"C{number}" for number in range(9, 40, 4)])
+    page.get_by_role("link", name="queue=other1").click()
+    expect(page.locator("#tab-all b")).to_have_text("40")
+
+
+def test_placebo_runs_stand_apart_from_the_arms_with_the_memory_that_they_got(visit, trials):
+    case = trials["grouped"].cases[20]
+    page = visit("grouped")
+    page.get_by_role("link", name="See the fragile cases").click()
+    expect_cases(page, ["C20"])
+    page.locator(".row .who").click()
+    expect(page.locator(".case .note")).to_contain_text(case.placebos.fillers[0])
+    expect(page.locator(".runs:not(.placebos) .mark")).to_have_count(len(case.runs))
+    expect(page.locator(".placebos .mark")).to_have_count(len(case.placebo_runs))
+    page.locator(".placebos .mark").first.click()
+    page.reload()
+    expect(page.locator(".run header")).to_be_in_viewport()
+    expect(page.locator(".run mark")).to_have_text(list(case.placebos.fillers))
+    assert passage(page, "Memory given") in {call["memory"] for call in trials["calls"] if call["case"] == "C20"}

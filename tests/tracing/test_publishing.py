@@ -20,6 +20,7 @@ from memtrial.publishing.phoenix_experiments import ExperimentPublisher, _Gap
 from memtrial.publishing.spans import MOST_CHARACTERS, MOST_DOCUMENTS
 from memtrial.suite.config import PhoenixSettings
 from memtrial.trials.links import trial_links
+from memtrial.verdicts.words import ARMS
 from support import free_port
 from support.byte_server import ByteServer
 from support.model_server import ModelServer, calling
@@ -71,6 +72,29 @@ def test_a_trace_is_the_run_as_it_happened(tmp_path, collector, monkeypatch):
     assert said["llm.token_count.prompt"] == run.attempt.tokens.input > 0
     assert said["llm.token_count.total"] == run.attempt.tokens.input + said["llm.token_count.completion"]
     assert said["llm.output_messages.0.message.tool_calls.0.tool_call.function.arguments"] == '{"order": 7}'
+
+
+def test_a_placebo_run_has_a_trace_with_the_memory_that_it_got_and_is_in_no_experiment(tmp_path, collector):
+    def answer(request):
+        system, case = (message["content"] for message in request["messages"])
+        return json.dumps({"decision": "new" if "EDITED" in system and "id: C7\n" in case else "link"})
+
+    with ModelServer(answer) as model:
+        trial = Project(tmp_path, cases=20, agent=model_agent(model)).run(repetitions=1)
+    assert publish(trial, collector=collector.url).collector.traces == len(model.requests)
+    run = trial.cases[7].placebo_runs[0]
+    spans = [span for span in spans_of(collector.requests) if span.trace_id.hex() == run.result.id]
+    root, retrieval, call = (attributes(*of_kind(spans, kind)) for kind in ("AGENT", "RETRIEVER", "LLM"))
+    (asked,) = (each for each in model.requests if run.result.id in each.headers["traceparent"])
+    filler = json.loads(root["metadata"])["fillers"][0]
+    assert filler in call["llm.input_messages.0.message.content"] == asked["messages"][0]["content"]
+    assert filler in retrieval.values()
+
+    publisher = ExperimentPublisher(None, trial, "triage", lambda runs: None)
+    nodes = {case.case: case.case for case in trial.cases}
+    gaps = [gap for arm in ARMS for gap in publisher._gaps(arm, nodes, {})]
+    assert len(gaps) == len(model.requests) - len(trial.cases[7].placebo_runs)
+    assert any("did not explain it" in each.explanation for gap in gaps for each in gap.evaluations)
 
 
 def test_a_crash_is_an_error_and_no_model_is_invented(tmp_path, collector):

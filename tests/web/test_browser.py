@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 
 import memtrial
 from memtrial_memory import Claim
+from support.group_trials import FRAGILE_CASE, HARMED_GROUP, LABEL, MEMBERS, grouped_project
 from support.report_trials import LONG_WORD, MARKUP
 from web.served import LATENCY, TOKEN, incident, marked_up, propose, serving, waiting_actions
 
@@ -333,3 +334,28 @@ def test_markup_stays_text_and_long_words_fit_on_every_page(proposed, local, pag
         assert page.evaluate("document.documentElement.scrollWidth") == 360, path
         assert page.locator("img, b:text-is('bold')").count() == 0, path
         assert path not in marked or "<b>bold<" in page.locator("main").text_content(), path
+
+
+def test_a_harmed_group_is_shown_in_the_history_and_then_to_its_approver(url, local, page, tmp_path):
+    project = grouped_project(tmp_path, HARMED_GROUP, FRAGILE_CASE)
+
+    def run():
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(project.run, db=url).result()
+
+    failed = run()
+    page.goto(local.address)
+    expect(page.locator(".trend a")).to_have_class(["harmed"])
+    expect(page.locator(".tallied span")).to_have_text(["1 group harmed", "1 fragile"])
+    page.goto(f"{local.address}impact/{failed.id}")
+    expect(page.locator("a.outcome", has_text="in a harmed group")).to_have_count(len(MEMBERS))
+    expect(page.locator("#case-note")).to_contain_text("The old memory broke too")
+    page.get_by_role("link", name="See its cases").click()
+    expect(page.locator(".row")).to_have_count(len(MEMBERS))
+
+    memtrial.accept(failed, groups=[LABEL], reason="It is the new policy.", suite=tmp_path, db=url)
+    run()
+    page.goto(f"{local.address}impact")
+    expect(page.locator("#waiting")).to_contain_text("1 group harmed (accepted), 1 fragile")
+    page.get_by_role("link", name="Review", exact=True).click()
+    expect(page.locator("#decide .callout.harmed")).to_have_text([f"Accepted harm: triage on the group {LABEL}."])
