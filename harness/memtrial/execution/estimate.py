@@ -11,6 +11,7 @@ from memtrial.runner.pool import concurrency_of
 from memtrial.suite.agents import Agent
 from memtrial.verdicts.calls import Call, Outcome
 from memtrial.verdicts.schedule import Schedule
+from memtrial.verdicts.words import Phase
 from memtrial_agents.core.attempt import Attempt, Tokens
 from memtrial_agents.models.prompt import case_message
 
@@ -71,10 +72,11 @@ def estimate_job(job: TrialJob) -> Estimate:
     thorough = (
         Schedule(plan.subjects, replace(plan.settings.rules, quick=False), stored) if job.options.quick else schedule
     )
+    due = _first_calls(schedule)
     agents = []
     busy_seconds = 0.0
     for name, agent in plan.agents.items():
-        calls, subjects = schedule.ready[name], [subject for subject in plan.subjects if subject.agent == name]
+        calls, subjects = due[name], [subject for subject in plan.subjects if subject.agent == name]
         history = [result.attempt for result in job.store.runs.recent(plan.name, name)]
         latency = fmean(attempt.seconds for attempt in history) if history else _ASSUMED_SECONDS
         spacing = max(latency / concurrency_of(agent, job.options), 60 / (agent.settings.requests_per_minute or 1e12))
@@ -94,6 +96,18 @@ def estimate_job(job: TrialJob) -> Estimate:
         )
     shared_limit = busy_seconds / job.options.concurrency if job.options.concurrency else 0
     return Estimate(agents, max(shared_limit, *(agent.seconds for agent in agents)), job.warnings)
+
+
+def _first_calls(schedule: Schedule) -> dict[str, list[Call]]:
+    """Adaptive screening asks for a few at a time, so it is played on as if every run were right."""
+    due = {agent: list(queue) for agent, queue in schedule.ready.items()}
+    for agent, queue in schedule.ready.items() if schedule.rules.is_adaptive else ():
+        due[agent] = []
+        while queue:
+            due[agent].append(call := queue.popleft())
+            if call.phase is Phase.SCREEN:
+                schedule.record(call, Outcome(0))
+    return due
 
 
 def _cost(job: TrialJob, agent: Agent, calls: Sequence[Call], history: Sequence[Attempt]) -> float | None:

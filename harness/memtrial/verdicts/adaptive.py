@@ -10,9 +10,9 @@ from enum import Enum, auto
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-_WORTH = 30
+_WORTH = 13
 """The calls that one would spend on each case, to find the harm in one of them."""
-_FALSE_SUSPECT = 24
+_FALSE_SUSPECT = 20
 """The calls that it takes to clear one."""
 _MOST_RUNS = 8
 """In one arm."""
@@ -22,7 +22,12 @@ _LEAST_CONTROL_RUNS = 2
 # A world is the control's pass rate, the treatment's, and a weight.
 _SHARES = {0.99: 0.6, 0.9: 0.05, 0.8: 0.05, 0.65: 0.07, 0.5: 0.06, 0.3: 0.07, 0.01: 0.1}
 _UNHARMED = [(rate, rate, share) for rate, share in _SHARES.items()]
-_HARMED = [(rate, rate * kept, share * rate) for rate, share in _SHARES.items() for kept in (0.02, 0.25, 0.5)]
+_KEPT = {0.1: 1, 0.5: 2}
+_HARMED = [
+    (rate, rate * kept, share * rate * rate * weight)
+    for rate, share in _SHARES.items()
+    for kept, weight in _KEPT.items()
+]
 
 
 class Step(Enum):

@@ -7,6 +7,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from memtrial.verdicts.calls import Outcome
+from memtrial.verdicts.evidence import Evidence
 from memtrial.verdicts.rules import Rules
 from memtrial.verdicts.words import Arm, Phase, Status
 
@@ -62,7 +63,7 @@ class Padded(NamedTuple):
 class PlaceboCheck:
     finished: bool = False
     excuse: Padded | None = None
-    """Fillers that broke the control as badly as the edit does, or that mended the treatment."""
+    """Fillers that broke the control about as badly as the edit does, or that mended the treatment."""
 
 
 class Suspicion:
@@ -74,7 +75,7 @@ class Suspicion:
         self.mask, self.better, self.worse = mask, better, worse
         self.evidence = rules.evidence()
         """From every pair, since to leave some out by their outcome would favour a conviction."""
-        self.against = rules.doubt(is_main)
+        self.against = Evidence(rules.floor(is_main))
         """From the pairs that could have shown the change. Only these may clear it."""
 
     @property

@@ -1,17 +1,16 @@
 """Whether a confirmed harm is the edit's doing, or would have come of any change to the memory's text.
 
-A real model's borderline answers move when its prompt changes at all, and the same way on every run. The harm stands
-unless fresh runs show that. A run that gives no answer shows nothing.
+A real model's borderline answers move when its prompt changes at all, and the same way on every run. So a harm has to
+beat the placebos. It stands if they cannot be tried, and a run that gives no answer shows nothing.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 
 from memtrial.verdicts.calls import PLACEBOS, Call, Outcome, Test, lot
 from memtrial.verdicts.case import CaseState, GroupName, Padded, PlaceboCheck, Subject, pass_rate, passes
-from memtrial.verdicts.evidence import PairEvidence
-from memtrial.verdicts.groups import GUESSES, SMALLEST_GROUP, batch_size, even_draws
+from memtrial.verdicts.groups import SMALLEST_GROUP, batch_size, even_draws
 from memtrial.verdicts.words import Arm, Phase
 
 FEWEST_CASES = 20
@@ -19,10 +18,11 @@ FEWEST_CASES = 20
 _NUMBERS = range(1, PLACEBOS + 1)
 _RUNS_FOR_A_CASE, _RUNS_FOR_A_GROUP = 2, 12
 """With each placebo, in each round of the search."""
-_PLACEBO_IS_WORSE, _EDIT_IS_WORSE = 10, 20
-_GIVE_UP = 0.2
-_ROUNDS_A_CASE, _ROUNDS_A_GROUP = 12, 60
-"""The edit has this many fresh rounds to show itself worse than the placebo."""
+_ROUNDS_A_CASE, _ROUNDS_A_GROUP, _MOST_ROUNDS = 24, 96, 384
+_KEPT_AT_MOST, _LOST_AT_LEAST = 1 / 3, 4
+"""A case's harm stands if the edit keeps this share of the passes that the worst placebo gets, or less."""
+_CASES_LOST, _LEAST_GAP, _MOST_GAP = 2, 0.03, 0.15
+"""A group's stands if the edit is behind that placebo by more than a borderline case or two could explain."""
 _STEADY_PAIRS = 8
 _FEWEST_MENDED, _MENDED_PAIRS = 3, 4
 
@@ -52,15 +52,22 @@ def check_case(check: PlaceboCheck, cases: Sequence[CaseState], index: int) -> T
     control, treatment = case.pairs(Phase.SCREEN).values()
     fell = [mask for mask in case.masks if pass_rate(control, mask) > pass_rate(treatment, mask)]
     trial = _Placebos(cases, [index], list(dict.fromkeys([case.harm.mask, *fell])))
-    check.excuse = yield from trial.breaks_control(_ROUNDS_A_CASE)
+    check.excuse = yield from trial.breaks_control(_ROUNDS_A_CASE, _case_is_worse)
     if not check.excuse and _is_steady(case, case.harm.mask):
         check.excuse = yield from trial.mends_treatment()
     check.finished = True
 
 
 def check_group(check: PlaceboCheck, cases: Sequence[CaseState], members: Sequence[int], mask: int) -> Test[None]:
-    check.excuse = yield from _Placebos(cases, members, [mask]).breaks_control(_ROUNDS_A_GROUP)
+    gap = min(max(_CASES_LOST / len(members), _LEAST_GAP), _MOST_GAP)
+    rounds = min(max(8 * len(members), _ROUNDS_A_GROUP), _MOST_ROUNDS)
+    trial = _Placebos(cases, members, [mask])
+    check.excuse = yield from trial.breaks_control(rounds, lambda edit, placebo, runs: placebo - edit >= gap * runs)
     check.finished = True
+
+
+def _case_is_worse(edit: int, placebo: int, rounds: int) -> bool:
+    return edit <= _KEPT_AT_MOST * placebo and placebo - edit >= _LOST_AT_LEAST
 
 
 def _is_steady(case: CaseState, mask: int) -> bool:
@@ -76,30 +83,31 @@ class _Placebos:
         self._cases, self._members, self._masks = cases, members, masks
         self._fresh = even_draws(cases, members)
 
-    def breaks_control(self, rounds: int) -> Test[Padded | None]:
-        worst = yield from self._worst_placebo()
-        if worst is None:
+    def breaks_control(self, rounds: int, is_worse: Callable[[int, int, int], bool]) -> Test[Padded | None]:
+        """`is_worse` judges the edit by the passes of the treatment and of the placebo, and the number of rounds."""
+        placebo = yield from self._worst_placebo()
+        if placebo is None:
             return None
-        memories = control, placebo, treatment = Padded(Arm.CONTROL), worst, Padded(Arm.TREATMENT)
-        placebo_is_worse = PairEvidence(_GIVE_UP, rounds, GUESSES)
-        edit_is_worse = {mask: PairEvidence(0) for mask in self._masks}
-        drawn = telling = 0
-        while drawn < 4 * rounds:
-            batch = yield from self._fresh_rounds(memories, batch_size(drawn, 4 * rounds))
-            drawn += len(batch)
-            for runs in (runs for runs in batch if not runs[placebo].blank):
-                placebo_is_worse.add(self._is_right(runs[control]), self._is_right(runs[placebo]))
-                for mask, evidence in edit_is_worse.items():
-                    evidence.add(not runs[placebo].wrong & mask, not runs[treatment].wrong & mask)
-                telling += self._is_right(runs[control])
-            if any(evidence.peak >= _EDIT_IS_WORSE for evidence in edit_is_worse.values()):
+        memories = control, _, treatment = Padded(Arm.CONTROL), placebo, Padded(Arm.TREATMENT)
+        told: list[dict[Padded, Outcome]] = []
+        drawn = 0
+        while len(told) < rounds and not self._is_settled(told):
+            if drawn >= 3 * rounds:
                 return None
-            if placebo_is_worse.peak < _PLACEBO_IS_WORSE:
-                if placebo_is_worse.given_up:
-                    return None
-            elif telling >= rounds:
-                return worst
-        return None
+            batch = yield from self._fresh_rounds(memories, batch_size(len(told), rounds))
+            drawn += len(batch)
+            # An agent that is down fails with every memory.
+            told += (runs for runs in batch if not runs[placebo].blank and any(map(self._is_right, runs.values())))
+        padded, edited = ([runs[memory] for runs in told] for memory in (placebo, treatment))
+        if all(map(self._is_right, padded)) or not any(self._is_right(runs[control]) for runs in told):
+            return None
+        stands = any(is_worse(passes(edited, mask), passes(padded, mask), len(told)) for mask in self._masks)
+        return None if stands else placebo
+
+    def _is_settled(self, rounds: Sequence[dict[Padded, Outcome]]) -> bool:
+        """Whether one case keeps giving the same answers, as at temperature 0."""
+        kinds = {frozenset((memory, outcome.wrong) for memory, outcome in runs.items()) for runs in rounds}
+        return len(self._members) == 1 and len(rounds) >= _STEADY_PAIRS and len(kinds) == 1
 
     def mends_treatment(self) -> Test[Padded | None]:
         """A steady harm that comes and goes with fillers beside the edit is not due to what the edit says."""

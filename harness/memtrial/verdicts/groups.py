@@ -4,22 +4,24 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import count, islice, takewhile
+from itertools import count, islice
 
-from memtrial.verdicts.calls import Call, Outcome, Test, lot
+from memtrial.verdicts.calls import Call, Test, lot
 from memtrial.verdicts.case import WHOLE_ANSWER, CaseState, GroupName, PlaceboCheck, passes
 from memtrial.verdicts.evidence import PairEvidence
-from memtrial.verdicts.screening import first_runs
+from memtrial.verdicts.screening import unbiased_runs
 from memtrial.verdicts.words import ARMS, Arm, Phase, Reason, Verdict
 
 WHOLE_SUITE = GroupName("", "")
 SMALLEST_GROUP = 3
-GUESSES = (0.65, 0.78, 0.92)
-_GIVE_UP = 0.15
+_GUESSES, _SUITE_GUESSES = (0.7, 0.8, 0.92), (0.65, 0.72, 0.85)
+"""At how often the better arm wins a pair whose runs disagree."""
+_GIVE_UP, _SUITE_GIVE_UP, _PATIENCE = 0.1, 0.15, 28
 _SMALLEST_BATCH = 6
 _SMALLEST_CHANGE = 0.05
-# How many standard errors make a suspect. Help fails no gate, and a suite with a sign-flip test needs this one less.
-Z_GROUP, Z_SUITE, Z_TESTED_SUITE, Z_HELP = 1.5, 1.2, 2.0, 2.8
+# How many standard errors make a suspect. Adaptive screening says least, and a suite's test is its only net.
+Z_GROUP, Z_QUICK_GROUP, Z_HELP = 1.55, 2.2, 2.8
+Z_QUICK_SUITE, Z_REUSED_SUITE, Z_SUITE = 0.9, 1.6, 2.3
 _Z_MORE_FOR_A_FIELD = 0.6
 _UNLIKELY = 1e-4
 
@@ -37,7 +39,13 @@ class GroupState:
     verdict: Verdict = Verdict.INCONCLUSIVE
     reason: Reason = Reason.BUDGET
     placebos: PlaceboCheck | None = None
-    evidence: PairEvidence = field(default_factory=lambda: PairEvidence(_GIVE_UP, guesses=GUESSES))
+    evidence: PairEvidence = field(init=False)
+
+    def __post_init__(self) -> None:
+        if self.name == WHOLE_SUITE:
+            self.evidence = PairEvidence(_SUITE_GIVE_UP, guesses=_SUITE_GUESSES)
+        else:
+            self.evidence = PairEvidence(_GIVE_UP, _PATIENCE, _GUESSES)
 
     @property
     def fails_the_gate(self) -> bool:
@@ -51,7 +59,7 @@ class GroupState:
 
 def suspect_fields(cases: Sequence[CaseState], suspected: Verdict, bar: float, is_suite: bool = False) -> int | None:
     """The mask under which screening shows these cases to have changed that way, if there is one."""
-    runs = [own for own in map(_unbiased_runs, cases) if len({each.wrong for each in own[0] + own[1]}) > 1]
+    runs = [own for own in map(unbiased_runs, cases) if len({each.wrong for each in own[0] + own[1]}) > 1]
     scores = {}
     for mask in cases[0].masks if len(runs) >= SMALLEST_GROUP else ():
         changes, variance = [], 0.0
@@ -65,13 +73,6 @@ def suspect_fields(cases: Sequence[CaseState], suspected: Verdict, bar: float, i
         if changes[SMALLEST_GROUP - 1] > 0 and (is_suite or change >= _SMALLEST_CHANGE * len(cases)):
             scores[mask] = change / math.sqrt(variance) - (mask != WHOLE_ANSWER) * _Z_MORE_FOR_A_FIELD
     return max((mask for mask, z in scores.items() if z >= bar), key=scores.__getitem__, default=None)
-
-
-def _unbiased_runs(case: CaseState) -> list[list[Outcome]]:
-    """Those that it would have had whatever they showed."""
-    first = first_runs(case.rules)
-    arms = zip(case.pairs(Phase.SCREEN).values(), first, strict=True)
-    return [own[: max(least, len(list(takewhile(lambda run: run.reused, own))))] for own, least in arms]
 
 
 def even_draws(cases: Sequence[CaseState], members: Sequence[int]) -> Iterator[tuple[int, int]]:

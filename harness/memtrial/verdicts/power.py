@@ -2,15 +2,14 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable
 
 from memtrial.verdicts.adaptive import Counts, Step, next_step
 from memtrial.verdicts.evidence import pair_wealth, wealth
-from memtrial.verdicts.rules import FIRST_GIVE_UP, GIVE_UP, USUAL_PAIRS, Rules
+from memtrial.verdicts.rules import USUAL_PAIRS, Rules
 from memtrial.verdicts.screening import first_runs
 
 _SOLID = 0.99
-_NEGLIGIBLE = 1e-5
+_NEGLIGIBLE = 1e-4
 _Chances = dict[tuple[int, ...], float]
 
 
@@ -42,7 +41,8 @@ def _chance_to_suspect(before: float, after: float, rules: Rules) -> float:
 
 
 def _chance_by_policy(counts: Counts, before: float, after: float, first_treatments: int) -> float:
-    if counts.treatment_runs < first_treatments or not counts.control_runs:
+    is_due = counts.control_right or not counts.treatment_wrong
+    if not counts.control_runs or (is_due and counts.treatment_runs < first_treatments):
         step = Step.TREATMENT if counts.control_runs else Step.CONTROL
     elif (step := next_step(counts)) in (Step.CLEAR, Step.SUSPECT):
         return step is Step.SUSPECT
@@ -62,25 +62,19 @@ def _chance_to_drop(pair: list[float], pairs: int, rules: Rules) -> float:
 
 
 def _chance_to_confirm(pair: list[float], rules: Rules, threshold: float) -> float:
-    evidence: Callable[[tuple[int, ...]], float] = wealth
-    floor = FIRST_GIVE_UP
-    if not rules.is_first_method:
-        pair, floor, evidence = (
-            [pair[0] + pair[3], *pair[1:3]],
-            GIVE_UP,
-            lambda counts: pair_wealth(counts[2], counts[1]),
-        )
-    confirmed = 0.0
-    unsettled: _Chances = {(0,) * len(pair): 1.0}
-    for pairs in range(1, rules.most_pairs + 1):
+    def confirms(counts: tuple[int, ...]) -> bool:
+        return (wealth(counts) if rules.is_first_method else pair_wealth(counts[2], counts[1])) >= threshold
+
+    confirmed, floor = 0.0, rules.floor(is_main=True)
+    unsettled: _Chances = {(0, 0, 0, 0): 1.0}
+    for _ in range(rules.most_pairs):
         reached: _Chances = defaultdict(float)
         for counts, chance in unsettled.items():
             for kind, likelihood in enumerate(pair):
                 reached[(*counts[:kind], counts[kind] + 1, *counts[kind + 1 :])] += chance * likelihood
         likely = {counts: chance for counts, chance in reached.items() if chance > _NEGLIGIBLE}
-        confirmed += sum(chance for counts, chance in likely.items() if evidence(counts) >= threshold)
-        unsettled = {counts: chance for counts, chance in likely.items() if floor < evidence(counts) < threshold}
-        if not rules.is_first_method and pairs >= rules.patience:
-            lead = pairs // rules.patience
-            unsettled = {counts: chance for counts, chance in unsettled.items() if counts[2] - counts[1] >= lead}
+        confirmed += sum(chance for counts, chance in likely.items() if confirms(counts))
+        unsettled = {
+            counts: chance for counts, chance in likely.items() if not confirms(counts) and wealth(counts) > floor
+        }
     return confirmed

@@ -10,7 +10,6 @@ USUAL_PAIRS = 5
 GROUP_BUDGET = SUITE_BUDGET = 0.005
 """The rest of the promise. The sign-flip test takes its share from the second."""
 HELP_BUDGET = 0.04
-GIVE_UP, FIRST_GIVE_UP = 0.05, 0.1
 # These are the squares of z-scores. With five pairs they come to two passes lost, or three gained.
 _SUSPECT_DROP, _SUSPECT_RISE = 0.66, 1.8
 
@@ -49,11 +48,7 @@ class Rules:
     @property
     def most_pairs(self) -> int:
         """Of confirmation. More repetitions make smaller drops suspects, and those take longer to settle."""
-        return 40 if self.is_first_method else max(60, 4 * self.repetitions)
-
-    @property
-    def patience(self) -> int:
-        return 2 * max(self.repetitions, USUAL_PAIRS)
+        return 40 if self.is_first_method else min(max(40, 8 * self.repetitions), 400)
 
     @property
     def screens_by_share(self) -> bool:
@@ -74,14 +69,14 @@ class Rules:
         return rise >= 3 and rise**2 >= _SUSPECT_RISE * (lost + gained)
 
     def evidence(self) -> Evidence | PairEvidence:
-        """It is never given up."""
+        """What convicts a suspect. It is never given up."""
         return Evidence(0) if self.is_first_method else PairEvidence(0)
 
-    def doubt(self, is_main: bool) -> Evidence | PairEvidence:
-        """It is given up when a suspect is cleared. Suspects of help, or of one field, are more often false."""
+    def floor(self, is_main: bool) -> float:
+        """Where a suspect is cleared. Those of help, or of one field, are more often false, and so go sooner."""
         if self.is_first_method:
-            return Evidence(FIRST_GIVE_UP if is_main else 2 * FIRST_GIVE_UP)
-        return PairEvidence(GIVE_UP if is_main else 2 * GIVE_UP, self.patience)
+            return 0.1 if is_main else 0.2
+        return (0.06 if is_main else 0.2) * min(USUAL_PAIRS / self.repetitions, 1) ** 3
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update({"method": 1} | state)  # 0.1.0 pickled none

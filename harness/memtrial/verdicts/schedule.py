@@ -17,8 +17,10 @@ from memtrial.verdicts.groups import (
     WHOLE_SUITE,
     Z_GROUP,
     Z_HELP,
+    Z_QUICK_GROUP,
+    Z_QUICK_SUITE,
+    Z_REUSED_SUITE,
     Z_SUITE,
-    Z_TESTED_SUITE,
     GroupState,
     confirm_group,
     suspect_fields,
@@ -27,9 +29,7 @@ from memtrial.verdicts.rules import GROUP_BUDGET, HELP_BUDGET, SUITE_BUDGET, Rul
 from memtrial.verdicts.sign_flip import sign_flip_p
 from memtrial.verdicts.words import ARMS, PLACEBO_PHASES, UNFINISHED, Arm, Phase, Reason, Status, Verdict
 
-_PAIRS_A_GROUP, _PAIRS_A_SUITE = 240, 1000
-_PAIRS_AFTER_HARM = 60
-"""Once the gate has failed, a group's verdict only describes the harm, and is worth fewer calls."""
+_PAIRS_A_GROUP, _PAIRS_A_SUITE, _PAIRS_FOR_HELP = 240, 1000, 60
 
 
 class Schedule(CaseSchedule):
@@ -132,7 +132,7 @@ class Schedule(CaseSchedule):
 
     def _could_show_harm(self, case: CaseState) -> bool:
         """Cases confirmed as helped are left out, or a few fixes would hide a thin harm to all the rest."""
-        return case.screened and not (self.rules.confirm and self.is_helped(case)) and not self.is_fragile(case)
+        return case.screened and not (self.rules.confirm and self.is_helped(case))
 
     def _test_groups(self) -> None:
         members: defaultdict[tuple[str, GroupName], list[int]] = defaultdict(list)
@@ -148,15 +148,17 @@ class Schedule(CaseSchedule):
                     group.verdict, group.reason = group.suspected, Reason.UNCONFIRMED
                     self.groups.append(group)
             return
-        most_pairs = _PAIRS_AFTER_HARM if self.found_harm else _PAIRS_A_GROUP
-        self._confirm([each for each in suspects if each.suspected is Verdict.HARMED], GROUP_BUDGET, most_pairs)
-        self._confirm([each for each in suspects if each.suspected is Verdict.HELPED], HELP_BUDGET, _PAIRS_AFTER_HARM)
+        self._confirm([each for each in suspects if each.suspected is Verdict.HARMED], GROUP_BUDGET, _PAIRS_A_GROUP)
+        self._confirm([each for each in suspects if each.suspected is Verdict.HELPED], HELP_BUDGET, _PAIRS_FOR_HELP)
 
     def _screen_group(self, agent: str, name: GroupName, members: list[int]) -> GroupState | None:
         accepted = name in self.cases[members[0]].subject.accepted_groups
         own = [index for index in members if accepted or self.cases[index].subject.can_fail]
         own = [index for index in own if self._could_show_harm(self.cases[index])]
-        for suspected, tested, bar in ((Verdict.HARMED, own, Z_GROUP), (Verdict.HELPED, members, Z_HELP)):
+        for suspected, tested, bar in (
+            (Verdict.HARMED, own, Z_QUICK_GROUP if self.rules.is_adaptive else Z_GROUP),
+            (Verdict.HELPED, members, Z_HELP),
+        ):
             if mask := suspect_fields([self.cases[index] for index in tested], suspected, bar):
                 return GroupState(agent, name, tested, mask, suspected, accepted)
         return None
@@ -193,7 +195,11 @@ class Schedule(CaseSchedule):
         tested: dict[str, list[int]] = {agent: [] for agent in self.ready}
         excused = {index for group in self.groups if group.reason is Reason.FRAGILE for index in group.cases}
         for index, case in enumerate(self.cases):
-            if case.subject.can_fail and self._could_show_harm(case) and index not in excused:
+            if (
+                case.subject.can_fail
+                and self._could_show_harm(case)
+                and not (index in excused or self.is_fragile(case))
+            ):
                 tested[case.subject.agent].append(index)
         return iter(tested.items())
 
@@ -206,7 +212,7 @@ class Schedule(CaseSchedule):
                 left.append((agent, tested, can_convict))
         self.found_harm |= not all(self._could_be_fragile(each) for each in self.groups if each.fails_the_gate)
         for agent, tested, can_convict in left if self.rules.confirm and not self.found_harm else ():
-            bar = Z_TESTED_SUITE if can_convict else Z_SUITE
+            bar = Z_SUITE if can_convict else Z_REUSED_SUITE if self._rests_on_reuse(tested) else Z_QUICK_SUITE
             if mask := suspect_fields([self.cases[index] for index in tested], Verdict.HARMED, bar, is_suite=True):
                 budget = (SUITE_BUDGET - can_convict * self.rules.sign_flip_budget) / len(self.ready)
                 self._confirm([GroupState(agent, WHOLE_SUITE, tested, mask)], budget, _PAIRS_A_SUITE)

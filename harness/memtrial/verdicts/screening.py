@@ -24,11 +24,33 @@ class Runs(NamedTuple):
 
 
 def first_runs(rules: Rules) -> Runs:
-    """Those that every case gets, whatever they show."""
+    """Those that clear a case whose every run is right."""
     count = rules.repetitions
     if rules.is_adaptive:
         return Runs(math.ceil(count / 5), max(min(count, 3), math.ceil(count * 3 / 5)))
     return _pairs(min(count, QUICK_PAIRS) if rules.quick else count)
+
+
+def unbiased_runs(case: CaseState) -> tuple[list[Outcome], list[Outcome]]:
+    """In each arm, the screening runs that it would have had whatever that arm's runs showed."""
+    control, treatment = case.pairs(Phase.SCREEN).values()
+    control = control[: max(first_runs(case.rules).control, _reused(control))]
+    return control, treatment[: max(_least_runs(case, control).treatment, _reused(treatment))]
+
+
+def _reused(outcomes: Sequence[Outcome]) -> int:
+    return next((at for at, outcome in enumerate(outcomes) if not outcome.reused), len(outcomes))
+
+
+def _least_runs(case: CaseState, control: Sequence[Outcome]) -> Runs:
+    rules = case.rules
+    if not rules.is_adaptive:
+        return first_runs(rules)
+    if case.subject.is_help:
+        return _pairs(rules.repetitions)
+    every_field = (1 << case.subject.field_count) - 1
+    has_little_to_lose = rules.repetitions <= USUAL_PAIRS and all(each.wrong == every_field for each in control)
+    return _pairs(1) if has_little_to_lose else first_runs(rules)
 
 
 def most_runs(rules: Rules) -> int:
@@ -39,7 +61,7 @@ def most_runs(rules: Rules) -> int:
 def runs_wanted(case: CaseState, phase: Phase = Phase.SCREEN) -> Runs:
     """In all, given those that it has had. Screening is over when it has had as many."""
     rules, (control, treatment) = case.rules, case.pairs(phase).values()
-    first = _pairs(rules.repetitions) if rules.is_adaptive and case.subject.is_help else first_runs(rules)
+    first = _least_runs(case, control)
     if len(control) < first.control or len(treatment) < first.treatment:
         return first
     if _is_adaptive(case):
@@ -134,6 +156,8 @@ def _adaptive_step(case: CaseState) -> Step:
     steps = list(map(next_step, counts))
     if Step.SUSPECT in steps:
         return Step.SUSPECT
+    if any(not each.treatment_wrong and each.treatment_runs < first_runs(case.rules).treatment for each in counts):
+        return Step.TREATMENT
     if any(_rose(each) and each.control_runs < _RUNS_FOR_HELP for each in counts):
         return Step.CONTROL
     return next((step for step in steps if step is not Step.CLEAR), Step.CLEAR)
