@@ -67,6 +67,17 @@ def test_a_group_alone_fails_every_report_and_is_named_with_its_rates(by_a_group
     assert [row["case"] for row in rows if row["harmed_groups"] == LABEL and fell in row["note"]] == MEMBERS
 
 
+def test_a_helped_group_is_named_and_says_what_its_rates_leave_out(tmp_path, capsys):
+    project = grouped_project(tmp_path, "not edited and member and turn % 2")
+    project.edit("memtrial.toml", "placebo = true", 'memory = { delivery = "recall", top_k = 1, query = ["text"] }')
+    project.write("control.md", "".join(f"- About topic{number}.\n" for number in range(40)))
+    project.write("treatment.md", "".join(f"- About topic{n}{' EDITED' * (n < 5)}.\n" for n in range(40)))
+    trial = project.run()
+    assert trial.gate == "pass" and not any(name.startswith("(group") for name in not_passed(trial))
+    for report in (printed(trial, capsys), render_markdown(trial)):
+        assert "Helped groups" in report and "the 5 cases where queue is" in report and "leaves out 1 more" in report
+
+
 def test_the_printed_command_accepts_a_group_and_the_approver_is_told(tmp_path):
     project = grouped_project(tmp_path, HARMED_GROUP, placebo=False)
     failed = project.command("run", *project.ARMS)

@@ -16,7 +16,7 @@ from memtrial.reports.groups import (
     group_message,
     group_sentence,
     harmed_groups,
-    notable_groups,
+    helped_groups,
     suite_message,
     suite_note,
     suite_p,
@@ -33,7 +33,7 @@ from memtrial.wording import dollars, duration, plural, whole
 
 _COLOURS = {Gate.PASS: "green", Gate.FAIL: "red", Gate.UNDECIDED: "yellow"}
 _MOST_CHANGES = 5
-_MOST_GROUPS = 5
+_MOST_GROUPS, _MOST_HELPED_GROUPS = 5, 2
 _MOST_HARMED = 15
 _MOST_WARNINGS = 10
 
@@ -163,8 +163,7 @@ def _print_groups(trial: Trial) -> None:
             say()
             say(suite_message(trial, agent))
     _print_lines("Harmed groups:", [group_message(trial, group) for group in harmed_groups(trial)], _MOST_GROUPS)
-    helped = [group_sentence(group) for group in notable_groups(trial) if group.verdict is Verdict.HELPED]
-    _print_lines("Helped groups:", helped, _MOST_GROUPS)
+    _print_lines("Helped groups:", list(map(group_sentence, helped_groups(trial))), _MOST_HELPED_GROUPS)
 
 
 def _print_lines(title: str, lines: Sequence[str], most: int, colour: str | None = None) -> None:

@@ -29,9 +29,10 @@ GROUP_REASONS = {
 
 
 def notable_groups(trial: TrialRecord) -> list[GroupResult]:
-    """Those that changed, or still may have, with any accepted harm after the rest. Most groups are not among them."""
+    """Those that changed, or still may have got worse. Harm comes first, and most groups are not among them."""
     is_open = {(each.agent, each.by, each.value) for each in trial.conclusion.groups if each.by and _is_open(each)}
     found = [group for group in trial.groups if (group.agent, group.by, group.value) in is_open] if is_open else []
+    found = [group for group in found if group.reason is not Reason.NOISY or _fell(group)]
     return sorted(found, key=lambda group: (group.verdict is not Verdict.HARMED, group.accepted))
 
 
@@ -41,6 +42,11 @@ def harmed_groups(trial: TrialRecord) -> list[GroupResult]:
 
 def fragile_groups(trial: TrialRecord) -> list[GroupResult]:
     return [group for group in notable_groups(trial) if group.reason is Reason.FRAGILE]
+
+
+def helped_groups(trial: TrialRecord) -> list[GroupResult]:
+    """The best first."""
+    return [group for group in reversed(notable_groups(trial)) if group.verdict is Verdict.HELPED]
 
 
 def where_it_is(group: GroupResult) -> str:
@@ -56,7 +62,9 @@ def rate_change(group: GroupResult) -> str:
 
 
 def group_sentence(group: GroupResult) -> str:
-    return f"{group.agent}: the {plural(len(group.cases), 'case')} {where_it_is(group)} {rate_change(group)}."
+    cases = f"the {plural(len(group.cases), 'case')} {where_it_is(group)}"
+    rest = f" That leaves out {group.left_out:,} more, such as any that were helped or not run." * bool(group.left_out)
+    return f"{group.agent}: {cases} {rate_change(group)}.{rest}"
 
 
 def group_note(trial: TrialRecord, group: GroupResult) -> str:
@@ -112,6 +120,10 @@ def suite_message(trial: TrialRecord, agent: str) -> str:
 
 def suites_that_are(trial: TrialRecord, state: str) -> Iterator[str]:
     return (agent for agent in trial.plan.agents if suite_state(trial, agent) == state)
+
+
+def _fell(group: GroupResult) -> bool:
+    return (group.treatment or 0) <= (group.control or 0)
 
 
 def _is_open(found: GroupFinding) -> bool:

@@ -95,10 +95,8 @@ def _change(change: EntryChange) -> dict[str, Any]:
 
 def _group(group: GroupResult) -> dict[str, Any]:
     names = ("agent", "by", "value", "verdict", "reason", "control", "treatment", "field", "evidence", "accepted")
-    return {name: getattr(group, name) for name in names} | {
-        "placebos": _placebos(group.placebos),
-        "cases": group.cases,
-    }
+    rest = {"placebos": _placebos(group.placebos), "cases": group.cases, "left_out": group.left_out}
+    return {name: getattr(group, name) for name in names} | rest
 
 
 def _placebos(placebos: Placebos | None) -> dict[str, Any] | None:

@@ -12,7 +12,7 @@ from memtrial.reports.groups import (
     group_message,
     group_sentence,
     harmed_groups,
-    notable_groups,
+    helped_groups,
     suite_message,
 )
 from memtrial.reports.markdown_text import code, prose, table
@@ -63,8 +63,7 @@ def _blocks(trial: TrialRecord) -> Iterator[str]:
     if helped := [case for case in trial.cases if case.verdict is Verdict.HELPED]:
         names = [f"{code(case.agent)} on {code(case.case)}{' (may be copied)' * case.copied}" for case in helped]
         yield f"**Helped:** {listed(names)}."
-    better = [group for group in notable_groups(trial) if group.verdict is Verdict.HELPED]
-    yield _points("Helped groups", better, lambda group: prose(group_sentence(group)))
+    yield _points("Helped groups", helped_groups(trial), lambda group: prose(group_sentence(group)), 2)
     yield _points("The edit", untested_first(trial), lambda place: _entry_change(trial, place))
     yield _points("Warnings", cautions(trial), prose)
 

@@ -8,7 +8,7 @@ from memtrial.grading.values import show_value
 from memtrial.reports.groups import (
     fragile_groups,
     harmed_groups,
-    notable_groups,
+    helped_groups,
     rate_change,
     suites_that_are,
     where_it_is,
@@ -92,7 +92,7 @@ def _outcome(trial: TrialRecord) -> str:
     if not (telling := {case.case for case in trial.cases if case.reason in _TELLING}):
         return f"{passed}, but it rests on no case: each one that ran is wrong with either memory, or unsettled."
     rests_on = plural(len(telling), "case")
-    if helped := helped or list(_in_groups(trial, [g for g in notable_groups(trial) if g.verdict is Verdict.HELPED])):
+    if helped := helped or list(_in_groups(trial, helped_groups(trial))):
         return f"{lead}: this edit helps {listed(helped)}, and no harm was found in {rests_on}."
     return f"{lead}: no harm was found in {rests_on}, and no help either."
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from memtrial.reports.coverage import gap_message
 from memtrial.reports.fragile import fragile_lines
-from memtrial.reports.groups import group_message, notable_groups, suite_message, suites_that_are
+from memtrial.reports.groups import notable_groups, suite_message, suites_that_are
 from memtrial.reports.repeated_calls import repeated_calls
 from memtrial.suite.agents import Agent
 from memtrial.trials.case_result import CaseResult
@@ -15,7 +15,7 @@ from memtrial.wording import dollars, listed, plural
 from memtrial_memory.internal import excerpt, source_matches
 
 _TRUNCATION_SHOWS_AT = 400  # characters by which two blocks must differ for equal token counts to be suspicious
-_MOST_OF_A_KIND = 5
+_MOST_FRAGILE = 5
 _FAILURES = {
     Status.MISSING: "got no reply",
     Status.CRASHED: "crashed",
@@ -32,7 +32,9 @@ _DOUBTS = {
 def all_warnings(trial: TrialRecord) -> list[str]:
     """With what is fragile, which the reports for people give a part of its own."""
     fragile = [f"Fragile: {line}" for line in fragile_lines(trial)]
-    return [*alerts(trial), *_first_few(fragile, "fragile"), *cautions(trial)]
+    if fragile[_MOST_FRAGILE:]:
+        fragile[_MOST_FRAGILE:] = [f"Fragile: {len(fragile) - _MOST_FRAGILE:,} more."]
+    return [*alerts(trial), *fragile, *cautions(trial)]
 
 
 def alerts(trial: TrialRecord) -> list[str]:
@@ -57,10 +59,13 @@ def alerts(trial: TrialRecord) -> list[str]:
 
 def cautions(trial: TrialRecord) -> list[str]:
     found: list[str] = list(trial.notes.get("warnings", ()))
-    noisy = [suite_message(trial, agent) for agent in suites_that_are(trial, "unsettled")]
-    noisy += (group_message(trial, group) for group in notable_groups(trial) if group.reason is Reason.NOISY)
-    found += _first_few(noisy, "unsettled")
+    found += (suite_message(trial, agent) for agent in suites_that_are(trial, "unsettled"))
+    noisy = [group for group in notable_groups(trial) if group.reason is Reason.NOISY]
     for agent, cases in _by_agent(trial):
+        if labels := [excerpt(group.label, 60) for group in noisy if group.agent == agent.name]:
+            found.append(
+                f"{agent.name}: {plural(len(labels), 'group')} may be worse, but did not settle: {listed(labels)}."
+            )
         found += _failures(agent, cases)
         found += repeated_calls(agent, cases)
         for reason, words in _DOUBTS.items():
@@ -84,11 +89,6 @@ def cautions(trial: TrialRecord) -> list[str]:
     if not trial.plan.erased and (count := len(trial.reach.without_a_case)):
         found.append(f"{plural(count, 'change is', 'changes are')} for users who have no case, so went untested.")
     return found
-
-
-def _first_few(lines: Sequence[str], state: str) -> list[str]:
-    rest = len(lines) - _MOST_OF_A_KIND
-    return [*lines[:_MOST_OF_A_KIND], *([f"{plural(rest, 'more is', 'more are')} {state}."] if rest > 0 else [])]
 
 
 def _by_agent(trial: TrialRecord) -> Iterator[tuple[Agent, list[CaseResult]]]:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 from memtrial.trials.case_result import CaseResult, Placebos, placebos_of
@@ -37,6 +37,8 @@ class GroupResult:
     accepted: bool = False
     """Harmed, but a row of accepted.csv says that this is intended."""
     placebos: Placebos | None = None
+    left_out: int = 0
+    """How many of the group's cases are not in `cases`, such as those that were helped or not run."""
 
     @property
     def label(self) -> str:
@@ -52,11 +54,12 @@ def group_results(plan: Plan, conclusion: Conclusion, cases: Sequence[CaseResult
     suspects = {(each.agent, each.by, each.value): (place, each) for place, each in enumerate(conclusion.groups)}
     for (agent, name), own in members.items():
         if suspect := suspects.get((agent, *name)):
-            yield _tested(conclusion, *suspect, cases)
+            yield replace(_tested(conclusion, *suspect, cases), left_out=len(own) - len(suspect[1].ordinals))
         elif len(own) >= SMALLEST_GROUP:
             ran = [case for case in own if case.reason is not Reason.UNAFFECTED]
             verdict, reason = _unsuspected(ran, conclusion)
-            yield GroupResult(agent, *name, verdict, reason, tuple(case.case for case in ran), *_rates(ran))
+            ids = tuple(case.case for case in ran)
+            yield GroupResult(agent, *name, verdict, reason, ids, *_rates(ran), left_out=len(own) - len(ran))
 
 
 def worst_first(group: GroupResult) -> tuple[int, float]:

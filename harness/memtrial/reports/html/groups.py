@@ -3,26 +3,29 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from memtrial.reports.groups import notable_groups
+from memtrial.reports.groups import helped_groups, notable_groups
 from memtrial.trials.case_result import CaseResult
 from memtrial.trials.groups import GroupResult
 from memtrial.trials.record import TrialRecord
 from memtrial.verdicts.words import Verdict
 
-_MOST_NOTABLE, _MOST_OTHERS = 200, 100
+_MOST_WORSE, _MOST_OTHERS = 200, 100
 
 
 class ShownGroups(NamedTuple):
-    notable: Sequence[GroupResult]
+    worse: Sequence[GroupResult]
+    """Or in doubt. The page keeps the rest folded away."""
+    helped: Sequence[GroupResult]
     others: Sequence[GroupResult]
-    """The page keeps these folded away."""
     left_out: int
 
 
 def shown_groups(trial: TrialRecord) -> ShownGroups:
     notable = notable_groups(trial)
     taken = set(map(id, notable))
-    shown = notable[:_MOST_NOTABLE], [group for group in trial.groups if id(group) not in taken][:_MOST_OTHERS]
+    worse = [group for group in notable if group.verdict is not Verdict.HELPED]
+    others = [group for group in trial.groups if id(group) not in taken]
+    shown = worse[:_MOST_WORSE], helped_groups(trial)[:_MOST_OTHERS], others[:_MOST_OTHERS]
     return ShownGroups(*shown, len(trial.groups) - sum(map(len, shown)))
 
 
@@ -35,5 +38,5 @@ def group_data(trial: TrialRecord, cases: Sequence[CaseResult]) -> list[dict[str
             "harmed": group.verdict is Verdict.HARMED,
             "rows": [places[group.agent, case] for case in group.cases],
         }
-        for group in (*shown.notable, *shown.others)
+        for group in (*shown.worse, *shown.helped, *shown.others)
     ]
