@@ -83,7 +83,7 @@ def test_a_true_cause_stays_named_when_some_of_its_cases_are_fragile(order):
 def test_many_fragile_cases_are_not_each_searched():
     result = try_suite([Kind(40, fragility=1)], rules=10)
     assert (result.named, len(fragile(result.blame))) == (set(), 40)
-    assert result.blame.calls_made < 1200
+    assert result.blame.calls_made < 40 * 35  # a search of one such case takes over 100
 
 
 def test_there_is_nothing_to_propose_for_fragile_cases(tmp_path):

@@ -11,7 +11,7 @@ from memtrial.results import Trial
 from memtrial.trials.case_result import CaseResult
 from memtrial.trials.groups import GroupResult
 from memtrial.verdicts.case import WHOLE_ANSWER
-from memtrial.verdicts.words import ARMS, Reason, Verdict
+from memtrial.verdicts.words import ARMS, Phase, Reason, Verdict
 
 _WHOLE_SUITE = "all cases"
 _LEFT_OUT = (Reason.FRAGILE, Reason.UNAFFECTED, Reason.UNREVIEWED)
@@ -35,14 +35,14 @@ class HarmedGroup:
         """Nothing but the group shows its harm, and the cases that may be searched with show too little."""
         return not self.has_harmed_case and self.effect() is None
 
-    def effect(self, settled: Collection[str] = ()) -> Effect | None:
-        """Of its cases that are not `settled`. None if they show too little harm to follow."""
-        cases = [case for case in self.cases if case.case not in settled]
+    def effect(self, searched: Collection[str] = ()) -> Effect | None:
+        """Of its cases that are not already `searched`. None if they show too little harm to follow."""
+        cases = [case for case in self.cases if case.case not in searched]
         if not cases:
             return None
-        counts = [[wrong_runs(case, arm, self.mask) for arm in ARMS] for case in cases]
+        counts = [_counts(case, self.mask) for case in cases]
         without, harmed = (fmean(wrong / runs for wrong, runs in arm) for arm in zip(*counts, strict=True))
-        # The trial's verdict may rest on cases that are harmed alone, or settled. Then these must show harm themselves.
+        # If the verdict may rest on a few harmed cases, or on those left out, these must show harm by themselves.
         is_proven = not self.has_harmed_case and len(cases) == len(self.cases)
         by_chance = 0 if is_proven else math.sqrt(sum(_variance(*own) for own in counts)) / len(cases)
         if harmed - without < max(_SMALLEST_GAP, _STANDARD_ERRORS * by_chance):
@@ -77,7 +77,12 @@ def group_name(group: GroupResult) -> str:
 
 
 def _is_usable(case: CaseResult) -> bool:
-    return case.reason not in _LEFT_OUT and not case.accepted and case.control.runs > 0 and case.treatment.runs > 0
+    return case.reason not in _LEFT_OUT and not case.accepted and all(runs for _, runs in _counts(case, WHOLE_ANSWER))
+
+
+def _counts(case: CaseResult, mask: int) -> list[tuple[int, int]]:
+    """Only a case that seemed to get worse has confirming runs. They would water down its drop, and no one's rise."""
+    return [wrong_runs(case, arm, mask, skip=Phase.CONFIRM) for arm in ARMS]
 
 
 def _variance(control: tuple[int, int], treatment: tuple[int, int]) -> float:

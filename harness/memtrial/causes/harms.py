@@ -9,7 +9,7 @@ from memtrial.trials.case_result import CaseResult
 from memtrial.trials.plan import PlannedCase
 from memtrial.trials.runs import empty_is_wrong
 from memtrial.verdicts.case import WHOLE_ANSWER
-from memtrial.verdicts.words import Arm, Status, Verdict
+from memtrial.verdicts.words import Arm, Phase, Status, Verdict
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,10 +49,11 @@ def _effect(case: CaseResult) -> Effect:
     return Effect([case.item], clearest, rates[clearest], needing_a_field([case]))
 
 
-def wrong_runs(case: CaseResult, arm: Arm, mask: int) -> tuple[int, int]:
+def wrong_runs(case: CaseResult, arm: Arm, mask: int, skip: Phase | None = None) -> tuple[int, int]:
     """The wrong runs, and all of them."""
-    runs = [run for run in case.runs if run.call.arm is arm and run.status is not Status.MISSING]
-    return sum(bool(run.wrong & mask) for run in runs), len(runs)
+    runs = [run for run in case.runs if run.call.arm is arm and run.call.phase is not skip]
+    wrong = [bool(run.wrong & mask) for run in runs if run.status is not Status.MISSING]
+    return sum(wrong), len(wrong)
 
 
 def needing_a_field(cases: Iterable[CaseResult]) -> set[PlannedCase]:

@@ -140,14 +140,12 @@ class _Search:
     async def _search(
         self, harms: Sequence[Effect], groups: Sequence[HarmedGroup]
     ) -> tuple[Search, dict[Effect, HarmProbe]]:
-        """Groups come last, and without the cases that are settled by then, since they take the most calls."""
+        """Groups come last, and without the cases already searched, since they take the most calls."""
         search = Search(self._edits.groups)
         probes = {harm: self._variants.probe(harm) for harm in harms}
         await search.explain(list(probes.values()))
         for group in groups:
-            done = (harm for harm, probe in probes.items() if harm.group or not search.failure(probe))
-            settled = {item.case_id for harm in done for item in harm.items}
-            if harm := group.effect(settled):
+            if harm := group.effect({item.case_id for harm in probes for item in harm.items}):
                 probes[harm] = self._variants.probe(harm)
                 await search.explain([probes[harm]])
         return search, probes

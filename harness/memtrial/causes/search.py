@@ -119,6 +119,9 @@ class Search:
         try:
             while len(causes) < _MOST_CAUSES and len(fragile) < _MOST_FRAGILE_SPOTS and rest:
                 edit = await self._locate(probe, NOTHING, rest) if causes else edit
+                if filler := await self._filler_that_misled(probe, edit, rest):
+                    fragile.append(filler)
+                    break
                 causes.append(await self._one_cause(probe, edit, rest))
                 rest -= causes[-1]
                 if not await self._beats_fillers(probe, causes[-1]):
@@ -132,6 +135,13 @@ class Search:
             raise _CannotTellError("Several changes each cause it, and it remains without them.")
         self._hopeless.append(fragile[0])
         return frozenset(causes)
+
+    async def _filler_that_misled(self, probe: HarmProbe, edit: int, among: Subset) -> StandIn | None:
+        """A case that flips at any change leads bisection to a harmless edit, and on to a long, vain search."""
+        alone = frozenset([edit])
+        if not probe.uses_placebos or await probe.is_worse(alone, NOTHING, _CAUSES_HARM):
+            return None
+        return await stand_in_for(probe, alone, edit, among, wary=False)
 
     async def _one_cause(self, probe: HarmProbe, edit: int, among: Subset) -> Subset:
         """Bisection found the last edit that the harm needs. If that is not enough, keep it and find the one before."""
@@ -156,7 +166,7 @@ class Search:
             wary = any(probe is other or cause == doubted for other, doubted in self._stand_ins)
             fillers: dict[int, StandIn | None] = {}
             for edit in sorted(cause):
-                fillers[edit] = await stand_in_for(probe, cause, edit, wary or any(fillers.values()))
+                fillers[edit] = await stand_in_for(probe, cause, edit, cause, wary or any(fillers.values()))
             if needed := frozenset(edit for edit, filler in fillers.items() if filler is None):
                 self._named.setdefault(cause, needed)
             else:
