@@ -206,9 +206,9 @@ def test_two_stores_that_give_one_id_to_different_runs_do_not_mix(tmp_path):
     assert not assert_held(one).keys() & assert_held(other).keys()
 
 
-@pytest.mark.parametrize(("fault", "experiments"), [("Unavailable", 2), ("ValueError", 3)])
+@pytest.mark.parametrize(("fault", "experiments"), [("Unavailable", 2), ("ValueError", 4)])
 def test_an_unfinished_trial_is_published_again_once_resumed(tmp_path, fault, experiments):
-    """Missing runs are replaced where they stand. A crashed control also drops the treatment's good runs."""
+    """Missing runs are replaced where they stand. A crashed control drops more runs of each arm than are made again."""
     body = f"if not edited and (LOG.parent / 'broken').exists(): raise {fault}('down')\nreturn RIGHT"
     project = small_project(tmp_path, fault, body, agent="retries = 0")
     project.write("broken", "")

@@ -71,7 +71,7 @@ class ExperimentPublisher:
         nodes = {example["id"]: example["node_id"] for example in examples}
         chosen = []
         for arm in ARMS:
-            continued = self._continued(arm, own[arm])
+            continued = self._continued(arm, own[arm], nodes)
             experiment, held = continued or (self._create(arm, dataset, version, len(own[arm])), {})
             self._fill(experiment, arm, nodes, held)
             chosen.append(("experimentId", experiment))
@@ -98,12 +98,16 @@ class ExperimentPublisher:
         # Two stores can give the same id to trials with different runs.
         return content_hash(self._trial.id, self._trial.head.created_at, self._agent, arm)
 
-    def _continued(self, arm: Arm, candidates: list[Json]) -> tuple[str, dict[str, _Held]] | None:
-        """Phoenix replaces only failed runs. A resumed trial that has dropped others needs a new experiment."""
+    def _continued(
+        self, arm: Arm, candidates: list[Json], nodes: Mapping[str, str]
+    ) -> tuple[str, dict[str, _Held]] | None:
+        """Phoenix deletes no run, and replaces only failed ones. A trial that dropped others needs a new experiment."""
         ids = {run.result.id for case in self._cases for run in case.runs if run.call.arm is arm}
         for experiment in sorted(candidates, key=lambda each: each["created_at"]):
             held = self._held(experiment["id"])
-            if all(trace in ids or run.replaceable for trace, run in held.items()):
+            refilled = {(gap.example, gap.repetition) for gap in self._gaps(arm, nodes, held) if not gap.held}
+            dropped = (run for trace, run in held.items() if trace not in ids)
+            if all(run.replaceable and (run.example, run.repetition) in refilled for run in dropped):
                 return experiment["id"], held
         return None
 
