@@ -32,7 +32,7 @@ def main() -> None:
 
     program = shutil.which(os.environ.get("MEMTRIAL_TEST_BROWSER", "chromium"))
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program, args=FLAGS) as browser:
-        page = browser.new_page(viewport={"width": WIDTH, "height": 2000})
+        page = browser.new_page(viewport={"width": WIDTH, "height": 2400})
         page.goto(SAMPLE.as_uri())
         height = page.locator(".row").nth(ROWS_SHOWN).evaluate("row => row.getBoundingClientRect().top")
         page.screenshot(path=SCREENSHOT, clip={"x": 0, "y": 0, "width": WIDTH, "height": height})

@@ -302,7 +302,7 @@ def test_erased_text_is_a_tombstone_and_its_runs_say_so(visit, tmp_path):
 
 def test_a_group_filters_the_cases_and_the_unchanged_ones_are_folded_away(visit):
     page = visit("grouped")
-    expect(page.locator(".harmed-group")).to_contain_text(f"the 6 cases where queue is {QUEUE} fell from 100%")
+    expect(page.locator("#harmed-groups")).to_contain_text(f"the 6 cases where queue is {QUEUE} fell from 100%")
     expect(page.locator(".groups:visible tbody tr")).to_contain_text([f"--group {shlex.quote(LABEL)}"])
     page.locator(".groups a", has_text=QUEUE).click()
     page.reload()

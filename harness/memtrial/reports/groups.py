@@ -72,7 +72,7 @@ def group_note(trial: TrialRecord, group: GroupResult) -> str:
     if group.accepted:
         return "That was accepted as intended."
     if group.verdict is Verdict.HARMED:
-        return harm_stands(why_it_stands(trial, group.agent, group.placebos))
+        return _stands(trial, group.agent, group.placebos)
     return f"{GROUP_REASONS[group.reason]} {what_fillers_did(group.placebos)}".rstrip()
 
 
@@ -104,7 +104,7 @@ def suite_p(trial: TrialRecord, agent: str) -> float:
 def suite_note(trial: TrialRecord, agent: str) -> str:
     """What placebos showed of it, or why its harm stands without them."""
     placebos = _suite_placebos(trial, agent)
-    return harm_stands(why_it_stands(trial, agent, placebos)) if agent in trial.alarms else what_fillers_did(placebos)
+    return _stands(trial, agent, placebos) if agent in trial.alarms else what_fillers_did(placebos)
 
 
 def suite_message(trial: TrialRecord, agent: str) -> str:
@@ -120,6 +120,12 @@ def suite_message(trial: TrialRecord, agent: str) -> str:
 
 def suites_that_are(trial: TrialRecord, state: str) -> Iterator[str]:
     return (agent for agent in trial.plan.agents if suite_state(trial, agent) == state)
+
+
+def _stands(trial: TrialRecord, agent: str, placebos: Placebos | None) -> str:
+    """Beside a harmed case no placebo is run for a group, whatever the settings."""
+    beside_a_case = not placebos and any(own[Verdict.HARMED] for own in trial.conclusion.counts.values())
+    return "" if beside_a_case else harm_stands(why_it_stands(trial, agent, placebos))
 
 
 def _fell(group: GroupResult) -> bool:

@@ -91,7 +91,7 @@ function rowLink(row, open) {
   const [title, ...rest] = data.titleColumns.map((column) => cell(row, column).slice(0, 200)).filter(Boolean);
   const tags = [
     (behindAlarm(row) || behindGroup(row)) && el("span.tag.harmed", "lost runs"),
-    inHarmedGroup.has(row.place) && el("span.tag", "in a harmed group"),
+    inHarmedGroup.has(row.place) && row.verdict !== "harmed" && el("span.tag", "in a harmed group"),
     row.accepted && el("span.tag", "accepted"),
     row.copied && el("span.tag.inconclusive", "copied"),
     row.key.split === "holdout" && el("span.tag", row.spent ? "held out, spent" : "held out"),
