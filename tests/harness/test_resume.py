@@ -66,7 +66,7 @@ def test_fail_fast_stops_at_the_first_confirmed_harm_and_can_be_resumed(tmp_path
         ("harmed", "confirmed"),
         "budget",
     )
-    assert stopped.calls.made < 40
+    assert stopped.calls.made <= 50
     resumed = project.run()
     assert (resumed.id, [case.case for case in resumed.cases if case.verdict == "harmed"]) == (
         stopped.id,

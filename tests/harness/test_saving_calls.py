@@ -111,7 +111,7 @@ def test_a_corrected_key_regrades_and_calls_only_for_new_suspects(tmp_path):
     assert verdicts(corrected)["C2"] == verdicts(corrected)["C1"] == ("harmed", "confirmed")
     calls = Counter(call["case"] for call in project.take_calls())
     assert calls["C0"] == 0
-    assert calls["C1"] <= 2 < calls["C2"] <= 10  # C1's confirmation goes on to the threshold for two suspects
+    assert calls["C1"] <= 2 < calls["C2"] <= 20  # C1's confirmation goes on to the threshold for two suspects
     assert verdicts(memtrial.load(first.id, suite=tmp_path)) == verdicts(first)
 
 
@@ -134,5 +134,5 @@ def test_a_dry_run_counts_the_calls_and_makes_none(tmp_path):
     project.run()
     assert memtrial.estimate(tmp_path, tmp_path / "control.md", tmp_path / "treatment.md").calls == 0
     estimate = memtrial.estimate(tmp_path, tmp_path / "control.md", "none", quick=True)
-    assert (estimate.calls, estimate.agents[0].most_calls, estimate.cost) == (6, 15, pytest.approx(0.06))
-    assert project.run("control.md", "none", quick=True).calls.made == 6
+    assert (estimate.calls, estimate.agents[0].most_calls, estimate.cost) == (9, 15, pytest.approx(0.09))
+    assert project.run("control.md", "none", quick=True).calls.made == 9

@@ -19,15 +19,15 @@ def test_a_harmful_edit_fails_the_gate_on_every_database(tmp_path, db_url):
     assert done.stdout.startswith("Do not ship: this edit harms triage on 1 case.")
     assert "decision: expected link, got new" in done.stdout
     assert (report["format"], report["gate"], report["alarms"]) == (1, "fail", [])
-    assert report["calls"] == {"made": 38, "reused": 0, "errors": 0}
+    assert report["calls"] == {"made": 48, "reused": 0, "errors": 0}
     assert report["cases"][1].items() >= {
         "agent": "triage",
         "case": "C1",
         "verdict": "harmed",
         "reason": "confirmed",
         "fields": ["decision"],
-        "control": {"passed": 9, "runs": 9},
-        "treatment": {"passed": 0, "runs": 9},
+        "control": {"passed": 14, "runs": 14},
+        "treatment": {"passed": 0, "runs": 14},
     }.items()  # fmt: skip
     assert json.loads(memtrial.load(db=db_url).to_json()) == report
 

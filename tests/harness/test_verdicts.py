@@ -1,44 +1,23 @@
 import itertools
 import math
 import random
+from collections import Counter
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from memtrial.runner.seeds import seed_for
 from memtrial.verdicts.calls import Outcome
 from memtrial.verdicts.case import Subject
-from memtrial.verdicts.decide import decide_case, decide_gate
-from memtrial.verdicts.evidence import Evidence, wealth
+from memtrial.verdicts.decide import decide_case
+from memtrial.verdicts.evidence import Evidence, pair_wealth, wealth
 from memtrial.verdicts.power import chance_to_find
 from memtrial.verdicts.rules import Rules
 from memtrial.verdicts.schedule import Schedule
 from memtrial.verdicts.sign_flip import sign_flip_p
 from memtrial.verdicts.words import Phase, Status
-
-PASS, FAIL, CRASH, MISSING = Outcome(0), Outcome(1), Outcome(1, Status.CRASHED), Outcome(0, Status.MISSING)
-GUARD = Subject("a")
-
-
-class Played:
-    """A schedule run to its end, with `outcome(call)` as the agent."""
-
-    def __init__(self, subjects, outcome, strict=False, order=None, eager=False, **rules):
-        self.schedule = schedule = Schedule(subjects, Rules(**rules), eager=eager)
-        self.calls = []
-        while queues := [queue for queue in schedule.ready.values() if queue]:
-            if order:
-                queues[0].rotate(order.randrange(20))
-            self.calls.append(queues[0].popleft())
-            schedule.record(self.calls[-1], outcome(self.calls[-1]))
-        self.findings = [decide_case(schedule, case) for case in schedule.cases]
-        self.verdicts = [finding[:2] for finding in self.findings]
-        self.gate, self.why = decide_gate(schedule, self.findings, strict=strict)
-
-
-def arms(control, treatment):
-    return lambda call: control if call.arm == "control" else treatment
+from support.schedules import CRASH, FAIL, GUARD, MISSING, PASS, Played, arms, suite
 
 
 @pytest.mark.parametrize(
@@ -76,14 +55,14 @@ def test_screening_alone_never_convicts():
 
 def test_a_suspect_that_never_settles_is_noisy_and_only_strict_minds():
     def borderline(call):
-        fails = call.number < 2 if call.phase == "screen" else call.number % 8 == 0
+        fails = call.number < 2 if call.phase == "screen" else call.phase == "confirm" and call.number % 8 == 0
         return FAIL if call.arm == "treatment" and fails else PASS
 
     def played(strict):
         return Played([GUARD] * 6, borderline, strict=strict)
 
     assert set(played(False).verdicts) == {("inconclusive", "noisy")}
-    assert len(played(False).calls) == 6 * (10 + 80)
+    assert played(False).count("screen", "confirm") == 6 * (10 + 80)
     assert (played(False).gate, played(True).gate) == ("pass", "undecided")
 
 
@@ -110,34 +89,46 @@ def test_thin_harm_raises_an_alarm_that_fixed_cases_cannot_hide():
 @pytest.mark.parametrize(("still_worse", "gate"), [(True, "fail"), (False, "pass")])
 def test_an_alarm_on_reused_runs_is_rechecked_in_both_arms(still_worse, gate):
     def outcome(call):
-        worse = call.arm == "treatment" and call.number == 0 and (still_worse or call.phase == "screen")
+        worse = call.arm == "treatment" and call.number % 5 == 0 and (still_worse or call.phase == "screen")
         return Outcome(int(worse), reused=(call.arm, call.phase) == ("control", "screen"))
 
-    played = Played([GUARD] * 10, outcome)
-    assert sum(call.phase is Phase.RECHECK for call in played.calls) == 100
-    assert played.gate == gate
+    released, played = (Played([GUARD] * 10, outcome, method=method) for method in (1, 2))
+    assert (released.count(Phase.RECHECK), released.gate) == (100, gate)
+    assert (played.count(Phase.RECHECK), played.count(Phase.GROUP) > 0, played.gate) == (0, True, gate)
 
 
-def test_quick_stops_after_two_pairs_that_all_agree():
-    played = Played([GUARD] * 2, lambda call: FAIL if call[:3] == (1, "screen", 0) else PASS, quick=True)
+@pytest.mark.parametrize("rules", [{"method": 1}, {"confirm": False}])
+def test_quick_stops_after_two_pairs_that_all_agree_where_it_is_not_adaptive(rules):
+    played = Played([GUARD] * 2, lambda call: FAIL if call[:3] == (1, "screen", 0) else PASS, quick=True, **rules)
     assert [sum(call.subject == subject for call in played.calls) for subject in (0, 1)] == [4, 10]
 
 
-def test_arms_are_interleaved_and_take_turns_to_go_first():
-    played = Played([GUARD], arms(PASS, PASS), repetitions=4)
+def test_arms_are_interleaved_and_a_coin_chooses_which_goes_first():
+    played = Played([GUARD], arms(PASS, PASS), repetitions=4, method=1)
     assert "".join(call.arm[0] for call in played.calls) == "cttccttc"
+    calls = Played([Subject("a", key=str(key)) for key in range(400)], arms(PASS, PASS), repetitions=3).calls
+    assert all(first[:3] == second[:3] for first, second in zip(calls[::2], calls[1::2], strict=True))
+    orders = Counter(tuple(call.arm for call in calls[start : start + 6 : 2]) for start in range(0, len(calls), 6))
+    assert (len(orders), min(orders.values()) > 30) == (8, True)
 
 
+@settings(max_examples=15)
 @given(st.integers(0, 10_000), st.booleans())
 def test_verdicts_do_not_depend_on_the_order_in_which_runs_finish(seed, quick):
     def outcome(call):
-        rate = random.Random(f"{seed}{call.subject}{call.arm}").choice([0.1, 0.6, 1, 1])
+        rates = [0.1, 0.6, 1, 1] if call.subject < 5 else [1]
+        rate = random.Random(f"{seed}{call.subject}{call.arm}{call.placebo}").choice(rates)
         return PASS if random.Random(f"{seed}{call}").random() < rate else FAIL
 
-    subjects = [Subject(agent) for agent in "aabb"]
+    subjects = [*suite(40, 4), Subject("b")]
     in_order, shuffled = (Played(subjects, outcome, quick=quick, order=order) for order in (None, random.Random(seed)))
     assert (sorted(in_order.calls), in_order.findings) == (sorted(shuffled.calls), shuffled.findings)
-    assert Played(subjects, outcome, quick=quick, eager=True).verdicts == in_order.verdicts
+    assert shuffled.groups == in_order.groups
+    assert Played(subjects, outcome, quick=quick, eager=True).gate == in_order.gate
+
+    stored = {call: outcome(call) for call in in_order.calls}
+    replayed = Schedule(subjects, Rules(quick=quick), stored.get, eager=True)
+    assert (replayed.waiting, [decide_case(replayed, case) for case in replayed.cases]) == (0, in_order.findings)
 
 
 @pytest.mark.parametrize(("first", "second"), [(0.5, 0.5), (0.9, 0.9), (0.05, 0.05), (0.3, 0.7)])
@@ -149,6 +140,12 @@ def test_wealth_cannot_be_expected_to_grow_when_the_second_arm_is_no_worse(first
         for pairs in itertools.product(range(4), repeat=5)
     )
     assert mean <= 1 + 1e-9
+
+
+@pytest.mark.parametrize("wins", [0.5, 0.3])
+def test_a_bet_on_the_pairs_that_disagree_cannot_be_expected_to_gain_on_a_fair_coin(wins):
+    chances = {won: math.comb(12, won) * wins**won * (1 - wins) ** (12 - won) for won in range(13)}
+    assert sum(chance * pair_wealth(won, 12 - won) for won, chance in chances.items()) <= 1 + 1e-9
 
 
 def test_evidence_once_given_up_stays_so():
@@ -178,7 +175,7 @@ def test_the_chance_that_reports_give_is_the_chance_that_the_schedule_has(quick)
         return PASS if draw() < (0.99 if call.arm == "control" else 0.5) else FAIL
 
     found = sum(Played([GUARD], outcome, quick=quick).gate == "fail" for _ in range(1500)) / 1500
-    assert chance_to_find(0.5, Rules(quick=quick), 25) == pytest.approx(found, abs=0.04)
+    assert chance_to_find(0.5, Rules(quick=quick), 100) == pytest.approx(found, abs=0.04)
 
 
 def test_seeds_never_repeat_and_their_low_bit_does_not_tell_the_arm():

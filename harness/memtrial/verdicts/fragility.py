@@ -11,7 +11,7 @@ from itertools import islice
 from memtrial.verdicts.calls import PLACEBOS, Call, Outcome, Test, lot
 from memtrial.verdicts.case import CaseState, GroupName, Padded, PlaceboCheck, Subject, pass_rate, passes
 from memtrial.verdicts.groups import SMALLEST_GROUP, batch_size, even_draws
-from memtrial.verdicts.words import Arm, Phase
+from memtrial.verdicts.words import ARMS, Arm, Phase
 
 FEWEST_CASES = 20
 """Fragility excuses at most one of an agent's cases in this many."""
@@ -124,7 +124,8 @@ class _Placebos:
 
     def _worst_placebo(self) -> Test[Padded | None]:
         """Each round keeps the worse half. None if the first shows that placebos do next to nothing."""
-        draws = even_draws(self._cases, self._members)
+        most_hurt = sorted(self._members, key=self._drop, reverse=True)[:_RUNS_FOR_A_GROUP]
+        draws = even_draws(self._cases, most_hurt)
         size = _RUNS_FOR_A_GROUP if self._members[1:] else _RUNS_FOR_A_CASE
         left, wrong = list(_NUMBERS), Counter[int]()
         while len(left) > 1:
@@ -135,6 +136,11 @@ class _Placebos:
                 return None
             left = sorted(left, key=lambda number: -wrong[number])[: (len(left) + 1) // 2]
         return Padded(Arm.CONTROL, left[0])
+
+    def _drop(self, index: int) -> float:
+        runs = [self._cases[index].pairs(phase) for phase in (Phase.SCREEN, Phase.GROUP)]
+        control, treatment = (pass_rate([run for own in runs for run in own[arm]], self._masks[0]) for arm in ARMS)
+        return control - treatment
 
     @staticmethod
     def _searching(arm: Arm, numbers: Iterable[int], draws: Sequence[tuple[int, int]]) -> list[Call]:

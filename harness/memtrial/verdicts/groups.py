@@ -16,7 +16,8 @@ WHOLE_SUITE = GroupName("", "")
 SMALLEST_GROUP = 3
 _GUESSES, _SUITE_GUESSES = (0.7, 0.8, 0.92), (0.65, 0.72, 0.85)
 """At how often the better arm wins a pair whose runs disagree."""
-_GIVE_UP, _SUITE_GIVE_UP, _PATIENCE = 0.1, 0.15, 28
+_GIVE_UP, _SUITE_GIVE_UP = 0.1, 0.15
+_PATIENCE, _MOST_PATIENCE = 28, 200
 _SMALLEST_BATCH = 6
 _SMALLEST_CHANGE = 0.05
 # How many standard errors make a suspect. Adaptive screening says least, and a suite's test is its only net.
@@ -43,7 +44,8 @@ class GroupState:
 
     def __post_init__(self) -> None:
         if self.name == WHOLE_SUITE:
-            self.evidence = PairEvidence(_SUITE_GIVE_UP, guesses=_SUITE_GUESSES)
+            patience = max(_PATIENCE, min(2 * len(self.cases), _MOST_PATIENCE))
+            self.evidence = PairEvidence(_SUITE_GIVE_UP, patience, _SUITE_GUESSES)
         else:
             self.evidence = PairEvidence(_GIVE_UP, _PATIENCE, _GUESSES)
 
