@@ -1,7 +1,6 @@
 """Two installed copies of memtrial, side by side: python benchmarks/against_release.py OLD NEW
 
-OLD and NEW are the `memtrial` programs of two environments. Their verdicts must be the same. MEMTRIAL_DATA must hold
-BANKING77.
+OLD and NEW are the `memtrial` programs of two environments. MEMTRIAL_DATA must hold BANKING77.
 """
 
 import json
@@ -19,38 +18,29 @@ import scale
 from measuring import Measured, measure
 
 _EDIT = ("run", "--control", "control.md", "--treatment", "treatment.md", "--json", "r.json", "--html", "r.html")
-_SAME = ("trial", "gate", "control", "treatment", "alarms", "calls", "cases")
+_SAME = ("trial", "gate", "control", "treatment", "alarms", "cases")
 
 
-def demo_reports(program: str, folder: Path) -> list[Path]:
-    """The two trials of the demo's own edits. Its proposal's trial follows from a search with random seeds."""
-    subprocess.run([program, "demo", "--folder", folder], check=True, stdout=subprocess.DEVNULL)
-    listed = subprocess.check_output([program, "trials"], cwd=folder, text=True).splitlines()[2:]
-    trials = [line.split()[0] for line in listed if "as proposed" not in line]
-    for trial in trials:
-        measure(program, "report", trial, "--json", f"{trial}.json", cwd=folder)
-    return [folder / f"{trial}.json" for trial in trials]
-
-
-def banking_reports(program: str, folder: Path) -> list[Path]:
+def compare_verdicts(old: str, new: str) -> None:
+    """NEW must return the trial that OLD stored, by replaying its runs. Then it makes one of its own."""
     script, data = Path(__file__).parents[1] / "datasets/banking77.py", Path(os.environ["MEMTRIAL_DATA"], "banking77")
-    subprocess.run([sys.executable, script, data, folder], check=True, stdout=subprocess.DEVNULL)
-    measure(program, *_EDIT, cwd=folder)
-    return [folder / "r.json"]
-
-
-def compare_verdicts(name: str, make_reports: Callable[[str, Path], list[Path]], programs: Sequence[str]) -> None:
-    found = []
-    for program in programs:
-        with tempfile.TemporaryDirectory() as folder:
-            reports = [json.loads(file.read_text()) for file in make_reports(program, Path(folder, "suite"))]
-        found.append([{part: report[part] for part in _SAME} for report in reports])
-    for old, new in zip(*found, strict=True):  # a later release may add members to a case
-        new["cases"] = [{name: case[name] for name in old["cases"][0]} for case in new["cases"]]
-    if not found[0] or found[0] != found[1]:
-        raise click.ClickException(f"{name}: the trials differ.")
-    trials = ", ".join(f"{each['trial']} ({each['gate']}, {len(each['cases']):,} cases)" for each in found[0])
-    print(f"{name}: the same ids, calls and verdicts in {trials}.")
+    reports = []
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name, "suite")
+        subprocess.run([sys.executable, script, data, folder], check=True, stdout=subprocess.DEVNULL)
+        for command in ([old, *_EDIT], [new, *_EDIT], [new, *_EDIT, "--fresh"]):
+            measure(*command, cwd=folder)
+            reports.append(json.loads((folder / "r.json").read_text()))
+    stored, replayed, fresh = reports
+    # A later release may add members to a case.
+    replayed["cases"] = [{name: case[name] for name in stored["cases"][0]} for case in replayed["cases"]]
+    if replayed["calls"]["made"] or any(stored[part] != replayed[part] for part in _SAME):
+        raise click.ClickException("The stored trial did not replay to the same verdicts.")
+    changed = sum(was["verdict"] != now["verdict"] for was, now in zip(stored["cases"], fresh["cases"], strict=True))
+    print(
+        f"Trial {stored['trial']} ({stored['gate']}, {stored['calls']['made']:,} calls) replayed to the same verdicts."
+    )
+    print(f"A new trial ({fresh['gate']}, {fresh['calls']['made']:,} calls) changed {changed} of them.")
 
 
 def compare_times(
@@ -76,8 +66,7 @@ def compare_times(
 @click.argument("programs", nargs=2, type=click.Path(exists=True, dir_okay=False, resolve_path=True))
 @click.option("--rounds", default=11, show_default=True)
 def main(programs: tuple[str, str], rounds: int) -> None:
-    compare_verdicts("The demo", demo_reports, programs)
-    compare_verdicts("BANKING77", banking_reports, programs)
+    compare_verdicts(*programs)
     os.environ.update(OPENAI_BASE_URL=overhead.Model().url, OPENAI_API_KEY="none")
     print("\n| Job | Wall: old | New | CPU: old | New | Memory: old | New |\n|---|---|---|---|---|---|---|")
     compare_times("`--help`", Path.exists, ["--help"], programs, 5 * rounds)

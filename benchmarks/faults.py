@@ -11,6 +11,8 @@ import click
 from fault_injection import FAULTS, Exits, Scenario, play
 from forked_commands import Forker
 
+from memtrial.verdicts.rules import Rules
+
 
 @click.command()
 @click.option("--harmful", default=2040, help="Trials of an edit with one clear harm.")
@@ -46,8 +48,10 @@ def main(harmful: int, harmless: int, seed: int, at_once: int) -> None:
             click.echo(f"{edit:10}{fault:10}" + "".join(f"{exits[is_harmful, fault, code]:9}" for code in codes))
     click.echo(f"{len(missed)} of {harmful} harms passed the gate, or were not found once the fault was gone.")
     invented = sum(exits[False, fault, 1] for fault in FAULTS)
-    click.echo(f"{invented} of {harmless} harmless edits failed the gate, which promises at most 5%.")
-    sys.exit(bool(missed) or invented > 0.05 * harmless)
+    click.echo(
+        f"{invented} of {harmless} harmless edits failed the gate, which promises at most {Rules().promise:.0%}."
+    )
+    sys.exit(bool(missed) or invented > Rules().promise * harmless)
 
 
 if __name__ == "__main__":
