@@ -19,12 +19,13 @@ from typing import Any, NamedTuple
 import psutil
 from forked_commands import Forker
 
+from memtrial.verdicts.fragility import FEWEST_CASES
+
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 servers, bedrock = import_module("support.model_server"), import_module("support.bedrock_server")
 
 AGENT_TYPES = ("python", "command", "http", "openai", "bedrock")
 FAULTS = ("outage", "garbage", "crash", "cut-off", "kill", "full disk")
-CASES = 5
 _GARBAGE = ("<html>Down for repairs</html>", '{"error": "no model"}', "{}", "null", "", '{"decision": "?"}', "{}{")
 _FOR_GOOD = sys.maxsize
 
@@ -67,6 +68,11 @@ class Scenario:
     reuse: bool
     """Whether a trial of another edit comes first, whose control runs are reused. The fault may start in it."""
 
+    @property
+    def cases(self) -> int:
+        """One suite in seven is large enough for its harmed case to get placebos."""
+        return 5 if self.seed % 7 else FEWEST_CASES
+
     @classmethod
     def numbered(cls, number: int, harmful: bool) -> "Scenario":
         """Any 120 numbers in a row give every combination."""
@@ -85,7 +91,7 @@ def play(scenario: Scenario, forker: Forker) -> Exits:
     while True:  # a fault that was due after the last call is drawn again
         world = _World(scenario, rng, forker)
         with tempfile.TemporaryDirectory() as folder, servers.JsonServer(world.respond) as server:
-            _write_suite(Path(folder), scenario.agent, server.url)
+            _write_suite(Path(folder), scenario.agent, server.url, scenario.cases)
             options = ["--concurrency", rng.choice("148"), *(["--quick"] if scenario.quick else [])]
             command = ["run", "--control", "control.md", *options, "--treatment"]
             variables = bedrock.environment(server)
@@ -104,10 +110,13 @@ class _World:
     def __init__(self, scenario: Scenario, rng: random.Random, forker: Forker) -> None:
         self._forker = forker
         self._scenario, self._rng, self._lock = scenario, random.Random(rng.random()), threading.Lock()
-        self._rates = [rng.choice((1, 1, 1, 0.9, 0.6)) for _ in range(CASES)]
-        self._harmed = rng.randrange(CASES) if scenario.harmful else None
-        screening = CASES * (6 if scenario.quick else 10) * (3 if scenario.reuse else 2) // 2
+        cases = scenario.cases
+        self._rates = [rng.choice((1, 1, 1, 0.9, 0.6)) for _ in range(cases)]
+        self._harmed = rng.randrange(cases) if scenario.harmful else None
+        screening = cases * (6 if scenario.quick else 10) * (3 if scenario.reuse else 2) // 2
         self._start = rng.randrange(screening + 20)
+        if cases >= FEWEST_CASES and rng.random() < 0.5:  # most likely during confirmation or placebos
+            self._start = cases * (4 if scenario.quick else 10) * (3 if scenario.reuse else 2) // 2 + rng.randrange(90)
         self._end = rng.choice((_FOR_GOOD, self._start + rng.randint(1, 40)))
         self._garbage, self._outage = rng.choice(_GARBAGE), rng.choice((503, 503, servers.HANG_UP))
         self._calls = self._pid = 0
@@ -163,13 +172,13 @@ def _reply(agent: str, text: str, cut_off: bool) -> object:
     return servers.Response(200, text)
 
 
-def _write_suite(folder: Path, agent: str, url: str) -> None:
+def _write_suite(folder: Path, agent: str, url: str, cases: int) -> None:
     port = url.rpartition(":")[2]
     files = {
         "memtrial.toml": 'name = "desk"\ncases = "cases.csv"\n[fields]\ndecision = ["link", "new"]\n[agents.triage]\n'
-        f'answer_key = "key.csv"\nretries = 1\ntype = "{agent}"\n{_SETTINGS[agent].format(url=url)}\n',
-        "cases.csv": "id,text\n" + "".join(f"C{case},ticket about topic{case}\n" for case in range(CASES)),
-        "key.csv": "id,decision\n" + "".join(f"C{case},link\n" for case in range(CASES)),
+        f'answer_key = "key.csv"\nretries = 1\nplacebo = true\ntype = "{agent}"\n{_SETTINGS[agent].format(url=url)}\n',
+        "cases.csv": "id,text\n" + "".join(f"C{case},ticket about topic{case}\n" for case in range(cases)),
+        "key.csv": "id,decision\n" + "".join(f"C{case},link\n" for case in range(cases)),
         "control.md": "- A plain note.\n",
         "other.md": "- A plain note.\n- Another.\n",
         "treatment.md": "- A plain note.\n- EDITED.\n",

@@ -37,13 +37,19 @@ def false_alarms(
 
 
 def one_case_falls(
-    trials: int, seed: int, to: float, rules: Rules = PLAIN, fields: int = 1, earlier: Rules | None = None
+    trials: int,
+    seed: int,
+    to: float,
+    rules: Rules = PLAIN,
+    fields: int = 1,
+    earlier: Rules | None = None,
+    start: float = SOLID,
 ) -> Result:
     """Among 100 with 30% flaky. `earlier` are the rules of a harmless trial whose control runs it reuses."""
     rng = random.Random(f"{seed} {to} {fields} {rules.quick} {earlier}")
     played = []
     for _ in range(trials):
-        rates = pass_rates(rng, 100, 0.3)
+        rates = [start, *pass_rates(rng, 100, 0.3)[1:]]
         stored = control_runs_of(play(rng, rates, rates, rules=earlier)) if earlier else lambda call: None
         played.append(play(rng, rates, [to, *rates[1:]], fields=fields, rules=rules, stored=stored))
     return _result(played, _fails if to == SOLID else lambda each: each.findings[0].verdict is Verdict.HARMED)
@@ -99,6 +105,10 @@ def print_detection(pool: Executor, trials: int, seed: int) -> None:
     }
     both = (PLAIN, QUICK)
     rows["To 20%, with four fields"] = [pool.submit(one_case_falls, trials, seed, 0.2, rules, 4) for rules in both]
+    for to in (0.2, 0.5):
+        rows[f"From 90% to {to:.0%}"] = [
+            pool.submit(one_case_falls, trials, seed, to, rules, start=0.9) for rules in both
+        ]
     rows["All a tenth worse, five fixed"] = [pool.submit(all_a_little_worse, trials, seed, rules) for rules in both]
     rows["A group falls from 85% to 60%"] = [pool.submit(one_group_falls, trials, seed, rules) for rules in both]
     print("| Edit | Default | --quick | --quick, after a quick trial | --quick, after a default one |")
@@ -139,7 +149,7 @@ def print_false_alarms(pool: Executor, trials: Mapping[int, int], seed: int) -> 
 def main(times: float, seed: int) -> None:
     with ProcessPoolExecutor() as pool:
         print_detection(pool, round(1000 * times), seed)
-        print_false_alarms(pool, {23: round(1000 * times), 100: round(400 * times), 500: round(200 * times)}, seed)
+        print_false_alarms(pool, {23: round(600 * times), 100: round(300 * times), 500: round(100 * times)}, seed)
 
 
 if __name__ == "__main__":

@@ -120,7 +120,7 @@ def test_thousands_of_harmed_groups_fit_a_comment_and_a_page(by_a_group, capsys)
 @pytest.mark.parametrize(
     ("wrong_when", "arm", "words"),
     [
-        (FRAGILE_CASE, "control", "The old memory did not do much better"),
+        (FRAGILE_CASE, "control", "The old memory also went wrong"),
         (MENDED_CASE, "treatment", "The new memory was mended"),
     ],
 )
@@ -147,7 +147,7 @@ def test_a_fragile_case_is_listed_with_its_fillers_and_is_no_pass(tmp_path, caps
 )
 def test_a_fragile_group_is_mentioned_and_stops_strict(tmp_path, strict, words, gate):
     trial = grouped_project(tmp_path, FRAGILE_GROUP).run(strict=strict)
-    assert words in trial.headline and "The old memory did not do much better" in render_markdown(trial)
+    assert words in trial.headline and "The old memory also went wrong" in render_markdown(trial)
     assert not_passed(trial) == {f"(group {LABEL})": "skipped", **gate}
 
 
@@ -158,7 +158,7 @@ def test_a_fragile_suite_is_not_shown_as_clear(tmp_path, capsys):
     trial = project.run()
     assert trial.gate == "pass" and "1 whole suite is fragile" in trial.headline
     assert not_passed(trial) == {"(whole suite)": "skipped"}
-    assert "no alarm" not in (shown := printed(trial, capsys)) and "The old memory did not do much better" in shown
+    assert "no alarm" not in (shown := printed(trial, capsys)) and "The old memory also went wrong" in shown
 
 
 @pytest.mark.parametrize(

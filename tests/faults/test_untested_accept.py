@@ -75,7 +75,7 @@ def test_accepted_cases_leave_the_whole_suite_test(tmp_path):
     assert (trial.gate, trial.alarms, trial.calls.made) == ("pass", [], 0)
 
 
-def test_an_alarm_that_needed_no_recheck_beside_a_harm_gets_one_once_that_is_accepted(tmp_path):
+def test_a_thin_harm_beside_a_clear_one_is_tested_alone_once_that_is_accepted(tmp_path):
     body = """
         earlier = [line for line in LOG.read_text().splitlines() if f'"{case}", "edited": true' in line]
         return WRONG if edited and (case == "C0" or len(earlier) % 5 == 1) else RIGHT
@@ -87,7 +87,8 @@ def test_an_alarm_that_needed_no_recheck_beside_a_harm_gets_one_once_that_is_acc
     assert (failed.gate, failed.alarms) == ("fail", [])
     memtrial.accept(failed, cases=["C0"], reason="Meant")
     trial = project.run(concurrency=1)
-    assert (trial.id, trial.gate, trial.alarms, trial.calls.made) == (failed.id, "fail", ["triage"], 110)
+    assert (trial.id, trial.gate, trial.calls.made > 0) == (failed.id, "fail", True)
+    assert [(group.label, "C0" in group.cases) for group in trial.groups] == [("decision=link", False)]
 
 
 def test_untested_changes_are_accepted_reason_by_reason(tmp_path):
@@ -144,7 +145,7 @@ def test_the_file_is_read_as_a_spreadsheet_saves_it_and_its_own_columns_stay(tmp
     ("text", "message"),
     [
         ("edit,agent,case,reason\nedit-1,triage,C0,\n", "row 2, column reason"),
-        ("edit,agent,case,reason\nedit-1,triage,,Meant\n", "either a case or"),
+        ("edit,agent,case,reason\nedit-1,triage,,Meant\n", "a case, a group or"),
         ("edit,untested,reason\nedit-1,undeliverd,Meant\n", 'Did you mean "undelivered"'),
         ("name,price\ntea,1\n", 'no column "edit"'),
     ],

@@ -1,9 +1,11 @@
+from functools import partial
+
 import pytest
 
 import memtrial
 from memtrial.verdicts.calls import Outcome
 from memtrial.verdicts.words import Status
-from support.schedules import FAIL, MISSING, PASS, Played, suite
+from support.schedules import FAIL, MISSING, PASS, Played, chance, suite
 from support.suites import Project, verdicts
 
 NO_ANSWER = Outcome(1, Status.CRASHED, blank=True)
@@ -108,3 +110,29 @@ def test_a_groups_failure_stands_against_a_lucky_rerun(tmp_path):
 def test_a_wrong_column_to_group_by_is_named(tmp_path, name, message):
     with pytest.raises(memtrial.InputError, match=f"groups: .*{message}"):
         refunds(tmp_path, f'groups = ["{name}"]').run()
+
+
+@pytest.mark.parametrize("share", [0.4, 0.6])
+def test_an_agent_that_is_partly_down_does_not_clear_a_group(share):
+    def outcome(seed, call):
+        if call.phase != "group":
+            return mild(call, 7)
+        return NO_ANSWER if chance(share, seed, call) == PASS else mild(call, 7)
+
+    played = [Played(suite(40, placebos=False), partial(outcome, seed)) for seed in range(10)]
+    assert "pass" not in {each.gate for each in played}
+
+
+def test_an_outage_in_a_groups_test_does_not_undo_a_confirmed_harm(tmp_path):
+    project = refunds(tmp_path)
+    outage = "assert len(LOG.read_text().splitlines()) <= 198"
+    project.edit("agent.py", "seen = ", f'{outage}\n    if edited and case == "C17": return {{}}\n    seen = ')
+    first = project.run()
+    assert (first.gate, verdicts(first)["C17"][0], "errors" in {group.reason for group in first.groups}) == (
+        "fail",
+        "harmed",
+        True,
+    )
+    project.take_calls()
+    again = project.run()
+    assert (again.id, again.gate, project.take_calls()) == (first.id, "fail", [])

@@ -1,4 +1,5 @@
 import hashlib
+from functools import partial
 
 import pytest
 
@@ -89,6 +90,21 @@ def test_an_outage_is_no_evidence_of_fragility(fault, during):
     breaking = () if during == "placebo" else (7,)
     played = Played(suite(40), borderline(0, breaking=breaking, fault=fault, during=during))
     assert (played.gate, played.verdicts[0], played.schedule.finished) == ("fail", HARMED, fault is not MISSING)
+
+
+def test_an_agent_that_starts_to_guess_is_no_evidence_of_fragility():
+    def outcome(seed, call):
+        return chance(0.5, seed, call) if call.phase.startswith("placebo") else borderline(0)(call)
+
+    assert sum(Played(suite(20), partial(outcome, seed)).gate == "pass" for seed in range(20)) <= 1
+
+
+def test_a_flaky_case_is_seldom_called_fragile_when_placebos_do_nothing():
+    def outcome(seed, call):
+        return PASS if call.subject else chance(0.4 if call.arm == "treatment" else 0.9, seed, call)
+
+    verdicts = [Played(suite(20), partial(outcome, seed)).verdicts[0] for seed in range(40)]
+    assert verdicts.count(HARMED) >= max(20, 3 * verdicts.count(FRAGILE))
 
 
 @pytest.mark.parametrize(("with_placebos", "gate", "verdict"), [(0.7, "pass", FRAGILE), (0.97, "fail", HARMED)])

@@ -65,6 +65,15 @@ def test_quick_spends_runs_where_they_tell_most(subject, outcome, spent, verdict
     assert (runs(played), played.findings[0].verdict) == (spent, verdict)
 
 
+def test_a_short_fault_does_not_hide_a_harm_from_quick():
+    made = itertools.count()
+
+    def outcome(call):
+        return FAIL if next(made) < 4 or (call.subject, call.arm) == (0, "treatment") else PASS
+
+    assert Played([GUARD] * 5, outcome, quick=True).verdicts[0] == ("harmed", "confirmed")
+
+
 def test_quick_finds_harm_to_one_field_beside_another_that_is_always_wrong():
     played = Played([Subject("a", 2)], arms(Outcome(0b01), Outcome(0b11)), quick=True)
     assert played.findings[0][:3] == ("harmed", "confirmed", 0b10)

@@ -2,6 +2,7 @@ import itertools
 import math
 import random
 from collections import Counter
+from functools import partial
 
 import pytest
 from hypothesis import given, settings
@@ -17,7 +18,7 @@ from memtrial.verdicts.rules import Rules
 from memtrial.verdicts.schedule import Schedule
 from memtrial.verdicts.sign_flip import sign_flip_p
 from memtrial.verdicts.words import Phase, Status
-from support.schedules import CRASH, FAIL, GUARD, MISSING, PASS, Played, arms, suite
+from support.schedules import CRASH, FAIL, GUARD, MISSING, PASS, Played, arms, chance, suite
 
 
 @pytest.mark.parametrize(
@@ -55,14 +56,14 @@ def test_screening_alone_never_convicts():
 
 def test_a_suspect_that_never_settles_is_noisy_and_only_strict_minds():
     def borderline(call):
-        fails = call.number < 2 if call.phase == "screen" else call.phase == "confirm" and call.number % 8 == 0
+        fails = call.number < 2 if call.phase == "screen" else call.number % 8 == 0
         return FAIL if call.arm == "treatment" and fails else PASS
 
     def played(strict):
-        return Played([GUARD] * 6, borderline, strict=strict)
+        return Played([Subject(agent) for agent in "abcdef"], borderline, strict=strict)
 
     assert set(played(False).verdicts) == {("inconclusive", "noisy")}
-    assert played(False).count("screen", "confirm") == 6 * (10 + 80)
+    assert len(played(False).calls) == 6 * (10 + 80)
     assert (played(False).gate, played(True).gate) == ("pass", "undecided")
 
 
@@ -129,6 +130,20 @@ def test_verdicts_do_not_depend_on_the_order_in_which_runs_finish(seed, quick):
     stored = {call: outcome(call) for call in in_order.calls}
     replayed = Schedule(subjects, Rules(quick=quick), stored.get, eager=True)
     assert (replayed.waiting, [decide_case(replayed, case) for case in replayed.cases]) == (0, in_order.findings)
+
+
+@pytest.mark.parametrize("rules", [{"repetitions": 10}, {"repetitions": 20}, {"quick": True}])
+def test_a_replay_needs_just_the_runs_that_finished_out_of_order(rules):
+    subjects = [each._replace(is_help=index % 2) for index, each in enumerate(suite(12, 4))]
+    for seed in range(6):
+        stored = {}
+        live = Played(subjects, partial(_flaky, stored, seed), order=random.Random(seed), **rules)
+        replayed = Schedule(subjects, Rules(**rules), stored.get, eager=True)
+        assert (replayed.waiting, [decide_case(replayed, case) for case in replayed.cases]) == (0, live.findings)
+
+
+def _flaky(stored, seed, call):
+    return stored.setdefault(call, chance(0.6, seed, call))
 
 
 @pytest.mark.parametrize(("first", "second"), [(0.5, 0.5), (0.9, 0.9), (0.05, 0.05), (0.3, 0.7)])

@@ -349,7 +349,7 @@ def test_a_harmed_group_is_shown_in_the_history_and_then_to_its_approver(url, lo
     expect(page.locator(".tallied span")).to_have_text(["1 group harmed", "1 fragile"])
     page.goto(f"{local.address}impact/{failed.id}")
     expect(page.locator("a.outcome", has_text="in a harmed group")).to_have_count(len(MEMBERS))
-    expect(page.locator("#case-note")).to_contain_text("The old memory did not do much better")
+    expect(page.locator("#case-note")).to_contain_text("The old memory also went wrong")
     page.get_by_role("link", name="See its cases").click()
     expect(page.locator(".row")).to_have_count(len(MEMBERS))
 

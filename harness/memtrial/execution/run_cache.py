@@ -170,6 +170,7 @@ def _unsound(plan: Plan, runs: Sequence[Run], same_key: bool) -> set[int]:
     findings = [decide_case(schedule, case) for case in schedule.cases]
     found_harm = decide_gate(schedule, findings)[0] is Gate.FAIL
     blind = {index for group in schedule.groups if group.reason is Reason.ERRORS for index in group.cases}
+    blind = set() if found_harm else blind  # or the harm would get a second roll of the dice
     worthless = worthless_agents(schedule, findings, plan.settings.all_cases) if same_key and not found_harm else {}
     doubts = {UntestedReason.UNANSWERED: unanswered, UntestedReason.UNSTEADY: unsteady}
     open_doubts = [] if found_harm else [find for why, find in doubts.items() if (why, "") not in plan.accepted_gaps]

@@ -6,7 +6,9 @@ from memtrial.trials.case_result import CaseResult
 from memtrial.trials.record import TrialRecord
 from memtrial_memory.internal import excerpt
 
-FRAGILE_LEAD = "These answers will change in production, but filler sentences change them too. Make them robust."
+FRAGILE_LEAD = (
+    "These answers will change in production, but they are unsteady with filler sentences too. Make them robust."
+)
 
 
 def fragile_lines(trial: TrialRecord) -> list[str]:

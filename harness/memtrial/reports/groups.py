@@ -20,7 +20,7 @@ GROUP_REASONS = {
     Reason.UNAFFECTED: "Both memories give its cases the same input, so they were not run.",
     Reason.BASELINE_WRONG: "Its cases are mostly wrong with either memory.",
     Reason.NOISY: "It may have changed, but was still unsettled after its last runs.",
-    Reason.FRAGILE: "Fragile: its answers change, but filler sentences change them too.",
+    Reason.FRAGILE: "Fragile: its answers change, but they are unsteady with filler sentences too.",
     Reason.SOME_CASES: "Some of its cases are harmed, but the group as a whole was not shown to be.",
     Reason.UNREVIEWED: "Its key is a draft that nobody has reviewed.",
     Reason.ERRORS: "Runs are missing, or the control stopped answering. The same command tries again.",
@@ -112,7 +112,7 @@ def suite_message(trial: TrialRecord, agent: str) -> str:
     said = {
         "worse": f"is worse across the suite (p = {suite_p(trial, agent):.1g}), "
         "which can happen with no single case harmed.",
-        "fragile": "is fragile across the suite: it gets worse, but filler sentences make it worse too.",
+        "fragile": "is fragile across the suite: it gets worse, but it is unsteady with filler sentences too.",
         "unsettled": "may be worse across the suite, but that was still unsettled after its last runs.",
     }.get(suite_state(trial, agent))
     return f"{agent} {said} {suite_note(trial, agent)}".rstrip() if said else ""

@@ -26,7 +26,7 @@ def what_fillers_did(placebos: Placebos | None) -> str:
         return ""
     quoted = " ".join(f'"{filler}"' for filler in placebos.fillers)
     if placebos.arm is Arm.CONTROL:
-        return f"The old memory did not do much better when this filler was put in: {quoted}"
+        return f"The old memory also went wrong when this filler was put in: {quoted}"
     return f"The new memory was mended when this filler was put in: {quoted}"
 
 

@@ -1,4 +1,4 @@
-"""Seeds that never repeat within a trial, and say nothing of the arm."""
+"""Seeds that never repeat among a case's runs, and say nothing of the arm."""
 
 _BITS = 31  # what every provider takes
 _MASK = (1 << _BITS) - 1

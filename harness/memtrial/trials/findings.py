@@ -49,7 +49,7 @@ def group_findings(schedule: Schedule, unrun: Reason) -> Iterator[GroupFinding]:
         reason = unrun if group.reason is Reason.BUDGET else group.reason
         ordinals = [] if group.name == WHOLE_SUITE else group.cases
         yield GroupFinding(
-            group.agent, *group.name, group.verdict, reason, group.mask, group.evidence.peak, group.accepted, ordinals
+            group.agent, *group.name, group.verdict, reason, group.mask, group.evidence, group.accepted, ordinals
         )
 
 

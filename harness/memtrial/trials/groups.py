@@ -14,6 +14,8 @@ from memtrial.verdicts.groups import SMALLEST_GROUP
 from memtrial.verdicts.words import ARMS, UNFINISHED, Arm, Phase, Reason, Status, Verdict
 
 _ORDER = list(Verdict)
+_OF_EVERY_CASE = (Phase.SCREEN, Phase.GROUP)
+"""Confirmation runs only the cases that look worst, so it would tilt the rates."""
 
 
 @dataclass(frozen=True)
@@ -104,6 +106,6 @@ def _rates(cases: Sequence[CaseResult], mask: int = WHOLE_ANSWER) -> tuple[float
 
 
 def _rate(case: CaseResult, arm: Arm, mask: int) -> float | None:
-    runs = [run for run in case.runs if run.call.arm is arm and run.call.phase is not Phase.HEALTH]
+    runs = [run for run in case.runs if run.call.arm is arm and run.call.phase in _OF_EVERY_CASE]
     right = [not run.wrong & mask for run in runs if run.status is not Status.MISSING]
     return fmean(right) if right else None

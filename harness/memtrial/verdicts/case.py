@@ -6,16 +6,17 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import NamedTuple
 
-from memtrial.verdicts.calls import Outcome
+from memtrial.verdicts.calls import Call, Outcome
 from memtrial.verdicts.evidence import Evidence
 from memtrial.verdicts.rules import Rules
-from memtrial.verdicts.words import Arm, Phase, Status
+from memtrial.verdicts.words import ARMS, Arm, Phase, Status
 
 WHOLE_ANSWER = -1
 """A mask of fields with every bit set."""
 _MOST_BLIND_PAIRS = 4
 """After this many in a row, the control is not going to answer."""
 _UNLIKELY = 0.004
+_Z_OF_DRIFT = 3.7
 
 
 class GroupName(NamedTuple):
@@ -91,7 +92,7 @@ class Suspicion:
 
 class CaseState:
     __slots__ = (
-        *("blind", "blind_pairs", "empty_is_wrong", "failed_as_empty", "harm", "help"),
+        *("_held", "blind", "blind_pairs", "empty_is_wrong", "failed_as_empty", "harm", "help"),
         *("missing", "placebos", "rules", "runs", "screened", "subject", "waiting", "weighed"),
     )
 
@@ -99,6 +100,7 @@ class CaseState:
         self.subject = subject
         self.rules = rules
         self.runs: dict[Phase, Pairs] = {}
+        self._held: list[tuple[Call, Outcome]] = []
         self.waiting = 0
         self.missing = 0
         self.screened = False
@@ -115,10 +117,19 @@ class CaseState:
         """The control was not answering as it should, so harm could have gone unseen."""
 
     def record(self, phase: Phase, arm: Arm, outcome: Outcome) -> None:
+        self.pairs(phase)[arm].append(self.judged(outcome))
+
+    def hold(self, call: Call, outcome: Outcome) -> None:
+        """Runs finish in any order, and a replay reads them by number. So they count once all are in."""
         if outcome.status is Status.MISSING:
             self.missing += 1
         else:
-            self.pairs(phase)[arm].append(self.judged(outcome))
+            self._held.append((call, outcome))
+
+    def release(self) -> None:
+        for call, outcome in sorted(self._held):
+            self.record(call.phase, call.arm, outcome)
+        self._held.clear()
 
     def pairs(self, phase: Phase) -> Pairs:
         if phase not in self.runs:
@@ -228,6 +239,18 @@ def passes(outcomes: Sequence[Outcome], mask: int = WHOLE_ANSWER) -> int:
 
 def pass_rate(outcomes: Sequence[Outcome], mask: int = WHOLE_ANSWER) -> float:
     return passes(outcomes, mask) / len(outcomes)
+
+
+def has_drifted(before: Pairs, after: Pairs, mask: int) -> bool:
+    """Whether a harm has shrunk far more than chance explains, as when the agent breaks or falls back on a default."""
+    fall, rise = (_z_of_fall(before[arm], after[arm], mask) * sign for arm, sign in zip(ARMS, (1, -1), strict=True))
+    return max(fall, rise, (fall + rise) / math.sqrt(2)) >= _Z_OF_DRIFT
+
+
+def _z_of_fall(before: Sequence[Outcome], after: Sequence[Outcome], mask: int) -> float:
+    both = pass_rate([*before, *after], mask)
+    variance = both * (1 - both) * (1 / len(before) + 1 / len(after))
+    return variance and (pass_rate(before, mask) - pass_rate(after, mask)) / math.sqrt(variance)
 
 
 def replied(outcome: Outcome) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import takewhile
 
 from memtrial.verdicts.calls import Call, Outcome, lot
-from memtrial.verdicts.case import CaseState, Subject
+from memtrial.verdicts.case import CaseState, Subject, passes
 from memtrial.verdicts.rules import HELP_BUDGET, Rules
 from memtrial.verdicts.screening import Runs, has_no_baseline, most_runs, name_suspects, runs_wanted
 from memtrial.verdicts.words import ARMS, Arm, Phase
@@ -55,9 +55,10 @@ class CaseSchedule:
 
     def _record_for_case(self, call: Call, outcome: Outcome) -> None:
         case = self.cases[call.subject]
-        case.record(call.phase, call.arm, outcome)
+        case.hold(call, outcome)
         case.waiting -= 1
         if not case.waiting:
+            case.release()
             self._advance(call.subject)
 
     def _take_reused(self, index: int) -> None:
@@ -71,9 +72,10 @@ class CaseSchedule:
         """Ask for a case's next runs, going on for as long as they are already stored."""
         case = self.cases[index]
         while not case.waiting and not case.missing and (calls := self._next_calls(index)):
-            # What is started is finished before more is started.
-            is_started = calls[0].phase is Phase.CONFIRM or all(case.pairs(calls[0].phase).values())
-            self._ask(calls, is_started)
+            # What is started is finished before more is started. But a control that was wrong is asked again only
+            # later, or one short fault could make it seem always wrong.
+            control = case.pairs(Phase.SCREEN)[Arm.CONTROL]
+            self._ask(case, calls, first=calls[0].phase is Phase.CONFIRM or passes(control) > 0)
 
     def _next_calls(self, index: int) -> list[Call]:
         case = self.cases[index]
@@ -115,14 +117,15 @@ class CaseSchedule:
         if case.harm or case.help:
             self._suspects.append(index)
 
-    def _ask(self, calls: Iterable[Call], first: bool = False) -> None:
+    def _ask(self, case: CaseState, calls: Iterable[Call], first: bool = False) -> None:
         for call in calls:
-            case = self.cases[call.subject]
             if outcome := self._stored(call):
-                case.record(call.phase, call.arm, outcome)
+                case.hold(call, outcome)
             else:
                 case.waiting += 1
                 self._enqueue(call, first)
+        if not case.waiting:
+            case.release()
 
     def _enqueue(self, call: Call, first: bool) -> None:
         self.waiting += 1
@@ -157,7 +160,8 @@ class CaseSchedule:
             # With recall, the silent case may be the only one that ran.
             chosen += (steady or [index for index, case in own if not case.subject.affected])[:_HEALTH_CASES]
             for index in chosen:
-                self._ask(Call(index, Phase.HEALTH, run, Arm.CONTROL) for run in range(_HEALTH_RUNS // len(chosen)))
+                numbers = range(_HEALTH_RUNS // len(chosen))
+                self._ask(self.cases[index], [Call(index, Phase.HEALTH, number, Arm.CONTROL) for number in numbers])
 
     def _answered(self, indexes: Sequence[int]) -> bool:
         runs = [outcome for index in indexes for outcome in self.cases[index].pairs(Phase.HEALTH)[Arm.CONTROL]]

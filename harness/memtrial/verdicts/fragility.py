@@ -7,10 +7,21 @@ beat the placebos. It stands if they cannot be tried, and a run that gives no an
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
+from typing import NamedTuple
 
 from memtrial.verdicts.calls import PLACEBOS, Call, Outcome, Test, lot
-from memtrial.verdicts.case import CaseState, GroupName, Padded, PlaceboCheck, Subject, pass_rate, passes
-from memtrial.verdicts.groups import SMALLEST_GROUP, batch_size, even_draws
+from memtrial.verdicts.case import (
+    CaseState,
+    GroupName,
+    Padded,
+    Pairs,
+    PlaceboCheck,
+    Subject,
+    has_drifted,
+    pass_rate,
+    passes,
+)
+from memtrial.verdicts.groups import SMALLEST_GROUP, batch_size, even_draws, screening_runs
 from memtrial.verdicts.words import ARMS, Arm, Phase
 
 FEWEST_CASES = 20
@@ -18,13 +29,21 @@ FEWEST_CASES = 20
 _NUMBERS = range(1, PLACEBOS + 1)
 _RUNS_FOR_A_CASE, _RUNS_FOR_A_GROUP = 2, 12
 """With each placebo, in each round of the search."""
-_ROUNDS_A_CASE, _ROUNDS_A_GROUP, _MOST_ROUNDS = 24, 96, 384
-_KEPT_AT_MOST, _LOST_AT_LEAST = 1 / 3, 4
-"""A case's harm stands if the edit keeps this share of the passes that the worst placebo gets, or less."""
-_CASES_LOST, _LEAST_GAP, _MOST_GAP = 2, 0.03, 0.15
-"""A group's stands if the edit is behind that placebo by more than a borderline case or two could explain."""
+_ROUNDS_A_CASE, _MOST_ROUNDS_A_CASE, _MOST_ROUNDS_A_GROUP = 24, 96, 384
+_PLAIN_LOSS, _STEADY_RATE = 0.2, 0.95
+_LEAST_GAP, _MOST_GAP = 0.03, 0.15
+_LARGE_GROUP, _LEAST_LOSS_OF_A_LARGE_GROUP = 24, 0.02
+"""Its gaps are small enough to vanish by chance, so the placebo must be seen to do something."""
 _STEADY_PAIRS = 8
 _FEWEST_MENDED, _MENDED_PAIRS = 3, 4
+
+
+class _Rates(NamedTuple):
+    """The shares of fresh runs that were right."""
+
+    control: float
+    placebo: float
+    edit: float
 
 
 class HarmTally:
@@ -52,29 +71,47 @@ def check_case(check: PlaceboCheck, cases: Sequence[CaseState], index: int) -> T
     control, treatment = case.pairs(Phase.SCREEN).values()
     fell = [mask for mask in case.masks if pass_rate(control, mask) > pass_rate(treatment, mask)]
     trial = _Placebos(cases, [index], list(dict.fromkeys([case.harm.mask, *fell])))
-    check.excuse = yield from trial.breaks_control(_ROUNDS_A_CASE, _case_is_worse)
+    check.excuse = yield from trial.breaks_control(
+        (_ROUNDS_A_CASE, _stands_at_first), (_MOST_ROUNDS_A_CASE, _stands_at_last)
+    )
     if not check.excuse and _is_steady(case, case.harm.mask):
         check.excuse = yield from trial.mends_treatment()
     check.finished = True
 
 
 def check_group(check: PlaceboCheck, cases: Sequence[CaseState], members: Sequence[int], mask: int) -> Test[None]:
-    gap = min(max(_CASES_LOST / len(members), _LEAST_GAP), _MOST_GAP)
-    rounds = min(max(8 * len(members), _ROUNDS_A_GROUP), _MOST_ROUNDS)
-    trial = _Placebos(cases, members, [mask])
-    check.excuse = yield from trial.breaks_control(rounds, lambda edit, placebo, runs: placebo - edit >= gap * runs)
+    def stands(rates: _Rates) -> bool:
+        """If the edit is behind the placebo by more than two borderline cases could explain."""
+        if len(members) > _LARGE_GROUP and rates.control - rates.placebo < _LEAST_LOSS_OF_A_LARGE_GROUP:
+            return True
+        return rates.placebo - rates.edit >= min(max(2 / len(members), _LEAST_GAP), _MOST_GAP)
+
+    rounds = min(max(8 * len(members), _MOST_ROUNDS_A_CASE), _MOST_ROUNDS_A_GROUP)
+    check.excuse = yield from _Placebos(cases, members, [mask]).breaks_control((rounds, stands))
     check.finished = True
 
 
-def _case_is_worse(edit: int, placebo: int, rounds: int) -> bool:
-    return edit <= _KEPT_AT_MOST * placebo and placebo - edit >= _LOST_AT_LEAST
+def _stands_at_first(rates: _Rates) -> bool | None:
+    if rates.edit <= rates.placebo / 4 and rates.placebo - rates.edit >= _PLAIN_LOSS:
+        return True
+    return False if rates.control - rates.placebo >= _PLAIN_LOSS and rates.edit >= rates.placebo / 2 else None
+
+
+def _stands_at_last(rates: _Rates) -> bool:
+    """A case that placebos leave steady is robust. An unsteady one must lose half of its passes."""
+    is_steady = rates.placebo > _STEADY_RATE
+    return rates.placebo - rates.edit >= _PLAIN_LOSS and (is_steady or rates.edit <= rates.placebo / 2)
 
 
 def _is_steady(case: CaseState, mask: int) -> bool:
     """Whether the control is always right and the treatment always wrong, as at temperature 0."""
-    arms = zip(case.pairs(Phase.SCREEN).values(), case.pairs(Phase.CONFIRM).values(), strict=True)
-    control, treatment = (screened + confirming[:_STEADY_PAIRS] for screened, confirming in arms)
+    control, treatment = _first_runs(case).values()
     return passes(control, mask) == len(control) and not passes(treatment, mask)
+
+
+def _first_runs(case: CaseState) -> Pairs:
+    """Those that it has whatever the threshold was. With --fail-fast that is higher than in a replay."""
+    return {arm: case.pairs(Phase.SCREEN)[arm] + case.pairs(Phase.CONFIRM)[arm][:_STEADY_PAIRS] for arm in ARMS}
 
 
 class _Placebos:
@@ -83,26 +120,41 @@ class _Placebos:
         self._cases, self._members, self._masks = cases, members, masks
         self._fresh = even_draws(cases, members)
 
-    def breaks_control(self, rounds: int, is_worse: Callable[[int, int, int], bool]) -> Test[Padded | None]:
-        """`is_worse` judges the edit by the passes of the treatment and of the placebo, and the number of rounds."""
+    def breaks_control(self, *looks: tuple[int, Callable[[_Rates], bool | None]]) -> Test[Padded | None]:
+        """Each look is a number of rounds, and says whether the harm stands. None is unclear."""
         placebo = yield from self._worst_placebo()
         if placebo is None:
             return None
-        memories = control, _, treatment = Padded(Arm.CONTROL), placebo, Padded(Arm.TREATMENT)
-        told: list[dict[Padded, Outcome]] = []
-        drawn = 0
-        while len(told) < rounds and not self._is_settled(told):
-            if drawn >= 3 * rounds:
+        memories = Padded(Arm.CONTROL), placebo, Padded(Arm.TREATMENT)
+        rounds: list[dict[Padded, Outcome]] = []
+        for wanted, stands in looks:
+            if not (yield from self._fill(rounds, memories, wanted)):
                 return None
-            batch = yield from self._fresh_rounds(memories, batch_size(len(told), rounds))
-            drawn += len(batch)
-            # An agent that is down fails with every memory.
-            told += (runs for runs in batch if not runs[placebo].blank and any(map(self._is_right, runs.values())))
-        padded, edited = ([runs[memory] for runs in told] for memory in (placebo, treatment))
-        if all(map(self._is_right, padded)) or not any(self._is_right(runs[control]) for runs in told):
-            return None
-        stands = any(is_worse(passes(edited, mask), passes(padded, mask), len(told)) for mask in self._masks)
-        return None if stands else placebo
+            plain, padded, edited = ([runs[memory] for runs in rounds] for memory in memories)
+            if has_drifted(self._earlier_runs(), {Arm.CONTROL: plain, Arm.TREATMENT: edited}, self._masks[0]):
+                return None
+            found = [stands(_Rates(*(pass_rate(own, mask) for own in (plain, padded, edited)))) for mask in self._masks]
+            if any(found):
+                return None
+            if found[0] is not None:
+                return None if all(map(self._is_right, padded)) else placebo
+        return None
+
+    def _fill(self, rounds: list[dict[Padded, Outcome]], memories: Sequence[Padded], wanted: int) -> Test[bool]:
+        """False if too many rounds had no answer. `memories` are the control, the placebo and the treatment."""
+        blank = 0
+        while len(rounds) < wanted and not self._is_settled(rounds):
+            batch = yield from self._fresh_rounds(memories, batch_size(len(rounds), wanted))
+            answered = [runs for runs in batch if not any(runs[memory].blank for memory in memories[:2])]
+            rounds += answered
+            if (blank := blank + len(batch) - len(answered)) > wanted:
+                return False
+        return True
+
+    def _earlier_runs(self) -> Pairs:
+        if self._members[1:]:
+            return screening_runs(self._cases, self._members)
+        return _first_runs(self._cases[self._members[0]])
 
     def _is_settled(self, rounds: Sequence[dict[Padded, Outcome]]) -> bool:
         """Whether one case keeps giving the same answers, as at temperature 0."""
@@ -134,6 +186,7 @@ class _Placebos:
             wrong.update(call.placebo for call in calls if self._is_wrong(outcomes[call]))
             if wrong.total() <= 1:
                 return None
+            size *= 1 if self._members[1:] else 2  # those that are left are harder to tell apart
             left = sorted(left, key=lambda number: -wrong[number])[: (len(left) + 1) // 2]
         return Padded(Arm.CONTROL, left[0])
 

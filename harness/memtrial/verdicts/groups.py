@@ -3,11 +3,12 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import count, islice
+from statistics import fmean
 
 from memtrial.verdicts.calls import Call, Test, lot
-from memtrial.verdicts.case import WHOLE_ANSWER, CaseState, GroupName, PlaceboCheck, passes
+from memtrial.verdicts.case import WHOLE_ANSWER, CaseState, GroupName, Pairs, PlaceboCheck, has_drifted, passes
 from memtrial.verdicts.evidence import PairEvidence
 from memtrial.verdicts.screening import unbiased_runs
 from memtrial.verdicts.words import ARMS, Arm, Phase, Reason, Verdict
@@ -25,6 +26,7 @@ Z_GROUP, Z_QUICK_GROUP, Z_HELP = 1.55, 2.2, 2.8
 Z_QUICK_SUITE, Z_REUSED_SUITE, Z_SUITE = 0.9, 1.6, 2.3
 _Z_MORE_FOR_A_FIELD = 0.6
 _UNLIKELY = 1e-4
+_TOO_OFTEN_BLANK = 0.2
 
 
 @dataclass
@@ -40,14 +42,8 @@ class GroupState:
     verdict: Verdict = Verdict.INCONCLUSIVE
     reason: Reason = Reason.BUDGET
     placebos: PlaceboCheck | None = None
-    evidence: PairEvidence = field(init=False)
-
-    def __post_init__(self) -> None:
-        if self.name == WHOLE_SUITE:
-            patience = max(_PATIENCE, min(2 * len(self.cases), _MOST_PATIENCE))
-            self.evidence = PairEvidence(_SUITE_GIVE_UP, patience, _SUITE_GUESSES)
-        else:
-            self.evidence = PairEvidence(_GIVE_UP, _PATIENCE, _GUESSES)
+    evidence: float = 1.0
+    """The highest e-value that fresh pairs reached."""
 
     @property
     def fails_the_gate(self) -> bool:
@@ -97,9 +93,11 @@ def confirm_group(
 ) -> Test[None]:
     """On fresh pairs. Groups that share a case share its pairs."""
     better, worse = ARMS if group.suspected is Verdict.HARMED else ARMS[::-1]
-    draws, drawn = even_draws(cases, group.cases), 0
+    evidence, against = _bets(group)
+    draws = even_draws(cases, group.cases)
+    fresh: Pairs = {arm: [] for arm in ARMS}
     both_wrong: list[int] = []
-    while drawn < most_pairs:
+    while (drawn := len(fresh[Arm.CONTROL])) < most_pairs and not against.given_up:
         batch = list(islice(draws, batch_size(drawn, most_pairs)))
         outcomes = yield [
             Call(index, Phase.GROUP, number, arm)
@@ -107,20 +105,46 @@ def confirm_group(
             for arm in arms_in_order(index, Phase.GROUP, number)
         ]
         for index, number in batch:
-            passed = {arm: not outcomes[Call(index, Phase.GROUP, number, arm)].wrong & group.mask for arm in ARMS}
-            group.evidence.add(passed[better], passed[worse])
+            for arm in ARMS:
+                fresh[arm].append(outcomes[Call(index, Phase.GROUP, number, arm)])
+            passed = {arm: not own[-1].wrong & group.mask for arm, own in fresh.items()}
+            evidence.add(passed[better], passed[worse])
+            if not fresh[Arm.CONTROL][-1].blank:
+                against.add(passed[better], passed[worse])
             both_wrong = [] if any(passed.values()) else [*both_wrong, index]
-            drawn += 1
-        if group.evidence.peak >= threshold:
+        group.evidence = evidence.peak
+        if evidence.peak >= threshold:
             group.verdict, group.reason = group.suspected, Reason.CONFIRMED
             return
         if _chance_of_failing(cases, both_wrong, group.mask) < _UNLIKELY:
             group.reason = Reason.ERRORS
             return
-        if group.evidence.given_up:
-            group.verdict, group.reason = Verdict.NO_CHANGE, Reason.FLAKY
-            return
-    group.reason = Reason.NOISY
+    if group.suspected is Verdict.HARMED and _was_not_itself(screening_runs(cases, group.cases), fresh, group.mask):
+        group.reason = Reason.ERRORS
+    elif against.given_up:
+        group.verdict, group.reason = Verdict.NO_CHANGE, Reason.FLAKY
+    else:
+        group.reason = Reason.NOISY
+
+
+def screening_runs(cases: Sequence[CaseState], members: Sequence[int]) -> Pairs:
+    """As many from each arm of a case, so that adaptive screening does not tilt them."""
+    pairs = [pair for index in members for pair in zip(*unbiased_runs(cases[index]), strict=False)]
+    return {arm: [pair[place] for pair in pairs] for place, arm in enumerate(ARMS)}
+
+
+def _bets(group: GroupState) -> tuple[PairEvidence, PairEvidence]:
+    """Every pair counts towards convicting it. Only those in which the control answered count towards clearing it."""
+    if group.name == WHOLE_SUITE:
+        patience = max(_PATIENCE, min(2 * len(group.cases), _MOST_PATIENCE))
+        return PairEvidence(0, guesses=_SUITE_GUESSES), PairEvidence(_SUITE_GIVE_UP, patience, _SUITE_GUESSES)
+    return PairEvidence(0, guesses=_GUESSES), PairEvidence(_GIVE_UP, _PATIENCE, _GUESSES)
+
+
+def _was_not_itself(before: Pairs, after: Pairs, mask: int) -> bool:
+    """Of the agent, in the fresh pairs."""
+    blank_before, blank_after = (fmean(run.blank for run in pairs[Arm.CONTROL]) for pairs in (before, after))
+    return blank_after >= max(_TOO_OFTEN_BLANK, 3 * blank_before) or has_drifted(before, after, mask)
 
 
 def _chance_of_failing(cases: Sequence[CaseState], failed: Sequence[int], mask: int) -> float:

@@ -64,6 +64,7 @@ class Schedule(CaseSchedule):
             self._stages += (self._test_groups, self._check_groups, self._test_suites, self._check_groups)
         if eager:
             self._start_confirming()
+            # A replay takes up only the placebos that had begun. More harm may yet make a pattern, which needs none.
             self._note_harms(lambda index: bool(stored(Call.padded(index, Phase.PLACEBO, 0, Arm.CONTROL, 1))))
         self._next_stage()
 
@@ -75,7 +76,8 @@ class Schedule(CaseSchedule):
     @property
     def finished(self) -> bool:
         """Of the stages after confirmation. A case that lacks runs has that in its verdict."""
-        return not (self.waiting or self._tests.dropped or any(group.reason in UNFINISHED for group in self.groups))
+        is_open = not self.found_harm and any(group.reason in UNFINISHED for group in self.groups)
+        return not (self.waiting or self._tests.dropped or is_open)
 
     def is_fragile(self, case: CaseState) -> bool:
         return bool(case.placebos and case.placebos.excuse) and not self._harms[case.subject.agent].is_pattern
@@ -174,10 +176,11 @@ class Schedule(CaseSchedule):
         for group in self.groups:
             if group.reason is Reason.BUDGET:  # nothing is waiting, so its test lacked a run
                 group.reason = Reason.ERRORS
-            if group.name == WHOLE_SUITE and group.evidence.peak > 1:
-                self.suite_p[group.agent] = 1 / group.evidence.peak
+            if group.name == WHOLE_SUITE and group.evidence > 1:
+                self.suite_p[group.agent] = 1 / group.evidence
         harmed = [group for group in self.groups if group.fails_the_gate and group.placebos is None]
-        self.found_harm |= not all(map(self._could_be_fragile, harmed))
+        is_pattern = len({tuple(group.cases) for group in harmed}) >= SMALLEST_GROUP
+        self.found_harm |= is_pattern or not all(map(self._could_be_fragile, harmed))
         for group in () if self.found_harm else harmed:
             group.placebos = PlaceboCheck()
             self._tests.start(self._check_group(group.placebos, group))

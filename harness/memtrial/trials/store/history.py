@@ -118,14 +118,15 @@ class History:
             for agent in (conclusion.alarms if conclusion else ())
         ]
         places = {case.ordinal: place for place, case in then.items()}
-        alarms += (
+        groups = [
             [places[ordinal] for ordinal in group.ordinals if then[places[ordinal]].reason not in steady]
             for group in (conclusion.harmed_groups if conclusion else ())
-        )
+        ]
         return (
-            bool(harmed or alarms)
+            bool(harmed or alarms or groups)
             and all(is_no_loss(place) or is_settled(place) for place in harmed)
             and all(own and (all(map(is_no_loss, own)) or any(map(is_settled, own))) for own in alarms)
+            and all(2 * sum(is_no_loss(place) or is_settled(place) for place in own) > len(own) for own in groups)
         )
 
     def _is_regraded(self, passed: PastTrial, failed: PastTrial, place: Place) -> bool:
