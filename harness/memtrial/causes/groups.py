@@ -9,7 +9,6 @@ from memtrial.causes.harms import Effect, may_search, needing_a_field, wrong_run
 from memtrial.causes.probe import Rates
 from memtrial.results import Trial
 from memtrial.trials.case_result import CaseResult
-from memtrial.trials.groups import GroupResult
 from memtrial.verdicts.case import WHOLE_ANSWER
 from memtrial.verdicts.words import ARMS, Phase, Reason, Verdict
 
@@ -67,13 +66,9 @@ def harmed_groups(trial: Trial, spent: Collection[str]) -> Iterator[HarmedGroup]
         for group in trial.groups:
             if group.agent == agent and group.verdict is Verdict.HARMED and not group.accepted:
                 mask = masks[group.field] if group.field else WHOLE_ANSWER
-                yield harmed(agent, group_name(group), mask, [usable[case] for case in group.cases if case in usable])
+                yield harmed(agent, group.label, mask, [usable[case] for case in group.cases if case in usable])
         if agent in trial.alarms:
             yield harmed(agent, _WHOLE_SUITE, WHOLE_ANSWER, usable.values())
-
-
-def group_name(group: GroupResult) -> str:
-    return f"{group.by}={group.value}"
 
 
 def _is_usable(case: CaseResult) -> bool:

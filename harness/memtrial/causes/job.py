@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from memtrial.causes.edits import Edits
 from memtrial.causes.findings import FRAGILE, HELD_OUT, Blame, BlamedChange, Cause, Unexplained, stored_blame
-from memtrial.causes.groups import HarmedGroup, group_name, harmed_groups
+from memtrial.causes.groups import HarmedGroup, harmed_groups
 from memtrial.causes.harms import Effect, effects
 from memtrial.causes.probe import HarmProbe, Subset, together
 from memtrial.causes.probe_runner import ProbeRunner
@@ -187,7 +187,7 @@ def _not_searched(trial: Trial, harms: Sequence[Effect], groups: Sequence[Harmed
         if ids := [case.case for case in own if case.verdict is Verdict.HARMED and case.item not in searched]:
             yield Unexplained(agent, ids, HELD_OUT, [])
         ids = [case.case for case in own if case.reason is Reason.FRAGILE]
-        names = [group_name(each) for each in trial.groups if each.agent == agent and each.reason is Reason.FRAGILE]
+        names = [each.label for each in trial.groups if each.agent == agent and each.reason is Reason.FRAGILE]
         if ids or names:
             yield Unexplained(agent, ids, FRAGILE, names)
     for group in groups:

@@ -43,7 +43,7 @@ def inspection_tools(memory: Memory) -> list[ToolFunction]:
         Harmed cases come first. `verdict` and `agent` narrow the cases, and `offset` skips that many of them.
         `alarms` names agents that did worse over the whole suite. `causes` is what blame found, if it was run.
         `groups` has the kinds of case that changed as a whole, or may have. A harmed one fails the gate by itself.
-        The reason `fragile` means that the answer changed, but that it is unsteady with filler sentences (`placebos`) too.
+        The reason `fragile` means that the answer changed, but is unsteady with filler sentences (`placebos`) too.
         """
         check_page(limit, offset)
         if verdict is not None and verdict not in tuple(Verdict):

@@ -42,7 +42,7 @@ REASONS = {
     Reason.STILL_WRONG: "The edit was meant to fix this case, and did not.",
     Reason.BASELINE_WRONG: "Mostly wrong with either memory, so it guards nothing. Review its key.",
     Reason.NOISY: "It may have changed, but was still unsettled after the last pair of runs.",
-    Reason.FRAGILE: "Fragile: the edit changes its answer, but it is unsteady with filler sentences too. Make this case robust.",
+    Reason.FRAGILE: "Fragile: its answer changes, but is unsteady with filler sentences too. Make this case robust.",
     Reason.UNREVIEWED: "It changed, but against a draft key that nobody has reviewed.",
     Reason.ERRORS: "Runs are missing, or the control stopped answering. The same command tries again.",
     Reason.BUDGET: "The trial stopped before this case was done. The same command resumes.",
@@ -120,8 +120,8 @@ def _fragile_remark(trial: TrialRecord) -> str:
     counts["whole suite"] = len(list(suites_that_are(trial, "fragile")))
     if not (fragile := [plural(count, noun) for noun, count in counts.items() if count]):
         return ""
-    verb, them = ("is", "it") if sum(counts.values()) == 1 else ("are", "them")
-    return f" {listed(fragile)} {verb} fragile: the edit changes {them}, but answers there are unsteady with filler sentences too."
+    verb = "is" if sum(counts.values()) == 1 else "are"
+    return f" {listed(fragile)} {verb} fragile: worse with the edit, but unsteady with filler sentences too."
 
 
 def change_summary(trial: TrialRecord) -> str:
