@@ -75,7 +75,7 @@ def test_a_helped_group_is_named_and_says_what_its_rates_leave_out(tmp_path, cap
     trial = project.run()
     assert trial.gate == "pass" and not any(name.startswith("(group") for name in not_passed(trial))
     for report in (printed(trial, capsys), render_markdown(trial)):
-        assert "Helped groups" in report and "the 5 cases where queue is" in report and "leaves out 1 more" in report
+        assert "Helped groups" in report and "the 5 cases where queue is" in report and "left out 1 more" in report
 
 
 def test_the_printed_command_accepts_a_group_and_the_approver_is_told(tmp_path):

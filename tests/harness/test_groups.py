@@ -133,6 +133,29 @@ def test_an_outage_in_a_groups_test_does_not_undo_a_confirmed_harm(tmp_path):
         "harmed",
         True,
     )
+    project.take_calls()  # which ends the outage
+    again = project.run()
+    assert (again.id, again.gate, again.groups[0].verdict, again.conclusion.finished) == (
+        first.id,
+        "fail",
+        "harmed",
+        True,
+    )
+    assert {call["case"] for call in project.take_calls()} == set(again.groups[0].cases)
+
+
+def test_an_outage_in_a_groups_test_costs_only_that_tests_runs(tmp_path):
+    project = refunds(tmp_path)
+    project.edit("agent.py", "seen = ", "assert len(LOG.read_text().splitlines()) <= 180\n    seen = ")
+    assert project.run().gate == "undecided"
     project.take_calls()
     again = project.run()
-    assert (again.id, again.gate, project.take_calls()) == (first.id, "fail", [])
+    assert (again.gate, again.calls.reused) == ("fail", 180)
+
+
+def test_values_that_differ_in_letter_case_are_one_group_and_a_column_with_no_group_is_named(tmp_path):
+    project = refunds(tmp_path, 'groups = ["product", "text"]')
+    project.edit("cases.csv", "ticket 9,Card", "ticket 9,CARD")
+    trial = project.run()
+    assert [len(group.cases) for group in trial.groups if group.label == "product=Card"] == [12]
+    assert 'groups: no 3 cases share a value of "text", so it makes no group.' in trial.warnings

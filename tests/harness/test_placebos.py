@@ -87,9 +87,10 @@ def test_a_pattern_is_never_excused_and_pays_for_no_placebo(subjects, cases):
 @pytest.mark.parametrize("during", ["placebo", "placebo_test"])
 @pytest.mark.parametrize("fault", [MISSING, NO_ANSWER, FAIL])
 def test_an_outage_is_no_evidence_of_fragility(fault, during):
+    recovered = (fault, during) == (FAIL, "placebo")  # in time for the fresh runs to settle it
     breaking = () if during == "placebo" else (7,)
     played = Played(suite(40), borderline(0, breaking=breaking, fault=fault, during=during))
-    assert (played.gate, played.verdicts[0], played.schedule.finished) == ("fail", HARMED, fault is not MISSING)
+    assert (played.gate, played.verdicts[0], played.schedule.finished) == ("fail", HARMED, recovered)
 
 
 def test_an_agent_that_starts_to_guess_is_no_evidence_of_fragility():
@@ -144,6 +145,26 @@ def test_harm_stands_until_its_placebos_have_run(tmp_path):
     resumed = project.run()
     assert (resumed.id, resumed.gate) == (stopped.id, "pass")
     memtrial.promote(resumed, reason="Fragile")
+
+
+@pytest.mark.parametrize("start", [220, 235, 330])
+def test_placebos_that_got_no_answer_run_again(tmp_path, start):
+    down = f'if len(LOG.read_text().splitlines()) > {start} and not LOG.with_name("up").exists():\n    return "Down"'
+    project = Project(tmp_path, f"{down}\n{ANY_EDIT_BREAKS_C1}", cases=20, agent=ON)
+    spoilt = project.run()
+    assert (spoilt.gate, spoilt.cases[1].placebos.finished, spoilt.conclusion.finished) == ("fail", False, False)
+    project.write("up", "")
+    project.take_calls()
+    again = project.run()
+    assert (again.id, again.gate, {call["case"] for call in project.take_calls()}) == (spoilt.id, "pass", {"C1"})
+
+
+def test_a_fragile_case_can_be_accepted_under_strict(tmp_path):
+    project = Project(tmp_path, ANY_EDIT_BREAKS_C1, cases=20, agent=ON)
+    held = project.run(strict=True)
+    assert (held.gate, held.conclusion.why.endswith("has 1 fragile case")) == ("undecided", True)
+    memtrial.accept(held, cases=["C1"], reason="Known")
+    assert project.run(strict=True).gate == "pass"
 
 
 def test_fail_fast_goes_past_a_fragile_case_and_stops_at_real_harm(tmp_path):

@@ -216,7 +216,7 @@ def test_the_keyboard_reaches_a_run_and_comes_back(visit):
 
 def test_an_alarm_leads_to_the_cases_that_lost_runs(visit):
     page = visit("thin")
-    page.get_by_text("See the 12 cases that lost runs").click()
+    page.get_by_text("See the 12 cases that got worse").click()
     expect_cases(page, [f"C{number}" for number in range(48, 60)])
     expect(page.locator(".row").first).to_contain_text("expected keep, got close")
 

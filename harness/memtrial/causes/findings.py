@@ -9,8 +9,8 @@ from memtrial.results import Trial
 
 HELD_OUT = "Not blamed, because it is held out. `memtrial blame --holdout` explains it, and spends those cases."
 FRAGILE = (
-    "These cases are fragile: any sentence in the edit's place can break them. Even a filler that says nothing changed "
-    "their answers, so no sentence is to blame. Make the cases clearer, or give the memory a rule that settles them."
+    "These cases are fragile: they are unsteady with a filler sentence too, so no sentence can be singled out. "
+    "The edit may still be wrong for them. Make the cases clearer, or give the memory a rule that settles them."
 )
 
 

@@ -21,7 +21,10 @@ from memtrial.verdicts.words import Gate, Reason, Verdict
 from memtrial_memory import InputError, Memory, MemtrialError
 from memtrial_memory.internal import EntryChange
 
-_TOO_THIN = "The harm is spread too thinly over these cases to search with. Add cases like those that got worse."
+_TOO_THIN = (
+    "The harm is spread too thinly over these cases to search with. Add cases like those that got worse, or run the "
+    "trial with more repetitions and without --quick."
+)
 
 
 def blame_trial(memory: Memory, trial: Trial, options: CallOptions, holdout: bool = False) -> Blame:

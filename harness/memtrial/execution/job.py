@@ -25,7 +25,7 @@ from memtrial.trials.acceptance import AcceptedFile
 from memtrial.trials.conclusion import Conclusion, conclude
 from memtrial.trials.format1 import plan_hashes
 from memtrial.trials.head import Invocation
-from memtrial.trials.plan import make_plan
+from memtrial.trials.plan import columns_without_groups, make_plan
 from memtrial.trials.record import assemble
 from memtrial.trials.runs import Run, without_placebos
 from memtrial.trials.store import TrialStore
@@ -56,6 +56,7 @@ class TrialJob:
         backends = (control.backend, treatment.backend)
         plan = make_plan(suite, old.version, new.version, backends, options, findings.copied, control_delivery)
         self.warnings += filter(None, (skipped_cases(suite, agent) for agent in plan.agents))
+        self.warnings += columns_without_groups(plan)
         self._accepted = AcceptedFile(suite.path, suite.settings.encoding)
         self.plan = self._accepted.applied_to(replace(plan, ignored=tuple(ignored_parts(old, new))))
         self._probes: dict[str, str] = {}

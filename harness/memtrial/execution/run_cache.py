@@ -14,7 +14,7 @@ from memtrial.verdicts.calls import Call, Outcome
 from memtrial.verdicts.decide import decide_case, decide_gate, worthless_agents
 from memtrial.verdicts.schedule import Schedule
 from memtrial.verdicts.screening import most_runs
-from memtrial.verdicts.words import ARMS, Arm, Gate, Phase, Reason, Status
+from memtrial.verdicts.words import ARMS, PLACEBO_PHASES, Arm, Gate, Phase, Reason, Status, Verdict
 from memtrial_memory.internal import DAY, content_hash, new_id, now_micros
 
 _RESUMABLE_DAYS = 7
@@ -34,7 +34,7 @@ class RunCache:
         own = store.runs.of_trial(self.continued.id) if self.continued else []
         # 0.1.0 graded some replies wrongly.
         graded = [run if run.answer_json else self._graded_again(run) for run in own]
-        self.restarted = _unsound(plan, graded, same_key=True) if own else set()
+        self.restarted, self._spoilt = _unsound(plan, graded, same_key=True) if own else (set(), set())
         """Subjects whose runs could not have shown harm. They start again in both arms."""
         is_misgraded = any(
             (now.status, now.wrong) != (run.status, run.wrong) for now, run in zip(graded, own, strict=True)
@@ -69,7 +69,7 @@ class RunCache:
         run = self._regradable.pop(call, None)
         if run is None and call.phase is Phase.SCREEN and (self._reusable or self._reused):
             run = self._reuse(call)
-        if run is None and call.phase is Phase.PLACEBO and self._may_reuse:
+        if run is None and call.phase is Phase.PLACEBO and self._may_reuse and call not in self._spoilt:
             run = self._reuse_placebo(call)
         if run:
             self.taken.append(run)
@@ -99,7 +99,9 @@ class RunCache:
         stored = store.runs.of_trial(siblings[0].id)
         runs = [run._replace(call=run.call._replace(subject=moved[run.call.subject])) for run in stored]
         runs = [self._graded(run.call, run.result, run.origin) for run in runs]
-        self.restarted |= _unsound(self.plan, runs, same_key=False)
+        restarted, spoilt = _unsound(self.plan, runs, same_key=False)
+        self.restarted |= restarted
+        self._spoilt |= spoilt
         # A reply that held a secret cannot be graded again. To redraw just those could flatter an arm.
         redacted = {(run.call.subject, run.call.arm) for run in runs if not run.attempt.can_be_graded}
         # A health check vouches for the moment when it ran, and so for no run that is still to be made.
@@ -147,7 +149,9 @@ class RunCache:
         return self._graded(run.call, run.result, run.origin) if run.status is Status.ANSWERED else run
 
     def _stands(self, run: Run) -> bool:
-        return run.status is not Status.MISSING and run.call.subject not in self.restarted
+        return (
+            run.status is not Status.MISSING and run.call.subject not in self.restarted and run.call not in self._spoilt
+        )
 
 
 def cache_for(store: TrialStore, plan: Plan, reuse_days: float, fresh: bool) -> RunCache:
@@ -159,8 +163,8 @@ def cache_for(store: TrialStore, plan: Plan, reuse_days: float, fresh: bool) -> 
     return RunCache(store, plan, reuse_days, fresh)
 
 
-def _unsound(plan: Plan, runs: Sequence[Run], same_key: bool) -> set[int]:
-    """The subjects whose stored runs could not have shown harm.
+def _unsound(plan: Plan, runs: Sequence[Run], same_key: bool) -> tuple[set[int], set[Call]]:
+    """The subjects whose stored runs could not have shown harm, and the calls of later tests that a fault spoilt.
 
     An agent that was wrong too often to protect anything may have been broken, or its key may have been. Under the
     `same_key`, only calling it again can change the result.
@@ -169,17 +173,23 @@ def _unsound(plan: Plan, runs: Sequence[Run], same_key: bool) -> set[int]:
     schedule = Schedule(plan.subjects, plan.settings.rules, outcomes.get, eager=True)
     findings = [decide_case(schedule, case) for case in schedule.cases]
     found_harm = decide_gate(schedule, findings)[0] is Gate.FAIL
-    blind = {index for group in schedule.groups if group.reason is Reason.ERRORS for index in group.cases}
-    blind = set() if found_harm else blind  # or the harm would get a second roll of the dice
     worthless = worthless_agents(schedule, findings, plan.settings.all_cases) if same_key and not found_harm else {}
     doubts = {UntestedReason.UNANSWERED: unanswered, UntestedReason.UNSTEADY: unsteady}
     open_doubts = [] if found_harm else [find for why, find in doubts.items() if (why, "") not in plan.accepted_gaps]
-    return (
-        blind
-        | {subject for find in open_doubts for subject in find(without_placebos(runs), findings)}
-        | {
-            index
-            for index, (case, finding) in enumerate(zip(schedule.cases, findings, strict=True))
-            if finding.reason is Reason.ERRORS or (case.subject.agent in worthless and case.screened)
-        }
-    )
+    restarted = {subject for find in open_doubts for subject in find(without_placebos(runs), findings)} | {
+        index
+        for index, (case, finding) in enumerate(zip(schedule.cases, findings, strict=True))
+        if finding.reason is Reason.ERRORS or (case.subject.agent in worthless and case.screened)
+    }
+    blind = {index for group in schedule.groups if group.reason is Reason.ERRORS for index in group.cases}
+    fresh = [run for run in runs if run.call.phase is Phase.GROUP and run.call.subject in blind]
+    # With no sign of an outage, it may be the screening that is out of date. A harm never gets a second roll.
+    if not found_harm and not any(run.is_blank for run in fresh):
+        restarted |= blind
+    proven = [group for group in schedule.groups if group.verdict is Verdict.HARMED and group.evidence > 1]
+    blind -= {index for group in proven for index in group.cases}
+    padded = set() if schedule.waiting else schedule.unsettled_by_placebos  # those that were stopped just go on
+    repeated = {run.call for run in fresh if run.call.subject in blind}
+    return restarted, repeated | {
+        run.call for run in runs if run.call.phase in PLACEBO_PHASES and run.call.subject in padded
+    }

@@ -63,7 +63,9 @@ def rate_change(group: GroupResult) -> str:
 
 def group_sentence(group: GroupResult) -> str:
     cases = f"the {plural(len(group.cases), 'case')} {where_it_is(group)}"
-    rest = f" That leaves out {group.left_out:,} more, such as any that were helped or not run." * bool(group.left_out)
+    rest = f" The test left out {group.left_out:,} more as helped, accepted, unreviewed or not run." * bool(
+        group.left_out
+    )
     return f"{group.agent}: {cases} {rate_change(group)}.{rest}"
 
 

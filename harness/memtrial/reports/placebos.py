@@ -13,7 +13,7 @@ from memtrial.wording import listed
 from memtrial_memory.internal import excerpt
 
 _UNEXPLAINED = "placebos (filler sentences put into the memory) did not explain it"
-_UNFINISHED = "its placebos have not finished, and the same command resumes them"
+_UNFINISHED = "its placebos have not finished, or got no answer. The same command tries them again"
 _PATTERN = (
     f"it is part of a pattern (over {1 / FEWEST_CASES:.0%} of the agent's cases, or {SMALLEST_GROUP} in one group), "
     "which placebos never excuse"

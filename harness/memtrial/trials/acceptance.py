@@ -16,7 +16,7 @@ from memtrial.trials.groups import GroupResult
 from memtrial.trials.plan import Plan
 from memtrial.trials.record import TrialRecord
 from memtrial.trials.untested import UntestedReason
-from memtrial.verdicts.words import Verdict
+from memtrial.verdicts.words import Reason, Verdict
 from memtrial.wording import listed
 from memtrial_memory import Entry, InputError
 from memtrial_memory.internal import content_hash, current_user, excerpt, has_derived_key, not_one_of
@@ -209,7 +209,7 @@ def _in_words(plan: Plan) -> str:
 def _harmed(trial: TrialRecord, given: Sequence[str]) -> Iterator[tuple[str, str]]:
     agents: dict[str, list[str]] = {case.case: [] for case in trial.cases}
     for case in trial.cases:
-        if case.verdict is Verdict.HARMED:
+        if case.verdict is Verdict.HARMED or case.reason is Reason.FRAGILE:  # --strict stops on the second
             agents[case.case].append(case.agent)
     ids = (part.strip() for value in given for part in ([value] if value in agents else value.split(",")))
     for case_id in dict.fromkeys(ids):

@@ -1,5 +1,6 @@
 """All that a trial is, fixed before its first call."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
@@ -19,6 +20,7 @@ from memtrial.suite.config import Delivery
 from memtrial.suite.keys import KeyRow
 from memtrial.verdicts.calls import Call
 from memtrial.verdicts.case import GroupName, Subject
+from memtrial.verdicts.groups import SMALLEST_GROUP
 from memtrial.verdicts.rules import Rules
 from memtrial.verdicts.words import Arm
 from memtrial_memory import InputError, Version
@@ -141,11 +143,13 @@ class Plan:
 
     @cached_property
     def subjects(self) -> list[Subject]:
-        return list(map(self._subject, self.items))
+        spellings: dict[tuple[str, str], GroupName] = {}
+        return [self._subject(item, spellings) for item in self.items]
 
-    def _subject(self, item: PlannedCase) -> Subject:
+    def _subject(self, item: PlannedCase, spellings: dict[tuple[str, str], GroupName]) -> Subject:
         agent = item.agent.name
         groups = () if self.settings.rules.is_first_method else item.groups(self.settings.groups)
+        groups = tuple(spellings.setdefault((name.by, name.value.casefold()), name) for name in groups)
         accepted_groups = tuple(name for name in groups if (agent, name) in self.accepted_groups)
         return Subject(
             agent,
@@ -214,6 +218,19 @@ def make_plan(
     agents = {item.agent.name: item.agent for item in items}
     earlier = {name: delivery for name, delivery in control_delivery.items() if name in agents}
     return Plan(suite.settings.name, settings, agents, control, treatment, items, earlier)
+
+
+def columns_without_groups(plan: Plan) -> list[str]:
+    """Warnings, for those of the suite's `groups` in which too few cases share any value."""
+    if not (plan.settings.groups and plan.settings.all_cases):
+        return []
+    sizes = Counter((subject.agent, name) for subject in plan.subjects for name in subject.groups)
+    used = {name.by for (_, name), size in sizes.items() if size >= SMALLEST_GROUP}
+    return [
+        f'groups: no {SMALLEST_GROUP} cases share a value of "{name}", so it makes no group.'
+        for name in plan.settings.groups
+        if name not in used
+    ]
 
 
 def _group_values(accepted: Sequence[Value]) -> list[str]:

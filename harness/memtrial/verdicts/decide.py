@@ -72,12 +72,10 @@ def decide_gate(
         return Gate.UNDECIDED, f"{cause}, which left it open whether a group of cases or a whole suite got worse"
     for why in worthless_agents(schedule, findings, all_cases).values():
         return Gate.UNDECIDED, why
-    if strict and (doubtful := reasons[Reason.NOISY] + reasons[Reason.UNREVIEWED]):
-        return Gate.UNDECIDED, f"--strict allows no noisy or unreviewed case, and this trial has {doubtful:,}"
-    if strict and (fragile := reasons[Reason.FRAGILE]):
-        return Gate.UNDECIDED, f"--strict allows no fragile case, and this trial has {fragile:,}"
-    if strict and (doubtful := sum(group.is_doubtful for group in schedule.groups)):
-        return Gate.UNDECIDED, f"--strict allows no noisy or fragile group, and this trial has {doubtful:,}"
+    doubts = {f"{reason} case": reasons[reason] for reason in (Reason.NOISY, Reason.UNREVIEWED, Reason.FRAGILE)}
+    doubts |= Counter(f"{group.reason} group" for group in schedule.groups if group.is_doubtful)
+    if strict and (found := [f"{count:,} {what}{'s' * (count > 1)}" for what, count in doubts.items() if count]):
+        return Gate.UNDECIDED, f"--strict allows nothing noisy, unreviewed or fragile, and this has {', '.join(found)}"
     return Gate.PASS, ""
 
 

@@ -5,7 +5,7 @@ beat the placebos. It stands if they cannot be tried, and a run that gives no an
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -74,9 +74,9 @@ def check_case(check: PlaceboCheck, cases: Sequence[CaseState], index: int) -> T
     check.excuse = yield from trial.breaks_control(
         (_ROUNDS_A_CASE, _stands_at_first), (_MOST_ROUNDS_A_CASE, _stands_at_last)
     )
-    if not check.excuse and _is_steady(case, case.harm.mask):
+    if not (check.excuse or trial.is_blind) and _is_steady(case, case.harm.mask):
         check.excuse = yield from trial.mends_treatment()
-    check.finished = True
+    check.finished = not trial.is_blind
 
 
 def check_group(check: PlaceboCheck, cases: Sequence[CaseState], members: Sequence[int], mask: int) -> Test[None]:
@@ -87,8 +87,9 @@ def check_group(check: PlaceboCheck, cases: Sequence[CaseState], members: Sequen
         return rates.placebo - rates.edit >= min(max(2 / len(members), _LEAST_GAP), _MOST_GAP)
 
     rounds = min(max(8 * len(members), _MOST_ROUNDS_A_CASE), _MOST_ROUNDS_A_GROUP)
-    check.excuse = yield from _Placebos(cases, members, [mask]).breaks_control((rounds, stands))
-    check.finished = True
+    trial = _Placebos(cases, members, [mask])
+    check.excuse = yield from trial.breaks_control((rounds, stands))
+    check.finished = not trial.is_blind
 
 
 def _stands_at_first(rates: _Rates) -> bool | None:
@@ -101,6 +102,10 @@ def _stands_at_last(rates: _Rates) -> bool:
     """A case that placebos leave steady is robust. An unsteady one must lose half of its passes."""
     is_steady = rates.placebo > _STEADY_RATE
     return rates.placebo - rates.edit >= _PLAIN_LOSS and (is_steady or rates.edit <= rates.placebo / 2)
+
+
+def _often_blank(outcomes: Collection[Outcome]) -> bool:
+    return 4 * sum(outcome.blank for outcome in outcomes) >= len(outcomes)
 
 
 def _is_steady(case: CaseState, mask: int) -> bool:
@@ -119,6 +124,8 @@ class _Placebos:
         """The first mask is the one that was confirmed. The edit is worse than a placebo if it is so in any."""
         self._cases, self._members, self._masks = cases, members, masks
         self._fresh = even_draws(cases, members)
+        self.is_blind = False
+        """The agent stopped answering as it did, so these runs settle nothing."""
 
     def breaks_control(self, *looks: tuple[int, Callable[[_Rates], bool | None]]) -> Test[Padded | None]:
         """Each look is a number of rounds, and says whether the harm stands. None is unclear."""
@@ -129,9 +136,11 @@ class _Placebos:
         rounds: list[dict[Padded, Outcome]] = []
         for wanted, stands in looks:
             if not (yield from self._fill(rounds, memories, wanted)):
+                self.is_blind = True
                 return None
             plain, padded, edited = ([runs[memory] for runs in rounds] for memory in memories)
             if has_drifted(self._earlier_runs(), {Arm.CONTROL: plain, Arm.TREATMENT: edited}, self._masks[0]):
+                self.is_blind = True
                 return None
             found = [stands(_Rates(*(pass_rate(own, mask) for own in (plain, padded, edited)))) for mask in self._masks]
             if any(found):
@@ -165,9 +174,10 @@ class _Placebos:
         """A steady harm that comes and goes with fillers beside the edit is not due to what the edit says."""
         calls = self._searching(Arm.TREATMENT, _NUMBERS, [(self._members[0], 0)])
         outcomes = yield calls
+        self.is_blind = _often_blank(outcomes.values()) and not _often_blank(self._earlier_runs()[Arm.TREATMENT])
         right = [call.placebo for call in calls if not any(outcomes[call].wrong & mask for mask in self._masks)]
         wrong = [call.placebo for call in calls if self._is_wrong(outcomes[call])]
-        if len(right) < _FEWEST_MENDED or not wrong:
+        if self.is_blind or len(right) < _FEWEST_MENDED or not wrong:
             return None
         # An agent that has fallen back on something else would now be right with every memory.
         mended, broken = Padded(Arm.TREATMENT, right[0]), Padded(Arm.TREATMENT, wrong[0])
@@ -184,7 +194,8 @@ class _Placebos:
             calls = self._searching(Arm.CONTROL, left, list(islice(draws, size)))
             outcomes = yield calls
             wrong.update(call.placebo for call in calls if self._is_wrong(outcomes[call]))
-            if wrong.total() <= 1:
+            self.is_blind = _often_blank(outcomes.values())
+            if self.is_blind or wrong.total() <= 1:
                 return None
             size *= 1 if self._members[1:] else 2  # those that are left are harder to tell apart
             left = sorted(left, key=lambda number: -wrong[number])[: (len(left) + 1) // 2]

@@ -76,8 +76,15 @@ class Schedule(CaseSchedule):
     @property
     def finished(self) -> bool:
         """Of the stages after confirmation. A case that lacks runs has that in its verdict."""
-        is_open = not self.found_harm and any(group.reason in UNFINISHED for group in self.groups)
-        return not (self.waiting or self._tests.dropped or is_open)
+        is_open = any(group.reason in UNFINISHED for group in self.groups)
+        return not (self.waiting or self._tests.dropped or is_open or self.unsettled_by_placebos)
+
+    @property
+    def unsettled_by_placebos(self) -> set[int]:
+        """The cases of each harm whose placebos have not finished."""
+        checks = [(case.placebos, [index]) for index, case in enumerate(self.cases) if case.placebos]
+        checks += ((group.placebos, group.cases) for group in self.groups if group.placebos)
+        return {index for check, cases in checks if not check.finished for index in cases}
 
     def is_fragile(self, case: CaseState) -> bool:
         return bool(case.placebos and case.placebos.excuse) and not self._harms[case.subject.agent].is_pattern

@@ -90,7 +90,7 @@ function filterTags() {
 function rowLink(row, open) {
   const [title, ...rest] = data.titleColumns.map((column) => cell(row, column).slice(0, 200)).filter(Boolean);
   const tags = [
-    (behindAlarm(row) || behindGroup(row)) && el("span.tag.harmed", "lost runs"),
+    (behindAlarm(row) || behindGroup(row)) && el("span.tag.harmed", "got worse"),
     inHarmedGroup.has(row.place) && row.verdict !== "harmed" && el("span.tag", "in a harmed group"),
     row.accepted && el("span.tag", "accepted"),
     row.copied && el("span.tag.inconclusive", "copied"),
