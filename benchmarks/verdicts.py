@@ -149,7 +149,7 @@ def print_false_alarms(pool: Executor, trials: Mapping[int, int], seed: int) -> 
 def main(times: float, seed: int) -> None:
     with ProcessPoolExecutor() as pool:
         print_detection(pool, round(1000 * times), seed)
-        print_false_alarms(pool, {23: round(600 * times), 100: round(300 * times), 500: round(100 * times)}, seed)
+        print_false_alarms(pool, {23: round(600 * times), 100: round(150 * times), 500: round(20 * times)}, seed)
 
 
 if __name__ == "__main__":
