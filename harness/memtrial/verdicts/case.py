@@ -213,15 +213,20 @@ class CaseState:
             return True
         if not self.harm or Phase.CONFIRM not in self.runs:
             return False
-        before, since = self._control(Phase.SCREEN), self._control(Phase.CONFIRM)
+        since = self._control(Phase.CONFIRM)
         unanswered = [outcome for outcome in since if outcome.blank and outcome.wrong & self.harm.mask]
         if self.weighed >= self.rules.most_pairs and 4 * len(unanswered) > len(since):
             return True
         # A broken agent may give a well-formed wrong answer. Then both arms fail alike, and the control far too often.
         mask, pairs = self.harm.mask, zip(since, self.runs[Phase.CONFIRM][Arm.TREATMENT], strict=False)
         failed = list(takewhile(lambda pair: pair[0].wrong & pair[1].wrong & mask, reversed(list(pairs))))
+        return self.chance_of_failing(len(failed), mask) < _UNLIKELY
+
+    def chance_of_failing(self, times: int, mask: int) -> float:
+        """That the control fails so many times in a row, if it is as it was in screening."""
+        before = self._control(Phase.SCREEN)
         wrong = len(before) - passes(before, mask)
-        return math.prod((wrong + 1 + run) / (len(before) + 2 + run) for run in range(len(failed))) < _UNLIKELY
+        return math.prod((wrong + 1 + run) / (len(before) + 2 + run) for run in range(times))
 
     def _control(self, phase: Phase) -> list[Outcome]:
         return self.pairs(phase)[Arm.CONTROL]

@@ -149,9 +149,4 @@ def _was_not_itself(before: Pairs, after: Pairs, mask: int) -> bool:
 
 def _chance_of_failing(cases: Sequence[CaseState], failed: Sequence[int], mask: int) -> float:
     """That the control fails these cases in a row, if it is as it was in screening. One that is down does."""
-    chance = 1.0
-    for index, times in Counter(failed).items():
-        before = cases[index].pairs(Phase.SCREEN)[Arm.CONTROL]
-        wrong = len(before) - passes(before, mask)
-        chance *= math.prod((wrong + 1 + run) / (len(before) + 2 + run) for run in range(times))
-    return chance
+    return math.prod(cases[index].chance_of_failing(times, mask) for index, times in Counter(failed).items())
