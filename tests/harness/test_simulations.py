@@ -34,7 +34,7 @@ def test_quick_finds_more_for_about_half_the_calls():
 
 
 def test_thin_harm_is_found_beside_five_fixes():
-    assert verdicts.all_a_little_worse(30, 0).share >= 0.72
+    assert verdicts.all_a_little_worse(100, 0).share >= 0.78
 
 
 def test_a_group_that_falls_is_named():
