@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Protocol
 
 from memtrial_memory import Entry, MemtrialError
@@ -12,7 +13,7 @@ MAX_REPLY_BYTES = 1_000_000
 
 @dataclass(frozen=True)
 class Request:
-    """One run's input. It says nothing of the arm or the answer key."""
+    """One call's input. It says nothing of the arm or the answer key."""
 
     case: Mapping[str, str]
     """The case's columns and their text."""
@@ -26,6 +27,17 @@ class Request:
     """With `delivery = "agent"`, the handle that the `setup` hook returned."""
     traceparent: str = ""
     """The run's W3C trace context, under which the agent can record spans of its own."""
+    messages: Sequence[Mapping[str, str]] = ()
+    """The conversation so far, each message with its `role` and `content`. It ends with the user's newest."""
+    session: str = ""
+    """A UUID that is the same for every message of this run, and for no other run."""
+    workspace: Path | None = None
+    """With `delivery = "files"`, this run's copy of the workspace."""
+
+    @property
+    def message(self) -> str:
+        """The user's newest message. In a case that is no conversation, it is the case's text."""
+        return self.messages[-1]["content"] if self.messages else ""
 
 
 @dataclass(frozen=True)
@@ -86,6 +98,17 @@ class Crash(MemtrialError):
     """The agent failed by itself. That is a wrong answer, and is never retried."""
 
 
+def with_partial(error: MemtrialError, reply: Reply) -> MemtrialError:
+    """A failure that still has what the agent did and spent before it."""
+    vars(error)["partial"] = reply
+    return error
+
+
+def partial_of(error: Exception) -> list[Reply]:
+    reply = vars(error).get("partial")
+    return [reply] if isinstance(reply, Reply) else []
+
+
 class TimedOut(Crash):
     """No reply came within the timeout."""
 
@@ -94,9 +117,24 @@ def reply_too_large() -> Crash:
     return Crash(f"The reply is over the limit of {MAX_REPLY_BYTES:,} bytes.")
 
 
+@dataclass(slots=True)
+class RunState:
+    """What an adapter keeps from one message of a run to the next."""
+
+    is_conversation: bool = False
+    environment: Mapping[str, str] | None = None
+    """For the processes of a run that has a workspace."""
+    server_session: str = ""
+    """The id that the agent itself gave the conversation."""
+    cookies: dict[str, str] = field(default_factory=dict)
+    calls_seen: int = 0
+    history: list[Any] = field(default_factory=list)
+    tool_results: list[str] = field(default_factory=list)
+
+
 class Adapter(Protocol):
     """One way of reaching an agent. It is made on any thread, then used and closed on one event loop."""
 
-    async def call(self, request: Request) -> Reply: ...
+    async def call(self, request: Request, state: RunState) -> Reply: ...
 
     async def close(self) -> None: ...

@@ -1,6 +1,6 @@
 """What a type of agent is: the settings of its table in a suite file, and how to call it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
@@ -13,8 +13,9 @@ from memtrial_agents.core.imports import imported_files
 from memtrial_agents.core.registry import SettingsRegistry, as_written
 from memtrial_agents.core.template import with_secrets
 from memtrial_agents.models.prompt import Prompt
-from memtrial_agents.protocol import Adapter, Reply, Request
+from memtrial_agents.protocol import Adapter, Reply, Request, RunState
 from memtrial_agents.usercode.functions import UserCode
+from memtrial_agents.workspace.spec import WorkspaceSpec
 from memtrial_memory import InputError
 
 Function = Callable[..., Any]
@@ -33,6 +34,7 @@ class AgentSpec:
     timeout: float = 120
     concurrency: int = 8
     retrieves_for_itself: bool = False
+    workspace: WorkspaceSpec | None = None
 
 
 class AgentConfig(Settings):
@@ -53,7 +55,7 @@ class AgentConfig(Settings):
         """Why a call that starts now may time out through no fault of the agent. Such a call is tried again."""
         return None
 
-    def check_against_suite(self, where: str, columns: Sequence[str], retrieves: bool) -> None:
+    def check_against_suite(self, where: str, columns: Sequence[str], delivery: str) -> None:
         """Raise InputError if the settings do not fit the cases' columns, or the way that memory is delivered."""
 
     def fingerprint_settings(self) -> dict[str, Any]:
@@ -64,7 +66,7 @@ class AgentConfig(Settings):
         """The environment variables that tell this agent from another, less any secret."""
         return referenced_variables(self.model_dump() | as_written(self))
 
-    def python_files(self, folder: Path) -> list[Path]:
+    def python_files(self, folder: Path, in_workspace: bool) -> list[Path]:
         """The user's Python files that it runs, with all that they import."""
         return imported_files([target.rpartition(":")[0] for target in self.python_targets()], folder)
 
@@ -72,8 +74,8 @@ class AgentConfig(Settings):
         """The user's functions that it loads."""
         return []
 
-    def command_words(self) -> list[str]:
-        """The words of a command that it runs. Those that name a file are part of the agent."""
+    def command_words(self, in_workspace: bool) -> list[str]:
+        """The words of its command that may name a file in the suite's folder. Such a file is part of the agent."""
         return []
 
     def prompt_files(self) -> tuple[str | None, str | None] | None:
@@ -91,6 +93,14 @@ class AgentConfig(Settings):
     def why_memory_is_unsent(self, names: Sequence[str]) -> str | None:
         """Why the agent is sent none of the request's parts with these names, if its settings show that."""
         return None
+
+    def why_message_is_unsent(self) -> str | None:
+        """Why the agent would not be sent the messages of a conversation, if its settings show that."""
+        return None
+
+    def unloaded_files(self, files: Collection[str]) -> list[str]:
+        """Those of a workspace's instruction files that the agent is known not to read by itself."""
+        return []
 
     def default_variables(self) -> list[str]:
         """Environment variables that it needs although no setting names them."""
@@ -123,8 +133,8 @@ class AgentType(AgentConfig):
                 values[name] = SecretStr(with_secrets(value.get_secret_value(), scheme="Bearer "))
         return FunctionAdapter(code, self.model_copy(update=values).answer)
 
-    def check_against_suite(self, where: str, columns: Sequence[str], retrieves: bool) -> None:
-        if (self.setup or self.teardown) and not retrieves:
+    def check_against_suite(self, where: str, columns: Sequence[str], delivery: str) -> None:
+        if (self.setup or self.teardown) and delivery != "agent":
             raise InputError(
                 f'{where}: setup and teardown are called only with delivery = "agent". Set that in [memory].'
             )
@@ -140,7 +150,7 @@ class FunctionAdapter:
     def __init__(self, code: UserCode, function: Function) -> None:
         self._code, self._function = code, function
 
-    async def call(self, request: Request) -> Reply:
+    async def call(self, request: Request, state: RunState) -> Reply:
         answer = await self._code.call(self._function, request)
         return answer if isinstance(answer, Reply) else Reply(answer)
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from memtrial_agents.callers import dask_worker
 from memtrial_agents.callers.agent_types import AgentSpec
+from memtrial_agents.callers.caller import ONE_CALL, Script
 from memtrial_agents.callers.dask_worker import Call, Missing
 from memtrial_agents.core.attempt import Attempt
 from memtrial_agents.protocol import Request
@@ -51,10 +52,10 @@ class DaskCaller:
                 raise InputError(f"The Dask cluster at {address} stopped answering: {error}") from None
             raise
 
-    async def attempt(self, request: Request, version: Version) -> Attempt:
+    async def attempt(self, request: Request, version: Version, script: Script = ONE_CALL) -> Attempt:
         started = time.perf_counter()
         self._watchdog = self._watchdog or asyncio.create_task(self._watch())
-        call = Call.of(self._token, request, version)
+        call = replace(Call.of(self._token, request, version), script=script)
         try:
             while not self._loss:
                 outcome = await self._submit(call)

@@ -10,7 +10,7 @@ from importlib.metadata import version as installed_version
 from pathlib import Path
 
 from memtrial_agents.callers.agent_types import AGENT_TYPES, AgentSpec
-from memtrial_agents.callers.caller import LocalCaller
+from memtrial_agents.callers.caller import ONE_CALL, LocalCaller, Script
 from memtrial_agents.core.attempt import Attempt
 from memtrial_agents.protocol import Request
 from memtrial_agents.usercode.modules import file_digest
@@ -30,6 +30,7 @@ class Call:
     request: Request
     version_id: str
     ordinals: range | tuple[int, ...] | None = None
+    script: Script = ONE_CALL
 
     @classmethod
     def of(cls, token: str, request: Request, version: Version) -> "Call":
@@ -106,7 +107,7 @@ async def attempt(call: Call) -> Attempt | Missing:
     version = loaded.versions[call.version_id]
     loaded.calls += 1
     try:
-        return await loaded.caller.attempt(call.whole(version), version)
+        return await loaded.caller.attempt(call.whole(version), version, call.script)
     finally:
         loaded.calls -= 1
         loaded.last_used = time.monotonic()
@@ -133,7 +134,8 @@ async def _expire(token: str, loaded: _Loaded) -> None:
 def _open(spec: AgentSpec) -> _Loaded:
     config = spec.config
     folder = Path(os.environ.get(FOLDER_VARIABLE) or spec.folder).absolute()
-    if (config.python_targets() or config.command_words()) and not folder.is_dir():
+    words = [*config.command_words(bool(spec.workspace)), *(spec.workspace.suite_files if spec.workspace else ())]
+    if (config.python_targets() or words or spec.workspace) and not folder.is_dir():
         raise InputError(
             f"Agent {spec.name} needs the suite's files, and {folder} is not there. Copy or mount the suite's folder, "
             f"and if its path differs, name it in the worker's {FOLDER_VARIABLE}."
@@ -141,5 +143,5 @@ def _open(spec: AgentSpec) -> _Loaded:
     caller = LocalCaller(replace(spec, folder=folder))
     names = [os.path.relpath(path, folder) for path in caller.files() if path.is_relative_to(folder)]
     # A word that is no file has the empty digest at both ends.
-    names += [word for word in config.command_words() if not Path(word).is_absolute()]
+    names += [word for word in words if not Path(word).is_absolute()]
     return _Loaded(caller, {name: file_digest(folder / name) for name in names})

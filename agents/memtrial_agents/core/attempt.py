@@ -3,10 +3,11 @@
 import dataclasses
 import json
 import math
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Callable, Mapping, Sequence, Set
 from enum import Enum
 from typing import Any, Literal, NamedTuple
 
+from memtrial_agents.core.details import NO_DETAILS, Details, read_details
 from memtrial_agents.core.secrets import REDACTED
 from memtrial_agents.protocol import MAX_REPLY_BYTES, Crash, Reply, ToolCall, reply_too_large
 from memtrial_memory.internal import storable
@@ -32,6 +33,7 @@ class Unredacted:
 
     text: str
     tool_calls: str
+    details: str = ""
 
 
 class Attempt(NamedTuple):
@@ -53,24 +55,64 @@ class Attempt(NamedTuple):
     cut_off: bool = False
     unredacted: Unredacted | None = None
     """Set if a secret was blanked in the answer or the tool calls. It is never stored."""
+    details: str = ""
+    """JSON, for `read_details`. Empty for a run of one message with no workspace and no scripted tool."""
 
     @property
     def can_be_graded(self) -> bool:
         """False for a stored reply in which a secret was blanked, since that may have been the answer."""
-        return self.status != "answered" or bool(self.unredacted) or REDACTED not in self.text + self.tool_calls
+        graded = self.text + self.tool_calls + self.details
+        return self.status != "answered" or bool(self.unredacted) or REDACTED not in graded
+
+    @property
+    def behaviour(self) -> tuple[str, ...]:
+        """All that the agent said and did, to tell whether two runs went alike."""
+        details = read_details(self.details)
+        diff = details.workspace.diff if details.workspace else ""
+        return self.text, self.tool_calls, diff, *(turn.text for turn in details.turns)
 
 
-def answered(reply: Reply, seconds: float, read_memory: bool | None, clean: Callable[[str], str]) -> Attempt:
+def reply_text(reply: Reply) -> str:
     output = reply.output
     if isinstance(output, bytes):
         output = output.decode(errors="replace")
-    text = output if isinstance(output, str) else "" if output is None else _to_json(output)
+    return output if isinstance(output, str) else "" if output is None else _to_json(output)
+
+
+def combined(replies: Sequence[Reply], output: Any) -> Reply:
+    """Several replies as one, with all their tool calls and all that they took."""
+
+    def total(amounts: Sequence[float | None]) -> Any:
+        known = [each for each in amounts if each is not None]
+        return sum(known) if known else None
+
+    tokens = Tokens._make(map(total, zip(Tokens(), *map(tokens_of, replies), strict=True)))
+    costs = [amount(reply.cost) for reply in replies]
+    return Reply(
+        output,
+        tokens.input,
+        tokens.output,
+        [call for reply in replies for call in reply.tool_calls or ()],
+        *(tokens.reasoning, tokens.cached, tokens.cache_write),
+        model=next((reply.model for reply in reversed(replies) if reply.model), None),
+        cost=None if None in costs else total(costs),
+        reasoning="\n\n".join(str(reply.reasoning) for reply in replies if reply.reasoning),
+        cut_off=any(reply.cut_off for reply in replies),
+    )
+
+
+def answered(
+    reply: Reply, seconds: float, read_memory: bool | None, clean: Callable[[str], str], details: Details = NO_DETAILS
+) -> Attempt:
+    text = reply_text(reply)
     tool_calls = _to_json([_tool_call(call) for call in reply.tool_calls]) if reply.tool_calls else ""
     reasoning = str(reply.reasoning or "")
-    if len((text + tool_calls + reasoning).encode(errors="replace")) > MAX_REPLY_BYTES:
+    earlier = "".join(turn.text for turn in details.turns[:-1])
+    if len((earlier + text + tool_calls + reasoning).encode(errors="replace")) > MAX_REPLY_BYTES:
         raise reply_too_large()
     clean_text, clean_calls = clean(text), _clean_calls(tool_calls, clean)
-    is_redacted = REDACTED in clean_text + clean_calls
+    clean_details = details.to_json(clean)
+    is_redacted = REDACTED in clean_text + clean_calls + clean_details
     return Attempt(
         "answered",
         seconds,
@@ -82,7 +124,8 @@ def answered(reply: Reply, seconds: float, read_memory: bool | None, clean: Call
         amount(reply.cost),
         read_memory,
         cut_off=bool(reply.cut_off),
-        unredacted=Unredacted(storable(text), storable(tool_calls)) if is_redacted else None,
+        unredacted=Unredacted(storable(text), storable(tool_calls), details.to_json(storable)) if is_redacted else None,
+        details=clean_details,
     )
 
 

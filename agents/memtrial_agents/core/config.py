@@ -25,6 +25,11 @@ class Settings(BaseModel):
         super().__setstate__(state | {"__dict__": state["__dict__"] | missing})
 
 
+def newer(default: Any, **constraints: Any) -> Any:
+    """A setting that 0.1.0 did not have. It is hashed and stored only when it is set, so that old ids hold."""
+    return Field(default, exclude_if=lambda value: value == default, **constraints)
+
+
 def _reference(value: str) -> str:
     if not is_reference(value):
         raise ValueError('write "env:NAME" or "ssm:/path" here, never the secret itself')

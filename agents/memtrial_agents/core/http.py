@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import TYPE_CHECKING
@@ -38,6 +38,8 @@ _REFUSALS = {
 class Response:
     status: int
     text: str
+    cookies: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """Those that it sets. One that it deletes is empty."""
 
     @property
     def summary(self) -> str:
@@ -72,8 +74,10 @@ class Endpoint:
         self._proxy = proxy_for(url)
         self._client: aiohttp.ClientSession | None = None
 
-    async def post(self, body: object, traceparent: str = "") -> Response:
-        """A success, or a 4xx that is about this request alone. Anything else raises."""
+    async def post(
+        self, body: object, traceparent: str = "", *, url: str = "", headers: Mapping[str, str] | None = None
+    ) -> Response:
+        """A success, or a 4xx that is about this request alone. Anything else raises. `url` has the same host."""
         import aiohttp
 
         if self._client is None:
@@ -83,12 +87,14 @@ class Endpoint:
                 headers=self._headers,
                 cookie_jar=aiohttp.DummyCookieJar(),  # a cookie would carry state from one arm to the other
             )
-        headers = {"traceparent": traceparent} if traceparent else None
+        headers = {**(headers or {}), **({"traceparent": traceparent} if traceparent else {})}
+        data = json.dumps(body).encode()
         try:
             async with self._client.post(
-                self._url, data=json.dumps(body).encode(), headers=headers, allow_redirects=False, proxy=self._proxy
+                url or self._url, data=data, headers=headers, allow_redirects=False, proxy=self._proxy
             ) as answer:
-                response = Response(answer.status, await _read(answer))
+                cookies = {name: "" if cookie["max-age"] == "0" else cookie.coded_value for name, cookie in answer.cookies.items()}
+                response = Response(answer.status, await _read(answer), cookies)
                 retry_after = seconds_to_wait(answer.headers.get("Retry-After"))
         except aiohttp.ClientSSLError as error:
             raise Refused(f"No secure connection to {self._host}: {error}") from None

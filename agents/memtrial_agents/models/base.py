@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Protocol
 
 from pydantic import Field
@@ -31,6 +31,26 @@ class Tool:
 
 
 @dataclass(frozen=True)
+class ModelReply(Reply):
+    message: Any = field(default=None, repr=False, compare=False)
+    """As the provider sent it. Some want their reasoning and signatures back beside the results of tools."""
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """A reply of the model, and what followed it: the results of its tool calls, or else the user's next message."""
+
+    reply: ModelReply
+    results: Sequence[str] = ()
+    user: str = ""
+
+    @property
+    def text(self) -> str:
+        """Providers refuse an empty message."""
+        return self.reply.output or f"(Called {', '.join(call.name for call in self.reply.tool_calls) or 'nothing'}.)"
+
+
+@dataclass(frozen=True)
 class Question:
     system: str
     user: str
@@ -39,10 +59,12 @@ class Question:
     tools: Sequence[Tool] = ()
     seed: int | None = None
     traceparent: str = ""
+    exchanges: Sequence[Exchange] = ()
+    """What has followed the user's first message."""
 
 
 class Model(Protocol):
-    async def ask(self, question: Question) -> Reply:
+    async def ask(self, question: Question) -> ModelReply:
         """One call, with no retry. `output` is the answer's text. Raises Unavailable, Refused or Crash."""
 
     async def close(self) -> None: ...

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, Literal
 
 from memtrial_agents.core.template import with_secrets
-from memtrial_agents.models.base import Model, ModelConfig, Question, Tool, is_about_the_content, rejection
-from memtrial_agents.protocol import Refused, Reply, TimedOut, ToolCall, Unavailable
+from memtrial_agents.models.base import Exchange, Model, ModelConfig, ModelReply, Question, Tool, is_about_the_content, rejection
+from memtrial_agents.protocol import Refused, TimedOut, ToolCall, Unavailable
 from memtrial_agents.usercode.threads import DaemonThreads
 from memtrial_memory import InputError, MemtrialError
 
@@ -90,7 +90,7 @@ class BedrockModel:
         self._way = _WAYS[0] if config.structured == "auto" else config.structured
         self._has_answered = False
 
-    async def ask(self, question: Question) -> Reply:
+    async def ask(self, question: Question) -> ModelReply:
         from botocore import exceptions
 
         way = self._way if question.schema else "none"
@@ -126,7 +126,10 @@ class BedrockModel:
         request: dict[str, Any] = {
             "modelId": config.model,
             "system": [{"text": question.system}] if question.system.strip() else [],
-            "messages": [{"role": "user", "content": [{"text": question.user}]}],
+            "messages": [
+                {"role": "user", "content": [{"text": question.user}]},
+                *(message for exchange in question.exchanges for message in _messages(exchange)),
+            ],
             "inferenceConfig": {"maxTokens": config.max_tokens or _DEFAULT_MAX_TOKENS}
             | {name: value for name, value in sampling.items() if value is not None},
         }
@@ -142,7 +145,7 @@ class BedrockModel:
             request["toolConfig"] = {"tools": [_tool_spec(answer)], "toolChoice": {"tool": {"name": _ANSWER_TOOL}}}
         return request
 
-    def _reply(self, response: Mapping[str, Any], forced: bool) -> Reply:
+    def _reply(self, response: Mapping[str, Any], forced: bool) -> ModelReply:
         blocks = response.get("output", {}).get("message", {}).get("content", [])
         calls = [
             ToolCall(block["toolUse"]["name"], block["toolUse"]["input"]) for block in blocks if "toolUse" in block
@@ -154,7 +157,7 @@ class BedrockModel:
         thoughts = (block.get("reasoningContent", {}).get("reasoningText", {}).get("text", "") for block in blocks)
         usage = response.get("usage", {})
         cached, written = usage.get("cacheReadInputTokens"), usage.get("cacheWriteInputTokens")
-        return Reply(
+        return ModelReply(
             "".join(texts),
             # Bedrock leaves cached tokens out of inputTokens.
             usage["inputTokens"] + (cached or 0) + (written or 0) if "inputTokens" in usage else None,
@@ -165,7 +168,19 @@ class BedrockModel:
             model=self._config.model,
             reasoning="".join(thoughts),
             cut_off=response.get("stopReason") in ("max_tokens", "model_context_window_exceeded"),
+            message=blocks,
         )
+
+
+def _messages(exchange: Exchange) -> list[dict[str, Any]]:
+    said: list[Any] = [{"text": exchange.text}]
+    answer: list[Any] = [{"text": exchange.user}]
+    if exchange.results:
+        said = exchange.reply.message
+        ids = [block["toolUse"]["toolUseId"] for block in said if "toolUse" in block]
+        results = zip(ids, exchange.results, strict=True)
+        answer = [{"toolResult": {"toolUseId": id, "content": [{"text": text or "(empty)"}]}} for id, text in results]
+    return [{"role": "assistant", "content": said}, {"role": "user", "content": answer}]
 
 
 def _tool_spec(tool: Tool) -> dict[str, Any]:

@@ -10,8 +10,8 @@ from memtrial_agents.core.config import SecretReference, ValuesOrReferences, Web
 from memtrial_agents.core.http import Endpoint, is_loopback
 from memtrial_agents.core.secrets import resolve_secret, resolve_secrets
 from memtrial_agents.core.template import with_secrets
-from memtrial_agents.models.base import Model, ModelConfig, Question, is_about_the_content, rejection
-from memtrial_agents.protocol import Refused, Reply, ToolCall, Unavailable
+from memtrial_agents.models.base import Exchange, Model, ModelConfig, ModelReply, Question, is_about_the_content, rejection
+from memtrial_agents.protocol import Refused, ToolCall, Unavailable
 from memtrial_memory import InputError
 
 OPENAI_URL = "https://api.openai.com/v1"
@@ -54,7 +54,7 @@ class OpenAIModel:
         self._dropped: set[str] = set()
         self._has_answered = False
 
-    async def ask(self, question: Question) -> Reply:
+    async def ask(self, question: Question) -> ModelReply:
         body = {name: value for name, value in self._body(question).items() if name not in self._dropped}
         response = await self._endpoint.post(body | self._extra, question.traceparent)
         if response.status < 400:
@@ -81,7 +81,11 @@ class OpenAIModel:
         config = self._config
         body: dict[str, Any] = {
             "model": config.model,
-            "messages": [{"role": "system", "content": question.system}, {"role": "user", "content": question.user}],
+            "messages": [
+                {"role": "system", "content": question.system},
+                {"role": "user", "content": question.user},
+                *(message for exchange in question.exchanges for message in _messages(exchange)),
+            ],
             "temperature": config.temperature,
             "top_p": config.top_p,
             self._limit_field: config.max_tokens,
@@ -95,7 +99,7 @@ class OpenAIModel:
             body["tools"] = [{"type": "function", "function": tool.to_data()} for tool in question.tools]
         return {name: value for name, value in body.items() if value is not None}
 
-    def _reply(self, text: str) -> Reply:
+    def _reply(self, text: str) -> ModelReply:
         try:
             completion = json.loads(text)
             message = completion["choices"][0]["message"]
@@ -108,7 +112,7 @@ class OpenAIModel:
             if input_tokens is not None and output_tokens is not None:
                 # Some servers count reasoning in the total alone.
                 output_tokens = max(output_tokens, (usage.get("total_tokens") or 0) - input_tokens)
-            return Reply(
+            return ModelReply(
                 content,
                 input_tokens,
                 output_tokens,
@@ -119,12 +123,25 @@ class OpenAIModel:
                 model=self._config.model,
                 reasoning=str(message.get("reasoning_content") or message.get("reasoning") or ""),
                 cut_off=completion["choices"][0].get("finish_reason") == "length",
+                message=message,
             )
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             # The model did not write the envelope, so a broken one is no wrong answer.
             if self._has_answered or '"error"' in text:
                 raise Unavailable(f"The server's answer is not a chat completion: {text}") from None
             raise Refused(f"Check base_url. The server's answer is not a chat completion: {text}") from None
+
+
+def _messages(exchange: Exchange) -> list[dict[str, Any]]:
+    if not exchange.results:
+        return [{"role": "assistant", "content": exchange.text}, {"role": "user", "content": exchange.user}]
+    message = {name: value for name, value in exchange.reply.message.items() if value or name == "content"}
+    calls = [call | {"id": call.get("id") or f"call_{place}"} for place, call in enumerate(message["tool_calls"])]
+    results = zip(calls, exchange.results, strict=True)
+    return [
+        message | {"role": "assistant", "tool_calls": calls},
+        *({"role": "tool", "tool_call_id": call["id"], "content": result} for call, result in results),
+    ]
 
 
 def _api_key(config: OpenAIModelConfig, base: str) -> str | None:

@@ -32,3 +32,9 @@ class Prompt:
 
 def case_message(case: Mapping[str, str]) -> str:
     return "\n".join(f"{column}: {text}" for column, text in case.items())
+
+
+def case_text(case: Mapping[str, str]) -> str:
+    """What a case says, as one message: its only column beside the id, or else a line for each."""
+    columns = {column: text for column, text in case.items() if column != "id"}
+    return next(iter(columns.values())) if len(columns) == 1 else case_message(columns)

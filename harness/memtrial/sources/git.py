@@ -11,7 +11,7 @@ from typing import IO
 
 from memtrial.files import limits
 from memtrial.files.text import require_size, similar_file
-from memtrial.sources.git_command import git_environment, run_git
+from memtrial_agents.core.git import git_environment, run_git
 from memtrial.sources.loaded import LoadedMemory
 from memtrial.sources.reading import TreeReader
 from memtrial.sources.trees import Kind, broken_link

@@ -8,7 +8,7 @@ from typing import Literal, Protocol
 
 from memtrial.files import limits
 from memtrial.files.text import display_name, read_bytes
-from memtrial.sources.git_command import run_git
+from memtrial_agents.core.git import run_git
 from memtrial_memory import InputError
 
 Kind = Literal["file", "folder"]

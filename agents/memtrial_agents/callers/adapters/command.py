@@ -1,31 +1,32 @@
 """An agent that is a program: the request on standard input, the reply on standard output, and no shell."""
 
-import asyncio
 import errno
 import json
 import os
 import re
 import shutil
-import signal
-import sys
-from contextlib import closing, suppress
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import ClassVar, Literal
 
 from pydantic import Field
 
-from memtrial_agents.callers.adapters.wire import reply_from_text, request_json
+from memtrial_agents.callers.adapters.presets import PRESETS, named_model
+from memtrial_agents.callers.adapters.wire import reply_from_text, request_json, template_values
 from memtrial_agents.callers.agent_types import AgentSpec, AgentType
-from memtrial_agents.core.config import CommandLine, ValuesOrReferences
+from memtrial_agents.core.command_line import SUITE, command_placeholders, fill_command, require_columns, suite_files
+from memtrial_agents.core.config import CommandLine, ValuesOrReferences, newer
 from memtrial_agents.core.imports import imported_files
+from memtrial_agents.core.process import Reader, Tail, how_it_ended, run_process
 from memtrial_agents.core.secrets import resolve_secrets
-from memtrial_agents.protocol import MAX_REPLY_BYTES, Crash, Refused, Reply, Request, Unavailable, reply_too_large
+from memtrial_agents.protocol import (
+    MAX_REPLY_BYTES, Crash, Refused, Reply, Request, RunState, Unavailable, reply_too_large
+)
 from memtrial_agents.usercode.functions import UserCode
 from memtrial_memory import InputError
 
 _TEMPORARY_FAILURE = 75  # EX_TEMPFAIL in sysexits.h
-_KEPT_ERROR_BYTES = 64_000
-_DRAIN_SECONDS = 1
 _OUT_OF_RESOURCES = (errno.EAGAIN, errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 _PYTHON_MODULE = re.compile(r"\b(?:python[\d.]*|uv run)(?: -\S+)*? -m ([\w.]+)")
 
@@ -35,7 +36,13 @@ class CommandConfig(AgentType):
 
     type: Literal["command"] = "command"
     command: CommandLine = Field(min_length=1)
-    """The program and each of its arguments. No shell is used."""
+    """The program and each of its arguments. No shell is used. They may hold {{case.COLUMN}}, {{suite}} and so on."""
+    resume: CommandLine = newer([])
+    """The command for each message of a conversation after the first, if it is another."""
+    preset: Literal["claude-code", "codex"] | None = newer(None)
+    """Read what the program prints as this coding agent's events, for its reply, tool calls, tokens and cost."""
+    stdin: Literal["request", "message", "none"] | None = newer(None)
+    """What standard input holds: the request as JSON, the newest message as text, or nothing, as with a preset."""
     env: ValuesOrReferences = {}
     """Further environment variables."""
 
@@ -45,15 +52,45 @@ class CommandConfig(AgentType):
     def open_adapter(self, spec: AgentSpec, code: UserCode) -> "CommandAdapter":
         return CommandAdapter(self, spec.folder)
 
-    def command_words(self) -> list[str]:
-        return self.command
+    def check_against_suite(self, where: str, columns: Sequence[str], delivery: str) -> None:
+        super().check_against_suite(where, columns, delivery)
+        names = command_placeholders([*self.command, *self.resume])
+        require_columns(f"{where}.command", names, columns)
+        if "workspace" in names and delivery != "files":
+            raise InputError(f'{where}.command: there is a {{{{workspace}}}} only with delivery = "files" in [memory].')
 
-    def python_files(self, folder: Path) -> list[Path]:
-        starts = [f"./{os.path.relpath(folder / word, folder)}" for word in self.command if _is_python(folder / word)]
-        if module := _PYTHON_MODULE.search(" ".join(self.command)):
+    def command_words(self, in_workspace: bool) -> list[str]:
+        words = [*self.command, *self.resume]
+        return [*(self.command[:1] if in_workspace else words), *suite_files(words)]
+
+    def python_files(self, folder: Path, in_workspace: bool) -> list[Path]:
+        words = self.command_words(in_workspace)
+        starts = [f"./{os.path.relpath(folder / word, folder)}" for word in words if _is_python(folder / word)]
+        if not in_workspace and (module := _PYTHON_MODULE.search(" ".join(self.command))):
             starts.append(f"{module[1]}.__main__")
         search = [folder / part for part in self.env.get("PYTHONPATH", "").split(os.pathsep) if part]
-        return [*imported_files(starts, folder, search), *super().python_files(folder)]
+        return [*imported_files(starts, folder, search), *super().python_files(folder, in_workspace)]
+
+    def why_memory_is_unsent(self, names: Sequence[str]) -> str | None:
+        if "workspace" in names:
+            is_bare = self.preset == "claude-code" and "--bare" in self.command
+            return "with --bare, Claude Code reads no instruction file" if is_bare else None
+        if self.input == "request" or command_placeholders(self.command).intersection(names):
+            return None
+        return 'its command has no {{memory}}, its standard input is not the request, and delivery is not "files"'
+
+    def why_message_is_unsent(self) -> str | None:
+        commands = filter(None, (self.command, self.resume))
+        if self.input != "none" or all(command_placeholders(each) & {"message", "messages"} for each in commands):
+            return None
+        return "its command has no {{message}}"
+
+    def unloaded_files(self, files: Collection[str]) -> list[str]:
+        return PRESETS[self.preset].does_not_load(files) if self.preset else []
+
+    @property
+    def input(self) -> str:
+        return self.stdin or ("none" if self.preset else "request")
 
 
 def _is_python(path: Path) -> bool:
@@ -64,83 +101,68 @@ def _is_python(path: Path) -> bool:
     return False
 
 
-class _Child(asyncio.SubprocessProtocol):
-    def __init__(self) -> None:
-        self.stdout, self.stderr = bytearray(), bytearray()
-        self.ended = asyncio.Event()
-        self.drained = asyncio.Event()
-
-    def pipe_data_received(self, fd: int, data: bytes) -> None:
-        if fd != 1:
-            self.stderr += data
-            if len(self.stderr) > _KEPT_ERROR_BYTES:  # whole lines go, since half a secret could not be blanked
-                self.stderr = self.stderr[-_KEPT_ERROR_BYTES // 2 :].partition(b"\n")[2]
-        elif len(self.stdout) <= MAX_REPLY_BYTES:
-            self.stdout += data
-        if len(self.stdout) > MAX_REPLY_BYTES:
-            self.ended.set()
-
-    def process_exited(self) -> None:
-        self.ended.set()
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self.drained.set()
-
-
 class CommandAdapter:
     def __init__(self, config: CommandConfig, folder: Path) -> None:
+        self._config = config
         self._folder = folder.absolute()
-        self._environment = {**os.environ, **resolve_secrets(config.env)}
-        self._command = [_find_program(config.command[0], folder, self._environment), *config.command[1:]]
+        self._own_variables = {
+            name: value.replace(SUITE, str(self._folder)) for name, value in resolve_secrets(config.env).items()
+        }
+        self._environment = {**os.environ, **self._own_variables}
+        self._first, self._later = (
+            [_find_program(words[0].replace(SUITE, str(self._folder)), folder, self._environment), *words[1:]]
+            for words in (config.command, config.resume or config.command)
+        )
+        self._is_template = bool(command_placeholders([*self._first, *self._later]))
 
-    async def call(self, request: Request) -> Reply:
-        payload = json.dumps(request_json(request), ensure_ascii=False).encode(errors="replace") + b"\n"
-        try:
-            transport, child = await asyncio.get_running_loop().subprocess_exec(
-                _Child,
-                *self._command,
-                cwd=self._folder,
-                env={**self._environment, "TRACEPARENT": request.traceparent},
-                start_new_session=True,  # a process group of its own, so that its children can be ended with it
-            )
-        except OSError as error:
-            problem = f"Cannot start {self._command[0]}: {error.strerror}."
-            if error.errno in _OUT_OF_RESOURCES:
-                raise Unavailable(problem, throttled=True) from None
-            raise Refused(f"{problem} A script needs a #! line that names a program, and Unix line ends.") from None
-        try:
-            stdin = transport.get_pipe_transport(0)
-            assert isinstance(stdin, asyncio.WriteTransport)
-            stdin.write(payload)
-            stdin.write_eof()
-            await child.ended.wait()
-        finally:
-            _kill_group(transport)
-            with closing(transport), suppress(TimeoutError):
-                async with asyncio.timeout(_DRAIN_SECONDS):
-                    await child.drained.wait()
-        return _reply(child, transport.get_returncode())
+    async def call(self, request: Request, state: RunState) -> Reply:
+        if self._config.preset:
+            stream = PRESETS[self._config.preset]()
+            exit_code, message = await self._run(request, state, stream.add)
+            state.server_session = stream.session or state.server_session
+            return stream.reply(message if exit_code else "", named_model(self._config.command))
+        printed = bytearray()
+
+        def keep(data: bytes) -> None:
+            printed.extend(data)
+            if len(printed) > MAX_REPLY_BYTES:
+                raise reply_too_large()
+
+        exit_code, message = await self._run(request, state, keep)
+        if exit_code:
+            raise Unavailable(message) if exit_code == _TEMPORARY_FAILURE else Crash(message)
+        return reply_from_text(printed.decode("utf-8-sig", errors="replace"))
 
     async def close(self) -> None:
         """Each call has already ended its own processes."""
 
+    async def _run(self, request: Request, state: RunState, stdout: Reader) -> tuple[int, str]:
+        """The exit code, and what to say if that is a failure."""
+        command = self._later if len(request.messages) > 1 else self._first
+        if self._is_template:
+            command = fill_command(command, template_values(request, state) | {"suite": str(self._folder)})
+        variables = {**state.environment, **self._own_variables} if state.environment else self._environment
+        stderr, folder = Tail(), request.workspace or self._folder
+        try:
+            environment = {**variables, "TRACEPARENT": request.traceparent}
+            exit_code = await run_process(command, folder, environment, stdout, stderr.add, self._input(request, state))
+        except OSError as error:
+            problem = f"Cannot start {command[0]}: {error.strerror}."
+            if error.errno in _OUT_OF_RESOURCES:
+                raise Unavailable(problem, throttled=True) from None
+            if error.errno == errno.E2BIG:
+                raise Refused(f"{problem} Send long text on standard input.") from None
+            raise Refused(f"{problem} A script needs a #! line that names a program, and Unix line ends.") from None
+        return exit_code, f"{how_it_ended(exit_code)}\n{stderr.text}".strip()
 
-def _reply(child: _Child, exit_code: int | None) -> Reply:
-    if len(child.stdout) > MAX_REPLY_BYTES:
-        raise reply_too_large()
-    if exit_code:
-        how = f"Exit code {exit_code}" if exit_code > 0 else f"Ended by signal {-exit_code}"
-        message = f"{how}.\n{child.stderr.decode(errors='replace').strip()}".strip()
-        raise Unavailable(message) if exit_code == _TEMPORARY_FAILURE else Crash(message)
-    return reply_from_text(child.stdout.decode("utf-8-sig", errors="replace"))
-
-
-def _kill_group(transport: asyncio.SubprocessTransport) -> None:
-    with suppress(ProcessLookupError, PermissionError):
-        if sys.platform == "win32":
-            transport.kill()
-        else:
-            os.killpg(transport.get_pid(), signal.SIGKILL)
+    def _input(self, request: Request, state: RunState) -> bytes | None:
+        if self._config.input == "none":
+            return None
+        sent = request_json(request, state)
+        if request.workspace:  # some programs add their input to the prompt, which would hide that they read no file
+            sent |= {"memory": "", "entries": []}
+        text = request.message if self._config.input == "message" else json.dumps(sent, ensure_ascii=False)
+        return text.encode(errors="replace") + b"\n"
 
 
 def _find_program(program: str, folder: Path, environment: dict[str, str]) -> str:

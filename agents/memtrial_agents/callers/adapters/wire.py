@@ -5,12 +5,13 @@ import json
 import os
 from typing import Any
 
-from memtrial_agents.protocol import Refused, Reply, Request
+from memtrial_agents.protocol import Refused, Reply, Request, RunState
 
 _REPLY_FIELDS = {field.name for field in dataclasses.fields(Reply)}
 
 
-def request_json(request: Request) -> dict[str, Any]:
+def request_json(request: Request, state: RunState) -> dict[str, Any]:
+    """It gains names only with a conversation or a workspace, since an agent may refuse those that it does not know."""
     try:
         store = json.loads(json.dumps(request.store, default=os.fspath))
     except (TypeError, ValueError):
@@ -25,7 +26,18 @@ def request_json(request: Request) -> dict[str, Any]:
         "seed": request.seed,
         "store": store,
         "traceparent": request.traceparent,
+        **(_conversation(request, state) if state.is_conversation or request.workspace else {}),
+        **({"workspace": str(request.workspace)} if request.workspace else {}),
     }
+
+
+def template_values(request: Request, state: RunState) -> dict[str, Any]:
+    return request_json(request, state) | _conversation(request, state)
+
+
+def _conversation(request: Request, state: RunState) -> dict[str, Any]:
+    session = state.server_session or request.session
+    return {"message": request.message, "messages": list(request.messages), "session": session}
 
 
 def reply_from_text(text: str) -> Reply:

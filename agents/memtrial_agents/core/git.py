@@ -12,7 +12,7 @@ def run_git(folder: Path, *arguments: str) -> subprocess.CompletedProcess[bytes]
     try:
         return subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, env=git_environment())
     except FileNotFoundError:
-        raise InputError("A git:REV:PATH memory needs git, which is not installed or not on PATH.") from None
+        raise InputError("Reading a git revision needs git, which is not installed or not on PATH.") from None
 
 
 def git_environment() -> dict[str, str]:

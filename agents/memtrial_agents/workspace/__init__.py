@@ -1,0 +1,1 @@
+"""A fresh copy of a project for each run of a coding agent, and what the agent did to it."""

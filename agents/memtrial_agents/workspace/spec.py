@@ -1,0 +1,51 @@
+"""All that decides what a run's workspace holds, and how it is graded."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from memtrial_agents.core.command_line import suite_files
+from memtrial_agents.workspace.globs import glob_matcher
+
+INSTRUCTION_FILES = (
+    *(f"**/{name}.md" for name in ("CLAUDE", "CLAUDE.local", "AGENTS", "AGENTS.override", "AGENT", "GEMINI", "QWEN")),
+    *("**/.claude/rules", "**/.cursor/rules", "**/.windsurf/rules", "**/.roo/rules", ".kiro/steering"),
+    *(".cursorrules", ".windsurfrules", "**/.clinerules", "**/.goosehints", "CONVENTIONS.md", ".junie/guidelines.md"),
+    *(".github/copilot-instructions.md", ".github/instructions"),
+)
+is_instruction_file = glob_matcher(*INSTRUCTION_FILES)
+
+
+@dataclass(frozen=True)
+class GradingCommand:
+    words: Sequence[str]
+    timeout: float
+
+
+@dataclass(frozen=True)
+class WorkspaceSpec:
+    folder: str
+    """From the suite's folder."""
+    commit: str = ""
+    """If set, the workspace is that folder as this commit has it."""
+    file: str = ""
+    """Where a memory that is a single file goes. Empty if the memory is a folder."""
+    include: Sequence[str] = ()
+    hidden: Sequence[str] = ()
+    """The paths in it of the suite's own files."""
+    prepare: Sequence[str] = ()
+    restore: Sequence[str] = ()
+    home_files: Sequence[str] = ()
+    commands: Mapping[str, GradingCommand] = field(default_factory=dict)
+    """By the name of the field."""
+    digest: str = ""
+    """Of every file that is copied."""
+
+    @property
+    def is_memory(self) -> Callable[[str], bool]:
+        """Whether a path of the workspace is replaced by each arm's memory."""
+        return self.file.__eq__ if self.file else glob_matcher(*INSTRUCTION_FILES, *self.include)
+
+    @property
+    def suite_files(self) -> list[str]:
+        """Those that its commands run."""
+        return suite_files([*self.prepare, *(word for command in self.commands.values() for word in command.words)])
