@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     )
     from memtrial.causes.findings import Blame
     from memtrial.execution.estimate import Estimate
+    from memtrial.grading.checks.tests import Grade
     from memtrial.proposals.job import NoProposalError, Proposal
     from memtrial.publishing.sending import PublishError
     from memtrial.releases import Review
@@ -38,6 +39,7 @@ __all__ = [
     "ConflictError",
     "Estimate",
     "Gate",
+    "Grade",
     "GroupResult",
     "InputError",
     "MemtrialError",
@@ -73,6 +75,7 @@ __all__ = [
 _HOMES = {
     "memtrial.causes.findings": ("Blame",),
     "memtrial.proposals.job": ("NoProposalError", "Proposal"),
+    "memtrial.grading.checks.tests": ("Grade",),
     "memtrial.releases": ("Review",),
     "memtrial.sources": ("read_memory",),
     "memtrial.publishing.sending": ("PublishError",),

@@ -105,7 +105,7 @@ def answered(
     reply: Reply, seconds: float, read_memory: bool | None, clean: Callable[[str], str], details: Details = NO_DETAILS
 ) -> Attempt:
     text = reply_text(reply)
-    tool_calls = _to_json([_tool_call(call) for call in reply.tool_calls]) if reply.tool_calls else ""
+    tool_calls = _to_json([tool_call_data(call) for call in reply.tool_calls]) if reply.tool_calls else ""
     reasoning = str(reply.reasoning or "")
     earlier = "".join(turn.text for turn in details.turns[:-1])
     if len((earlier + text + tool_calls + reasoning).encode(errors="replace")) > MAX_REPLY_BYTES:
@@ -154,7 +154,7 @@ def amount(value: Any) -> float | None:
     return number if math.isfinite(number) and 0 <= number < 1e12 else None
 
 
-def _tool_call(call: Any) -> dict[str, Any]:
+def tool_call_data(call: Any) -> dict[str, Any]:
     """From a ToolCall, or from a mapping or an object as OpenAI, Anthropic, LangChain or pydantic-ai writes one."""
     call = _part(call, "function") or call
     name = _part(call, "name", "tool_name")

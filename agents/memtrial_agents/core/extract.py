@@ -12,6 +12,7 @@ _OPENS = (
 _CLOSES = rf"</{_NAMES}\s*>|\[/THINK]|◁/think▷|<\|end_of_thought\|>|<\|channel\|>final"
 _END_OF_REASONING = re.compile(_CLOSES, re.I)
 _MARK = re.compile(rf'(?P<object>\{{\s*["}}])|(?P<opens>{_OPENS})|{_CLOSES}', re.I)
+_REASONING_MARK = re.compile(rf"(?P<opens>{_OPENS})|{_CLOSES}", re.I)
 _MOST_FALSE_STARTS = 100  # each can scan to the end of the reply
 
 
@@ -50,6 +51,24 @@ def json_objects(text: str) -> list[dict[str, Any]]:
         else:  # a sentence that mentions the tag
             false_starts += 1
     return objects
+
+
+def without_reasoning(text: str) -> str:
+    """What a reader of the reply is shown."""
+    kept: list[str] = []
+    start = position = mentions = 0
+    while mentions < _MOST_FALSE_STARTS and (mark := _REASONING_MARK.search(text, position)):
+        position = mark.end()
+        if mark["opens"] and (end := _closing(mark).search(text, position)):
+            kept.append(text[start : mark.start()])
+            start = position = end.end()
+        elif mark["opens"] and not text[: mark.start()].rpartition("\n")[2].strip():  # cut off while reasoning
+            return "".join([*kept, text[start : mark.start()]]).strip()
+        elif not (mark["opens"] or kept or start or text[: mark.start()].endswith("`")):  # a chat template opened it
+            start = position
+        else:
+            mentions += 1
+    return "".join([*kept, text[start:]]).strip()
 
 
 def _closing(opening: re.Match[str]) -> re.Pattern[str]:

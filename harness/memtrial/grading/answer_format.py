@@ -3,11 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
+from memtrial.grading.builtin_fields import CountField
+from memtrial.grading.checks.base import Check
+from memtrial.grading.checks.tests import JsonField
+from memtrial.grading.checks.trajectory import TrajectoryField
 from memtrial.grading.field_type import FieldType
 
 
 def answer_instructions(fields: Sequence[FieldType]) -> str:
-    lines = [f"- {field.location}: {_describe(field)}" for field in fields if not field.grades_tool_calls]
+    lines = [f"- {field.location}: {_describe(field)}" for field in _asked(fields)]
     nesting = " A dot in a name means a nested object." if any(len(field.steps) > 1 for field in fields) else ""
     return "\n".join([f"Answer with one JSON object that has these fields.{nesting}", *lines]) if lines else ""
 
@@ -15,9 +19,9 @@ def answer_instructions(fields: Sequence[FieldType]) -> str:
 def answer_schema(fields: Sequence[FieldType]) -> dict[str, Any] | None:
     """A JSON Schema in the subset that providers' strict modes share, or None if the paths cannot be put in one."""
     root = _object()
-    for field in fields:
-        if field.grades_tool_calls:
-            continue
+    for field in _asked(fields):
+        if isinstance(field, CountField | JsonField | TrajectoryField):  # they do not say what their value looks like
+            return None
         parent = root
         for step in field.steps[:-1]:
             parent = _add(parent, step, _object())
@@ -27,6 +31,13 @@ def answer_schema(fields: Sequence[FieldType]) -> dict[str, Any] | None:
             return None
         _add(parent, field.steps[-1], _value_schema(field))
     return root if root["properties"] else None
+
+
+def _asked(fields: Sequence[FieldType]) -> list[FieldType]:
+    """A check adds nothing to what another field says of the same place."""
+    asked = [field for field in fields if field.reads_json]
+    first = {field.location: field for field in sorted(reversed(asked), key=lambda each: not isinstance(each, Check))}
+    return [field for field in asked if not isinstance(field, Check) or first[field.location] is field]
 
 
 def _object() -> dict[str, Any]:

@@ -14,6 +14,7 @@ from memtrial.files import dates, numbers
 from memtrial.files.ids import IdMatcher, whole_number
 from memtrial.grading.field_type import ColumnStyle, FieldType
 from memtrial.grading.values import NotAValueError, Value, as_one_value, fold, is_blank
+from memtrial_agents.core.config import newer
 from memtrial_memory.internal import excerpt, not_one_of
 
 _BOOLEANS = {"true": "true", "yes": "true", "1": "true", "false": "false", "no": "false", "0": "false"}
@@ -93,6 +94,11 @@ class SetField(TextField):
     holds_list: ClassVar[bool] = True
 
     def read(self, raw: Any) -> Value:
+        members = {fold(text): member for text, member in self._members(raw)}
+        return tuple(members[folded] for folded in sorted(members)) or None
+
+    def _members(self, raw: Any) -> list[tuple[str, str]]:
+        """Each as it was given, and as it is parsed."""
         if isinstance(raw, str) and raw.lstrip().startswith("["):
             try:
                 raw = json.loads(raw)
@@ -101,8 +107,7 @@ class SetField(TextField):
         elif isinstance(raw, str) and fold(raw) not in self.vocabulary:
             raw = re.split(r"[,;\n]", raw)
         texts = (as_one_value(member) for member in (raw if isinstance(raw, list) else [raw]) if not is_blank(member))
-        members = {fold(text): self._call(self.parse, str, text) for text in texts}
-        return tuple(members[folded] for folded in sorted(members)) or None
+        return [(text, self._call(self.parse, str, text)) for text in texts]
 
     def agree(self, actual: Value, expected: Value) -> bool:
         return set(map(fold, actual or ())) == set(map(fold, expected or ()))
@@ -111,11 +116,28 @@ class SetField(TextField):
         return f"a list, each item {super().describe()}"
 
 
+class ListField(SetField):
+    """Several texts, whose order and repeats count."""
+
+    optional: bool = True
+    """Whether the right answer may be an empty list, which is an empty cell in the key."""
+
+    def read(self, raw: Any) -> Value:
+        return tuple(member for _, member in self._members(raw)) or None
+
+    def agree(self, actual: Value, expected: Value) -> bool:
+        return list(map(fold, actual or ())) == list(map(fold, expected or ()))
+
+
 class NumberField(FieldType):
     """A number, however it is written: 1234.5, "1,234.50" or "1.234,5"."""
 
     tolerance: float = pydantic.Field(0, ge=0)
     """How far from the key's number an answer may be."""
+    min: float | None = newer(None)
+    """The least that passes. With `min` or `max`, the answer key needs no column for this field."""
+    max: float | None = newer(None)
+    """The most that passes."""
 
     json_type: ClassVar[str] = "number"
 
@@ -128,7 +150,19 @@ class NumberField(FieldType):
         raise ValueError(f'"{excerpt(text)}" is not a number that can be read one way only. Write it as 1234.5.')
 
     def matches(self, actual: str, expected: str) -> bool:
-        return abs(Decimal(actual) - Decimal(expected)) <= Decimal(str(self.tolerance))
+        if (is_in_range := self._is_in_range(actual)) and expected not in self.expected_of_all:
+            return abs(Decimal(actual) - Decimal(expected)) <= Decimal(str(self.tolerance))
+        return is_in_range
+
+    @property
+    def expected_of_all(self) -> tuple[Value, ...]:
+        limits = {"at least": self.min, "at most": self.max}
+        words = " and ".join(f"{side} {limit:.15g}" for side, limit in limits.items() if limit is not None)
+        return (words,) if words else ()
+
+    @property
+    def can_be_copied(self) -> bool:
+        return not self.expected_of_all
 
     def describe(self) -> str:
         return "a number"
@@ -143,7 +177,30 @@ class NumberField(FieldType):
             )
         if text.endswith("%"):
             raise NotAValueError(f'"{excerpt(text)}" is a percentage. Write what the agent gives: 15 or 0.15 for 15%.')
-        return [found.get(mark) or next(iter(found.values()), None) or self.read(text)]
+        value = found.get(mark) or next(iter(found.values()), None) or self.read(text)
+        if isinstance(value, str) and not self._is_in_range(value):
+            raise NotAValueError(f"{value} could never pass, since the field must be {self.expected_of_all[0]}.")
+        return [value]
+
+    def _is_in_range(self, number: str) -> bool:
+        return (self.min is None or float(number) >= self.min) and (self.max is None or float(number) <= self.max)
+
+    @pydantic.model_validator(mode="after")
+    def _has_a_range(self) -> Self:
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("its min is above its max, so nothing could pass")
+        return self
+
+
+class CountField(NumberField):
+    """How many there are: calls of a tool, members of a list, changed files, or words of the reply."""
+
+    @property
+    def can_be_copied(self) -> bool:
+        return False
+
+    def describe(self) -> str:
+        return "a list"
 
 
 class BooleanField(FieldType):

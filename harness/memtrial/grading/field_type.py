@@ -5,14 +5,15 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 import pydantic
 
 from memtrial.files import dates, numbers
+from memtrial.files.cells import as_text
 from memtrial.files.ids import plain_dashes, whole_number
-from memtrial.grading.values import NotAValueError, Value, as_one_value, fold, is_blank
-from memtrial_agents.core.config import Settings
+from memtrial.grading.values import NotAValueError, Value, as_one_value, fold, is_blank, show_value
+from memtrial_agents.core.config import Settings, newer
 from memtrial_agents.core.json_paths import steps
 from memtrial_agents.core.registry import SettingsRegistry
 from memtrial_agents.core.secrets import redactor
@@ -23,11 +24,24 @@ from memtrial_memory.internal import excerpt
 T = TypeVar("T")
 
 TOOL_CALLS = "tool_calls"
+TEXT, CHANGED_FILES, ADDED_LINES = "$text", "$changed_files", "$added_lines"
+BUILTIN_PATHS = (TEXT, CHANGED_FILES, ADDED_LINES, "$seconds", "$tokens", "$cost")
+NO_VALUE = "(no value)"
 _TYPE_OF_SETTING = {"values": "text", "pattern": "text", "tolerance": "number", "format": "date"}
 
 
 class GraderError(MemtrialError):
     """A field type's own code failed. That is no fault of the agent, so it never counts as a wrong answer."""
+
+
+def _turn(given: object) -> object:
+    if given not in (None, "any", "every") and not (type(given) is int and given >= 1):
+        raise ValueError('write the number of a reply, from 1, or "any" or "every"')
+    return given
+
+
+def _as_cell(given: object) -> object:
+    return given if given is None else as_text(given).strip()
 
 
 @dataclass(frozen=True)
@@ -59,13 +73,18 @@ class FieldType(Settings):
     optional: bool = False
     """Whether the right answer may be empty. An empty cell in the key then expects no value."""
     path: str | None = None
-    """Where the value is in the reply, such as "payment.refund" or "tool_calls.*.name". The default is its name."""
+    """Where the value is, such as "payment.refund", "tool_calls.*.name" or "$text". The default is its name."""
+    expect: Annotated[str | None, pydantic.BeforeValidator(_as_cell)] = newer(None)
+    """The right answer for every case, so that the answer key needs no column for this field."""
+    turn: Annotated[int | Literal["any", "every"] | None, pydantic.BeforeValidator(_turn)] = newer(None)
+    """Which reply of a conversation is graded. The default is the last, and the tool calls of all."""
     description: str = ""
     """What the field means. A model agent is told this."""
 
     json_type: ClassVar[str] = "string"
     """The JSON type that a model agent is asked to give: "string", "number" or "boolean"."""
     holds_list: ClassVar[bool] = False
+    default_path: ClassVar[str | None] = None
 
     def parse(self, text: str) -> str:
         """Turn a value from a reply or an answer key into one standard spelling. Raise ValueError if it is none."""
@@ -115,7 +134,29 @@ class FieldType(Settings):
 
     @property
     def location(self) -> str:
-        return self.name if self.path is None else self.path
+        return self.default_path or self.name if self.path is None else self.path
+
+    @property
+    def expected_of_all(self) -> tuple[Value, ...]:
+        """What passes, if its settings say so without `expect` or a key."""
+        return ()
+
+    def show_expected(self, accepted: Sequence[Value]) -> str:
+        return " or ".join(show_value(value) or NO_VALUE for value in accepted)
+
+    @property
+    def reads_json(self) -> bool:
+        """Whether the reply must hold a JSON object for it."""
+        return self.location not in BUILTIN_PATHS and not self.grades_tool_calls
+
+    @property
+    def needs_workspace(self) -> bool:
+        return self.location in (CHANGED_FILES, ADDED_LINES)
+
+    @property
+    def can_be_copied(self) -> bool:
+        """Whether a memory that spells out the expected value gives the answer away."""
+        return not self.vocabulary and self.json_type != "boolean"
 
     @property
     def steps(self) -> tuple[str, ...]:
@@ -156,6 +197,8 @@ class FieldType(Settings):
     def _has_a_path(self) -> Self:
         if not self.steps:
             raise ValueError('its path is empty: write one such as "payment.refund"')
+        if self.turn and self.location != TEXT and (self.location in BUILTIN_PATHS or self.needs_workspace):
+            raise ValueError("it grades the whole run, so it takes no turn")
         return self
 
 

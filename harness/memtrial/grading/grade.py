@@ -2,33 +2,24 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict
 from typing import Any
 
 from memtrial.grading.field_type import TOOL_CALLS, FieldType
-from memtrial.grading.values import NotAValueError, Value, show_value
+from memtrial.grading.values import Checked, Invalid, NotAValueError, Value, show_value
 from memtrial_agents.core.extract import Repeated, json_objects
 from memtrial_agents.core.json_paths import follow
 from memtrial_memory.internal import excerpt
 
 _ERROR_NAMES = {"error", "errors", "exception", "detail"}
-_ANSWER_ENCODER = json.JSONEncoder(
-    separators=(",", ":"), default=lambda invalid: {"given": invalid.given, "why": invalid.why}
-)
+_ANSWER_ENCODER = json.JSONEncoder(separators=(",", ":"), default=asdict)
 
 Expected = Mapping[str, Sequence[Value]]
 """The accepted values of each graded field."""
 
 
-@dataclass(frozen=True, slots=True)
-class Invalid:
-    """What a reply gave where a value should be."""
-
-    given: str
-    why: str
-
-
-Answer = Mapping[str, Value | Invalid]
+Actual = Value | Invalid | Checked
+Answer = Mapping[str, Actual]
 
 
 def read_answer(fields: Sequence[FieldType], reply: str, tool_calls: str = "") -> Answer | None:
@@ -40,20 +31,16 @@ def read_answer(fields: Sequence[FieldType], reply: str, tool_calls: str = "") -
         return {} if leaves_all_out else None
     documents = documents or objects[:1]
     calls = [{TOOL_CALLS: json.loads(tool_calls)}] if tool_calls else documents or [{}]
-    return {field.name: _read_field(field, calls if field.grades_tool_calls else documents) for field in fields}
-
-
-def tools_called(reply: str, tool_calls: str) -> list[str]:
-    """The name of each call, repeats included."""
-    documents = [{TOOL_CALLS: json.loads(tool_calls)}] if tool_calls else json_objects(reply)
-    return [str(name) for document in documents for name in follow(document, f"{TOOL_CALLS}.*.name")]
+    return {field.name: read_field(field, calls if field.grades_tool_calls else documents) for field in fields}
 
 
 def wrong_fields(fields: Sequence[FieldType], expected: Expected, answer: Answer | None) -> int:
     """A bit for each graded field that is wrong, in the order of `fields`. Zero is a pass."""
     wrong = 0
     for index, field in enumerate(fields):
-        if field.name in expected and not _is_right(field, answer, expected[field.name]):
+        if field.name in expected and (
+            answer is None or not is_right(field, answer.get(field.name), expected[field.name])
+        ):
             wrong |= 1 << index
     return wrong
 
@@ -63,9 +50,9 @@ def answer_to_json(answer: Answer) -> str:
 
 
 def answer_from_json(text: str) -> Answer:
-    def value(stored: Any) -> Value | Invalid:
+    def value(stored: Any) -> Actual:
         if isinstance(stored, dict):
-            return Invalid(stored["given"], stored["why"])
+            return Checked(**stored) if "passed" in stored else Invalid(**stored)
         return tuple(stored) if isinstance(stored, list) else stored
 
     return {name: value(stored) for name, stored in json.loads(text).items()}
@@ -76,20 +63,22 @@ def is_blank(answer: Answer) -> bool:
     return all(value is None or isinstance(value, Invalid) for value in answer.values())
 
 
-def show_actual(actual: Value | Invalid) -> str:
+def show_actual(actual: Actual) -> str:
+    if isinstance(actual, Checked):
+        return str(actual)
     return actual.given if isinstance(actual, Invalid) else show_value(actual)
 
 
-def _is_right(field: FieldType, answer: Answer | None, accepted: Sequence[Value]) -> bool:
-    if answer is None or isinstance(actual := answer.get(field.name), Invalid):
-        return False
+def is_right(field: FieldType, actual: Actual, accepted: Sequence[Value]) -> bool:
+    if isinstance(actual, Invalid | Checked):
+        return isinstance(actual, Checked) and actual.passed
     return actual in accepted or any(field.agree(actual, value) for value in accepted)
 
 
-def _read_field(field: FieldType, documents: Sequence[Any]) -> Value | Invalid:
+def read_field(field: FieldType, documents: Sequence[Any]) -> Value | Invalid:
     if not documents:
         return Invalid("", "The reply holds no JSON object.")
-    given = [found for document in documents for found in _candidates(field, document)] or [None]
+    given = [found for document in documents for found in candidates(field, document)] or [None]
     if field.grades_tool_calls and field.steps[2:3] == ("arguments",):
         unparsed = ".".join((*field.steps[:3], "unparsed"))
         for arguments in (found for document in documents for found in follow(document, unparsed)):
@@ -112,7 +101,7 @@ def _read_field(field: FieldType, documents: Sequence[Any]) -> Value | Invalid:
     return Invalid("", "The reply gives no value.") if values[0] is None and not field.optional else values[0]
 
 
-def _candidates(field: FieldType, document: Any) -> list[Any]:
+def candidates(field: FieldType, document: Any) -> list[Any]:
     pending, found = follow(document, field.location), []
     while pending:
         raw = pending.pop()

@@ -1,36 +1,42 @@
 """Grading a reply that holds a secret: the grade comes from the reply itself, and what is stored from its redaction."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 
-from memtrial.grading.field_type import FieldType, GraderError
-from memtrial.grading.grade import Answer, Expected, Invalid, read_answer, wrong_fields
-from memtrial.grading.values import Value
-from memtrial_agents.core.attempt import Unredacted
+from memtrial.grading.field_type import GraderError
+from memtrial.grading.grade import Actual, Answer
+from memtrial.grading.values import Checked, Invalid
+from memtrial_agents.core.attempt import Attempt
 from memtrial_agents.core.secrets import REDACTED
 
+_NOT_SHOWN = "a reply that holds a secret, so it is not shown"
 
-def grade_unredacted(
-    fields: Sequence[FieldType], expected: Expected, reply: Unredacted, redacted: Answer | None
-) -> tuple[int, Answer | None]:
-    """The wrong fields, and an answer that is fit to store. `redacted` was read from the reply as it is stored.
+
+def grade_unredacted(attempt: Attempt, read: Callable[[Attempt], Answer | None]) -> tuple[Answer | None, Answer | None]:
+    """The answer to grade, and one that is fit to store.
 
     Searching the answer for secrets would not do: reading can shorten or respell one, and a Dask worker has its own.
     """
+    assert attempt.unredacted
+    redacted = read(attempt)
     try:
-        answer = read_answer(fields, reply.text, reply.tool_calls)
-        wrong = wrong_fields(fields, expected, answer)
-    except GraderError:  # whose message quotes the value
-        raise GraderError(
-            "A field type's own code failed on a reply that holds a secret, so it is not shown."
-        ) from None
+        answer = read(attempt._replace(**vars(attempt.unredacted)))
+    except GraderError as error:  # whose message quotes the value
+        raise hidden(error) from None
     if answer is None:
-        return wrong, None
+        return None, None
     if not redacted:  # blanking a bare number breaks the JSON
         redacted = dict.fromkeys(answer, REDACTED)
-    return wrong, {name: _to_store(actual, redacted[name]) for name, actual in answer.items()}
+    return answer, {name: _to_store(actual, redacted[name]) for name, actual in answer.items()}
 
 
-def _to_store(actual: Value | Invalid, redacted: Value | Invalid) -> Value | Invalid:
+def hidden(error: GraderError) -> GraderError:
+    return type(error)(f"A field type's own code failed on {_NOT_SHOWN}.")
+
+
+def _to_store(actual: Actual, redacted: Actual) -> Actual:
+    if isinstance(actual, Checked):
+        is_alike = isinstance(redacted, Checked) and redacted.passed == actual.passed
+        return redacted if is_alike else Checked(actual.passed, _NOT_SHOWN, turn=actual.turn)
     if isinstance(actual, Invalid):
         return redacted if isinstance(redacted, Invalid) else Invalid(REDACTED, "It holds a secret, and is no value.")
     if actual is None or actual == redacted:

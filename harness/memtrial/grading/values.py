@@ -1,6 +1,7 @@
 """The values that fields hold, whatever their type."""
 
 import unicodedata
+from dataclasses import dataclass
 from typing import Any
 
 Value = str | tuple[str, ...] | None
@@ -11,6 +12,33 @@ _LONGEST_VALUE = 10_000
 
 class NotAValueError(ValueError):
     """The message says why."""
+
+
+@dataclass(frozen=True, slots=True)
+class Invalid:
+    """What a reply gave where a value should be."""
+
+    given: str
+    why: str
+
+
+@dataclass(frozen=True, slots=True)
+class Checked:
+    """What a check found, and where. Its names are a stored format."""
+
+    passed: bool
+    found: str
+    """It follows "got" in a sentence."""
+    before: str = ""
+    match: str = ""
+    after: str = ""
+    """These three are the place in the reply. Only `after` is set for something that the reply lacks."""
+    turn: int = 0
+    """The reply's number in a conversation, from 1."""
+
+    def __str__(self) -> str:
+        quote = " ".join((self.before + self.match + self.after).split())
+        return self.found + (f" in reply {self.turn}" if self.turn else "") + (f": “{quote}”" if quote else "")
 
 
 def fold(text: str) -> str:

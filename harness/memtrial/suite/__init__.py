@@ -11,7 +11,8 @@ from memtrial.files.text import Decoder
 from memtrial.location import suite_file
 from memtrial.suite.agents import Agent, read_agent
 from memtrial.suite.cases import MOST_CASES, Cases, read_cases
-from memtrial.suite.config import SuiteSettings
+from memtrial.suite.config import FILE_SETTINGS, SuiteSettings
+from memtrial.suite.conversations import turn_columns
 from memtrial.suite.file import read_settings
 from memtrial.suite.keys import AnswerKey, key_columns, read_key
 from memtrial.suite.problems import Problems
@@ -57,8 +58,11 @@ def read_suite(
         return with_nested_columns(table, settings.columns.values())
 
     cases_file = (file.parent / settings.cases).resolve()
-    key_tables: dict[str, Table] = {}
+    key_tables: dict[str, Table | None] = {}
     for name, agent in settings.agents.items():
+        if agent.answer_key is None:
+            key_tables[name] = None
+            continue
         key_file = (file.parent / agent.answer_key).resolve()
         with key_problems.gathering():
             key_tables[name] = table_at(key_file, agent.sheet or (settings.sheet if key_file == cases_file else None))
@@ -73,15 +77,26 @@ def read_suite(
         groups = dict.fromkeys(_group_column(name, settings, cases) for name in settings.groups)
         settings = settings.model_copy(update={"groups": tuple(groups)})
 
+    with problems.gathering():
+        _require_a_workspace(settings)
+
     agents: dict[str, Agent] = {}
     keys: dict[str, AnswerKey] = {}
     for name, key_table in key_tables.items():
         with key_problems.gathering():
-            key = read_key(key_table, settings, cases, key_problems)
+            own = settings.agents[name]
+            own = own.model_copy(update={"turns_column": turn_columns(own.turns_column, cases)})
+            key = read_key(key_table, settings, cases, key_problems, own)
             keys[name] = replace(key, rows={id: row for id, row in key.rows.items() if id in cases.by_id})
-            agents[name] = read_agent(name, settings.agents[name], keys[name].fields, cases, file.parent, decoder)
+            agents[name] = read_agent(name, own, keys[name].fields, cases, file.parent, decoder)
     graded = {field.name for key in keys.values() for field in key.fields}
     ungraded = [name for name in settings.fields if name not in graded and len(keys) == len(settings.agents)]
+    if not any(key_tables.values()) and ungraded:
+        key_problems.errors.append(
+            f"fields.{ungraded[0]}: nothing says what is right. Give the field `expect`, or give the agent an "
+            "answer_key with a column for it."
+        )
+        ungraded = []
     warnings = [*problems.warnings, *key_problems.warnings]
     (key_problems.errors if settings.untested == "block" else warnings).extend(
         f'The field "{name}" is in no answer key, so it is not graded. If its column has another header, write '
@@ -89,6 +104,14 @@ def read_suite(
         for name in ungraded
     )
     return Suite(file, settings, cases, agents, keys, tuple(dict.fromkeys(warnings)))
+
+
+def _require_a_workspace(settings: SuiteSettings) -> None:
+    deliveries = [agent.memory for agent in settings.agents.values()]
+    wanted = [f"fields.{name}" for name, field in settings.fields.items() if field.needs_workspace]
+    wanted += (f"memory.{name}" for each in deliveries for name in FILE_SETTINGS if getattr(each, name))
+    if wanted and not any(each.as_files for each in deliveries):
+        raise InputError(f'{wanted[0]}: it needs a workspace. Set delivery = "files" in [memory].')
 
 
 def _group_column(name: str, settings: SuiteSettings, cases: Cases) -> str:

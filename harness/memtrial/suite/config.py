@@ -1,6 +1,7 @@
 """The settings of a suite file, and their validation."""
 
 from collections.abc import Mapping
+from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal, Self
 
 import pydantic
@@ -9,12 +10,27 @@ from pydantic import AfterValidator, BeforeValidator, SerializeAsAny, model_vali
 from memtrial.files.text import code_page
 from memtrial.grading.field_type import FIELD_TYPES, FieldType
 from memtrial_agents.callers.agent_types import AGENT_TYPES, AgentConfig
-from memtrial_agents.core.config import Price, SecretReference, Settings, ValuesOrReferences, WebAddress
+from memtrial_agents.core.config import Price, SecretReference, Settings, ValuesOrReferences, WebAddress, CommandLine, newer
 from memtrial_agents.models.base import MODEL_TYPES, ModelConfig
 
 MOST_FIELDS = 60  # a run's wrong fields are the bits of one database integer
 
-Names = Annotated[tuple[str, ...], BeforeValidator(lambda value: (value,) if isinstance(value, str) else value)]
+FILE_SETTINGS = ("workspace", "file", "include", "prepare", "restore", "home_files")
+
+
+def _several(value: object) -> object:
+    return (value,) if isinstance(value, str) else value
+
+
+def _inner_path(text: str) -> str:
+    path = PurePosixPath(text.removeprefix("~/"))
+    if path.is_absolute() or not path.parts or {"..", ".git"}.intersection(path.parts):
+        raise ValueError('write a path that starts from the folder and stays in it, such as "docs/AGENTS.md"')
+    return str(path)
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_several)]
+InnerPath = Annotated[str, AfterValidator(_inner_path)]
 Encoding = Annotated[str, AfterValidator(code_page)]
 AnyField = Annotated[SerializeAsAny[FieldType], BeforeValidator(FIELD_TYPES.validate)]
 AnyAgentConfig = Annotated[SerializeAsAny[AgentConfig], BeforeValidator(lambda table: _agent_config(table))]
@@ -24,8 +40,8 @@ AnyModelConfig = Annotated[SerializeAsAny[ModelConfig], BeforeValidator(MODEL_TY
 class Delivery(Settings):
     """How memory reaches an agent: the [memory] table."""
 
-    delivery: Literal["block", "recall", "agent"] = "block"
-    """An agent gets the whole memory ("block"), the best entries for each case ("recall") or a store ("agent")."""
+    delivery: Literal["block", "recall", "agent", "files"] = "block"
+    """An agent gets the whole text ("block"), the best entries ("recall"), a store ("agent") or "files" in a workspace."""
     top_k: int = pydantic.Field(5, ge=1)
     """With "recall": how many entries a case gets."""
     query: Names = ()
@@ -36,6 +52,22 @@ class Delivery(Settings):
     """For a name in entries' metadata, the column of the cases that it must equal."""
     embedder: str | None = None
     """With "recall": also search by meaning, with "hashed", "minilm" or "titan"."""
+    workspace: str | None = newer(None, min_length=1)
+    """With "files": the folder that each run gets a copy of, or git:REV, or git:REV:PATH. The default is the suite's."""
+    file: InnerPath | None = newer(None)
+    """With "files": where in the workspace a memory of one file goes. The default is the control's path."""
+    include: Names = newer(())
+    """With "files": patterns for what else is memory in a folder, besides CLAUDE.md, AGENTS.md and their kin."""
+    prepare: CommandLine = newer([])
+    """With "files": a command that installs what a copy needs, before the agent starts."""
+    restore: Names = newer(())
+    """With "files": patterns for files that are put back before the grading commands run."""
+    home_files: Annotated[tuple[InnerPath, ...], BeforeValidator(_several)] = newer(())
+    """With "files": what to copy from your home folder into each run's empty one, such as a login."""
+
+    @property
+    def as_files(self) -> bool:
+        return self.delivery == "files"
 
     @property
     def agent_retrieves(self) -> bool:
@@ -55,6 +87,8 @@ class Delivery(Settings):
     def _settings_fit_the_delivery(self) -> Self:
         if self.delivery == "agent" and self.scope:
             raise ValueError('scope does nothing with delivery = "agent": filter in the agent\'s own retrieval')
+        if self.as_files and self.scope:
+            raise ValueError('scope does nothing with delivery = "files": every run gets the whole of each file')
         return self
 
 
@@ -62,8 +96,8 @@ class AgentSettings(Settings):
     """What a trial needs to know of an agent of any type. The rest of its table is `config`."""
 
     config: AnyAgentConfig
-    answer_key: str
-    """The file of this agent's right answers. It can be the file of cases."""
+    answer_key: str | None = None
+    """The file of this agent's right answers. It can be the file of cases. Fields with `expect` need none."""
     sheet: str | None = None
     """The answer key's sheet, in a workbook."""
     version: Annotated[str, BeforeValidator(str)] | None = None
@@ -84,6 +118,8 @@ class AgentSettings(Settings):
     """Whether a harmed case is also run with filler sentences, to see if it is fragile. True for a model agent."""
     memory: Delivery = Delivery()
     """Settings that replace those of the suite's [memory], for this agent."""
+    turns_column: Names = newer(())
+    """It replaces the suite's, for this agent."""
 
 
 class PhoenixSettings(Settings):
@@ -119,6 +155,8 @@ class SuiteSettings(Settings):
     """The column that names each case."""
     date_column: str | None = None
     """The column of each case's date, against which `memtrial lint` checks the dates in a memory."""
+    turns_column: Names = ()
+    """For conversations: a column with a JSON list of the user's messages, or several columns of one message each."""
     columns: dict[str, str] = {}
     """Maps a column name that memtrial or an agent expects to the name in your files, or to a path into one."""
     repetitions: int = pydantic.Field(5, ge=1, le=100, strict=True)
@@ -151,8 +189,7 @@ class SuiteSettings(Settings):
         if isinstance(table.get("fields"), dict):
             table["fields"] = {name: _field_table(name, given) for name, given in table["fields"].items()}
         if isinstance(table.get("agents"), dict):
-            shared = table.get("memory")
-            table["agents"] = {name: _agent_table(given, shared) for name, given in table["agents"].items()}
+            table["agents"] = {name: _agent_table(given, table) for name, given in table["agents"].items()}
         return table
 
 
@@ -170,10 +207,12 @@ def _field_table(name: str, given: Any) -> Any:
     return {**given, "name": name} if isinstance(given, dict) else given
 
 
-def _agent_table(given: Any, shared_delivery: Any) -> Any:
+def _agent_table(given: Any, suite: Mapping[str, Any]) -> Any:
     if not isinstance(given, dict):
         return given
     common = {name: value for name, value in given.items() if name in AgentSettings.model_fields and name != "config"}
-    if isinstance(shared_delivery, dict) and isinstance(common.get("memory", {}), dict):
+    if isinstance(suite.get("turns_column"), str | list):
+        common.setdefault("turns_column", suite["turns_column"])
+    if isinstance(shared_delivery := suite.get("memory"), dict) and isinstance(common.get("memory", {}), dict):
         common["memory"] = shared_delivery | common.get("memory", {})
     return {**common, "config": {name: value for name, value in given.items() if name not in common}}

@@ -102,4 +102,4 @@ def _names_beside(location: list[str], table: Mapping[str, Any]) -> list[str]:
             holders = [_TABLES[name]]
         case _:
             return list(SuiteSettings.model_fields) if len(location) == 1 else []
-    return [name for holder in holders for name in holder.model_fields if name not in ("name", "config")]
+    return [name for holder in holders for name in holder.model_fields if name not in ("name", "config", "digest")]

@@ -7,9 +7,11 @@ from contextlib import suppress
 
 from memtrial.files.cells import as_text
 from memtrial.files.nested import nested_value
-from memtrial.files.tables import Table
+from memtrial.files.tables import Row, Table
+from memtrial.grading.checks.base import Check
 from memtrial.grading.field_type import ColumnStyle, FieldType
 from memtrial.grading.values import NotAValueError, Value, fold
+from memtrial_memory import InputError
 from memtrial_memory.internal import excerpt
 
 UNGRADED = "*"
@@ -56,6 +58,11 @@ class KeyColumn:
 
     def _values(self, cell: str) -> Iterator[Value]:
         field = self._field
+        if isinstance(field, Check):
+            if not (cell or field.optional or field.forbids):
+                raise NotAValueError("the value is empty. Fill it in, or write * to leave it ungraded.")
+            yield from field.read_whole_cell(cell) if cell else ()
+            return
         for text in self._alternatives(cell):
             if isinstance(members := nested_value(text), dict) and members and not self._is_a_value(text):
                 inner = field.name if field.name in members else excerpt(str(next(iter(members))))
@@ -81,6 +88,20 @@ class KeyColumn:
         if len(text.split()) > 2 and not (self._field.holds_list or self._field.takes_any_text):
             return f"{why} A key holds values, not prose: write a|b to accept either, and remarks in a `note` column."
         return why
+
+
+def expected_of_all(field: FieldType) -> tuple[Value, ...]:
+    """What passes in a case for which the key says nothing. Empty if the field needs a key."""
+    if field.expect is None:
+        return field.expected_of_all
+    table = Table("", (field.name,), [Row(1, {field.name: field.expect})])
+    try:
+        if accepted := KeyColumn(field, table, field.name).accepted(field.expect):
+            return accepted
+        raise NotAValueError("it would check nothing. Give it a value, or remove the field.")
+    except NotAValueError as error:
+        hint = ' For every file, write "**".' if field.expect == UNGRADED and field.needs_workspace else ""
+        raise InputError(f"fields.{field.name}.expect: {error}{hint}") from None
 
 
 def as_cell(value: Value) -> str:

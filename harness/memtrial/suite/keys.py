@@ -1,6 +1,7 @@
 """An answer key: what one agent should say for each case."""
 
 import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 
@@ -10,8 +11,10 @@ from memtrial.files.tables import Row, Table
 from memtrial.grading.field_type import FieldType
 from memtrial.grading.values import NotAValueError, Value
 from memtrial.suite.cases import Cases, find_id_column, rows_by_id
-from memtrial.suite.config import SuiteSettings
-from memtrial.suite.key_cells import KeyColumn
+from memtrial.suite.config import AgentSettings, SuiteSettings
+from memtrial.suite.conversations import turns_of
+from memtrial.grading.checks.base import Check
+from memtrial.suite.key_cells import KeyColumn, expected_of_all
 from memtrial.suite.problems import Problems
 from memtrial_memory import InputError
 from memtrial_memory.internal import did_you_mean, excerpt, not_one_of
@@ -62,9 +65,45 @@ def key_columns(table: Table, settings: SuiteSettings) -> dict[str, str]:
     return {name: column for name, column in found.items() if column}
 
 
-def read_key(table: Table, settings: SuiteSettings, cases: Cases, problems: Problems) -> AnswerKey:
+def read_key(
+    table: Table | None, settings: SuiteSettings, cases: Cases, problems: Problems, agent: AgentSettings | None = None
+) -> AnswerKey:
+    """With no table, the agent is graded on the fields that expect the same of every case."""
+    usable = [field for field in settings.fields.values() if not (agent and field.needs_workspace and not agent.memory.as_files)]
+    of_all = {field.name: accepted for field in usable if (accepted := expected_of_all(field))}
+    if table is None and not of_all:
+        raise InputError(
+            f"An agent has no answer_key, and none of its fields has `expect`. Name the file of its right answers "
+            f"in its table, as in answer_key = \"{settings.cases}\", with a column for {', '.join(settings.fields)}."
+        )
+    key = _read_table(table, usable, of_all, settings, cases, problems) if table else None
+    fields = key.fields if key else tuple(field for field in usable if field.name in of_all)
+    rows = key.rows if key else {case_id: KeyRow(dict(of_all)) for case_id in cases.by_id}
+    for field in (field for field in fields if isinstance(field.turn, int)):
+        _skip_shorter_cases(field, rows, cases, agent.turns_column if agent else ())
+    return AnswerKey(table or cases.table, fields, rows)
+
+
+def _skip_shorter_cases(field: FieldType, rows: dict[str, KeyRow], cases: Cases, columns: Sequence[str]) -> None:
+    assert isinstance(field.turn, int)
+    lengths = {id: len(turns_of(case.columns, columns)) or 1 for id, case in cases.by_id.items()}
+    if field.turn > max(lengths.values(), default=field.turn):
+        hint = "" if columns else " Name the columns of the user's messages with turns_column."
+        raise InputError(f"fields.{field.name}.turn: no case has {field.turn} turns.{hint}")
+    for case_id in (case_id for case_id in rows if lengths.get(case_id, field.turn) < field.turn):
+        rows[case_id].expected.pop(field.name, None)
+
+
+def _read_table(
+    table: Table,
+    usable: Sequence[FieldType],
+    of_all: Mapping[str, tuple[Value, ...]],
+    settings: SuiteSettings,
+    cases: Cases,
+    problems: Problems,
+) -> AnswerKey:
     columns = key_columns(table, settings)
-    fields = tuple(field for name, field in settings.fields.items() if name in columns)
+    fields = tuple(field for field in usable if field.name in columns or field.name in of_all)
     if not fields:
         raise InputError(
             f"{table.name} has no column for any field. Add one of {', '.join(settings.fields)}."
@@ -74,7 +113,7 @@ def read_key(table: Table, settings: SuiteSettings, cases: Cases, problems: Prob
     _check_other_columns(
         table, settings, {id_column, *columns.values(), *table.nested.values()}, table is cases.table, problems
     )
-    readers = {field.name: KeyColumn(field, table, columns[field.name]) for field in fields}
+    readers = {field.name: KeyColumn(field, table, columns[field.name]) for field in fields if field.name in columns}
     # A field may be called "role" or "note", and is then a field and nothing else.
     about_the_row = {name: column for name, column in columns.items() if name not in settings.fields}
     rows: dict[str, KeyRow] = {}
@@ -87,7 +126,11 @@ def read_key(table: Table, settings: SuiteSettings, cases: Cases, problems: Prob
         expected = {}
         for field in fields:
             try:
-                if accepted := readers[field.name].accepted(row.cells[columns[field.name]]):
+                cell, usual = row.cells.get(columns.get(field.name, ""), ""), of_all.get(field.name, ())
+                accepted = usual if usual and not cell else readers[field.name].accepted(cell)
+                if accepted and cell and isinstance(field, Check) and field.adds_to_expect:
+                    accepted = (*usual, *accepted)
+                if accepted:
                     expected[field.name] = accepted
             except NotAValueError as error:
                 problems.errors.append(f"{table.where(row, columns[field.name])}: {error}")
