@@ -113,8 +113,8 @@ def _types(noun: str, registry: SettingsRegistry[Any], shared: Model) -> Iterato
 
 
 def _writable(model: Model) -> list[str]:
-    """memtrial fills in a field's `name` and an agent's `config`. `type` gets a row of its own, with the choices."""
-    left_out = {"type", "config", *(["name"] if issubclass(model, FieldType) else [])}
+    """memtrial fills in a field's `name` and `digest`, and an agent's `config`. `type` gets a row of its own."""
+    left_out = {"type", "config", *(["name", "digest"] if issubclass(model, FieldType) else [])}
     return [name for name in model.model_fields if name not in left_out]
 
 

@@ -119,7 +119,7 @@ class LocalCaller:
                 messages.append(("assistant", reply_text(run.replies[-1])))
             messages.append(("user", message))
             # Each call has a case and messages of its own, so that an agent which changes them changes no other's.
-            own = {
+            own: dict[str, Any] = {
                 "case": dict(request.case),
                 "entries": tuple(request.entries),
                 "messages": [{"role": role, "content": content} for role, content in messages],

@@ -93,7 +93,10 @@ class Endpoint:
             async with self._client.post(
                 url or self._url, data=data, headers=headers, allow_redirects=False, proxy=self._proxy
             ) as answer:
-                cookies = {name: "" if cookie["max-age"] == "0" else cookie.coded_value for name, cookie in answer.cookies.items()}
+                cookies = {
+                    name: "" if cookie["max-age"] == "0" else cookie.coded_value
+                    for name, cookie in answer.cookies.items()
+                }
                 response = Response(answer.status, await _read(answer), cookies)
                 retry_after = seconds_to_wait(answer.headers.get("Retry-After"))
         except aiohttp.ClientSSLError as error:

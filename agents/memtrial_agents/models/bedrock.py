@@ -7,7 +7,16 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, Literal
 
 from memtrial_agents.core.template import with_secrets
-from memtrial_agents.models.base import Exchange, Model, ModelConfig, ModelReply, Question, Tool, is_about_the_content, rejection
+from memtrial_agents.models.base import (
+    Exchange,
+    Model,
+    ModelConfig,
+    ModelReply,
+    Question,
+    Tool,
+    is_about_the_content,
+    rejection,
+)
 from memtrial_agents.protocol import Refused, TimedOut, ToolCall, Unavailable
 from memtrial_agents.usercode.threads import DaemonThreads
 from memtrial_memory import InputError, MemtrialError

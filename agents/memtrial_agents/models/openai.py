@@ -10,7 +10,15 @@ from memtrial_agents.core.config import SecretReference, ValuesOrReferences, Web
 from memtrial_agents.core.http import Endpoint, is_loopback
 from memtrial_agents.core.secrets import resolve_secret, resolve_secrets
 from memtrial_agents.core.template import with_secrets
-from memtrial_agents.models.base import Exchange, Model, ModelConfig, ModelReply, Question, is_about_the_content, rejection
+from memtrial_agents.models.base import (
+    Exchange,
+    Model,
+    ModelConfig,
+    ModelReply,
+    Question,
+    is_about_the_content,
+    rejection,
+)
 from memtrial_agents.protocol import Refused, ToolCall, Unavailable
 from memtrial_memory import InputError
 

@@ -2,7 +2,7 @@
 
 import inspect
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from operator import attrgetter
 from pathlib import Path
 from types import ModuleType
@@ -30,7 +30,8 @@ class UserCode:
         """Where the code is loaded and called: its own folder, unless it has moved."""
         return surroundings.folder(self._folder)
 
-    def load(self, target: str) -> Callable[..., Any]:
+    def load(self, target: str, arguments: Sequence[str] = ()) -> Callable[..., Any]:
+        """`arguments` says what it is given, if that is more than one thing."""
         location, _, name = target.rpartition(":")
         module = self._module(location)
         try:
@@ -38,8 +39,8 @@ class UserCode:
         except AttributeError:
             names = [candidate for candidate, value in vars(module).items() if callable(value)]
             raise InputError(f'{location} has no function "{name}".{did_you_mean(name, names)}') from None
-        if not callable(function) or not _takes_one_argument(function):
-            raise InputError(f"{target} must be a function that takes one argument.")
+        if not callable(function) or not _takes(function, len(arguments) or 1):
+            raise InputError(f"{target} must be a function that takes {' and '.join(arguments) or 'one argument'}.")
         return function
 
     def sibling(self, target: str, name: str) -> Callable[..., Any] | None:
@@ -101,9 +102,9 @@ def describe_exception(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}{places}"
 
 
-def _takes_one_argument(function: Callable[..., Any]) -> bool:
+def _takes(function: Callable[..., Any], arguments: int) -> bool:
     try:
-        inspect.signature(function).bind(None)
+        inspect.signature(function).bind(*[None] * arguments)
     except TypeError:
         return False
     except ValueError:  # a built-in with no signature

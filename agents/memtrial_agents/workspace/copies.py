@@ -44,7 +44,10 @@ class Workspaces:
         source = Source(suite, spec.folder, spec.commit)
         self.checkout = source.folder
         require_home_files(spec.home_files)
-        for name, command in {"memory.prepare": spec.prepare, **{f"fields.{name}": each.words for name, each in spec.commands.items()}}.items():
+        for name, command in {
+            "memory.prepare": spec.prepare,
+            **{f"fields.{name}": each.words for name, each in spec.commands.items()},
+        }.items():
             self._require_program(name, command)
         names = source.copied(spec)
         if source.digest(names) != spec.digest:
@@ -84,7 +87,9 @@ class Workspaces:
     def _start_janitor(self) -> None:
         command = [sys.executable, "-I", "-S", cleanup.__file__, str(self._root)]
         quiet = subprocess.DEVNULL
-        self._janitor = subprocess.Popen(command, 0, None, subprocess.PIPE, quiet, quiet, cwd="/", start_new_session=True)
+        self._janitor = subprocess.Popen(
+            command, 0, None, subprocess.PIPE, quiet, quiet, cwd="/", start_new_session=True
+        )
         assert self._janitor.stdin
         self._janitor.stdin.write(" ".join(map(str, cleanup.running_processes())).encode())
 
@@ -154,14 +159,20 @@ class Workspace:
         cleanup.end_processes(self._folder, self._older_processes)
         self._require_space()
         after = snapshot(self.path)
-        touched = sorted(name for name in self._before.keys() | after.keys() if self._before.get(name) != after.get(name))
+        touched = sorted(
+            name for name in self._before.keys() | after.keys() if self._before.get(name) != after.get(name)
+        )
         files = [(name, self._original(name), self.path / name if name in after else None) for name in touched]
         ignored = repository.ignored(self._owner.original, [name for name, old, _ in files if not old])
-        changed = [(name, old, new) for name, old, new in files if name not in ignored and (not old or differs(old, new))]
+        changed = [
+            (name, old, new) for name, old, new in files if name not in ignored and (not old or differs(old, new))
+        ]
         if len(changed) > MOST_CHANGED_FILES:
             raise Crash(f"The agent changed {len(changed):,} files, which is over the limit of {MOST_CHANGED_FILES:,}.")
         shallowest = sorted((name for name in touched if name in ignored), key=lambda name: name.count("/"))
-        return WorkspaceResult([name for name, _, _ in changed], shallowest[:_MOST_IGNORED_FILES], *unified_diff(changed))
+        return WorkspaceResult(
+            [name for name, _, _ in changed], shallowest[:_MOST_IGNORED_FILES], *unified_diff(changed)
+        )
 
     def _original(self, name: str) -> Path | None:
         places = (root / name for root in (self._memory, self._owner.original) if name in self._before)

@@ -45,7 +45,9 @@ def ignored(folder: Path, names: Collection[str]) -> set[str]:
     """Those that the folder's .gitignore files name."""
     if not (names and (folder / ".git").exists()):
         return set()
-    listed = _git(folder, "check-ignore", "--no-index", "-z", "--stdin", names=[f"./{name}" for name in names], check=False)
+    listed = _git(
+        folder, "check-ignore", "--no-index", "-z", "--stdin", names=[f"./{name}" for name in names], check=False
+    )
     return {name.removeprefix("./") for name in listed.split("\0")}
 
 
@@ -53,4 +55,6 @@ def _git(folder: Path, *arguments: str, names: Collection[str] = (), check: bool
     own = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "XDG_CONFIG_HOME": os.devnull}
     listed = os.fsencode("".join(f"{name}\0" for name in names))
     command, variables = ["git", *arguments], without_git(os.environ) | own
-    return os.fsdecode(subprocess.run(command, input=listed, cwd=folder, env=variables, capture_output=True, check=check).stdout)
+    return os.fsdecode(
+        subprocess.run(command, input=listed, cwd=folder, env=variables, capture_output=True, check=check).stdout
+    )

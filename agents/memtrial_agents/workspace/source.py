@@ -20,7 +20,15 @@ CACHES = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Sto
 _NEVER_COPIED = {".git", ".memtrial", *CACHES}
 _REPORT_SUFFIXES = (".html", ".json", ".md", ".xml", ".csv")
 # How each of memtrial's reports begins. They hold the answer key and both memories.
-_REPORT = re.compile(rb"REPORT_SIGNS")
+_REPORT = re.compile(
+    rb"\s*<!doctype html>.{0,1500}\xc2\xb7 memtrial</title>"
+    rb'|\{\s+"format": 1,\s+"trial": "'
+    rb'|(\xef\xbb\xbf)?"agent","case","verdict",'
+    rb'|<\?xml [^>]*>\s<testsuites [^>]*>\s*<testsuite [^>]*>\s*<properties>\s*<property name="trial"'
+    rb"|### .*\nmemtrial `[0-9a-f]{12}` of `",
+    re.DOTALL,
+)
+_REPORT_BYTES = 70_000
 _KINDS: dict[str, "Kind"] = {"100755": "program", "120000": "link", "160000": "submodule"}
 
 Kind = Literal["file", "program", "link", "submodule"]
@@ -58,7 +66,9 @@ def list_commit(folder: Path, commit: str) -> dict[str, SourceFile]:
         mode, _, blob = details.split()
         kind = _KINDS.get(mode, "file")
         if not _NEVER_COPIED.intersection(name.split("/")):
-            files[name] = SourceFile(kind, os.fsdecode(git(folder, "cat-file", "blob", blob)) if kind == "link" else blob)
+            files[name] = SourceFile(
+                kind, os.fsdecode(git(folder, "cat-file", "blob", blob)) if kind == "link" else blob
+            )
     if len(files) > MOST_FILES:
         raise InputError(f"Commit {commit[:12]} has more than the limit of {MOST_FILES:,} files.")
     return files
@@ -86,6 +96,14 @@ class Source:
         else:
             inside = posixpath.normpath(posixpath.join(posixpath.dirname(name), target))
         return None if inside.split("/")[0] == ".." else inside
+
+    def read(self, name: str, most: int) -> bytes:
+        """At most so many bytes of a file."""
+        return (
+            git(self.folder, "cat-file", "blob", self.files[name].content)[:most]
+            if self._commit
+            else self._read(name, most)
+        )
 
     def copied(self, spec: WorkspaceSpec) -> list[str]:
         """A link that leads out would let the runs reach each other, or the checkout."""
@@ -123,7 +141,9 @@ class Source:
         start = ["git", f"--git-dir={git_folder}", f"--work-tree={into}", "-c", "core.splitIndex=false"]
         start += ["-c", "core.fsmonitor=false", "-c", "core.sparseCheckout=false"]
         for step in (["update-index", "-z", "--index-info"], ["checkout-index", "--all"]):
-            subprocess.run([*start, *step], input=os.fsencode(listed), cwd=into, env=variables, capture_output=True, check=True)
+            subprocess.run(
+                [*start, *step], input=os.fsencode(listed), cwd=into, env=variables, capture_output=True, check=True
+            )
 
     def _content(self, name: str) -> str:
         if self.files[name].kind == "link":
@@ -131,7 +151,7 @@ class Source:
         return self.files[name].content or self._read(name).hex()
 
     def _is_report(self, name: str) -> bool:
-        return name.endswith(_REPORT_SUFFIXES) and bool(_REPORT.match(self._read(name, 1000)))
+        return name.endswith(_REPORT_SUFFIXES) and bool(_REPORT.match(self._read(name, _REPORT_BYTES)))
 
     def _read(self, name: str, most: int | None = None) -> bytes:
         """Without a limit, a digest of the file."""
@@ -152,7 +172,11 @@ def _names(folder: Path) -> Iterator[str]:
     # 1 is "not ignored". A folder that is ignored as a whole, or is in no repository, is taken whole.
     if shutil.which("git") and run_git(folder, "check-ignore", "-q", str(folder)).returncode == 1:
         listed = git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
-        yield from (name for name in dict.fromkeys(os.fsdecode(listed).replace("/\0", "\0").split("\0")) if name not in ("", "."))
+        yield from (
+            name
+            for name in dict.fromkeys(os.fsdecode(listed).replace("/\0", "\0").split("\0"))
+            if name not in ("", ".")
+        )
         return
     for inner, folders, files in os.walk(folder):
         is_environment = [name for name in folders if Path(inner, name, "pyvenv.cfg").exists()]

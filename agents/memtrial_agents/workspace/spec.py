@@ -1,4 +1,4 @@
-"""All that decides what a run's workspace holds, and how it is graded."""
+"""All that decides what a run's workspace holds, and how it is graded. The names here are a stored format."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,6 +13,16 @@ INSTRUCTION_FILES = (
     *(".github/copilot-instructions.md", ".github/instructions"),
 )
 is_instruction_file = glob_matcher(*INSTRUCTION_FILES)
+
+
+@dataclass(frozen=True)
+class MemoryFiles:
+    """Which files of a folder are memory."""
+
+    include: Sequence[str] = ()
+
+    def __contains__(self, path: str) -> bool:
+        return glob_matcher(*INSTRUCTION_FILES, *self.include)(path)
 
 
 @dataclass(frozen=True)
@@ -43,7 +53,7 @@ class WorkspaceSpec:
     @property
     def is_memory(self) -> Callable[[str], bool]:
         """Whether a path of the workspace is replaced by each arm's memory."""
-        return self.file.__eq__ if self.file else glob_matcher(*INSTRUCTION_FILES, *self.include)
+        return self.file.__eq__ if self.file else MemoryFiles(self.include).__contains__
 
     @property
     def suite_files(self) -> list[str]:

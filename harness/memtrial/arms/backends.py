@@ -1,5 +1,6 @@
 """How a version of the memory becomes what each case is given."""
 
+from itertools import takewhile
 from typing import Protocol
 
 from memtrial.arms.blocks import Block
@@ -7,6 +8,7 @@ from memtrial.arms.embedding import caching_embedder
 from memtrial.arms.rendering import BlockHasher, Renderer
 from memtrial.suite.agents import Agent
 from memtrial.suite.cases import Case
+from memtrial_agents.workspace.memory_files import NOTES
 from memtrial_memory import Version
 from memtrial_memory.internal import Selector, Spans, content_hash
 
@@ -60,6 +62,9 @@ class BlockBuilder:
         # A model sees the text alone. Other agents are handed the entries too.
         self._hasher = BlockHasher(self._renderer, version, with_entries=not agent.prompt)
         self._blocks: dict[Spans, Block] = {}
+        # Notes on how files are saved come first, and are nothing to an agent that is given text.
+        notes = takewhile(lambda entry: entry.source == NOTES, () if agent.delivery.as_files else version.entries)
+        self._notes = len(list(notes))
 
     def view(self, case: Case) -> Block:
         delivery = self._agent.delivery
@@ -68,7 +73,9 @@ class BlockBuilder:
             ordinals = Spans.of(self._selector.recall(query, delivery.top_k, scope))
         else:
             ordinals = Spans.of(self._selector.visible(scope))
+        if self._notes:
+            ordinals = Spans.of([ordinal for ordinal in ordinals if ordinal >= self._notes])
         if (block := self._blocks.get(ordinals)) is None:
-            block = Block(self._hasher.id(ordinals), self._version, ordinals, renderer=self._renderer)
+            block = Block(self._hasher.id(ordinals), self._version, ordinals, True, self._renderer, delivery.as_files)
             self._blocks[ordinals] = block
         return block

@@ -20,6 +20,8 @@ class Block:
     """False when the agent retrieves for itself: it is given the version in its own store, and no text."""
     renderer: Renderer | None = field(default=None, repr=False)
     """The one that the version's other blocks use, so that what they share is rendered once."""
+    as_files: bool = False
+    """Whether its entries are written into a workspace."""
 
     @property
     def spans(self) -> Spans:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from memtrial.arms.blocks import Block
 from memtrial_memory import Entry
-from memtrial_memory.internal import content_hash
+from memtrial_memory.internal import content_hash, has_derived_key
 
 FILLERS = (
     "This page is looked over now and then.",
@@ -73,7 +73,7 @@ def placebo(block: Block, number: int) -> Placebo:
         entries.insert(gap.place, _filler_entry(block, gap, filler, turn))
     fillers = tuple(filler for _, filler in sorted(chosen))
     padded_id = content_hash(block.id, text)
-    return Placebo(padded_id, block.version, block.ordinals, True, None, text, tuple(entries), fillers)
+    return Placebo(padded_id, block.version, block.ordinals, True, None, block.as_files, text, tuple(entries), fillers)
 
 
 def _filler_entry(block: Block, gap: _Gap, filler: str, turn: int) -> Entry:
@@ -81,14 +81,33 @@ def _filler_entry(block: Block, gap: _Gap, filler: str, turn: int) -> Entry:
     key = f"#{content_hash(filler, turn)[:16]}"
     if not (entries := block.entries):
         return Entry(key, filler)
-    beside = entries[min(gap.place, len(entries) - 1)]
+    beside = entries[gap.place - 1 if block.as_files else min(gap.place, len(entries) - 1)]
+    if block.as_files and not has_derived_key(beside):
+        return Entry(key, filler)
     metadata: Mapping[str, str] = beside.metadata
     return Entry(key, filler, beside.source, beside.headings, metadata, gap.before, gap.after)
 
 
 @lru_cache(maxsize=16)
 def _gaps(block: Block) -> list[_Gap]:
-    return list(_find_gaps(block.text, block.entries))
+    return list(_gaps_in_files(block) if block.as_files else _find_gaps(block.text, block.entries))
+
+
+def _gaps_in_files(block: Block) -> Iterator[_Gap]:
+    """After each unindented bullet or paragraph of Markdown, since files are joined from their entries."""
+    entries, end = block.entries, len(block.text)
+    prose = [place for place, entry in enumerate(entries) if has_derived_key(entry)]
+    for place in prose:
+        entry, is_last = (
+            entries[place],
+            [each.source for each in entries[place + 1 : place + 2]] != [entries[place].source],
+        )
+        if (lead := entry.before.rpartition("\n")[2]) and _BULLET.fullmatch(lead):
+            yield _Gap(end, place + 1, lead, "\n")
+        elif is_last or not lead:
+            yield _Gap(end, place + 1, "\n", "\n" if is_last else "\n\n")
+    if not prose:
+        yield _Gap(end, len(entries), "- ", "\n")
 
 
 def _find_gaps(text: str, entries: tuple[Entry, ...]) -> Iterator[_Gap]:

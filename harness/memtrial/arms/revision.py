@@ -47,8 +47,9 @@ def _deliveries_at(source: MemorySource, suite: Suite, warnings: list[str]) -> D
             own = table.get("agents", {}).get(agent.name, {"memory": _own_settings(agent, suite)})
             written = table.get("memory", {}) | own.get("memory", {})
             delivery = with_columns_found(Delivery.model_validate(written), suite.cases)
-            if delivery.agent_retrieves != agent.retrieves:
-                raise InputError('An agent cannot run with and without delivery = "agent" in one trial.')
+            for kind in ("agent", "files"):
+                if (delivery.delivery == kind) != (agent.delivery.delivery == kind):
+                    raise InputError(f'An agent cannot run with and without delivery = "{kind}" in one trial.')
         except (InputError, ValueError, TypeError, AttributeError) as error:
             why = str(error) if isinstance(error, InputError) else "They are not valid."
             warnings.append(f"{name}: the [memory] settings of {agent.name} cannot be used. {why}")
@@ -66,4 +67,4 @@ def delivered_as(agent: Agent, delivery: Delivery | None) -> Agent:
 def _own_settings(agent: Agent, suite: Suite) -> dict[str, object]:
     shared = suite.settings.memory.model_dump()
     own = suite.settings.agents[agent.name].memory.model_dump()
-    return {name: value for name, value in own.items() if value != shared[name]}
+    return {name: value for name, value in own.items() if value != shared.get(name)}

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from memtrial.arms.backends import DeliveryBackend, MemoryBackend
-from memtrial.sources import LoadedMemory, MemorySource, load_memory
+from memtrial.sources import LoadedMemory, MemoryFiles, MemorySource, load_memory
 from memtrial.suite.agents import Agent
 from memtrial_memory import Memory, Version
 
@@ -20,9 +20,9 @@ class ArmSpec:
     """Makes the version to run from the one that was read."""
     backend: BackendFactory = DeliveryBackend
 
-    def load(self, memory: Memory, encoding: str | None) -> LoadedMemory:
+    def load(self, memory: Memory, encoding: str | None, files: MemoryFiles | None = None) -> LoadedMemory:
         """Read the arm's version, and store it."""
-        loaded = load_memory(self.source, memory, encoding)
+        loaded = load_memory(self.source, memory, encoding, files)
         if self.transform:
             made = load_memory(self.transform(loaded.version), memory)
             return replace(loaded, version=made.version, label=made.label)

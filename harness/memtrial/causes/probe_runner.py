@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Awaitable, Callable, Iterable
+from contextlib import closing
 from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
@@ -14,9 +15,12 @@ from memtrial.options import CallOptions
 from memtrial.runner.pool import AgentPool
 from memtrial.runner.seeds import seed_for
 from memtrial.suite.agents import Agent, is_unchanged
+from memtrial.trials.grader import RunGrader
 from memtrial.trials.plan import PlannedCase
-from memtrial.trials.runs import EMPTY_ANSWER, RunGrader
-from memtrial.verdicts.words import Status
+from memtrial.trials.runs import EMPTY_ANSWER
+from memtrial.trials.user_checks import UserChecks
+from memtrial.verdicts.calls import Call
+from memtrial.verdicts.words import Arm, Phase, Status
 from memtrial_memory import InputError, Version
 from memtrial_memory.internal import excerpt, new_id
 
@@ -33,7 +37,9 @@ class ProbeRunner:
         for name, agent in by_name.items():
             if not is_unchanged(agent, suite.parent):
                 raise InputError(f"The agent {name} has changed since this trial. Run the trial again first.")
-        self._graders = {name: RunGrader(agent) for name, agent in by_name.items()}
+        self._checks = UserChecks(suite.parent)
+        self._checks.load(by_name.values())
+        self._graders = {name: RunGrader(agent, self._checks) for name, agent in by_name.items()}
         self._open = lru_cache(maxsize=64)(lambda name, version: DeliveryBackend(by_name[name]).open(version))
         self._pool = AgentPool(by_name.values(), suite.parent, options)
         self.budget = self._pool.budget
@@ -43,7 +49,8 @@ class ProbeRunner:
     def work(self, doing: str, start: Callable[[], Awaitable[T]]) -> T:
         """Run to the end, and close the agents."""
         self._doing = doing
-        return self._pool.run(start)
+        with closing(self._checks):
+            return self._pool.run(start)
 
     def block(self, item: PlannedCase, version: Version) -> Block:
         return self._open(item.agent.name, version).view(item.case)
@@ -52,11 +59,11 @@ class ProbeRunner:
         """With `only_replies`, a run that crashed or is missing counts as right."""
         result = await self._pool.call(item.agent, item.case, block, next(self._seeds))
         self._pool.report(self._doing)
-        if result is None:
+        grader, call = self._graders[item.agent.name], Call(0, Phase.SCREEN, 0, Arm.CONTROL)
+        if not (grade := result and await grader.new_run(call, item, result, self._pool.stop)):
             raise OutOfCallsError(self._pool.stopped.message if self._pool.stopped else "It was stopped.")
-        grade = self._graders[item.agent.name].grade(item, result)
         if only_replies and grade.status in (Status.MISSING, Status.CRASHED):
             return False
         if grade.status is Status.MISSING:
-            raise OutOfCallsError(f"A call failed: {excerpt(result.attempt.text, 200)}")
+            raise OutOfCallsError(f"A call failed: {excerpt(grade.attempt.text, 200)}")
         return bool(grade.wrong & effect.mask) or (item in effect.empty_is_wrong and grade.answer_json == EMPTY_ANSWER)

@@ -55,7 +55,7 @@ def memory_loader(suite: Path | None, db: str | None, namespace: str | None) -> 
     """Takes a memory and an encoding. It opens the store only for a memory that is kept there."""
     from memtrial.sources import look_up_memory
 
-    return lambda spec, encoding: look_up_memory(spec, lambda: open_store(suite, db, namespace, create=False), encoding)
+    return lambda spec, *how: look_up_memory(spec, lambda: open_store(suite, db, namespace, create=False), *how)
 
 
 def mapping_option(flag: str, metavar: str, help: str) -> Callable[[Command], Command]:

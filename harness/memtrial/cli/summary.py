@@ -85,7 +85,7 @@ def print_estimate(estimate: Estimate) -> None:
                 whole(agent.calls) + (f" to {agent.most_calls:,}" if agent.most_calls > agent.calls else ""),
                 dollars(agent.cost),
                 duration(agent.seconds),
-                "its earlier runs" if agent.measured else "a guess of 2 s a call",
+                "its earlier runs" if agent.measured else f"a guess of {agent.seconds_a_call:g} s a call",
             ]
             for agent in estimate.agents
         ],
@@ -98,10 +98,15 @@ def print_estimate(estimate: Estimate) -> None:
             "With --quick, the cost and time are for the lower figure, which holds if the first runs settle every "
             "case. The higher one is what screening takes without --quick."
         )
-    say(
-        "That is screening alone. A case that seems to have changed takes about 20 more calls to confirm, and a group "
-        "up to several hundred. Placebos for a harmed case take 24 or more. No call was made."
-    )
+    for agent in (agent for agent in estimate.agents if agent.harmed_calls):
+        cost = "an unknown cost" if agent.harmed_cost is None else f"about {dollars(agent.harmed_cost)}"
+        say(
+            f"One harmed case of {agent.agent} would take {plural(agent.harmed_calls, 'more call')} to confirm, in "
+            f"about {duration(agent.harmed_seconds)}, at {cost}."
+        )
+    if any(agent.cost is None and not agent.measured for agent in estimate.agents):
+        say("To measure the cost and time first, run it with a small --max-calls. Those runs count toward the trial.")
+    say("The table is screening alone. A suspect group can take several hundred more calls. No call was made.")
 
 
 def where_words(options: Mapping[str, Any]) -> str:

@@ -1,23 +1,29 @@
 """What a trial would take, worked out with no call."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from statistics import fmean
 
 from memtrial.execution.job import TrialJob
+from memtrial.grading.field_type import TEXT
 from memtrial.runner.budget import cost_of
 from memtrial.runner.pool import concurrency_of
 from memtrial.suite.agents import Agent
+from memtrial.trials.plan import Plan
 from memtrial.verdicts.calls import Call, Outcome
 from memtrial.verdicts.schedule import Schedule
-from memtrial.verdicts.words import Phase
+from memtrial.verdicts.words import Arm, Phase
 from memtrial_agents.core.attempt import Attempt, Tokens
+from memtrial_agents.core.details import read_details
 from memtrial_agents.models.prompt import case_message
 
 _CHARACTERS_A_TOKEN = 4
 _TOKENS_A_FIELD = 12
-_ASSUMED_SECONDS = 2.0
+_ASSUMED_SECONDS, _ASSUMED_SECONDS_OF_CODING = 2.0, 120.0
+_TOKENS_OF_PROSE = 100
+_MOST_SIMULATED = 200
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,11 @@ class AgentEstimate:
     seconds: float
     measured: bool
     """Whether cost and time come from this agent's earlier runs, rather than from assumptions."""
+    seconds_a_call: float = _ASSUMED_SECONDS
+    harmed_calls: int = 0
+    """The further calls that it takes to confirm one plainly harmed case, with its placebos."""
+    harmed_cost: float | None = None
+    harmed_seconds: float = 0
 
 
 @dataclass(frozen=True)
@@ -57,6 +68,12 @@ class Estimate:
 
 
 def estimate_job(job: TrialJob) -> Estimate:
+    with closing(job.checks):
+        job.checks.load(job.plan.agents.values())
+        return _estimate(job)
+
+
+def _estimate(job: TrialJob) -> Estimate:
     plan, cache = job.cache.plan, job.cache
     finished = cache.continued is not None and cache.continued.finished
     outcomes = {run.call: run.outcome for run in job.store.runs.of_trial(cache.trial_id)} if finished else {}
@@ -78,20 +95,26 @@ def estimate_job(job: TrialJob) -> Estimate:
     for name, agent in plan.agents.items():
         calls, subjects = due[name], [subject for subject in plan.subjects if subject.agent == name]
         history = [result.attempt for result in job.store.runs.recent(plan.name, name)]
-        latency = fmean(attempt.seconds for attempt in history) if history else _ASSUMED_SECONDS
+        guess = _ASSUMED_SECONDS_OF_CODING if agent.workspace else _ASSUMED_SECONDS
+        latency = fmean(attempt.seconds / _turns(attempt) for attempt in history) if history else guess
         spacing = max(latency / concurrency_of(agent, job.options), 60 / (agent.settings.requests_per_minute or 1e12))
-        busy_seconds += len(calls) * latency
+        count, harmed = _count(plan, calls), _confirmation(plan, name)
+        busy_seconds += count * latency
         agents.append(
             AgentEstimate(
                 name,
                 len(subjects),
                 sum(not subject.affected for subject in subjects),
                 stored_runs[name],
-                len(calls),
-                max(len(calls), sum(call.subject in unsettled for call in thorough.ready[name])),
+                count,
+                max(count, _count(plan, (call for call in thorough.ready[name] if call.subject in unsettled))),
                 _cost(job, agent, calls, history),
-                len(calls) * spacing,
+                count * spacing,
                 bool(history),
+                latency,
+                _count(plan, harmed),
+                _cost(job, agent, harmed, history),
+                _count(plan, harmed) * spacing,
             )
         )
     shared_limit = busy_seconds / job.options.concurrency if job.options.concurrency else 0
@@ -110,16 +133,47 @@ def _first_calls(schedule: Schedule) -> dict[str, list[Call]]:
     return due
 
 
+def _confirmation(plan: Plan, agent: str) -> list[Call]:
+    """The runs that the schedule asks for when one case is always wrong with the treatment, beyond the usual ones."""
+    own = [index for index, subject in enumerate(plan.subjects) if subject.agent == agent and subject.affected]
+    subjects = [plan.subjects[index]._replace(reviewed=True, accepted=False) for index in own[:_MOST_SIMULATED]]
+
+    def asked(is_harmed: bool) -> set[Call]:
+        calls: set[Call] = set()
+
+        def outcome(call: Call) -> Outcome:
+            calls.add(call)
+            return Outcome(int(is_harmed and call.subject == 0 and call.arm is Arm.TREATMENT))
+
+        Schedule(subjects, plan.settings.rules, outcome)
+        return calls
+
+    return [call._replace(subject=own[call.subject]) for call in asked(True) - asked(False)] if own else []
+
+
+def _count(plan: Plan, runs: Iterable[Call]) -> int:
+    return sum(item.agent.calls_for(item.case) for item in (plan.items[run.subject] for run in runs))
+
+
+def _turns(attempt: Attempt) -> int:
+    return len(read_details(attempt.details).turns) or 1
+
+
 def _cost(job: TrialJob, agent: Agent, calls: Sequence[Call], history: Sequence[Attempt]) -> float | None:
-    if not calls:
+    if not (count := _count(job.plan, calls)):
         return 0.0
-    if agent.prompt is None:
-        costs = [attempt.cost for attempt in history]
-        return len(calls) * fmean(cost or 0 for cost in costs) if costs and None not in costs else None
+    costs = [attempt.cost / _turns(attempt) for attempt in history if attempt.cost is not None]
+    measured = count * fmean(costs) if costs and len(costs) == len(history) else None
+    if agent.prompt is None or (measured is not None and any(attempt.details for attempt in history)):
+        return measured
     items = ((job.plan.items[call.subject], call.arm) for call in calls)
     characters = fmean(len(item.block(arm).text) + len(case_message(item.case.columns)) for item, arm in items)
-    input_tokens = (characters + len(agent.prompt.system(""))) / _CHARACTERS_A_TOKEN
-    outputs = [attempt.tokens.output for attempt in history if attempt.tokens.output is not None]
-    output_tokens = fmean(outputs) if outputs else _TOKENS_A_FIELD * len(agent.fields)
+    outputs = [attempt.tokens.output / _turns(attempt) for attempt in history if attempt.tokens.output is not None]
+    writes_prose = any(field.location == TEXT for field in agent.fields)
+    output_tokens = (
+        fmean(outputs) if outputs else _TOKENS_OF_PROSE if writes_prose else _TOKENS_A_FIELD * len(agent.fields)
+    )
+    earlier_replies = output_tokens * (count / len(calls) - 1) / 2
+    input_tokens = (characters + len(agent.prompt.system(""))) / _CHARACTERS_A_TOKEN + earlier_replies
     each = cost_of(agent.settings, Tokens(round(input_tokens), round(output_tokens)))
-    return None if each is None else each * len(calls)
+    return None if each is None else each * count

@@ -9,7 +9,7 @@ from memtrial.runner.pool import AgentPool
 from memtrial.runner.results import Stop
 from memtrial.runner.seeds import seed_for
 from memtrial.trials.plan import Plan
-from memtrial.trials.runs import Run, RunGrader
+from memtrial.trials.runs import Run
 from memtrial.trials.store.runs import RunStore
 from memtrial.verdicts.calls import Call
 from memtrial.verdicts.schedule import Schedule
@@ -72,7 +72,6 @@ class _BatchWriter:
 class TrialExecutor:
     def __init__(self, plan: Plan, cache: RunCache, store: RunStore, pool: AgentPool, fail_fast: bool) -> None:
         self._plan, self._cache, self._pool, self._fail_fast = plan, cache, pool, fail_fast
-        self._graders = {name: RunGrader(agent) for name, agent in plan.agents.items()}
         self._writer = _BatchWriter(store, cache.trial_id, plan)
         self._schedule = Schedule(plan.subjects, plan.settings.rules, cache.outcome, eager=fail_fast)
         self._workers: Counter[str] = Counter()
@@ -110,13 +109,14 @@ class TrialExecutor:
         while queue and not self._pool.stopped:
             call = queue.popleft()
             item = self._plan.items[call.subject]
-            if result := await self._pool.call(item.agent, item.case, item.block_for(call), self._seed(call)):
+            result = await self._pool.call(item.agent, item.case, item.block_for(call), self._seed(call))
+            if result and (run := await self._cache.graders[agent].new_run(call, item, result, self._pool.stop)):
                 can_wait = queue and self._spare_workers(agent)  # whatever comes next waits for the last runs
                 patience = min(result.attempt.seconds / 8, _LONGEST_WAIT) if can_wait else 0
-                (run,) = await self._writer.save([self._graders[agent].run(call, item, result)], patience)
+                (run,) = await self._writer.save([run], patience)
                 self._schedule.record(call, run.outcome)
                 await self._save_taken()
-                self._pool.report(_DOING[call.phase], self._pool.budget.made + self._schedule.waiting)
+                self._pool.report(_DOING[call.phase], self._pool.budget.runs + self._schedule.waiting)
                 self._add_workers(group)
         self._workers[agent] -= 1
 

@@ -2,15 +2,18 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import closing, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 from memtrial.arms.revision import arm_deliveries
 from memtrial.arms.spec import ArmSpec
+from memtrial.arms.workspaces import with_workspaces
 from memtrial.execution.executor import TrialExecutor
 from memtrial.execution.memory_probe import ProbeCase, cases_to_probe, probe
 from memtrial.execution.run_cache import RunCache, cache_for
+from memtrial.execution.untouched import untouched_warnings
 from memtrial.files.text import display_name
 from memtrial.lint import lint
 from memtrial.lint.ungraded import skipped_cases
@@ -25,7 +28,7 @@ from memtrial.trials.acceptance import AcceptedFile
 from memtrial.trials.conclusion import Conclusion, conclude
 from memtrial.trials.format1 import plan_hashes
 from memtrial.trials.head import Invocation
-from memtrial.trials.plan import columns_without_groups, make_plan
+from memtrial.trials.plan import Plan, columns_without_groups, make_plan
 from memtrial.trials.record import assemble
 from memtrial.trials.runs import Run, without_placebos
 from memtrial.trials.store import TrialStore
@@ -33,32 +36,47 @@ from memtrial.trials.store.holdout import Holdout
 from memtrial.trials.store.impact import impact_note
 from memtrial.trials.store.lease import TrialLease
 from memtrial.trials.untested import Probe, is_opaque, unsent
+from memtrial.trials.user_checks import UserChecks
 from memtrial.verdicts.decide import Finding
 from memtrial_agents.core.attempt import Tokens
-from memtrial_memory import Memory
+from memtrial_memory import InputError, Memory
 
 
 class TrialJob:
     """Making one reads and checks everything, and calls nothing."""
 
-    def __init__(self, memory: Memory, suite: Suite, control: ArmSpec, treatment: ArmSpec, options: RunOptions) -> None:
+    def __init__(
+        self,
+        memory: Memory,
+        suite: Suite,
+        control: ArmSpec,
+        treatment: ArmSpec,
+        options: RunOptions,
+        earlier: Plan | None = None,
+    ) -> None:
+        """`earlier` is a trial whose memories these are made from, and which knows where their files belong."""
         self.options = options
         self.store = TrialStore(memory)
         self._memory = memory
         self._folder = suite.path.parent
-        old, new = (arm.load(memory, suite.settings.encoding) for arm in (control, treatment))
+        old, new = (arm.load(memory, suite.settings.encoding, suite.memory_files) for arm in (control, treatment))
         new = without_new_ids(old, new)
         findings = lint(suite, old.version, new.version)
         self.warnings = list(
             dict.fromkeys((*ignored_warnings(old, new), *old.warnings, *new.warnings, *findings.warnings))
         )
         suite, control_delivery = arm_deliveries(suite, control.source, treatment.source, self.warnings)
+        workspaces = with_workspaces(suite, old, new, earlier.agents if earlier else {})
+        suite = workspaces.suite
+        self.warnings += workspaces.warnings
         backends = (control.backend, treatment.backend)
         plan = make_plan(suite, old.version, new.version, backends, options, findings.copied, control_delivery)
         self.warnings += filter(None, (skipped_cases(suite, agent) for agent in plan.agents))
         self.warnings += columns_without_groups(plan)
         self._accepted = AcceptedFile(suite.path, suite.settings.encoding)
-        self.plan = self._accepted.applied_to(replace(plan, ignored=tuple(ignored_parts(old, new))))
+        self.plan = self._accepted.applied_to(replace(plan, ignored=(*ignored_parts(old, new), *workspaces.unloaded)))
+        self.store.runs.require_room_for(self.plan)
+        self.checks = UserChecks(self._folder)
         self._probes: dict[str, str] = {}
         self._reuse_days = suite.settings.reuse_days
         shown = display_name(suite.path)
@@ -78,13 +96,14 @@ class TrialJob:
     @cached_property
     def cache(self) -> RunCache:
         """Made on first use, which in `run` is after the wait for another process that has this trial."""
-        cache = cache_for(self.store, self.plan, self._reuse_days, self.options.fresh)
+        cache = cache_for(self.store, self.plan, self._reuse_days, self.options.fresh, self.checks)
         self.plan = cache.plan
         return cache
 
     def run(self) -> Trial:
         lease = TrialLease(self._memory.namespace, plan_hashes(self.plan).calls)
-        with lease.held(wait=not self.options.fresh, say=self.options.progress):
+        with closing(self.checks), lease.held(wait=not self.options.fresh, say=self.options.progress):
+            self.checks.load(self.plan.agents.values())
             self._invocation = replace(self._invocation, fresh=self.cache.fresh)
             return self._run()
 
@@ -129,12 +148,20 @@ class TrialJob:
         return self._conclude(pool, pool.stopped, started)
 
     async def _execute(self, executor: TrialExecutor, pool: AgentPool) -> None:
+        if not pool.stopped and any(agent.workspace for agent in self.plan.agents.values()):
+            await self._grade_untouched(pool)
         await executor.execute()
         if any(map(is_opaque, self.plan.agents.values())):
             runs = self._stored_runs()
             conclusion, findings = conclude(self.plan, runs, pool.stopped)
             if conclusion.finished:
-                self._probes |= await probe(pool, self._to_probe(runs, findings))
+                self._probes |= await probe(pool, self.cache.graders, self._to_probe(runs, findings))
+
+    async def _grade_untouched(self, pool: AgentPool) -> None:
+        if "untouched" not in self.store.notes(self.cache.trial_id):
+            with suppress(InputError):  # a trial that needs no call may lack the agent's secrets
+                warnings = await untouched_warnings(self.plan, pool, self.cache.graders)
+                self.store.set_note(self.cache.trial_id, "untouched", warnings)
 
     def _stored_runs(self) -> list[Run]:
         return list(map(self.cache.with_answer, self.store.runs.of_trial(self.cache.trial_id)))

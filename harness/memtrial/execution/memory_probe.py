@@ -9,11 +9,14 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from memtrial.arms.blocks import Block
+from memtrial.grading.grade import answer_from_json
+from memtrial.grading.values import Checked
 from memtrial.runner.pool import AgentPool
 from memtrial.runner.seeds import seed_for
 from memtrial.suite.agents import Agent
+from memtrial.trials.grader import RunGrader
 from memtrial.trials.plan import Plan, PlannedCase
-from memtrial.trials.runs import Run, RunGrader
+from memtrial.trials.runs import Run
 from memtrial.trials.untested import Probe, is_known_unread, is_opaque
 from memtrial.verdicts.calls import Call
 from memtrial.verdicts.decide import Finding
@@ -57,13 +60,15 @@ def cases_to_probe(plan: Plan, runs: Sequence[Run], findings: Sequence[Finding])
     return due
 
 
-async def probe(pool: AgentPool, due: Mapping[str, Sequence[ProbeCase]]) -> dict[str, Probe]:
-    return {name: await _Prober(pool, cases[0].item.agent).run(cases) for name, cases in due.items()}
+async def probe(
+    pool: AgentPool, graders: Mapping[str, RunGrader], due: Mapping[str, Sequence[ProbeCase]]
+) -> dict[str, Probe]:
+    return {name: await _Prober(pool, cases[0].item.agent, graders[name]).run(cases) for name, cases in due.items()}
 
 
 class _Prober:
-    def __init__(self, pool: AgentPool, agent: Agent) -> None:
-        self._pool, self._agent, self._grader = pool, agent, RunGrader(agent)
+    def __init__(self, pool: AgentPool, agent: Agent, grader: RunGrader) -> None:
+        self._pool, self._agent, self._grader = pool, agent, grader
         self._nothing = Block("none", Version.of([]), (), rendered=not agent.retrieves)
 
     async def run(self, cases: Sequence[ProbeCase]) -> Probe:
@@ -101,15 +106,23 @@ class _Prober:
         result = await self._pool.call(self._agent, case.item.case, block, seed_for(new_id(), 0))
         if result is None or result.is_missing:
             return None
-        return self._grader.run(Call(0, Phase.SCREEN, 0, Arm.CONTROL), case.item, result)
+        return await self._grader.new_run(Call(0, Phase.SCREEN, 0, Arm.CONTROL), case.item, result, self._pool.stop)
 
 
 def _reply(run: Run) -> object:
-    return run.attempt.text, run.attempt.tool_calls
+    return run.attempt.behaviour
 
 
 def _answer(run: Run) -> object:
-    return run.answer_json
+    """Less what a check quotes."""
+    if run.answer_json is None:
+        return None
+    values = answer_from_json(run.answer_json).values()
+    return tuple(value.passed if isinstance(value, Checked) else value for value in values)
+
+
+def _grade(run: Run) -> object:
+    return run.wrong if run.status is Status.ANSWERED else None
 
 
 def _follows_the_arm(runs: Sequence[Run]) -> bool:
@@ -120,7 +133,8 @@ def _follows_the_arm(runs: Sequence[Run]) -> bool:
 
 def _steady(item: PlannedCase, runs: Sequence[Run]) -> ProbeCase | None:
     """A reply may hold an id or a time that never repeats. Then its graded fields are compared."""
-    for said in (_reply, _answer) if len({run.call.arm for run in runs}) == len(ARMS) else ():
+    has_limits = any(field.expected_of_all for field in item.agent.fields)  # a time or a length varies, and passes
+    for said in (_reply, _answer, *[_grade] * has_limits) if len({run.call.arm for run in runs}) == len(ARMS) else ():
         if len(set(map(said, runs))) == 1 and said(runs[0]) is not None:
             return ProbeCase(item, said, runs[0])
     return None

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from memtrial.runner.results import CallResult
 from memtrial.trials.doubtful import unanswered, unsteady
 from memtrial.trials.format1 import plan_hashes
+from memtrial.trials.grader import RunGrader
 from memtrial.trials.head import TrialHead
 from memtrial.trials.plan import Plan
-from memtrial.trials.runs import Origin, Run, RunGrader, without_placebos
+from memtrial.trials.runs import Origin, Run, without_placebos
 from memtrial.trials.store import TrialStore
 from memtrial.trials.untested import UntestedReason
+from memtrial.trials.user_checks import UserChecks
 from memtrial.verdicts.calls import Call, Outcome
 from memtrial.verdicts.decide import decide_case, decide_gate, worthless_agents
 from memtrial.verdicts.schedule import Schedule
@@ -21,10 +23,10 @@ _RESUMABLE_DAYS = 7
 
 
 class RunCache:
-    def __init__(self, store: TrialStore, plan: Plan, reuse_days: float, fresh: bool) -> None:
+    def __init__(self, store: TrialStore, plan: Plan, reuse_days: float, fresh: bool, checks: UserChecks) -> None:
         self.plan = plan
         self._store = store
-        self._graders = {name: RunGrader(agent) for name, agent in plan.agents.items()}
+        self.graders = {name: RunGrader(agent, checks) for name, agent in plan.agents.items()}
         self._oldest = now_micros() - int(reuse_days * DAY)
         self.hashes = plan_hashes(plan)
         earlier = store.with_same_calls(self.hashes.calls)
@@ -103,7 +105,7 @@ class RunCache:
         self.restarted |= restarted
         self._spoilt |= spoilt
         # A reply that held a secret cannot be graded again. To redraw just those could flatter an arm.
-        redacted = {(run.call.subject, run.call.arm) for run in runs if not run.attempt.can_be_graded}
+        redacted = {(run.call.subject, run.call.arm) for run in runs if _is_ungradable(run)}
         # A health check vouches for the moment when it ran, and so for no run that is still to be made.
         self._regradable = {
             run.call: run._replace(origin=Origin.REUSED if run.origin is Origin.REUSED else Origin.REGRADED)
@@ -127,7 +129,7 @@ class RunCache:
             runs = {
                 number: self._graded(call._replace(number=number), result, Origin.REUSED)
                 for number, result in found.items()
-                if result and result.attempt.seconds <= item.agent.settings.timeout
+                if result and result.attempt.seconds <= item.agent.settings.timeout * item.agent.calls_for(item.case)
             }
             is_unanswered = any(run.status is not Status.ANSWERED for run in runs.values())
             self._reused[place] = {} if is_unanswered else runs
@@ -143,7 +145,7 @@ class RunCache:
 
     def _graded(self, call: Call, result: CallResult, origin: Origin) -> Run:
         item = self.plan.items[call.subject]
-        return self._graders[item.agent.name].run(call, item, result, origin)
+        return self.graders[item.agent.name].run(call, item, result, origin)
 
     def _graded_again(self, run: Run) -> Run:
         return self._graded(run.call, run.result, run.origin) if run.status is Status.ANSWERED else run
@@ -154,13 +156,17 @@ class RunCache:
         )
 
 
-def cache_for(store: TrialStore, plan: Plan, reuse_days: float, fresh: bool) -> RunCache:
+def _is_ungradable(run: Run) -> bool:
+    return not run.attempt.can_be_graded or (run.status is Status.MISSING and not run.result.is_missing)
+
+
+def cache_for(store: TrialStore, plan: Plan, reuse_days: float, fresh: bool, checks: UserChecks) -> RunCache:
     """A trial that 0.1.0 began or finished is resumed or returned, by its own method, unless its runs are unsound."""
     if not fresh and store.has_first_method_trials() and (released := plan.by_first_method()):
-        cache = RunCache(store, released, reuse_days, fresh)
+        cache = RunCache(store, released, reuse_days, fresh, checks)
         if cache.continued:
             return cache
-    return RunCache(store, plan, reuse_days, fresh)
+    return RunCache(store, plan, reuse_days, fresh, checks)
 
 
 def _unsound(plan: Plan, runs: Sequence[Run], same_key: bool) -> tuple[set[int], set[Call]]:

@@ -36,7 +36,9 @@ def answer_schema(fields: Sequence[FieldType]) -> dict[str, Any] | None:
 def _asked(fields: Sequence[FieldType]) -> list[FieldType]:
     """A check adds nothing to what another field says of the same place."""
     asked = [field for field in fields if field.reads_json]
-    first = {field.location: field for field in sorted(reversed(asked), key=lambda each: not isinstance(each, Check))}
+    first: dict[str, FieldType] = {}
+    for field in sorted(asked, key=lambda each: isinstance(each, Check)):
+        first.setdefault(field.location, field)
     return [field for field in asked if not isinstance(field, Check) or first[field.location] is field]
 
 

@@ -26,7 +26,7 @@ T = TypeVar("T")
 TOOL_CALLS = "tool_calls"
 TEXT, CHANGED_FILES, ADDED_LINES = "$text", "$changed_files", "$added_lines"
 BUILTIN_PATHS = (TEXT, CHANGED_FILES, ADDED_LINES, "$seconds", "$tokens", "$cost")
-NO_VALUE = "(no value)"
+NO_VALUE = "no value"
 _TYPE_OF_SETTING = {"values": "text", "pattern": "text", "tolerance": "number", "format": "date"}
 
 

@@ -57,7 +57,9 @@ def _turns(field: FieldType, run: Graded) -> Sequence[Turn]:
     return [run.transcript.whole]
 
 
-def _in_turn(field: FieldType, fields: Sequence[FieldType], accepted: Sequence[Value], turn: Turn, run: Graded) -> Actual:
+def _in_turn(
+    field: FieldType, fields: Sequence[FieldType], accepted: Sequence[Value], turn: Turn, run: Graded
+) -> Actual:
     if isinstance(found := _found(field, fields, turn, run), Invalid):
         return found
     if isinstance(field, Check):
@@ -92,7 +94,9 @@ def _found(field: FieldType, fields: Sequence[FieldType], turn: Turn, run: Grade
         return _NO_JSON
     found = [each for document in documents for each in candidates(field, document)]
     needs_value = isinstance(field, Check) and field.reads_json and not field.optional
-    return Invalid("", "The reply gives no value.") if needs_value and all(each in (None, "") for each in found) else found
+    return (
+        Invalid("", "The reply gives no value.") if needs_value and all(each in (None, "") for each in found) else found
+    )
 
 
 def _documents(field: FieldType, fields: Sequence[FieldType], turn: Turn) -> list[Any]:

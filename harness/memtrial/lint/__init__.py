@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from memtrial.lint.leaks import answer_column_warnings, copied_values, holdout_warnings
+from memtrial.lint.silence import silence_warnings
 from memtrial.lint.ungraded import ungraded_field_warnings
 from memtrial.suite import Suite
 from memtrial.wording import listed
@@ -21,6 +22,7 @@ def lint(suite: Suite, control: Version, treatment: Version) -> LintFindings:
     warnings = [
         *suite.warnings,
         *ungraded_field_warnings(suite),
+        *silence_warnings(suite),
         *answer_column_warnings(suite),
         *holdout_warnings(suite),
     ]

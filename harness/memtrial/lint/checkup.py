@@ -20,7 +20,7 @@ class Checkup:
 
 
 def check_up(
-    path: Path, control: str, treatment: str, encoding: str | None, load: Callable[[str, str | None], LoadedMemory]
+    path: Path, control: str, treatment: str, encoding: str | None, load: Callable[..., LoadedMemory]
 ) -> Checkup:
     """An error hides no other error, and no warning about what could still be read."""
     problems = Problems()
@@ -31,7 +31,7 @@ def check_up(
     versions = []
     for spec in (control, treatment):
         with problems.gathering():
-            loaded = load(spec, suite.settings.encoding if suite else encoding)
+            loaded = load(spec, suite.settings.encoding, suite.memory_files) if suite else load(spec, encoding)
             versions.append(loaded.version)
             problems.warnings += loaded.warnings
     control_and_treatment = versions if len(versions) == 2 else [Version.of([])] * 2

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from memtrial.grading.values import fold, show_value
-from memtrial.lint.mentions import Finder, is_open, open_terms, terms
+from memtrial.lint.mentions import Finder, open_terms, terms
 from memtrial.suite import Suite
 from memtrial.wording import listed
 from memtrial_memory import Version
@@ -69,7 +69,7 @@ def copied_values(suite: Suite, agent: str, control: Version, treatment: Version
         if new.isdisjoint(open_terms(key, case_id)):
             continue
         in_case = finder.in_text("\n".join(suite.cases.by_id[case_id].columns.values()))
-        for field in filter(is_open, key.fields):
+        for field in (field for field in key.fields if field.can_be_copied):
             accepted = row.expected.get(field.name, ())
             unseen = {
                 value: [term for term in terms(field, value) if term not in known and term not in in_case]

@@ -14,11 +14,6 @@ _NUMBER = re.compile(r"(?<![\w.,])\d[\d.,]{0,30}(?<![.,])")
 _AS_NUMBER = "#"
 
 
-def is_open(field: FieldType) -> bool:
-    """Whether an agent must be told the value. It knows a vocabulary in advance."""
-    return not field.vocabulary and field.json_type != "boolean"
-
-
 def terms(field: FieldType, value: Value) -> list[Term]:
     """What a text must hold to give the value away: one term for each member of a set."""
     members = (value,) if isinstance(value, str) else value or ()
@@ -29,7 +24,7 @@ def terms(field: FieldType, value: Value) -> list[Term]:
 
 def open_terms(key: AnswerKey, case_id: str) -> Iterator[Term]:
     expected = key.rows[case_id].expected
-    for field in filter(is_open, key.fields):
+    for field in (field for field in key.fields if field.can_be_copied):
         for value in expected.get(field.name, ()):
             yield from terms(field, value)
 

@@ -91,7 +91,7 @@ def propose_edit(memory: Memory, trial: Trial, options: CallOptions) -> Proposal
 
     warnings, patch, folder = list(choice.warnings), None, None
     try:
-        patch, folder = _patch(memory, failed, version, suite.settings.encoding)
+        patch, folder = _patch(memory, failed, version, suite)
     except NoPatchError as why:
         warnings.append(f"There is no patch. {why}")
     rejection = next((each for each in Reviews(memory).log(tested.id) if each.outcome is ReviewOutcome.REJECTED), None)
@@ -143,7 +143,7 @@ def _try_on_the_suite(memory: Memory, suite: Suite, failed: Trial, choice: _Choi
     memory.versions.add(version, f"proposed for trial {failed.id}")
     control = ArmSpec(failed.plan.control, invocation.control_label)
     treatment = ArmSpec(version, invocation.treatment_label.removesuffix(_PROPOSED) + _PROPOSED)
-    job = TrialJob(memory, suite, control, treatment, RunOptions.of(options.model_dump() | as_before))
+    job = TrialJob(memory, suite, control, treatment, RunOptions.of(options.model_dump() | as_before), failed.plan)
     try:
         job.run()
     finally:  # after Ctrl-C too, so that `propose` can go on from here
@@ -153,7 +153,7 @@ def _try_on_the_suite(memory: Memory, suite: Suite, failed: Trial, choice: _Choi
     return as_trial(job.store.read(job.cache.trial_id))
 
 
-def _patch(memory: Memory, failed: Trial, proposed: Version, encoding: str | None) -> tuple[bytes, Path]:
+def _patch(memory: Memory, failed: Trial, proposed: Version, suite: Suite) -> tuple[bytes, Path]:
     """A proposal can mend an earlier one, whose patch may or may not have been applied to the first trial's files."""
     store = TrialStore(memory)
     heads = {failed.id: failed.head}
@@ -162,7 +162,9 @@ def _patch(memory: Memory, failed: Trial, proposed: Version, encoding: str | Non
         head = heads[note["mends"]] = store.head(note["mends"])
     treatments = [memory.versions.get(each.treatment_id) for each in heads.values()]
     folder = working_folder(memory, head.invocation)
-    return make_patch(head.invocation.treatment_label, folder, treatments, proposed, encoding)
+    return make_patch(
+        head.invocation.treatment_label, folder, treatments, proposed, suite.settings.encoding, suite.memory_files
+    )
 
 
 def _still_believed(memory: Memory, changes: Sequence[EntryChange], control: Version) -> Iterator[str]:

@@ -13,8 +13,9 @@ from pathlib import Path
 from memtrial.causes.edits.frames import text_of
 from memtrial.files.text import Decoder, display_name, read_bytes, unix_newlines
 from memtrial.proposals.record_edits import edits, insertions, removals
-from memtrial.sources import read_memory
+from memtrial.sources import MemoryFiles, read_memory, read_source
 from memtrial.sources.formats.markdown import comment_spans, without_spans
+from memtrial_agents.workspace.memory_files import NOTES
 from memtrial_memory import Entry, InputError, Version
 from memtrial_memory.internal import excerpt, parse_markdown
 
@@ -28,14 +29,19 @@ class NoPatchError(Exception):
 
 
 def make_patch(
-    label: str, folder: Path, treatments: Sequence[Version], proposed: Version, encoding: str | None
+    label: str,
+    folder: Path,
+    treatments: Sequence[Version],
+    proposed: Version,
+    encoding: str | None,
+    files: MemoryFiles | None = None,
 ) -> tuple[bytes, Path]:
     """Against the files that `label` names from `folder`, which must be one of `treatments`. And where it applies."""
     root = folder / os.path.expanduser(label.split(":", 2)[-1] if label.startswith("git:") else label)  # noqa: PTH111
     if not os.path.exists(root):  # noqa: PTH110 (a label can be too long for a path)
         raise NoPatchError(f"The treatment, {label}, is not a file or folder here.")
     with suppress(InputError):
-        if (now := read_memory(root, encoding=encoding).version) in (*treatments, proposed):
+        if (now := read_source(root, encoding, files).version) in (*treatments, proposed):
             root, top = root.resolve(), _top(root.resolve())
             sources = sorted({entry.source for entry in (*now.entries, *proposed.entries)})
             decoder = Decoder(encoding, warn=lambda repeated: None)
@@ -54,6 +60,8 @@ def _file_patch(top: Path, root: Path, source: str, treatment: Version, proposed
     old, new = ([entry for entry in version.entries if entry.source == source] for version in (treatment, proposed))
     if old == new:
         return b""
+    if source == NOTES:
+        raise NoPatchError("The edit changes a link, or how a file is saved. Make it by hand.")
     path = ((root if root.is_dir() else root.parent) / source if source else root).resolve()
     if not path.exists():
         return _unified(top, path, None, text_of(new).encode())

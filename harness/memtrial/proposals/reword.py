@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from memtrial.causes.edits import Edits
 from memtrial.causes.harms import Effect
 from memtrial.causes.probe import Subset
+from memtrial.grading.checks.base import Check
 from memtrial.grading.values import show_value
 from memtrial.trials.plan import PlannedCase
 from memtrial_agents.core.extract import json_objects
@@ -74,5 +75,9 @@ def _examples(effects: Sequence[Effect]) -> list[dict[str, object]]:
 def _example(item: PlannedCase) -> dict[str, object]:
     return {
         "case": {column: text[:_LONGEST_COLUMN] for column, text in item.case.columns.items() if column != "id"},
-        "right_answer": {name: show_value(accepted[0]) for name, accepted in item.key.expected.items()},
+        "right_answer": {
+            field.name: field.show_expected(accepted) if isinstance(field, Check) else show_value(accepted[0])
+            for field in item.agent.fields
+            if (accepted := item.key.expected.get(field.name))
+        },
     }

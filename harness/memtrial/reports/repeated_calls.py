@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from memtrial.grading.grade import tools_called
+from memtrial.grading.grade_run import only_read_values
+from memtrial.grading.transcript import Transcript
 from memtrial.suite.agents import Agent
 from memtrial.trials.case_result import CaseResult
 from memtrial.trials.runs import Run
@@ -17,6 +18,8 @@ def repeated_calls(agent: Agent, cases: Sequence[CaseResult]) -> Iterator[str]:
     And one for each that every run of the treatment calls, and no run of the control.
     """
     is_graded = any(field.grades_tool_calls for field in agent.fields)
+    if agent.workspace:  # a coding agent takes another way each time
+        return
     if not is_graded and not any(run.attempt.tool_calls for case in cases for run in case.runs):
         return
     repeats: dict[str, list[str]] = {}
@@ -35,8 +38,19 @@ def repeated_calls(agent: Agent, cases: Sequence[CaseResult]) -> Iterator[str]:
     for tool, ids in repeats.items():
         yield (
             f"{agent.name} calls {tool} more than once with the treatment, and more often than with the control, in "
-            f"{plural(len(ids), 'case')}: {listed(ids)}. No field grades the repeat. A field of one value, with a "
-            f'path such as "tool_calls.{tool}.name", would.'
+            f"{plural(len(ids), 'case')}: {listed(ids)}. No field grades the repeat. One with "
+            f'type = "count" and path = "tool_calls.{tool}" would.'
+        )
+
+
+def unseen_calls(agent: Agent, cases: Sequence[CaseResult]) -> Iterator[str]:
+    """A field that forbids a call passes for ever if memtrial is never told of any."""
+    fields = [field for field in agent.fields if field.grades_tool_calls]
+    runs = [run for case in cases for run in case.runs if run.status is Status.ANSWERED]
+    if runs and not only_read_values(fields) and not _most_calls(runs):
+        yield (
+            f"{agent.name} reported no tool call in any run, so {listed([field.name for field in fields])} saw none. "
+            "If it calls tools, have it report them: with Reply(tool_calls=...), tool_calls_path or a preset."
         )
 
 
@@ -46,6 +60,8 @@ def _always_calls(case: CaseResult, tool: str) -> bool:
 
 def _most_calls(runs: Iterable[Run]) -> Counter[str]:
     most: Counter[str] = Counter()
-    for reply in {(run.attempt.text, run.attempt.tool_calls) for run in runs}:
-        most |= Counter(tools_called(*reply))
+    for attempt in {
+        (run.attempt.text, run.attempt.tool_calls, run.attempt.details): run.attempt for run in runs
+    }.values():
+        most |= Counter(Transcript.of(attempt).tools_called)
     return most

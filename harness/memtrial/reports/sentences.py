@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from memtrial.grading.field_type import NO_VALUE
 from memtrial.grading.grade import Answer, show_actual
-from memtrial.grading.values import show_value
 from memtrial.reports.groups import (
     fragile_groups,
     harmed_groups,
@@ -25,7 +25,6 @@ from memtrial.verdicts.words import Arm, Gate, Phase, Reason, Status, Verdict
 from memtrial.wording import listed, plural
 from memtrial_memory.internal import excerpt, from_micros
 
-NO_VALUE = "no value"
 _NO_ANSWER = {
     Status.CRASHED: "crashed",
     Status.MISSING: "no reply",
@@ -221,4 +220,6 @@ def faults(case: CaseResult, answer: Answer, fields: Iterable[str], verb: str = 
 
 
 def expected(case: CaseResult, field: str) -> str:
-    return " or ".join(show_value(value) or NO_VALUE for value in case.item.key.expected[field])
+    return next(each for each in case.item.agent.fields if each.name == field).show_expected(
+        case.item.key.expected[field]
+    )

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from memtrial.reports.coverage import gap_message
 from memtrial.reports.fragile import fragile_lines
 from memtrial.reports.groups import notable_groups, suite_message, suites_that_are
-from memtrial.reports.repeated_calls import repeated_calls
+from memtrial.reports.repeated_calls import repeated_calls, unseen_calls
 from memtrial.suite.agents import Agent
 from memtrial.trials.case_result import CaseResult
 from memtrial.trials.record import TrialRecord
@@ -58,7 +58,7 @@ def alerts(trial: TrialRecord) -> list[str]:
 
 
 def cautions(trial: TrialRecord) -> list[str]:
-    found: list[str] = list(trial.notes.get("warnings", ()))
+    found: list[str] = [*trial.notes.get("untouched", ()), *trial.notes.get("warnings", ())]
     found += (suite_message(trial, agent) for agent in suites_that_are(trial, "unsettled"))
     noisy = [group for group in notable_groups(trial) if group.reason is Reason.NOISY]
     for agent, cases in _by_agent(trial):
@@ -68,6 +68,7 @@ def cautions(trial: TrialRecord) -> list[str]:
             )
         found += _failures(agent, cases)
         found += repeated_calls(agent, cases)
+        found += unseen_calls(agent, cases)
         for reason, words in _DOUBTS.items():
             if ids := [case.case for case in cases if case.reason is reason]:
                 found.append(f"{agent.name}: {plural(len(ids), 'case')} {words}: {listed(ids)}.")
@@ -126,9 +127,9 @@ def _has_empty_arm(trial: TrialRecord) -> bool:
 
 
 def _replies_alike(cases: Sequence[CaseResult]) -> bool:
-    def said(case: CaseResult, arm: Arm) -> set[tuple[str, str]]:
+    def said(case: CaseResult, arm: Arm) -> set[tuple[str, ...]]:
         attempts = (run.attempt for run in case.runs if run.call.arm is arm)
-        return {(attempt.text, attempt.tool_calls) for attempt in attempts if attempt.status == "answered"}
+        return {attempt.behaviour for attempt in attempts if attempt.status == "answered"}
 
     replies = ((said(case, Arm.CONTROL), said(case, Arm.TREATMENT)) for case in cases)
     compared = [control == treatment for control, treatment in replies if control and treatment]

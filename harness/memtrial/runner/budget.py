@@ -17,8 +17,10 @@ def cost_of(settings: AgentSettings, tokens: Tokens, model: str | None = None) -
 
 
 class Budget:
+    """A call is one message to an agent, so a run of a conversation takes several."""
+
     def __init__(self, max_calls: int | None, max_cost: float | None) -> None:
-        self.made = 0
+        self.made = self.runs = 0
         self.spent = 0.0
         self._max_calls = max_calls
         self._max_cost = max_cost
@@ -27,37 +29,38 @@ class Budget:
         self._unpriced: str | None = None
         self._settled = asyncio.Event()
 
-    async def reserve(self) -> Stop | None:
-        """Make room for one call, or say why there is none."""
-        while not self._fits_cost(self._in_flight + 1) and self._in_flight:
+    async def reserve(self, calls: int = 1) -> Stop | None:
+        """Make room for one run, or say why there is none."""
+        while self._in_flight and not self._fits_cost(calls):
             self._settled.clear()
             await self._settled.wait()
-        if self._max_calls is not None and self.made + self._in_flight >= self._max_calls:
+        if self._max_calls is not None and self.made + self._in_flight + calls > self._max_calls:
             return Stop(f"The limit of {plural(self._max_calls, 'call')} was reached.")
         if self._unpriced:
             return Stop(f"--max-cost cannot be kept: {self._unpriced} gave a reply whose cost is unknown. {PRICE_HINT}")
-        if not self._fits_cost(1):
+        if not self._fits_cost(calls):
             return Stop(f"The limit of ${self._max_cost:g} was reached.")
-        self._in_flight += 1
+        self._in_flight += calls
         return None
 
-    def settle(self, agent: str, result: CallResult | None) -> None:
-        """`result` is None for a call that was never made."""
-        self._in_flight -= 1
+    def settle(self, agent: str, result: CallResult | None, calls: int = 1) -> None:
+        """`result` is None for a run that was never made."""
+        self._in_flight -= calls
         self._settled.set()
         if result is None:
             return
-        self.made += 1
+        self.made += calls
+        self.runs += 1
         if result.attempt.cost is not None:
             self.spent += result.attempt.cost
-            self._dearest = max(self._dearest or 0, result.attempt.cost)
+            self._dearest = max(self._dearest or 0, result.attempt.cost / calls)
         elif result.attempt.status == "answered" and self._max_cost is not None:
             self._unpriced = agent
 
     def _fits_cost(self, calls: int) -> bool:
-        """Each call is taken to cost as much as the dearest so far. Until one has a cost, they go one at a time."""
+        """Each call is taken to cost as much as the dearest so far. Until one has a cost, runs go one at a time."""
         if self._max_cost is None:
             return True
         if self._dearest is None:
-            return calls == 1 and self._max_cost > 0
-        return self.spent + calls * self._dearest <= self._max_cost * (1 + 1e-9)
+            return not self._in_flight and self._max_cost > 0
+        return self.spent + (self._in_flight + calls) * self._dearest <= self._max_cost * (1 + 1e-9)

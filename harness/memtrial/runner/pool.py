@@ -16,7 +16,7 @@ from memtrial.runner.throttle import Throttle, backoff
 from memtrial.suite.agents import Agent
 from memtrial.suite.cases import Case
 from memtrial_agents.callers.agent_types import AgentSpec
-from memtrial_agents.callers.caller import Caller, LocalCaller
+from memtrial_agents.callers.caller import Caller, LocalCaller, Script
 from memtrial_agents.core.attempt import Attempt, Tokens
 from memtrial_agents.protocol import Request
 from memtrial_memory import InputError
@@ -43,8 +43,10 @@ class _AgentState:
         self.concurrency = concurrency_of(agent, options)
         if agent.prompt and options.max_cost is not None and cost_of(settings, Tokens(1, 1)) is None:
             raise InputError(f"--max-cost cannot be kept: the price of {agent.name}'s model is unknown. {PRICE_HINT}")
+        assert bool(agent.workspace) == agent.delivery.as_files
+        limits = (settings.timeout, self.concurrency)
         self._spec = AgentSpec(
-            agent.name, settings.config, folder, agent.prompt, settings.timeout, self.concurrency, agent.retrieves
+            agent.name, settings.config, folder, agent.prompt, *limits, agent.retrieves, agent.workspace
         )
         self._dask = options.dask
         self.caller: Caller | None = None
@@ -96,8 +98,8 @@ class AgentPool:
             return run_to_end(then_close(), meanwhile)
 
     def report(self, doing: str, total: int | None = None) -> None:
-        """Show how many calls have been made."""
-        self._show_progress(doing, self.budget.made, total)
+        """Show how many runs have been made."""
+        self._show_progress(doing, self.budget.runs, total)
 
     def concurrency(self, agent: str) -> int:
         return self._agents[agent].concurrency
@@ -113,17 +115,23 @@ class AgentPool:
         """One run, with its retries. None if the pool stopped before it began."""
         if self.stopped:
             return None
-        if over := await self.budget.reserve():
+        if over := await self.budget.reserve(calls := agent.calls_for(case)):
             self.stopped = self.stopped or over  # without waking the others: calls that have their share go on
             return None
         result = None
         try:
             result = await self._with_retries(agent, case, block, seed)
         finally:
-            self.budget.settle(agent.name, result)
+            self.budget.settle(agent.name, result, calls)
         if result:
             self._watch_for_outage(agent, result)
         return result
+
+    async def without_agent(self, agent: Agent, case: Case, block: Block) -> CallResult:
+        """Only grade the untouched workspace. That is no call, and is free."""
+        request = Request(dict(agent.shown(case)), block.text, block.entries)
+        attempt = await self._agents[agent.name].load().attempt(request, block.version, Script(without_agent=True))
+        return CallResult(new_id(), 0, now_micros(), 1, attempt)
 
     async def _close(self) -> None:
         for state in reversed(self._agents.values()):
@@ -133,10 +141,11 @@ class AgentPool:
     async def _with_retries(self, agent: Agent, case: Case, block: Block, seed: int) -> CallResult | None:
         state, run_id = self._agents[agent.name], new_id()
         entries = block.entries if block.rendered else ()
-        result = None
+        script = Script(agent.turns(case))
+        result: CallResult | None = None
         faults = throttled = 0
         while True:
-            entered = await state.throttle.enter()
+            entered = await state.throttle.enter(len(script.turns) or 1)
             attempt = None
             try:
                 async with self._slots:
@@ -144,9 +153,9 @@ class AgentPool:
                         return result
                     started_at = now_micros()
                     request = Request(
-                        dict(case.columns), block.text, entries, seed, None, f"00-{run_id}-{run_id[:16]}-01"
+                        dict(agent.shown(case)), block.text, entries, seed, None, f"00-{run_id}-{run_id[:16]}-01"
                     )
-                    attempt = await state.load().attempt(request, block.version)
+                    attempt = await state.load().attempt(request, block.version, script)
                     self._stop_if_hopeless(agent, attempt)
             finally:
                 state.throttle.leave(entered, attempt)
@@ -154,6 +163,8 @@ class AgentPool:
                 await asyncio.to_thread(cost_of, agent.settings, attempt.tokens)
             if attempt.cost is None and (cost := cost_of(agent.settings, attempt.tokens, attempt.model)) is not None:
                 attempt = attempt._replace(cost=cost)
+            if result:  # the try that this one replaces may have been paid for
+                self.budget.spent += result.attempt.cost or 0
             result = CallResult(run_id, seed, started_at, 1 + faults + throttled, attempt)
             if attempt.status != "unavailable":
                 return result

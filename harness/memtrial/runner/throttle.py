@@ -31,7 +31,7 @@ class Throttle:
         self._line = asyncio.Lock()
         self._changed = asyncio.Event()
 
-    async def enter(self) -> float:
+    async def enter(self, calls: int = 1) -> float:
         """Wait for a turn, and return the moment that it began."""
         async with self._line:
             while (seconds := self._seconds_to_wait()) != 0:
@@ -42,7 +42,7 @@ class Throttle:
                     alarm.cancel()
             now = time.monotonic()
             self._first_start = self._first_start or now
-            self._not_before = now + self._spacing
+            self._not_before = now + self._spacing * calls
             self._in_flight += 1
             return now
 

@@ -2,17 +2,20 @@
 
 import os
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from memtrial.files.text import similar_file
 from memtrial.sources.loaded import LoadedMemory, ignored_differences, ignored_parts, ignored_warnings, without_new_ids
-from memtrial.sources.reading import TreeReader
-from memtrial.sources.trees import DiskTree
+from memtrial.sources.reading import Reader, TreeReader
+from memtrial.sources.trees import DiskTree, Tree
+from memtrial_agents.workspace.spec import MemoryFiles
 from memtrial_memory import InputError, Memory, NotFoundError, Version
 from memtrial_memory.internal import LIVE, LIVE_IS_UNSET, did_you_mean, excerpt, present_version
 
 __all__ = [
     "LoadedMemory",
+    "MemoryFiles",
     "MemorySource",
     "ignored_differences",
     "ignored_parts",
@@ -20,6 +23,7 @@ __all__ = [
     "load_memory",
     "look_up_memory",
     "read_memory",
+    "read_source",
     "without_new_ids",
 ]
 
@@ -28,9 +32,11 @@ MemorySource = str | os.PathLike[str] | Version
 _FORMS = "A memory is none, a file, a folder, git:REV:PATH, a ref, a version id or now."
 
 
-def load_memory(spec: MemorySource, memory: Memory, encoding: str | None = None) -> LoadedMemory:
+def load_memory(
+    spec: MemorySource, memory: Memory, encoding: str | None = None, files: MemoryFiles | None = None
+) -> LoadedMemory:
     """Read a memory from any source, and store its version. Paths are relative to the working folder."""
-    loaded = (isinstance(spec, str) and _from_store(spec, memory)) or read_memory(spec, encoding=encoding)
+    loaded = (isinstance(spec, str) and _from_store(spec, memory)) or read_source(spec, encoding, files)
     memory.versions.add(loaded.version, "snapshot" if spec == "now" else loaded.label)
     return loaded
 
@@ -40,6 +46,12 @@ def read_memory(spec: MemorySource, *, encoding: str | None = None) -> LoadedMem
 
     `encoding` is the code page of files that are not Unicode.
     """
+    return read_source(spec, encoding, None)
+
+
+def read_source(spec: MemorySource, encoding: str | None, files: MemoryFiles | None) -> LoadedMemory:
+    """With `files`, it is read byte for byte, for a workspace."""
+    read: Reader = partial(_read_tree, encoding=encoding, files=files)
     if isinstance(spec, Version):
         return LoadedMemory(spec, spec.id[:12], stored=True)
     label = os.fspath(spec)
@@ -50,26 +62,36 @@ def read_memory(spec: MemorySource, *, encoding: str | None = None) -> LoadedMem
     if isinstance(spec, str) and spec.startswith("git:"):
         from memtrial.sources.git import read_revision
 
-        return read_revision(spec, encoding)
+        return read_revision(spec, read)
     if not _exists(label):
         raise NotFoundError(f"{label} does not exist.{similar_file(_path(label))}")
-    return TreeReader(*DiskTree.around(_path(label)), encoding).read(label)
+    return read(*DiskTree.around(_path(label)), label)
 
 
-def look_up_memory(spec: str, open_store: Callable[[], Memory], encoding: str | None = None) -> LoadedMemory:
+def _read_tree(tree: Tree, path: Path, label: str, encoding: str | None, files: MemoryFiles | None) -> LoadedMemory:
+    if files is None:
+        return TreeReader(tree, path, encoding).read(label)
+    from memtrial.sources.instruction_files import InstructionReader
+
+    return InstructionReader(tree, path, encoding, files).read(label)
+
+
+def look_up_memory(
+    spec: str, open_store: Callable[[], Memory], encoding: str | None = None, files: MemoryFiles | None = None
+) -> LoadedMemory:
     """Read a memory from any source, and store nothing. The store is opened only for a name that may be in it."""
     in_store = spec in (LIVE, "now")
     if spec == "none" or spec.startswith("git:") or not spec.strip() or (_exists(spec) and not in_store):
-        return read_memory(spec, encoding=encoding)
+        return read_source(spec, encoding, files)
     try:
         memory = open_store()
     except NotFoundError as no_store:
         if _exists(spec):
-            return read_memory(spec, encoding=encoding)
+            return read_source(spec, encoding, files)
         no_file = f'There is no file or folder "{excerpt(spec, 200)}".{similar_file(_path(spec))} '
         raise NotFoundError(f"{'' if in_store else no_file}{no_store}") from None
     with memory:
-        return _from_store(spec, memory) or read_memory(spec, encoding=encoding)
+        return _from_store(spec, memory) or read_source(spec, encoding, files)
 
 
 def _from_store(name: str, memory: Memory) -> LoadedMemory | None:

@@ -11,10 +11,11 @@ from typing import IO
 
 from memtrial.files import limits
 from memtrial.files.text import require_size, similar_file
-from memtrial_agents.core.git import git_environment, run_git
 from memtrial.sources.loaded import LoadedMemory
-from memtrial.sources.reading import TreeReader
+from memtrial.sources.reading import Reader
 from memtrial.sources.trees import Kind, broken_link
+from memtrial_agents.core.git import git_environment, run_git
+from memtrial_agents.workspace.source import SourceFile, list_commit
 from memtrial_memory import InputError, NotFoundError, Version
 from memtrial_memory.internal import did_you_mean, excerpt
 
@@ -22,7 +23,7 @@ _FOLDER, _LINK, _SUBMODULE = "040000", "120000", "160000"
 _MOST_LINKS = 40
 
 
-def read_revision(spec: str, encoding: str | None) -> LoadedMemory:
+def read_revision(spec: str, read: Reader) -> LoadedMemory:
     """The memory at `git:REV:PATH`."""
     revision, _, written = spec.removeprefix("git:").partition(":")
     if not revision or not written or not spec.isprintable():
@@ -32,7 +33,7 @@ def read_revision(spec: str, encoding: str | None) -> LoadedMemory:
     path = path if path.is_relative_to(root) else Path(os.path.realpath(path))
     with _open_tree(root, revision) as tree:
         if tree.kind(tree.resolve(path)):
-            return TreeReader(tree, path, encoding).read(spec)
+            return read(tree, path, spec)
         if not tree.resolve(path).is_relative_to(root):
             raise InputError(f"{tree.name(path)} is a link that leads out of the repository. Name a file in it.")
         if tree.link_target(path) is not None:
@@ -44,7 +45,7 @@ def read_revision(spec: str, encoding: str | None) -> LoadedMemory:
                     f"{spec}: the path is relative to the working folder. Write git:{revision}:{from_here}."
                 )
         if (before := _before_renaming(root, revision, path)) and tree.kind(tree.resolve(before)):
-            loaded = TreeReader(tree, before, encoding).read(spec)
+            loaded = read(tree, before, spec)
             renamed = f"{written} has been renamed since {revision}, so {spec} is {tree.name(before)}."
             return replace(loaded, warnings=(renamed, *loaded.warnings))
     in_head = run_git(root, "cat-file", "-e", f"HEAD:{path.relative_to(root).as_posix()}").returncode == 0
@@ -133,6 +134,10 @@ class GitTree:
         if not found:
             raise NotFoundError(f"{self.name(path)} does not exist.")
         return self._content(found, path)
+
+    def files_under(self, folder: Path) -> dict[str, SourceFile]:
+        found = self._find(folder)
+        return list_commit(self.root, found.id) if found else {}
 
     def link_target(self, path: Path) -> str | None:
         found = self._find(self.resolve(path.parent) / path.name)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from memtrial.sources.left_out import BYTES, GIT_IGNORES
 from memtrial_memory import Version
@@ -23,6 +24,8 @@ class LoadedMemory:
     """The same for what says nothing to an agent, such as line endings and records' time stamps."""
     stored: bool = field(default=False, repr=False, compare=False)
     """Whether it was given as a version. Nothing is then known of the files that it was read from."""
+    path: Path | None = field(default=None, repr=False, compare=False)
+    """For a workspace: the file or folder that it was read from, with its links followed."""
 
 
 def ignored_parts(control: LoadedMemory, treatment: LoadedMemory) -> list[str]:

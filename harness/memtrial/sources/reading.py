@@ -2,7 +2,7 @@
 
 import os
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
 
@@ -17,6 +17,9 @@ from memtrial_memory import Entry, InputError, Version
 from memtrial_memory.internal import excerpt, storable
 
 _MOST_HOPS = 4  # where Claude Code is reported to stop
+
+Reader = Callable[[Tree, Path, str], LoadedMemory]
+"""Reads what is at a path, and gives it a label."""
 
 
 class TreeReader:

@@ -9,6 +9,7 @@ from typing import Literal, Protocol
 from memtrial.files import limits
 from memtrial.files.text import display_name, read_bytes
 from memtrial_agents.core.git import run_git
+from memtrial_agents.workspace.source import SourceFile, list_folder
 from memtrial_memory import InputError
 
 Kind = Literal["file", "folder"]
@@ -28,6 +29,9 @@ class Tree(Protocol):
     def children(self, path: Path) -> list[str]: ...
 
     def read(self, path: Path) -> bytes: ...
+
+    def files_under(self, folder: Path) -> dict[str, SourceFile]:
+        """All that a workspace would be made from, by path."""
 
     def link_target(self, path: Path) -> str | None:
         """What a link says, as it was written. None if the path is not a link."""
@@ -79,6 +83,9 @@ class DiskTree:
 
     def read(self, path: Path) -> bytes:
         return read_bytes(path, limits.MEMORY_BYTES)
+
+    def files_under(self, folder: Path) -> dict[str, SourceFile]:
+        return list_folder(folder)
 
     def link_target(self, path: Path) -> str | None:
         return str(path.readlink()) if path.is_symlink() else None

@@ -16,6 +16,7 @@ from memtrial.suite.conversations import turn_columns
 from memtrial.suite.file import read_settings
 from memtrial.suite.keys import AnswerKey, key_columns, read_key
 from memtrial.suite.problems import Problems
+from memtrial_agents.workspace.spec import MemoryFiles
 from memtrial_memory import InputError
 
 __all__ = ["Suite", "load_suite", "read_suite"]
@@ -30,6 +31,13 @@ class Suite:
     keys: dict[str, AnswerKey]
     """By agent."""
     warnings: tuple[str, ...]
+
+    @property
+    def memory_files(self) -> MemoryFiles | None:
+        """Set if its memories are read as the files of a workspace."""
+        deliveries = [agent.memory for agent in self.settings.agents.values() if agent.memory.as_files]
+        patterns = dict.fromkeys(pattern for each in deliveries for pattern in each.include)
+        return MemoryFiles(tuple(patterns)) if deliveries else None
 
 
 def load_suite(path: str | os.PathLike[str], encoding: str | None = None) -> Suite:

@@ -16,17 +16,17 @@ from memtrial.grading.answer_format import answer_instructions, answer_schema
 from memtrial.grading.checks.tests import CommandField, FunctionField
 from memtrial.grading.field_type import FieldType
 from memtrial.suite.cases import Case, Cases
-from memtrial.suite.conversations import turns_of
-from memtrial_agents.callers.adapters.model import PromptSettings
-from memtrial_agents.core.command_line import command_placeholders, require_columns
-from memtrial_agents.core.imports import imported_files
-from memtrial_agents.workspace.spec import WorkspaceSpec
 from memtrial.suite.config import AgentSettings, Delivery
+from memtrial.suite.conversations import turn_columns, turns_of
+from memtrial_agents.callers.adapters.model import PromptSettings
 from memtrial_agents.callers.agent_types import AGENT_TYPES
+from memtrial_agents.core.command_line import command_placeholders, require_columns
 from memtrial_agents.core.environment import without_secrets
+from memtrial_agents.core.imports import imported_files
 from memtrial_agents.models.base import Tool
 from memtrial_agents.models.prompt import Prompt
 from memtrial_agents.workspace.source import CACHES
+from memtrial_agents.workspace.spec import WorkspaceSpec
 from memtrial_memory import InputError
 from memtrial_memory.internal import content_hash
 
@@ -84,7 +84,11 @@ class Agent:
 def read_agent(
     name: str, settings: AgentSettings, fields: tuple[FieldType, ...], cases: Cases, folder: Path, decoder: Decoder
 ) -> Agent:
-    settings = settings.model_copy(update={"memory": with_columns_found(settings.memory, cases)})
+    found = {
+        "memory": with_columns_found(settings.memory, cases),
+        "turns_column": turn_columns(settings.turns_column, cases),
+    }
+    settings = settings.model_copy(update=found)
     columns = [column for column in cases.columns if column not in settings.turns_column]
     settings.config.check_against_suite(f"agents.{name}", columns, settings.memory.delivery)
     if settings.turns_column and (why := settings.config.why_message_is_unsent()):
@@ -141,7 +145,9 @@ def _workspace_identity(workspace: WorkspaceSpec, folder: Path) -> object:
     places = (folder / name for name in workspace.suite_files)
     files = (inner for path in places for inner in (sorted(path.rglob("*")) if path.is_dir() else [path]))
     digests = [_digest(path) for path in files if path.is_file() and not set(CACHES).intersection(path.parts)]
-    return {name: value for name, value in asdict(workspace).items() if name not in ("folder", "commit", "hidden")}, digests
+    return {
+        name: value for name, value in asdict(workspace).items() if name not in ("folder", "commit", "hidden")
+    }, digests
 
 
 def is_unchanged(agent: Agent, folder: Path) -> bool:

@@ -10,7 +10,15 @@ from pydantic import AfterValidator, BeforeValidator, SerializeAsAny, model_vali
 from memtrial.files.text import code_page
 from memtrial.grading.field_type import FIELD_TYPES, FieldType
 from memtrial_agents.callers.agent_types import AGENT_TYPES, AgentConfig
-from memtrial_agents.core.config import Price, SecretReference, Settings, ValuesOrReferences, WebAddress, CommandLine, newer
+from memtrial_agents.core.config import (
+    CommandLine,
+    Price,
+    SecretReference,
+    Settings,
+    ValuesOrReferences,
+    WebAddress,
+    newer,
+)
 from memtrial_agents.models.base import MODEL_TYPES, ModelConfig
 
 MOST_FIELDS = 60  # a run's wrong fields are the bits of one database integer
@@ -41,7 +49,7 @@ class Delivery(Settings):
     """How memory reaches an agent: the [memory] table."""
 
     delivery: Literal["block", "recall", "agent", "files"] = "block"
-    """An agent gets the whole text ("block"), the best entries ("recall"), a store ("agent") or "files" in a workspace."""
+    """An agent gets all the text ("block"), the best entries ("recall"), a store ("agent") or a workspace ("files")."""
     top_k: int = pydantic.Field(5, ge=1)
     """With "recall": how many entries a case gets."""
     query: Names = ()
@@ -53,7 +61,7 @@ class Delivery(Settings):
     embedder: str | None = None
     """With "recall": also search by meaning, with "hashed", "minilm" or "titan"."""
     workspace: str | None = newer(None, min_length=1)
-    """With "files": the folder that each run gets a copy of, or git:REV, or git:REV:PATH. The default is the suite's."""
+    """With "files": the folder, git:REV or git:REV:PATH that each run copies. The default is the suite's folder."""
     file: InnerPath | None = newer(None)
     """With "files": where in the workspace a memory of one file goes. The default is the control's path."""
     include: Names = newer(())

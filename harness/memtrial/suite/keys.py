@@ -8,12 +8,12 @@ from difflib import get_close_matches
 from memtrial.files.cells import fold
 from memtrial.files.nested import nested_value
 from memtrial.files.tables import Row, Table
+from memtrial.grading.checks.base import Check
 from memtrial.grading.field_type import FieldType
 from memtrial.grading.values import NotAValueError, Value
 from memtrial.suite.cases import Cases, find_id_column, rows_by_id
 from memtrial.suite.config import AgentSettings, SuiteSettings
 from memtrial.suite.conversations import turns_of
-from memtrial.grading.checks.base import Check
 from memtrial.suite.key_cells import KeyColumn, expected_of_all
 from memtrial.suite.problems import Problems
 from memtrial_memory import InputError
@@ -69,12 +69,16 @@ def read_key(
     table: Table | None, settings: SuiteSettings, cases: Cases, problems: Problems, agent: AgentSettings | None = None
 ) -> AnswerKey:
     """With no table, the agent is graded on the fields that expect the same of every case."""
-    usable = [field for field in settings.fields.values() if not (agent and field.needs_workspace and not agent.memory.as_files)]
+    usable = [
+        field
+        for field in settings.fields.values()
+        if not (agent and field.needs_workspace and not agent.memory.as_files)
+    ]
     of_all = {field.name: accepted for field in usable if (accepted := expected_of_all(field))}
     if table is None and not of_all:
         raise InputError(
             f"An agent has no answer_key, and none of its fields has `expect`. Name the file of its right answers "
-            f"in its table, as in answer_key = \"{settings.cases}\", with a column for {', '.join(settings.fields)}."
+            f'in its table, as in answer_key = "{settings.cases}", with a column for {", ".join(settings.fields)}.'
         )
     key = _read_table(table, usable, of_all, settings, cases, problems) if table else None
     fields = key.fields if key else tuple(field for field in usable if field.name in of_all)

@@ -6,7 +6,7 @@ file go in under the file's own names, which are public.
 """
 
 import json
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any, NamedTuple
 
 from pydantic import ConfigDict
@@ -24,6 +24,7 @@ from memtrial_agents.callers.agent_types import AGENT_TYPES, AgentType
 from memtrial_agents.core.registry import S, SettingsRegistry, as_written
 from memtrial_agents.models.base import Tool
 from memtrial_agents.models.prompt import Prompt
+from memtrial_agents.workspace.spec import GradingCommand, WorkspaceSpec
 from memtrial_memory.internal import content_hash
 
 _INVOCATION = (
@@ -157,6 +158,7 @@ def _agent_data(agent: Agent) -> dict[str, Any]:
             "tools": [tool.to_data() for tool in prompt.tools],
         },
         "fingerprint": agent.fingerprint,
+        **({"workspace": asdict(agent.workspace)} if agent.workspace else {}),
     }
 
 
@@ -167,7 +169,10 @@ def _agent(data: dict[str, Any]) -> Agent:
         tools = tuple(Tool(tool["name"], tool["description"], tool["parameters"]) for tool in prompt["tools"])
         prompt = Prompt(prompt["before"], prompt["after"], prompt["schema"], tools)
     settings = AgentSettings.model_validate(data["settings"] | {"config": config})
-    return Agent(data["name"], settings, fields, prompt, data["fingerprint"])
+    if workspace := data.get("workspace"):
+        commands = {name: GradingCommand(**command) for name, command in workspace["commands"].items()}
+        workspace = WorkspaceSpec(**workspace | {"commands": commands})
+    return Agent(data["name"], settings, fields, prompt, data["fingerprint"], workspace)
 
 
 def _as_stored(table: dict[str, Any], types: SettingsRegistry[S], stand_in: type[S]) -> S:

@@ -129,7 +129,7 @@ class Plan:
             f"{setting} of {agent} from {was} to {now}"
             for agent, before in self.control_delivery.items()
             for setting, was in (before.model_dump(mode="json") if before else {}).items()
-            if was != (now := self.agents[agent].delivery.model_dump(mode="json")[setting])
+            if was != (now := self.agents[agent].delivery.model_dump(mode="json").get(setting, was))
         ]
 
     @cached_property

@@ -25,9 +25,9 @@ _MOST_TOKEN_CHANGES = 10
 
 class Calls(NamedTuple):
     made: int
-    """By the latest invocation, without retries."""
+    """By the latest invocation, without retries. Each message of a conversation is one."""
     reused: int
-    """The trial's other runs: from earlier trials, or from before it was resumed."""
+    """The trial's other calls: from earlier trials, or from before it was resumed."""
     errors: int
     """Runs still missing."""
 
@@ -71,7 +71,10 @@ class TrialRecord:
 
     @cached_property
     def calls(self) -> Calls:
-        runs, made = sum(len(case.runs) + len(case.placebo_runs) for case in self.cases), self.head.invocation.made
+        made = self.head.invocation.made
+        runs = sum(
+            (len(case.runs) + len(case.placebo_runs)) * case.item.agent.calls_for(case.item.case) for case in self.cases
+        )
         missing = sum(case.control.missing + case.treatment.missing for case in self.cases)
         missing += sum(run.status is Status.MISSING for case in self.cases for run in case.placebo_runs)
         return Calls(made, max(runs - made, 0), missing)

@@ -1,4 +1,4 @@
-"""A run: one call of one agent on one case with one memory, and its grade."""
+"""A run: one agent on one case with one memory, and its grade."""
 
 from collections.abc import Sequence
 from enum import StrEnum
@@ -7,17 +7,13 @@ from typing import NamedTuple
 
 from memtrial.grading.grade import (
     Answer,
-    Invalid,
     answer_from_json,
-    answer_to_json,
     is_blank,
     read_answer,
-    wrong_fields,
 )
-from memtrial.grading.unredacted import grade_unredacted
+from memtrial.grading.values import Invalid
 from memtrial.runner.results import CallResult
 from memtrial.suite.agents import Agent
-from memtrial.trials.plan import PlannedCase
 from memtrial.verdicts.calls import Call, Outcome
 from memtrial.verdicts.words import PLACEBO_PHASES, Arm, Phase, Status
 from memtrial_agents.core.attempt import Attempt
@@ -31,23 +27,17 @@ class Origin(StrEnum):
     REGRADED = "regraded"  # from this same trial under an earlier answer key
 
 
-class Grade(NamedTuple):
-    status: Status
-    wrong: int
-    """A bit for each of the agent's fields that is wrong."""
-    answer_json: str | None
-    """Each field's value as it was read. It is stored, so that no report needs a field type's code."""
-
-
 class Run(NamedTuple):
-    """A call, its Grade and its result."""
+    """A call, its grade and its result."""
 
     call: Call
     status: Status
     wrong: int
+    """A bit for each of the agent's fields that is wrong."""
     origin: Origin
     result: CallResult
     answer_json: str | None = None
+    """Each field's value as it was read. It is stored, so that no report needs a field type's code."""
 
     @property
     def attempt(self) -> Attempt:
@@ -116,43 +106,3 @@ def _lacks_a_value(answer_json: str | None, wrong: int) -> bool:
 def grade_label(status: Status, wrong: int) -> str:
     """Right or wrong, or else how the run ended."""
     return status.value if status is not Status.ANSWERED else "wrong" if wrong else "right"
-
-
-class RunGrader:
-    """Grades one agent's replies. Agents repeat themselves, so each distinct reply is parsed once."""
-
-    def __init__(self, agent: Agent) -> None:
-        self._fields = agent.fields
-        self._read = lru_cache(maxsize=4096)(self._parse)
-
-    def answer(self, result: CallResult) -> Answer | None:
-        return self._answer_and_json(result)[0]
-
-    def grade(self, item: PlannedCase, result: CallResult) -> Grade:
-        if result.is_missing or not result.attempt.can_be_graded:
-            return Grade(Status.MISSING, 0, None)
-        answer, answer_json = self._answer_and_json(result)
-        unanswered = Status.CRASHED if result.attempt.status == "crashed" else Status.MALFORMED
-        wrong = wrong_fields(self._fields, item.key.expected, answer)
-        if reply := result.attempt.unredacted:
-            wrong, answer = grade_unredacted(self._fields, item.key.expected, reply, answer)
-            answer_json = None if answer is None else answer_to_json(answer)
-        # What is absent may have been on its way, and an object that more text follows may have been a draft.
-        attempt = result.attempt
-        if attempt.cut_off and (answer is None or is_blank(answer) or not attempt.text.rstrip("` \n").endswith("}")):
-            return Grade(Status.CUT_OFF, wrong_fields(self._fields, item.key.expected, None), None)
-        return Grade(unanswered if answer is None else Status.ANSWERED, wrong, answer_json)
-
-    def run(self, call: Call, item: PlannedCase, result: CallResult, origin: Origin = Origin.MADE) -> Run:
-        status, wrong, answer_json = self.grade(item, result)
-        if result.attempt.unredacted:
-            result = result._replace(attempt=result.attempt._replace(unredacted=None))
-        return Run(call, status, wrong, origin, result, answer_json)
-
-    def _answer_and_json(self, result: CallResult) -> tuple[Answer | None, str | None]:
-        attempt = result.attempt
-        return self._read(attempt.text, attempt.tool_calls) if attempt.status == "answered" else (None, None)
-
-    def _parse(self, text: str, tool_calls: str) -> tuple[Answer | None, str | None]:
-        answer = read_answer(self._fields, text, tool_calls)
-        return answer, None if answer is None else answer_to_json(answer)

@@ -115,7 +115,7 @@ def unsent(plan: Plan) -> Iterator[Gap]:
 
 def is_opaque(agent: Agent) -> bool:
     """Whether memtrial cannot see if the agent looks at its memory."""
-    return agent.retrieves or not (agent.prompt or agent.settings.config.is_watched)
+    return agent.retrieves or agent.delivery.as_files or not (agent.prompt or agent.settings.config.is_watched)
 
 
 def is_known_unread(agent: Agent, runs: Iterable[Run]) -> bool:
@@ -135,6 +135,8 @@ def _kept_what_it_read(runs: Sequence[Run]) -> bool:
 
 
 def _ways(agent: Agent) -> tuple[str, ...]:
+    if agent.delivery.as_files:
+        return ("workspace",)
     return ("store",) if agent.retrieves else ("memory", "entries")
 
 
@@ -164,6 +166,11 @@ def _why_unread(agent: Agent, runs: Sequence[Run], probe: str | None) -> tuple[s
     if _kept_what_it_read(runs):
         why = f"{agent.name} read its memory in only a few runs, so it may have kept the first one that it was given"
         return why, "Have it read the request's memory in every run"
+    if probe == Probe.IGNORED and agent.delivery.as_files:
+        return (
+            f"{agent.name} may never read its instruction files: it did as well with them as with none",
+            "Check that it loads files of those names. If it does, add a task that it gets right only with them",
+        )
     if probe == Probe.IGNORED:
         return (
             f"{agent.name} may never read its memory: it gave the same replies with it and with none",

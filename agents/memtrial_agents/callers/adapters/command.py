@@ -21,7 +21,14 @@ from memtrial_agents.core.imports import imported_files
 from memtrial_agents.core.process import Reader, Tail, how_it_ended, run_process
 from memtrial_agents.core.secrets import resolve_secrets
 from memtrial_agents.protocol import (
-    MAX_REPLY_BYTES, Crash, Refused, Reply, Request, RunState, Unavailable, reply_too_large
+    MAX_REPLY_BYTES,
+    Crash,
+    Refused,
+    Reply,
+    Request,
+    RunState,
+    Unavailable,
+    reply_too_large,
 )
 from memtrial_agents.usercode.functions import UserCode
 from memtrial_memory import InputError

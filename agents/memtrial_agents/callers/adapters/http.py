@@ -96,7 +96,9 @@ class HttpAdapter:
         return self._reply(response.text, state)
 
     def _run_headers(self, session: str, state: RunState) -> dict[str, str]:
-        headers = {name: _SESSION.sub(lambda _: session, text) for name, text in self._session_headers.items() if session}
+        headers = {
+            name: _SESSION.sub(lambda _: session, text) for name, text in self._session_headers.items() if session
+        }
         if cookies := [f"{name}={value}" for name, value in state.cookies.items() if value]:
             own = [text for name, text in (self._headers | headers).items() if name.lower() == "cookie"]
             headers = {name: text for name, text in headers.items() if name.lower() != "cookie"}
@@ -142,5 +144,7 @@ def _without_session(template: Any) -> Any:
         return list(map(_without_session, template))
     if not isinstance(template, dict):
         return template
-    kept = {name: child for name, child in template.items() if not (isinstance(child, str) and _SESSION.fullmatch(child))}
+    kept = {
+        name: child for name, child in template.items() if not (isinstance(child, str) and _SESSION.fullmatch(child))
+    }
     return {name: _without_session(child) for name, child in kept.items()}

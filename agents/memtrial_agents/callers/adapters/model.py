@@ -120,7 +120,9 @@ class ModelAdapter:
         steps: list[ModelReply] = []
         try:
             while len(steps) < self._config.max_steps:
-                steps.append(reply := await self.model.ask(replace(question, exchanges=history) if history else question))
+                steps.append(
+                    reply := await self.model.ask(replace(question, exchanges=history) if history else question)
+                )
                 if not (reply.tool_calls and self._config.tool_results) or reply.cut_off:
                     history.append(Exchange(reply))
                     return _as_one(steps)

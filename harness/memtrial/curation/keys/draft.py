@@ -10,8 +10,8 @@ from memtrial.curation.output import Written, require_output, write_rows
 from memtrial.files.ids import IdMatcher
 from memtrial.files.tables import Row
 from memtrial.grading.field_type import FieldType
-from memtrial.grading.grade import Answer, Invalid, read_answer
-from memtrial.grading.values import NotAValueError, Value, fold
+from memtrial.grading.grade import Answer, read_answer
+from memtrial.grading.values import Checked, Invalid, NotAValueError, Value, fold
 from memtrial.suite import Suite, read_suite
 from memtrial.suite.key_cells import UNGRADED, KeyColumn, as_cell
 from memtrial.suite.problems import Problems
@@ -51,7 +51,7 @@ class Draft:
             raise InputError(f"--agent: {not_one_of(agent, settings.agents)}")
         if unknown := next((name for name in fields if name not in settings.fields), None):
             raise InputError(f"The field {not_one_of(unknown, settings.fields)}")
-        out = out or suite.path.parent / settings.agents[agent].answer_key
+        out = out or suite.path.parent / (settings.agents[agent].answer_key or "key.csv")
         require_output(out)
         key = suite.keys.get(agent)
         case_ids = tuple(case_id for case_id in suite.cases.by_id if not (missing and key and case_id in key.rows))
@@ -124,7 +124,7 @@ def _drafted(fields: Sequence[FieldType], said: Sequence[Answer | None], doubt: 
         spellings: dict[str, str] = {}
         for answer in said:
             value = Invalid("", "") if answer is None else answer.get(field.name)
-            if isinstance(value, Invalid):
+            if isinstance(value, Invalid | Checked):
                 unusable[f'unusable "{value.given}"' if value.given else "no answer"] += 1
             elif value is None and not field.optional:
                 unusable["no answer"] += 1

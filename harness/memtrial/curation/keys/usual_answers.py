@@ -2,8 +2,10 @@
 
 import asyncio
 from contextlib import closing
+from dataclasses import replace
 
 from memtrial.arms.backends import DeliveryBackend
+from memtrial.arms.workspaces import with_workspaces
 from memtrial.curation.keys.draft import Draft
 from memtrial.curation.output import Written
 from memtrial.files.text import Decoder
@@ -13,7 +15,7 @@ from memtrial.runner.pool import AgentPool
 from memtrial.runner.seeds import seed_for
 from memtrial.sources import LoadedMemory
 from memtrial.suite.agents import read_agent
-from memtrial.trials.runs import RunGrader
+from memtrial.trials.grader import RunGrader
 from memtrial_memory import InputError, MemtrialError
 from memtrial_memory.internal import excerpt, new_id
 
@@ -26,6 +28,7 @@ def draft_from_control(draft: Draft, control: LoadedMemory, repetitions: int | N
     warnings = list(control.warnings)
     decoder = Decoder(suite.settings.encoding, warnings.append)
     agent = read_agent(draft.agent, suite.settings.agents[draft.agent], draft.fields, suite.cases, folder, decoder)
+    agent = with_workspaces(replace(suite, agents={agent.name: agent}), control, control, {}).suite.agents[agent.name]
     with closing(DeliveryBackend(agent)) as backend:
         memory = backend.open(control.version)
         cases = [(case, memory.view(case)) for case in map(suite.cases.by_id.__getitem__, draft.case_ids)]

@@ -88,7 +88,9 @@ def texts_of(found: Sequence[Any]) -> list[str]:
 def at_place(passed: bool, found: str, text: str, start: int, end: int) -> Checked:
     end = min(end, start + _LONGEST_MATCH)
     before = "…" * (start > _CONTEXT) + text[max(start - _CONTEXT, 0) : start]
-    return Checked(passed, found, before, text[start:end], text[end : end + _CONTEXT] + "…" * bool(text[end + _CONTEXT :]))
+    return Checked(
+        passed, found, before, text[start:end], text[end : end + _CONTEXT] + "…" * bool(text[end + _CONTEXT :])
+    )
 
 
 def lacking(found: str, texts: Sequence[str]) -> Checked:

@@ -101,7 +101,9 @@ class JsonField(_Test):
         except RecursionError:
             return "JSON that is nested too deeply"
         except Exception as broken:  # such as a $ref that leads nowhere
-            raise CheckError(f"The json_schema of the field {self.name} cannot be used: {excerpt(str(broken))}") from None
+            raise CheckError(
+                f"The json_schema of the field {self.name} cannot be used: {excerpt(str(broken))}"
+            ) from None
         return f"JSON in which {error.json_path} is wrong ({excerpt(error.message, 160)})" if error else ""
 
     @cached_property
@@ -124,16 +126,22 @@ class JsonField(_Test):
             try:
                 self._validator.check_schema(self.json_schema)
             except SchemaError as error:
-                raise ValueError(f"its json_schema is wrong at {error.json_path}: {excerpt(error.message, 200)}") from None
+                raise ValueError(
+                    f"its json_schema is wrong at {error.json_path}: {excerpt(error.message, 200)}"
+                ) from None
         return self
 
 
 class _WholeRunTest(_Test):
-    path: None = None
-
     @property
     def needs_text(self) -> bool:
         return False
+
+    @pydantic.model_validator(mode="after")
+    def _has_no_path(self) -> Self:
+        if self.path is not None:
+            raise ValueError("it grades the whole run, so it takes no path")
+        return self
 
 
 class CommandField(_WholeRunTest):
@@ -155,7 +163,9 @@ class CommandField(_WholeRunTest):
         if result.exit_code == 0:
             return Checked(True, "exit code 0")
         ending = f"no end within {self.timeout:g} s" if result.exit_code is None else f"exit code {result.exit_code}"
-        return Checked(False, ending, after="…" * (len(result.output) > _END_OF_OUTPUT) + result.output[-_END_OF_OUTPUT:])
+        return Checked(
+            False, ending, after="…" * (len(result.output) > _END_OF_OUTPUT) + result.output[-_END_OF_OUTPUT:]
+        )
 
 
 class FunctionField(_WholeRunTest):

@@ -117,7 +117,9 @@ class ContainsField(_Search):
 
     def _finder(self, texts: Sequence[str]) -> Finder:
         if self._is_over_names:
-            return lambda glob: next((Checked(not self.forbids, name) for name in filter(glob_matcher(glob), texts)), None)
+            return lambda glob: next(
+                (Checked(not self.forbids, name) for name in filter(glob_matcher(glob), texts)), None
+            )
         return partial(self._find, [Prose(_readable(text), self.case_sensitive) for text in texts])
 
     def _find(self, texts: Sequence[Prose], phrase: str) -> Checked | None:
@@ -202,7 +204,11 @@ class SimilarField(Check):
         return "\n".join(texts_of(found)) or None
 
     def show_expected(self, accepted: Sequence[Value]) -> str:
-        how = f"a likeness of {self.min or 0.75:g} to" if self.max_edits is None else f"at most {self.max_edits} edits from"
+        how = (
+            f"a likeness of {self.min or 0.75:g} to"
+            if self.max_edits is None
+            else f"at most {self.max_edits} edits from"
+        )
         return f"{how} " + " or ".join(f'"{excerpt(str(each), 200)}"' for each in accepted)
 
     def _score(self, text: str, reference: str) -> float:

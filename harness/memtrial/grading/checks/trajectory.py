@@ -57,7 +57,9 @@ class TrajectoryField(Check):
     def check(self, found: Sequence[Any], accepted: Sequence[Value], turn: Turn, run: Graded) -> Checked:
         calls = list(_calls(found))
         faults = [self._fault(calls, json.loads(str(each))) for each in accepted]
-        return Checked(True, _show(calls)) if "" in faults else Checked(False, faults[0], after=_show(calls) * bool(calls))
+        return (
+            Checked(True, _show(calls)) if "" in faults else Checked(False, faults[0], after=_show(calls) * bool(calls))
+        )
 
     def draft(self, found: Sequence[Any], run: Graded) -> Value:
         return _as_json(list(_calls(found)))
@@ -90,7 +92,9 @@ class TrajectoryField(Check):
         if mode == "exact" or not (isinstance(given, Mapping) and isinstance(expected, Mapping)):
             return _same(given, expected)
         names = given if mode == "subset" else expected if mode == "superset" else mode
-        return all((name in given) == (name in expected) and _same(given.get(name), expected.get(name)) for name in names)
+        return all(
+            (name in given) == (name in expected) and _same(given.get(name), expected.get(name)) for name in names
+        )
 
 
 def _same(one: Any, other: Any) -> bool:
@@ -148,7 +152,9 @@ def _as_json(value: Any) -> str:
 def _show(calls: Sequence[Call]) -> str:
     def one(call: Call) -> str:
         given = call.get("arguments") or {}
-        parts = [f"{name}={_as_json(each)}" for name, each in given.items()] if isinstance(given, dict) else [str(given)]
+        parts = (
+            [f"{name}={_as_json(each)}" for name, each in given.items()] if isinstance(given, dict) else [str(given)]
+        )
         return f"{call['name']}({excerpt(', '.join(parts), 120)})" if parts else str(call["name"])
 
     return " → ".join([*map(one, calls[:_MOST_SHOWN]), *["…"] * (len(calls) > _MOST_SHOWN)]) or "no call"

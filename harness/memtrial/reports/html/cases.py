@@ -3,11 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from memtrial.grading.field_type import NO_VALUE
 from memtrial.reports.html.groups import group_data
 from memtrial.reports.html.pool import Pool
 from memtrial.reports.html.shifts import Shifts
 from memtrial.reports.outcomes import case_notes
-from memtrial.reports.sentences import NO_VALUE, REASONS, expected, what_changed
+from memtrial.reports.sentences import REASONS, expected, what_changed
 from memtrial.trials.case_result import CaseResult
 from memtrial.trials.record import TrialRecord
 from memtrial.trials.runs import Origin, Run, grade_label

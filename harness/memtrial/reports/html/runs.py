@@ -6,7 +6,8 @@ from functools import cache
 
 from memtrial.arms.blocks import Block, to_spans
 from memtrial.arms.placebos import Placebo, placebo
-from memtrial.grading.grade import Answer, Invalid, show_actual
+from memtrial.grading.grade import Answer, show_actual
+from memtrial.grading.values import Invalid
 from memtrial.reports.html.pool import Pool
 from memtrial.reports.html.shell import script_json
 from memtrial.suite.agents import Agent

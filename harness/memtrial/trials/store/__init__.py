@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -187,10 +188,17 @@ class TrialStore:
         unrendered = {block_id for row in rows if row[0] in own_stores for block_id in row[5:]}
         old = self._read_blocks(tx, control, {row[5] for row in rows}, unrendered)
         new = self._read_blocks(tx, treatment, {row[6] for row in rows}, unrendered)
+        in_files = cache(lambda block: replace(block, as_files=True))
         read_case, read_key = cache(lambda body: Case(json.loads(body))), cache(KeyRow.from_json)
         items = [
             PlannedCase(agents[agent], read_case(case), case_hash, read_key(row), old[before], new[after], bool(copied))
             for agent, case_hash, case, row, copied, before, after in rows
+        ]
+        items = [
+            replace(item, control=in_files(item.control), treatment=in_files(item.treatment))
+            if item.agent.workspace
+            else item
+            for item in items
         ]
         settings, control_delivery = format1.read_settings(frozen), format1.read_control_delivery(frozen)
         return Plan(

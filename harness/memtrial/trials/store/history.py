@@ -5,11 +5,15 @@ from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
 from typing import NamedTuple
 
+from memtrial.grading.checks.base import Graded
 from memtrial.grading.field_type import FieldType, GraderError
-from memtrial.grading.grade import read_answer, wrong_fields
+from memtrial.grading.grade import wrong_fields
+from memtrial.grading.grade_run import answer_of
+from memtrial.grading.transcript import Transcript
 from memtrial.suite.keys import KeyRow
 from memtrial.trials import format1
 from memtrial.trials.conclusion import Conclusion
+from memtrial.trials.store.runs import RunStore
 from memtrial.verdicts.case import GroupName
 from memtrial.verdicts.words import Gate, Reason, Verdict
 from memtrial_memory import Memory
@@ -25,8 +29,6 @@ _TRIALS = """SELECT t.id, t.control_id, t.treatment_id, v.entry_count, t.updated
 _CASES = """SELECT t.agent, c.body, t.ordinal, t.answer_key, t.verdict, t.reason, t.changed_fields
     FROM trial_cases t JOIN cases c ON c.namespace_id = t.namespace_id AND c.id = t.case_hash
     WHERE t.namespace_id = ? AND t.trial_id = ?"""
-_WRONG_REPLIES = """SELECT status, reply, tool_calls FROM runs WHERE namespace_id = ? AND trial_id = ? AND ordinal = ?
-    AND arm = 'treatment' AND wrong_fields <> 0"""
 _ALWAYS_WRONG = (Reason.BASELINE_WRONG, Reason.STILL_WRONG)
 
 Place = tuple[str, str]
@@ -56,6 +58,7 @@ class History:
 
     def __init__(self, memory: Memory, tx: Transaction) -> None:
         self._tx, self._namespace_id, self._database = tx, memory.namespace.id, memory.namespace.database
+        self._runs = RunStore(memory.namespace)
         self.trials = {
             row[0]: PastTrial._make((*row[:5], Gate(row[5]))) for row in tx.rows(_TRIALS, self._namespace_id)
         }
@@ -140,13 +143,16 @@ class History:
             if (then.changed_fields or -1) >> index & 1
         ):
             return False
-        replies = self._tx.rows(_WRONG_REPLIES, self._namespace_id, failed.id, then.ordinal)
+        replies = self._runs.wrong_replies(self._tx, failed.id, then.ordinal)
         try:
             still_wrong = sum(
-                status == "crashed" or bool(wrong_fields(new_fields, new_key, read_answer(new_fields, *reply)))
-                for status, *reply in replies
+                reply.status == "crashed"
+                or bool(
+                    wrong_fields(new_fields, new_key, answer_of(new_fields, new_key, Graded(Transcript.of(reply), {})))
+                )
+                for reply in replies
             )
-        except GraderError:  # the field's plug-in is not installed, so the change alone must do
+        except GraderError:  # a plug-in is not installed, or a user's code would have to run. The change alone must do
             return True
         return bool(replies) and 2 * still_wrong <= len(replies)  # pruned replies cannot be graded again
 

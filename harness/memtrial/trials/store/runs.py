@@ -4,12 +4,14 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property, partial
 from typing import Any
 
+from memtrial.grading.grade_run import only_read_values
 from memtrial.runner.results import CallResult
 from memtrial.trials.plan import Plan
 from memtrial.trials.runs import Origin, Run
 from memtrial.verdicts.calls import Call
 from memtrial.verdicts.words import Arm, Phase, Status
 from memtrial_agents.core.attempt import Attempt, Tokens
+from memtrial_memory import StoreError
 from memtrial_memory.internal import Namespace, Row, Transaction
 
 _PLACE = "namespace_id, trial_id, version_id, block_id, reuse_key"
@@ -18,6 +20,7 @@ _COLUMNS = (
     "tool_calls, reasoning, model, cost, read_memory, "
     "input_tokens, output_tokens, reasoning_tokens, cached_tokens, cache_write_tokens"
 )
+_LATER_COLUMNS = ("answer", "details")
 _OF_TRIAL = "FROM runs WHERE namespace_id = ? AND trial_id = ?"
 _OF_CALL = f"{_OF_TRIAL} AND ordinal = ? AND phase = ? AND number = ? AND arm = ?"
 _ROWS_A_TRANSACTION = 2000
@@ -46,7 +49,7 @@ class RunStore:
 
     def save(self, trial_id: str, plan: Plan, runs: Sequence[Run]) -> list[Run]:
         """Returns what the store now holds. If two processes work on one trial, the first reply to a call stands."""
-        columns = f"{_PLACE}, {_COLUMNS}{', answer' * self._has_answers}"
+        columns = ", ".join((_PLACE, _COLUMNS, *self._later_columns))
         width = columns.count(",") + 1
         add = f"INSERT INTO runs ({columns}) VALUES ({', '.join('?' * width)}) ON CONFLICT DO NOTHING"
         find = f"SELECT {self._columns} {_OF_CALL}"
@@ -98,15 +101,35 @@ class RunStore:
 
         return self._database.read(find)
 
+    def wrong_replies(self, tx: Transaction, trial_id: str, ordinal: int) -> list[Attempt]:
+        """Of one case, with the treatment."""
+        columns = _selected(self._found_in(tx))
+        sql = f"SELECT {columns} {_OF_TRIAL} AND ordinal = ? AND arm = 'treatment' AND wrong_fields <> 0"
+        return [_run(row, {}).attempt for row in tx.rows(sql, self._namespace_id, trial_id, ordinal)]
+
+    def require_room_for(self, plan: Plan) -> None:
+        """Without its details or its answer, such a run would be graded otherwise when it is read again."""
+        if self._later_columns != _LATER_COLUMNS and any(
+            agent.settings.turns_column or agent.workspace or not only_read_values(agent.fields)
+            for agent in plan.agents.values()
+        ):
+            raise StoreError(
+                f"{self._database.location} was written by an older memtrial, and cannot hold conversations, "
+                "workspaces or checks. Run `memtrial doctor` on it once, as the role that owns its tables."
+            )
+
     @cached_property
-    def _has_answers(self) -> bool:
-        """A store of 0.1.0 has no `answer` until its owner upgrades it, and can be used all the same."""
-        columns = self._database.read(lambda tx: tx.rows(self._database.columns_sql, "runs"))
-        return any(name == "answer" for name, _ in columns)
+    def _later_columns(self) -> tuple[str, ...]:
+        """A store of 0.1.0 lacks these until its owner upgrades it, and can be used all the same."""
+        return self._database.read(self._found_in)
+
+    def _found_in(self, tx: Transaction) -> tuple[str, ...]:
+        present = {name for name, _ in tx.rows(self._database.columns_sql, "runs")}
+        return tuple(name for name in _LATER_COLUMNS if name in present)
 
     @property
     def _columns(self) -> str:
-        return f"{_COLUMNS}, {'answer' if self._has_answers else 'NULL'}"
+        return _selected(self._later_columns)
 
     def _row(self, trial_id: str, plan: Plan, run: Run) -> Row:
         item, result, attempt = plan.items[run.call.subject], run.result, run.attempt
@@ -118,8 +141,12 @@ class RunStore:
             *(run.status.value, run.wrong, run.origin.value),
             *(result.id, result.seed, result.started_at, result.attempts),
             *(attempt.seconds, attempt.text, attempt.tool_calls, attempt.reasoning, attempt.model, attempt.cost),
-            *(attempt.read_memory, *attempt.tokens, run.answer_json),
+            *(attempt.read_memory, *attempt.tokens, run.answer_json, attempt.details or None),
         )
+
+
+def _selected(present: Sequence[str]) -> str:
+    return ", ".join((_COLUMNS, *(name if name in present else "NULL" for name in _LATER_COLUMNS)))
 
 
 def _call(call: Call) -> Row:
@@ -134,7 +161,8 @@ def _run(row: Row, texts: dict[str, str]) -> Run:
     read_memory = None if read_memory is None else bool(read_memory)
     tokens = Tokens(*row[18:23])
     attempt = Attempt(_ENDINGS[status], seconds, reply, tool_calls, reasoning, tokens, model, cost, read_memory)
-    attempt = attempt._replace(cut_off=True) if status == "cut_off" else attempt
+    if status == "cut_off" or row[24]:
+        attempt = attempt._replace(cut_off=status == "cut_off", details=texts.setdefault(row[24] or "", row[24] or ""))
     result = CallResult(run_id, seed, started_at, attempts, attempt)
     call = Call(ordinal, _MEMBERS[phase], number, _MEMBERS[arm])
     return Run(call, _MEMBERS[status], wrong, _MEMBERS[origin], result, answer)
