@@ -124,7 +124,8 @@ def _drafted(fields: Sequence[FieldType], said: Sequence[Answer | None], doubt: 
         spellings: dict[str, str] = {}
         for answer in said:
             value = Invalid("", "") if answer is None else answer.get(field.name)
-            if isinstance(value, Invalid | Checked):
+            assert not isinstance(value, Checked)  # that takes a key
+            if isinstance(value, Invalid):
                 unusable[f'unusable "{value.given}"' if value.given else "no answer"] += 1
             elif value is None and not field.optional:
                 unusable["no answer"] += 1
