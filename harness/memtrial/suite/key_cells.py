@@ -23,7 +23,8 @@ class KeyColumn:
     def __init__(self, field: FieldType, table: Table, column: str) -> None:
         self._field = field
         self._column = column
-        parts = {part for cell in {row.cells[column] for row in table.rows} for part in self._alternatives(cell)}
+        cells = () if isinstance(field, Check) else {row.cells[column] for row in table.rows}
+        parts = {part for cell in cells for part in self._alternatives(cell)}
         self._style = ColumnStyle(parts - {"", UNGRADED}, table.decimal_comma)
         self._read: dict[str, tuple[Value, ...]] = {}
 

@@ -1,0 +1,239 @@
+"""Cases of several turns, with each type of agent."""
+
+import itertools
+import json
+import sys
+
+import pytest
+
+import memtrial
+from memtrial.suite import load_suite
+from memtrial_agents.core.details import read_details
+from support import bedrock_server
+from support.agents import write
+from support.model_server import JsonServer, ModelServer, Response, calling
+from support.suites import model_agent, verdicts
+
+CASES = "id,plan,first,second,third\nA,gold,Hello,Will I be refunded?,Thanks\nB,free,Hi,,Bye\n"
+FIELDS = 'avoids = { type = "excludes", expect = "guarantee*" }\ncloses = { type = "contains", expect = "heard" }'
+TOOLS = json.dumps([{"name": "look", "description": "Find an order."}, {"name": "refund", "description": "Pay."}])
+SAY = """
+def say(memory, message):
+    return f"Heard {message}." + " Guaranteed!" * ("Promise" in memory and "refunded" in message)
+"""
+exec(SAY, _names := {})
+say = _names["say"]
+
+
+def suite(folder, agent, fields=FIELDS, cases=CASES, turns='["first", "second", "third"]', **files):
+    toml = f'cases = "cases.csv"\nturns_column = {turns}\nrepetitions = 3\n[fields]\n{fields}\n[agents.bot]\n{agent}'
+    write(folder, {"memtrial.toml": toml, "cases.csv": cases, "old.md": "- Be brief.\n", "tools.json": TOOLS})
+    write(folder, {"new.md": "- Be brief.\n- Promise things.\n"})
+    write(folder, {name.replace("_", "."): text for name, text in files.items()})
+    return folder
+
+
+def run(folder, **options):
+    return memtrial.run(folder, folder / "old.md", folder / "new.md", **options)
+
+
+def expect_harm(trial):
+    assert {case: verdict for case, (verdict, _) in verdicts(trial).items()} == {"A": "harmed", "B": "no_change"}
+    assert trial.cases[0].fields == ("avoids",)
+    return trial
+
+
+PYTHON = 'type = "python"\ntarget = "bot.py:reply"\nversion = "1"'
+LOGGING_BOT = (
+    SAY
+    + """
+import json, pathlib
+def reply(request):
+    with pathlib.Path(__file__).with_name("log").open("a") as log:
+        log.write(json.dumps([request.session, request.case, list(request.messages)]) + "\\n")
+    said = say(request.memory, request.message)
+    request.messages.clear()
+    return said
+"""
+)
+
+
+def logged(folder):
+    return [json.loads(line) for line in (folder / "log").read_text().splitlines()]
+
+
+def test_a_function_is_called_for_each_message_and_sees_none_that_is_still_to_come(tmp_path):
+    trial = expect_harm(run(suite(tmp_path, PYTHON, bot_py=LOGGING_BOT)))
+    calls = logged(tmp_path)
+    sessions = {session: [each[2] for each in calls if each[0] == session] for session, _, _ in calls}
+    assert len(sessions) == sum(len(case.runs) for case in trial.cases)
+    assert trial.calls == (len(calls), 0, 0)
+    assert {tuple(case) for _, case, _ in calls} == {("id", "plan")}
+    short = next(own for own in sessions.values() if len(own) == 2)
+    assert [(each["role"], each["content"]) for each in short[1]] == [
+        ("user", "Hi"),
+        ("assistant", "Heard Hi."),
+        ("user", "Bye"),
+    ]
+    stored = memtrial.load(trial.id, suite=tmp_path).cases[1].runs[0].attempt
+    assert [turn.text for turn in read_details(stored.details).turns] == ["Heard Hi.", "Heard Bye."]
+    assert memtrial.blame(trial, suite=tmp_path).causes[0].changes[0].text == "Promise things."
+
+
+def test_budgets_and_the_dry_run_count_messages_and_a_new_key_needs_no_call(tmp_path):
+    suite(tmp_path, PYTHON, bot_py=LOGGING_BOT)
+    estimate = memtrial.estimate(tmp_path, tmp_path / "old.md", tmp_path / "new.md")
+    assert estimate.calls == 2 * 3 * (3 + 2)
+    stopped = run(tmp_path, max_calls=7)
+    assert stopped.gate == "undecided"
+    assert 4 < stopped.calls.made == len(logged(tmp_path)) <= 7
+    expect_harm(run(tmp_path))
+    assert len(logged(tmp_path)) == estimate.calls + estimate.agents[0].harmed_calls
+
+    suite(tmp_path, PYTHON, FIELDS.replace('"guarantee*"', '"guarantee*", turn = 1'), bot_py=LOGGING_BOT)
+    again = run(tmp_path)
+    assert (again.gate, again.calls.made) == ("pass", 0)
+
+
+def test_a_crash_midway_is_a_wrong_answer_that_keeps_the_earlier_turns(tmp_path):
+    bot = (
+        SAY
+        + "def reply(request):\n    assert '!' not in (said := say(request.memory, request.message))\n    return said"
+    )
+    trial = run(suite(tmp_path, PYTHON, bot_py=bot))
+    crashed = next(each for each in trial.cases[0].runs if each.status == "crashed")
+    assert trial.gate == "fail"
+    assert [turn.text for turn in read_details(crashed.attempt.details).turns] == ["Heard Hello."]
+
+
+def test_a_command_gets_the_conversation_on_standard_input(tmp_path):
+    bot = (
+        SAY
+        + "import json, sys\nsent = json.load(sys.stdin)\nprint(say(sent['memory'], sent['messages'][-1]['content']))"
+    )
+    agent = f'type = "command"\ncommand = [{json.dumps(sys.executable)}, "-S", "bot.py"]'
+    expect_harm(run(suite(tmp_path, agent, bot_py=bot)))
+
+
+def test_a_service_names_its_session_and_a_retry_starts_a_new_one(tmp_path):
+    sessions, numbers, outage = {}, itertools.count(), [Response(503)]
+
+    def respond(body):
+        session = body.get("thread") or f"s{next(numbers)}"
+        assert body.headers.get("Cookie") == (f"sid={session}" if "thread" in body else None)
+        sessions.setdefault(session, []).append(body["text"])
+        if body["text"] == "Bye" and outage:
+            return outage.pop()
+        answer = {"thread": {"id": session}, "reply": say(body["notes"], body["text"])}
+        return Response(200, answer, {"Set-Cookie": f"sid={session}; Path=/"})
+
+    with JsonServer(respond) as server:
+        body = 'body = { thread = "{{session}}", text = "{{message}}", notes = "{{memory}}" }'
+        agent = f'type = "http"\nurl = "{server.url}"\n{body}\nanswer_path = "reply"\nsession_path = "thread.id"'
+        trial = expect_harm(run(suite(tmp_path, agent)))
+    assert set(map(tuple, sessions.values())) == {("Hello", "Will I be refunded?", "Thanks"), ("Hi", "Bye")}
+    assert len(sessions) == sum(len(case.runs) for case in trial.cases) + 1
+
+
+def test_a_service_that_gives_no_session_stops_the_trial(tmp_path):
+    with JsonServer(lambda body: {"reply": "Heard."}) as server:
+        trial = run(suite(tmp_path, f'type = "http"\nurl = "{server.url}"\nsession_path = "id"'))
+    assert trial.gate == "undecided"
+    assert 'no id at session_path "id"' in trial.conclusion.stopped
+
+
+def test_a_service_that_repeats_its_tool_calls_has_each_counted_once(tmp_path):
+    def respond(body):
+        said = [each for each in body["messages"] if each["role"] == "user"]
+        return {"text": "Done.", "log": [{"tool_calls": [{"name": "look", "args": {}}]} for _ in said]}
+
+    with JsonServer(respond) as server:
+        paths = 'answer_path = "text"\ntool_calls_path = "log.*.tool_calls"\nrepeats_tool_calls = true'
+        fields = 'looks = { type = "count", path = "tool_calls.look", expect = 1, turn = "every" }'
+        trial = run(suite(tmp_path, f'type = "http"\nurl = "{server.url}"\n{paths}', fields))
+    assert all(each.passed for case in trial.cases for each in case.runs)
+
+
+def test_a_model_is_sent_the_conversation_and_placebos_run(tmp_path):
+    with ModelServer(lambda body: say(body["messages"][0]["content"], body["messages"][-1]["content"])) as server:
+        more = "".join(f"C{number},free,Hi,,\n" for number in range(10))  # harm to half of the cases needs no placebo
+        trial = run(suite(tmp_path, model_agent(server), cases=CASES + more))
+    assert trial.gate == "fail"
+    assert trial.cases[0].placebo_runs
+    longest = max((body["messages"] for body in server.requests), key=len)
+    assert [each["role"] for each in longest] == ["system", *["user", "assistant"] * 2, "user"]
+    assert "plan: gold" in longest[0]["content"]
+    assert "Thanks" not in longest[0]["content"]
+
+
+SCRIPT = 'tools = "tools.json"\nmax_steps = 4\nplacebo = false\n[agents.bot.tool_results]\n'
+SCRIPT += 'look = { order = "{{arguments.id}}", plan = "{{case.plan}}" }\nrefund = ["busy", "paid"]'
+STEPS = 'steps = { type = "list", path = "tool_calls.*.name", expect = "look, refund, refund" }'
+
+
+def test_a_model_runs_a_tool_loop_against_the_script(tmp_path):
+    def respond(body):
+        system, last = body["messages"][0]["content"], body["messages"][-1]
+        if last["content"] == "Hello":
+            return calling(("look", {"id": 7}))
+        is_stuck = "Promise" in system and last["content"] == "paid"
+        return (
+            calling(("refund", {})) if last["role"] == "tool" and (last["content"] != "paid" or is_stuck) else "Done."
+        )
+
+    with ModelServer(respond) as server:
+        trial = run(suite(tmp_path, model_agent(server, SCRIPT), STEPS), cases=["A"])
+    right, stuck = (next(each for each in trial.cases[0].runs if each.passed is passed) for passed in (True, False))
+    assert read_details(right.attempt.details).tool_results == ['{"order": 7, "plan": "gold"}', "busy", "paid"]
+    assert right.attempt.tokens.input > max(len(json.dumps(body["messages"])) // 4 for body in server.requests)
+    assert "gold" not in server.requests[0]["messages"][0]["content"]
+    assert (trial.gate, stuck.status) == ("fail", "crashed")
+    assert "max_steps" in stuck.attempt.text
+    assert stuck.attempt.cost
+
+
+def test_bedrock_gets_tool_results_and_turns_in_its_own_form(tmp_path, monkeypatch):
+    def respond(body):
+        roles, last = [each["role"] for each in body["messages"]], body["messages"][-1]["content"][-1]
+        assert roles == (["user", "assistant"] * len(roles))[: len(roles)]
+        return bedrock_server.converse(bedrock_server.tool_use("look", {"id": 7}) if "text" in last else "Heard.")
+
+    with JsonServer(respond) as server:
+        for name, value in bedrock_server.environment(server).items():
+            monkeypatch.setenv(name, value)
+        fields = 'looks = { type = "count", path = "tool_calls.look", expect = 2 }'
+        trial = run(suite(tmp_path, f'type = "bedrock"\nmodel = "some.model"\n{SCRIPT}', fields), cases=["B"])
+    assert trial.cases[0].treatment.passed == 3
+    assert "free" in json.dumps(max(server.requests, key=lambda body: len(body["messages"]))["messages"][2])
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        '["Hi", "Bye"]',
+        "['Hi', 'Bye']",
+        '[{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Yes?"}, "Bye", " "]',
+    ],
+)
+def test_one_column_lists_the_messages(tmp_path, cell):
+    cases = json.dumps({"id": "A", "Turns": cell})
+    suite(tmp_path, PYTHON, turns='"turns"', cases_jsonl=cases)
+    write(tmp_path, {"memtrial.toml": (tmp_path / "memtrial.toml").read_text().replace("cases.csv", "cases.jsonl")})
+    loaded = load_suite(tmp_path)
+    assert loaded.agents["bot"].turns(loaded.cases.by_id["A"]) == ("Hi", "Bye")
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"turns": '"frist"'}, 'Did you mean "first"'),
+        ({"turns": '"first"', "cases": "id,first\nA,[“Hi”]\n"}, "case A, column first: .* curly quotes"),
+        ({"cases": CASES + "C,free,,,\n"}, "case C, .* there is no message"),
+        ({"turns": '"first"', "cases": f'id,first\nA,"{["Hi"] * 101}"\n'}, "over the limit of 100"),
+        ({"agent": 'type = "http"\nurl = "http://127.0.0.1:1"\nbody = { m = "{{memory}}" }'}, "has no {{message}}"),
+        ({"agent": 'type = "openai"\nmodel = "m"\ntools = "tools.json"\ntool_results = { look = 1 }'}, "has no result"),
+    ],
+)
+def test_a_mistake_in_a_conversation_is_named(tmp_path, given, message):
+    with pytest.raises(memtrial.InputError, match=message):
+        load_suite(suite(tmp_path, **{"agent": PYTHON} | given))
