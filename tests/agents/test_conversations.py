@@ -156,7 +156,7 @@ def test_a_service_that_repeats_its_tool_calls_has_each_counted_once(tmp_path):
 
 def test_a_model_is_sent_the_conversation_and_placebos_run(tmp_path):
     with ModelServer(lambda body: say(body["messages"][0]["content"], body["messages"][-1]["content"])) as server:
-        more = "".join(f"C{number},free,Hi,,\n" for number in range(10))  # harm to half of the cases needs no placebo
+        more = "".join(f"C{number},free,Hi,,\n" for number in range(20))  # a smaller suite gets no placebos
         trial = run(suite(tmp_path, model_agent(server), cases=CASES + more))
     assert trial.gate == "fail"
     assert trial.cases[0].placebo_runs

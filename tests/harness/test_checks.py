@@ -351,7 +351,7 @@ def test_a_function_that_fails_leaves_the_gate_undecided_and_is_no_wrong_answer(
 
 def test_a_secret_in_a_reply_is_graded_and_never_quoted(tmp_path, monkeypatch):
     monkeypatch.setenv("SHOP_API_KEY", "hunter2-hunter2")
-    bot = "import os\ndef reply(request):\n    return 'Key: ' + os.environ['SHOP_API_KEY'] * ('Promise' in request.memory)"
+    bot = "import os\ndef reply(r):\n    return 'Key: ' + os.environ['SHOP_API_KEY'] * ('Promise' in r.memory)"
     trial = run(suite(tmp_path, "hides = { type = 'matches', expect = 'hunter\\d', negate = true }", bot_py=bot))
     assert trial.gate == "fail"
     assert "hunter2" not in repr([(each.answer_json, each.attempt) for case in trial.cases for each in case.runs])
