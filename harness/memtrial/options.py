@@ -107,10 +107,10 @@ class RunOptions(CallOptions):
     fail_fast: bool = False
     encoding: Encoding | None = None
 
-    def command(self, suite: str, control: str, treatment: str) -> str:
+    def command(self, suite: str, control: str, *treatments: str) -> str:
         """The command that makes or resumes this trial. It never holds the store's URL, which can hold a password."""
         words = ["memtrial", "run", *([] if suite == "memtrial.toml" else [suite])]
-        words += ["--control", control, "--treatment", treatment]
+        words += ["--control", control, *(word for treatment in treatments for word in ("--treatment", treatment))]
         switches = {
             "--quick": self.quick,
             "--no-confirm": not self.confirm,

@@ -1,7 +1,7 @@
 """What a trial would take, worked out with no call."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from statistics import fmean
@@ -67,13 +67,14 @@ class Estimate:
         return None if None in costs else sum(cost or 0 for cost in costs)
 
 
-def estimate_job(job: TrialJob) -> Estimate:
+def estimate_job(job: TrialJob, shared: Container[int] = ()) -> Estimate:
+    """`shared` are the subjects whose control an earlier trial of the same experiment will have screened."""
     with closing(job.checks):
         job.checks.load(job.plan.agents.values())
-        return _estimate(job)
+        return _estimate(job, shared)
 
 
-def _estimate(job: TrialJob) -> Estimate:
+def _estimate(job: TrialJob, shared: Container[int]) -> Estimate:
     plan, cache = job.cache.plan, job.cache
     finished = cache.continued is not None and cache.continued.finished
     outcomes = {run.call: run.outcome for run in job.store.runs.of_trial(cache.trial_id)} if finished else {}
@@ -82,6 +83,13 @@ def _estimate(job: TrialJob) -> Estimate:
         if call not in outcomes and (outcome := cache.outcome(call)):
             outcomes[call] = outcome
         return outcomes.get(call)
+
+    def unshared(calls: Iterable[Call]) -> list[Call]:
+        return [
+            call
+            for call in calls
+            if not (call.phase is Phase.SCREEN and call.arm is Arm.CONTROL and call.subject in shared)
+        ]
 
     schedule = Schedule(plan.subjects, plan.settings.rules, stored)
     stored_runs = Counter(plan.subjects[call.subject].agent for call in outcomes)
@@ -93,7 +101,7 @@ def _estimate(job: TrialJob) -> Estimate:
     agents = []
     busy_seconds = 0.0
     for name, agent in plan.agents.items():
-        calls, subjects = due[name], [subject for subject in plan.subjects if subject.agent == name]
+        calls, subjects = unshared(due[name]), [subject for subject in plan.subjects if subject.agent == name]
         history = [result.attempt for result in job.store.runs.recent(plan.name, name)]
         guess = _ASSUMED_SECONDS_OF_CODING if agent.workspace else _ASSUMED_SECONDS
         latency = fmean(attempt.seconds / _turns(attempt) for attempt in history) if history else guess
@@ -107,7 +115,9 @@ def _estimate(job: TrialJob) -> Estimate:
                 sum(not subject.affected for subject in subjects),
                 stored_runs[name],
                 count,
-                max(count, _count(plan, (call for call in thorough.ready[name] if call.subject in unsettled))),
+                max(
+                    count, _count(plan, (call for call in unshared(thorough.ready[name]) if call.subject in unsettled))
+                ),
                 _cost(job, agent, calls, history),
                 count * spacing,
                 bool(history),

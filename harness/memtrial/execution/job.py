@@ -1,7 +1,7 @@
 """The main job: a suite and two memories in, a stored trial out."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import cached_property
@@ -19,7 +19,7 @@ from memtrial.lint import lint
 from memtrial.lint.ungraded import skipped_cases
 from memtrial.options import RunOptions
 from memtrial.results import Trial, as_trial
-from memtrial.runner.budget import cost_of
+from memtrial.runner.budget import Budget, cost_of
 from memtrial.runner.pool import AgentPool
 from memtrial.runner.results import Stop
 from memtrial.sources import ignored_parts, ignored_warnings, without_new_ids
@@ -82,6 +82,8 @@ class TrialJob:
         shown = display_name(suite.path)
         # A version's id does not bring its revision's [memory] settings with it.
         exact = [arm.label if control_delivery else arm.version.id[:12] for arm in (old, new)]
+        self.sources, self.exact_sources = [old.label, new.label], exact
+        self._begun: Collection[str] = ()
         self._invocation = Invocation(
             str(suite.path),
             control.label or old.label,
@@ -96,18 +98,34 @@ class TrialJob:
     @cached_property
     def cache(self) -> RunCache:
         """Made on first use, which in `run` is after the wait for another process that has this trial."""
-        cache = cache_for(self.store, self.plan, self._reuse_days, self.options.fresh, self.checks)
+        cache = cache_for(self.store, self.plan, self._reuse_days, self.options.fresh, self.checks, self._begun)
         self.plan = cache.plan
         return cache
 
-    def run(self) -> Trial:
+    def join(self, treatments: int, command: str, exact_command: str, begun: Collection[str]) -> None:
+        """Make this one trial of an experiment, before `cache` is used. `begun` is as for RunCache."""
+        self.plan = self.plan.with_rules(treatments=treatments)
+        self._invocation = replace(self._invocation, command=command, exact_command=exact_command)
+        self._begun = begun
+
+    def reserve(self) -> str:
+        """Store the trial before its turn, so that it can be resumed and shown. Returns its id."""
+        with closing(self.checks):
+            self.checks.load(self.plan.agents.values())
+            cache = self.cache
+        if not cache.continued:
+            self.store.create(cache.trial_id, self.plan, cache.hashes, replace(self._invocation, fresh=cache.fresh))
+        return cache.trial_id
+
+    def run(self, stop: Stop | None = None, before_calls: Callable[[Budget], object] = lambda budget: None) -> Trial:
+        """With `stop` it makes no call. `before_calls` comes once the agents have loaded and the trial is stored."""
         lease = TrialLease(self._memory.namespace, plan_hashes(self.plan).calls)
         with closing(self.checks), lease.held(wait=not self.options.fresh, say=self.options.progress):
             self.checks.load(self.plan.agents.values())
             self._invocation = replace(self._invocation, fresh=self.cache.fresh)
-            return self._run()
+            return self._run(stop, before_calls)
 
-    def _run(self) -> Trial:
+    def _run(self, stop: Stop | None, before_calls: Callable[[Budget], object]) -> Trial:
         store, cache, trial_id = self.store, self.cache, self.cache.trial_id
         stored = cache.continued and cache.continued.conclusion
         probes = (stored.probes if stored else None) or {}
@@ -123,6 +141,8 @@ class TrialJob:
         pool = AgentPool(self.plan.agents.values(), self._folder, self.options, load=False)
         if self.plan.settings.blocks_untested and {gap.key for gap in unsent(self.plan)} - self.plan.accepted_gaps:
             pool.stop(Stop("No call was made, since the edit would stay untested."))
+        if stop:
+            pool.stop(stop)
         executor = TrialExecutor(self.plan, cache, store.runs, pool, self.options.fail_fast)
         # Otherwise no secret is needed, and a fork's pull request has none.
         if not pool.stopped and (executor.has_calls_due or self._has_probe_due()):
@@ -141,6 +161,7 @@ class TrialJob:
             store.create(trial_id, self.plan, cache.hashes, self._invocation)
         self._write_notes()
         try:
+            before_calls(pool.budget)
             pool.run(lambda: self._execute(executor, pool), self._preload)
         except KeyboardInterrupt:
             self._conclude(pool, Stop("It was interrupted."), started)

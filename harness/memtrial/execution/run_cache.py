@@ -1,6 +1,6 @@
 """Which trial a command continues, and which earlier runs spare it a call. Nothing here writes."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from memtrial.runner.results import CallResult
 from memtrial.trials.doubtful import unanswered, unsteady
@@ -23,7 +23,16 @@ _RESUMABLE_DAYS = 7
 
 
 class RunCache:
-    def __init__(self, store: TrialStore, plan: Plan, reuse_days: float, fresh: bool, checks: UserChecks) -> None:
+    def __init__(
+        self,
+        store: TrialStore,
+        plan: Plan,
+        reuse_days: float,
+        fresh: bool,
+        checks: UserChecks,
+        begun: Collection[str] = (),
+    ) -> None:
+        """`begun` are the trials of an unfinished experiment. One that has finished is kept, whatever its agents."""
         self.plan = plan
         self._store = store
         self.graders = {name: RunGrader(agent, checks) for name, agent in plan.agents.items()}
@@ -31,7 +40,7 @@ class RunCache:
         self.hashes = plan_hashes(plan)
         earlier = store.with_same_calls(self.hashes.calls)
         siblings = [head for head in earlier if head.pruned_at is None]
-        self.continued = None if fresh else self._to_continue(siblings)
+        self.continued = None if fresh else self._to_continue(siblings, begun)
         """The trial that this command resumes, or returns if it is finished."""
         own = store.runs.of_trial(self.continued.id) if self.continued else []
         # 0.1.0 graded some replies wrongly.
@@ -57,18 +66,26 @@ class RunCache:
         self._regradable: dict[Call, Run] = {}
         self._reusable: dict[tuple[str, int], CallResult] = {}
         self._reused: dict[tuple[int, Arm], dict[int, Run]] = {}
+        self._shared: dict[Call, Run] = {}
         self._may_reuse = not self.fresh and not (self.continued and self.continued.finished)
         if self._may_reuse:
             self._find_regradable(store, [head for head in siblings if head.id != self.trial_id])
             self._find_reusable(store)
 
+    def share(self, control_runs: dict[Call, Run]) -> None:
+        """From the other trials of an experiment. They serve as reused runs do, for any agent and with --fresh."""
+        self._shared = control_runs
+
     def outcome(self, call: Call) -> Outcome | None:
         """The outcome of a call that need not be made."""
         if call in self._own:
             return self._own[call]
-        if call.subject in self.restarted or not self.plan.items[call.subject].agent.known:
+        if call.subject in self.restarted:
             return None
-        run = self._regradable.pop(call, None)
+        is_known = self.plan.items[call.subject].agent.known
+        run = (self._regradable.pop(call, None) if is_known else None) or self._shared.pop(call, None)
+        if run is None and not is_known:
+            return None
         if run is None and call.phase is Phase.SCREEN and (self._reusable or self._reused):
             run = self._reuse(call)
         if run is None and call.phase is Phase.PLACEBO and self._may_reuse and call not in self._spoilt:
@@ -83,11 +100,11 @@ class RunCache:
         again = run if run.answer_json else self._graded_again(run)
         return again if (again.status, again.wrong) == (run.status, run.wrong) else run
 
-    def _to_continue(self, siblings: list[TrialHead]) -> TrialHead | None:
+    def _to_continue(self, siblings: list[TrialHead], begun: Collection[str]) -> TrialHead | None:
         head = next((head for head in siblings if head.grading_hash == self.hashes.grading), None)
         if head is None:
             return None
-        if not head.finished:
+        if not head.finished or head.id in begun:
             return head if head.created_at > min(self._oldest, now_micros() - _RESUMABLE_DAYS * DAY) else None
         all_known = all(agent.known for agent in self.plan.agents.values())
         return head if all_known and head.created_at > self._oldest else None
@@ -160,13 +177,15 @@ def _is_ungradable(run: Run) -> bool:
     return not run.attempt.can_be_graded or (run.status is Status.MISSING and not run.result.is_missing)
 
 
-def cache_for(store: TrialStore, plan: Plan, reuse_days: float, fresh: bool, checks: UserChecks) -> RunCache:
+def cache_for(
+    store: TrialStore, plan: Plan, reuse_days: float, fresh: bool, checks: UserChecks, begun: Collection[str] = ()
+) -> RunCache:
     """A trial that 0.1.0 began or finished is resumed or returned, by its own method, unless its runs are unsound."""
     if not fresh and store.has_first_method_trials() and (released := plan.by_first_method()):
         cache = RunCache(store, released, reuse_days, fresh, checks)
         if cache.continued:
             return cache
-    return RunCache(store, plan, reuse_days, fresh, checks)
+    return RunCache(store, plan, reuse_days, fresh, checks, begun)
 
 
 def _unsound(plan: Plan, runs: Sequence[Run], same_key: bool) -> tuple[set[int], set[Call]]:

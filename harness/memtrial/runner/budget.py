@@ -28,13 +28,20 @@ class Budget:
         self._dearest: float | None = None
         self._unpriced: str | None = None
         self._settled = asyncio.Event()
+        self._made_before, self._spent_before = 0, 0.0
+
+    def follow(self, earlier: "Budget") -> None:
+        """Count what the same command's earlier trials took against these limits too."""
+        self._made_before = earlier._made_before + earlier.made
+        self._spent_before = earlier._spent_before + earlier.spent
+        self._dearest, self._unpriced = earlier._dearest, earlier._unpriced
 
     async def reserve(self, calls: int = 1) -> Stop | None:
         """Make room for one run, or say why there is none."""
         while self._in_flight and not self._fits_cost(calls):
             self._settled.clear()
             await self._settled.wait()
-        if self._max_calls is not None and self.made + self._in_flight + calls > self._max_calls:
+        if self._max_calls is not None and self._made_before + self.made + self._in_flight + calls > self._max_calls:
             return Stop(f"The limit of {plural(self._max_calls, 'call')} was reached.")
         if self._unpriced:
             return Stop(f"--max-cost cannot be kept: {self._unpriced} gave a reply whose cost is unknown. {PRICE_HINT}")
@@ -63,4 +70,5 @@ class Budget:
             return True
         if self._dearest is None:
             return not self._in_flight and self._max_cost > 0
-        return self.spent + (self._in_flight + calls) * self._dearest <= self._max_cost * (1 + 1e-9)
+        spent = self._spent_before + self.spent
+        return spent + (self._in_flight + calls) * self._dearest <= self._max_cost * (1 + 1e-9)

@@ -59,7 +59,9 @@ def plan_hashes(plan: Plan) -> PlanHashes:
 
 def rules_data(rules: Rules) -> dict[str, Any]:
     method = {} if rules.is_first_method else {"method": rules.method}
-    return {"repetitions": rules.repetitions, "quick": rules.quick, "confirm": rules.confirm, **method}
+    treatments = {"treatments": rules.treatments} if rules.treatments > 1 else {}
+    # The method comes last, where `has_first_method_trials` looks for it.
+    return {"repetitions": rules.repetitions, "quick": rules.quick, "confirm": rules.confirm, **treatments, **method}
 
 
 def write_plan(plan: Plan) -> str:

@@ -168,7 +168,10 @@ class Plan:
         """As 0.1.0 would have planned it. None if the suite has a setting that 0.1.0 had not."""
         if self.settings.groups or any(agent.settings.placebo is not None for agent in self.agents.values()):
             return None
-        return replace(self, settings=replace(self.settings, rules=replace(self.settings.rules, method=1)))
+        return self.with_rules(method=1) if self.settings.rules.treatments == 1 else None
+
+    def with_rules(self, **changes: Any) -> "Plan":
+        return replace(self, settings=replace(self.settings, rules=replace(self.settings.rules, **changes)))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "terms" in state:  # it was pickled with 0.1.0

@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from memtrial.verdicts.calls import Call, Outcome, lot
 from memtrial.verdicts.case import CaseState, Subject, passes
-from memtrial.verdicts.rules import HELP_BUDGET, Rules
+from memtrial.verdicts.rules import Rules
 from memtrial.verdicts.screening import Runs, has_no_baseline, most_runs, name_suspects, runs_wanted
 from memtrial.verdicts.words import ARMS, Arm, Phase
 
@@ -40,7 +40,7 @@ class CaseSchedule:
 
     @property
     def help_threshold(self) -> float:
-        return max(self._help_suspects + self._unscreened, 1) / HELP_BUDGET
+        return max(self._help_suspects + self._unscreened, 1) / self.rules.help_budget
 
     def is_harmed(self, case: CaseState) -> bool:
         return case.harm is not None and (not self.rules.confirm or case.harm.is_confirmed(self.harm_threshold))

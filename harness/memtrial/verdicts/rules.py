@@ -7,9 +7,6 @@ from typing import Any
 from memtrial.verdicts.evidence import Evidence, PairEvidence
 
 USUAL_PAIRS = 5
-GROUP_BUDGET = SUITE_BUDGET = 0.005
-"""The rest of the promise. The sign-flip test takes its share from the second."""
-HELP_BUDGET = 0.04
 # These are the squares of z-scores. With five pairs they come to two passes lost, or three gained.
 _SUSPECT_DROP, _SUSPECT_RISE = 0.66, 1.8
 
@@ -21,6 +18,8 @@ class Rules:
     confirm: bool = True
     method: int = 2
     """A verdict is a replay of stored runs, so a trial keeps the method that it was made with. 0.1.0's is 1."""
+    treatments: int = 1
+    """Of the experiment that the trial belongs to. Each gets an equal part of every budget."""
 
     @property
     def is_first_method(self) -> bool:
@@ -33,17 +32,31 @@ class Rules:
 
     @property
     def promise(self) -> float:
-        """How often at most an edit that harms nothing fails."""
+        """How often at most an edit that harms nothing fails, or any such edit of an experiment."""
         return 0.05 if self.is_first_method else 0.02
 
     @property
     def case_budget(self) -> float:
         """The cases' share of the promise."""
-        return 0.04 if self.is_first_method else 0.01
+        return (0.04 if self.is_first_method else 0.01) / self.treatments
+
+    @property
+    def group_budget(self) -> float:
+        return 0.005 / self.treatments
+
+    @property
+    def suite_budget(self) -> float:
+        """The rest of the promise. The sign-flip test takes its share from this."""
+        return 0.005 / self.treatments
 
     @property
     def sign_flip_budget(self) -> float:
-        return 0.01 if self.is_first_method else 0.003
+        return (0.01 if self.is_first_method else 0.003) / self.treatments
+
+    @property
+    def help_budget(self) -> float:
+        """For cases, and as much again for groups. It is no part of the promise."""
+        return 0.04 / self.treatments
 
     @property
     def most_pairs(self) -> int:

@@ -25,7 +25,7 @@ from memtrial.verdicts.groups import (
     confirm_group,
     suspect_fields,
 )
-from memtrial.verdicts.rules import GROUP_BUDGET, HELP_BUDGET, SUITE_BUDGET, Rules
+from memtrial.verdicts.rules import Rules
 from memtrial.verdicts.sign_flip import sign_flip_p
 from memtrial.verdicts.words import ARMS, PLACEBO_PHASES, UNFINISHED, Arm, Phase, Reason, Status, Verdict
 
@@ -153,12 +153,13 @@ class Schedule(CaseSchedule):
         if not self.rules.confirm:
             for group in suspects:
                 p = self._sign_flip_p(group.cases, Phase.SCREEN, 1 if group.suspected is Verdict.HARMED else -1)
-                if p <= GROUP_BUDGET / len(groups):
+                if p <= self.rules.group_budget / len(groups):
                     group.verdict, group.reason = group.suspected, Reason.UNCONFIRMED
                     self.groups.append(group)
             return
-        self._confirm([each for each in suspects if each.suspected is Verdict.HARMED], GROUP_BUDGET, _PAIRS_A_GROUP)
-        self._confirm([each for each in suspects if each.suspected is Verdict.HELPED], HELP_BUDGET, _PAIRS_FOR_HELP)
+        worse, better = ([each for each in suspects if each.suspected is of] for of in (Verdict.HARMED, Verdict.HELPED))
+        self._confirm(worse, self.rules.group_budget, _PAIRS_A_GROUP)
+        self._confirm(better, self.rules.help_budget, _PAIRS_FOR_HELP)
 
     def _screen_group(self, agent: str, name: GroupName, members: list[int]) -> GroupState | None:
         accepted = name in self.cases[members[0]].subject.accepted_groups
@@ -224,7 +225,7 @@ class Schedule(CaseSchedule):
         for agent, tested, can_convict in left if self.rules.confirm and not self.found_harm else ():
             bar = Z_SUITE if can_convict else Z_REUSED_SUITE if self._rests_on_reuse(tested) else Z_QUICK_SUITE
             if mask := suspect_fields([self.cases[index] for index in tested], Verdict.HARMED, bar, is_suite=True):
-                budget = (SUITE_BUDGET - can_convict * self.rules.sign_flip_budget) / len(self.ready)
+                budget = (self.rules.suite_budget - can_convict * self.rules.sign_flip_budget) / len(self.ready)
                 self._confirm([GroupState(agent, WHOLE_SUITE, tested, mask)], budget, _PAIRS_A_SUITE)
 
     def _rests_on_reuse(self, tested: Sequence[int]) -> bool:
