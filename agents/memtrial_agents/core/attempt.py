@@ -57,6 +57,8 @@ class Attempt(NamedTuple):
     """Set if a secret was blanked in the answer or the tool calls. It is never stored."""
     details: str = ""
     """JSON, for `read_details`. Empty for a run of one message with no workspace and no scripted tool."""
+    retrieval: str = ""
+    """JSON, for `read_retrieval`. Empty unless a memory system gave the run its memory."""
 
     @property
     def can_be_graded(self) -> bool:

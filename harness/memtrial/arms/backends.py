@@ -6,10 +6,12 @@ from typing import Protocol
 from memtrial.arms.blocks import Block
 from memtrial.arms.embedding import caching_embedder
 from memtrial.arms.rendering import BlockHasher, Renderer
+from memtrial.arms.systems import Systems, SystemView
+from memtrial.sources.system import is_system
 from memtrial.suite.agents import Agent
 from memtrial.suite.cases import Case
 from memtrial_agents.workspace.memory_files import NOTES
-from memtrial_memory import Version
+from memtrial_memory import InputError, Version
 from memtrial_memory.internal import Selector, Spans, content_hash
 
 
@@ -30,10 +32,14 @@ class MemoryBackend(Protocol):
 class DeliveryBackend:
     """Delivers a version as the agent's [memory] settings say."""
 
-    def __init__(self, agent: Agent) -> None:
-        self._agent = agent
+    def __init__(self, agent: Agent, systems: Systems | None = None) -> None:
+        self._agent, self._systems = agent, systems
 
     def open(self, version: Version) -> MemoryView:
+        if is_system(version):
+            if not self._systems:
+                raise InputError("This command takes a memory of entries, and not a memory system.")
+            return SystemView(self._systems, self._agent, version)
         return OwnStoreView(version) if self._agent.retrieves else BlockBuilder(self._agent, version)
 
     def close(self) -> None:

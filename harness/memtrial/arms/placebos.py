@@ -5,11 +5,12 @@ Stored trials rebuild their placebos from this code, so the fillers and where th
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
 
 from memtrial.arms.blocks import Block
+from memtrial.arms.systems import SystemBlock
 from memtrial_memory import Entry
 from memtrial_memory.internal import content_hash, has_derived_key
 
@@ -74,6 +75,13 @@ def placebo(block: Block, number: int) -> Placebo:
     fillers = tuple(filler for _, filler in sorted(chosen))
     padded_id = content_hash(block.id, text)
     return Placebo(padded_id, block.version, block.ordinals, True, None, block.as_files, text, tuple(entries), fillers)
+
+
+def padded(block: Block, number: int) -> Block:
+    """A system's block has no text yet, so its fillers go in when it has."""
+    if isinstance(block, SystemBlock):
+        return replace(block, id=content_hash(block.id, "placebo", number), placebo=number)
+    return placebo(block, number)
 
 
 def _filler_entry(block: Block, gap: _Gap, filler: str, turn: int) -> Entry:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from memtrial.files.text import Decoder, unfenced
 from memtrial.sources import MemorySource
+from memtrial.sources.system import SUFFIX
 from memtrial.suite import Suite
 from memtrial.suite.agents import Agent, with_columns_found
 from memtrial.suite.config import Delivery
@@ -25,7 +26,7 @@ def arm_deliveries(
         before, after = old.get(name, agent.delivery), new.get(name, agent.delivery)
         if not (before and after):
             differing[name] = None
-        elif before.in_effect != after.in_effect:
+        elif _differ(before, after, control):
             differing[name] = before
     return replace(suite, agents=agents), differing
 
@@ -55,9 +56,15 @@ def _deliveries_at(source: MemorySource, suite: Suite, warnings: list[str]) -> D
             warnings.append(f"{name}: the [memory] settings of {agent.name} cannot be used. {why}")
             deliveries[agent.name] = None
         else:
-            if delivery.in_effect != agent.delivery.in_effect:
+            if _differ(delivery, agent.delivery, source):
                 deliveries[agent.name] = delivery
     return deliveries
+
+
+def _differ(one: Delivery, other: Delivery, source: MemorySource) -> bool:
+    """A system is searched, whatever `delivery` says."""
+    is_searched_otherwise = str(source).endswith(SUFFIX) and (one.top_k, one.query) != (other.top_k, other.query)
+    return is_searched_otherwise or one.in_effect != other.in_effect
 
 
 def delivered_as(agent: Agent, delivery: Delivery | None) -> Agent:

@@ -4,11 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from memtrial.arms.backends import DeliveryBackend, MemoryBackend
+from memtrial.arms.systems import Systems
 from memtrial.sources import LoadedMemory, MemoryFiles, MemorySource, load_memory
 from memtrial.suite.agents import Agent
 from memtrial_memory import Memory, Version
 
-BackendFactory = Callable[[Agent], MemoryBackend]
+BackendFactory = Callable[[Agent, Systems | None], MemoryBackend]
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from memtrial.causes.probe import HarmProbe, Subset, together
 from memtrial.causes.probe_runner import ProbeRunner
 from memtrial.causes.relocate import suite_path
 from memtrial.causes.search import Search
+from memtrial.causes.systems import systems_of
 from memtrial.causes.variants import Variants
 from memtrial.grading.field_type import FIELD_TYPES
 from memtrial.options import CallOptions
@@ -39,7 +40,7 @@ def blame_trial(memory: Memory, trial: Trial, options: CallOptions, holdout: boo
     agents = {harm.item.agent.name for harm in harms} | {group.agent for group in groups if group.effect()}
     _require_same_delivery(trial, agents)
     searched = [agent for name, agent in trial.plan.agents.items() if name in agents]
-    runner = ProbeRunner(searched, suite_path(memory, trial.head.invocation), options)
+    runner = ProbeRunner(searched, suite_path(memory, trial.head.invocation), options, systems_of(memory, trial))
     if holdout:  # before the first call, so that an interrupted look counts too
         holdouts.spend(held_out)
     causes, unexplained = _Search(Edits(trial.plan.control, trial.plan.treatment), runner).run(harms, groups)

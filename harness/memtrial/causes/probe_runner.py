@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from memtrial.arms.backends import DeliveryBackend
 from memtrial.arms.blocks import Block
+from memtrial.arms.systems import Systems
 from memtrial.causes.harms import Effect
 from memtrial.causes.probe import OutOfCallsError
 from memtrial.options import CallOptions
@@ -30,7 +31,9 @@ T = TypeVar("T")
 class ProbeRunner:
     """Its runs are counted and not stored: they belong to no trial."""
 
-    def __init__(self, agents: Iterable[Agent], suite: Path, options: CallOptions) -> None:
+    def __init__(
+        self, agents: Iterable[Agent], suite: Path, options: CallOptions, systems: Systems | None = None
+    ) -> None:
         by_name = {agent.name: agent for agent in agents}
         if by_name and not suite.parent.is_dir():
             raise InputError(f"The trial's agents were in {suite.parent}, which is not here. Run the trial again.")
@@ -40,7 +43,7 @@ class ProbeRunner:
         self._checks = UserChecks(suite.parent)
         self._checks.load(by_name.values())
         self._graders = {name: RunGrader(agent, self._checks) for name, agent in by_name.items()}
-        self._open = lru_cache(maxsize=64)(lambda name, version: DeliveryBackend(by_name[name]).open(version))
+        self._open = lru_cache(maxsize=64)(lambda name, version: DeliveryBackend(by_name[name], systems).open(version))
         self._pool = AgentPool(by_name.values(), suite.parent, options)
         self.budget = self._pool.budget
         self._doing = ""

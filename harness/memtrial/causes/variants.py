@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from functools import lru_cache
 
 from memtrial.arms.blocks import Block
-from memtrial.arms.placebos import FILLERS, placebo
+from memtrial.arms.placebos import FILLERS, padded
 from memtrial.causes.edits import Edits
 from memtrial.causes.fillers import filler_text
 from memtrial.causes.harms import Effect
@@ -50,7 +50,7 @@ class Variants:
             block = self._runner.block(item, version)
             if text in block.text:
                 return block
-        return placebo(self.block(item, stand_in.cause - {stand_in.edit}), filler + 1)
+        return padded(self.block(item, stand_in.cause - {stand_in.edit}), filler + 1)
 
     def _reaching(self, harm: Effect) -> Subset:
         old = {ordinal for block in {item.control for item in harm.items} for ordinal in block.ordinals}

@@ -91,6 +91,13 @@ def print_estimate(estimate: Estimate) -> None:
         ],
     )
     say()
+    for arm in estimate.builds:
+        say(
+            f"The {arm.arm}'s system needs {plural(arm.builds, 'build')} ({arm.stored:,} more are stored), of "
+            f"{plural(arm.conversations, 'conversation')} in all. That is {plural(arm.calls, 'call')} in about "
+            f"{duration(arm.seconds)}, at "
+            + ("an unknown cost." if arm.cost is None else f"about {dollars(arm.cost)}.")
+        )
     for warning in estimate.warnings:
         say(f"Warning: {warning}", colour="yellow")
     if any(agent.most_calls > agent.calls for agent in estimate.agents):

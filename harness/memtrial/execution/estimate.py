@@ -7,9 +7,12 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 
 from memtrial.execution.job import TrialJob
+from memtrial.execution.systems import builds_for
 from memtrial.grading.field_type import TEXT
 from memtrial.runner.budget import cost_of
-from memtrial.runner.pool import concurrency_of
+from memtrial.runner.builds import is_built
+from memtrial.runner.pool import DEFAULT_CONCURRENCY, concurrency_of
+from memtrial.sources.system import system_of
 from memtrial.suite.agents import Agent
 from memtrial.trials.plan import Plan
 from memtrial.verdicts.calls import Call, Outcome
@@ -49,21 +52,37 @@ class AgentEstimate:
 
 
 @dataclass(frozen=True)
+class BuildEstimate:
+    """The builds that one arm's memory system needs for screening."""
+
+    arm: str
+    builds: int
+    stored: int
+    """Those that need not be made again."""
+    conversations: int
+    calls: int
+    cost: float | None
+    seconds: float
+    measured: bool
+
+
+@dataclass(frozen=True)
 class Estimate:
     """The calls, cost and time that a trial would take."""
 
     agents: Sequence[AgentEstimate]
     seconds: float
     warnings: Sequence[str]
+    builds: Sequence[BuildEstimate] = ()
 
     @property
     def calls(self) -> int:
-        return sum(agent.calls for agent in self.agents)
+        return sum(agent.calls for agent in self.agents) + sum(arm.calls for arm in self.builds)
 
     @property
     def cost(self) -> float | None:
         """US dollars. None if any agent's price is unknown."""
-        costs = [agent.cost for agent in self.agents]
+        costs = [*(agent.cost for agent in self.agents), *(arm.cost for arm in self.builds)]
         return None if None in costs else sum(cost or 0 for cost in costs)
 
 
@@ -128,7 +147,35 @@ def _estimate(job: TrialJob, shared: Container[int]) -> Estimate:
             )
         )
     shared_limit = busy_seconds / job.options.concurrency if job.options.concurrency else 0
-    return Estimate(agents, max(shared_limit, *(agent.seconds for agent in agents)), job.warnings)
+    builds = [each for arm in Arm if (each := _builds(job, arm, [call for own in due.values() for call in own]))]
+    seconds = max(shared_limit, *(agent.seconds for agent in agents)) + sum(each.seconds for each in builds)
+    return Estimate(agents, seconds, job.warnings, builds)
+
+
+def _builds(job: TrialJob, arm: Arm, calls: Sequence[Call]) -> BuildEstimate | None:
+    """A system that has never been built is priced by the other arm's."""
+    versions = (job.plan.control, job.plan.treatment)[:: 1 if arm is Arm.CONTROL else -1]
+    wanted = builds_for(job.plan, job.cache.trial_id, (call for call in calls if call.arm is arm))
+    keyed = [(block.build_key(replicate), block) for block, replicate in wanted]
+    if not keyed:
+        return None
+    due = {key: block.searches[-1].seen for key, block in keyed if not is_built(block, key)}
+    conversations, is_paid = sum(due.values()), system_of(versions[0]).calls_a_model
+    earlier = [usage for usage in job.builds.recent(versions) if usage.calls] if is_paid else []
+    paid = sum(usage.calls for usage in earlier)
+    is_priced = bool(earlier) and all(usage.cost is not None for usage in earlier)
+    cost = conversations * sum(usage.cost or 0 for usage in earlier) / paid if is_priced else None
+    each = sum(usage.seconds for usage in earlier) / paid if earlier else _ASSUMED_SECONDS if is_paid else 0.05
+    return BuildEstimate(
+        arm.value,
+        len(due),
+        len(dict(keyed)) - len(due),
+        conversations,
+        conversations * is_paid,
+        cost if is_paid and conversations else 0.0,
+        conversations * each / max(min(job.options.concurrency or DEFAULT_CONCURRENCY, len(due)), 1),
+        bool(earlier),
+    )
 
 
 def _first_calls(schedule: Schedule) -> dict[str, list[Call]]:

@@ -5,6 +5,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 from memtrial.execution.run_cache import RunCache
+from memtrial.execution.systems import builds_for, replicate_of
 from memtrial.runner.pool import AgentPool
 from memtrial.runner.results import Stop
 from memtrial.runner.seeds import seed_for
@@ -84,6 +85,9 @@ class TrialExecutor:
     async def execute(self) -> None:
         try:
             await self._save_taken()
+            if not self._pool.stopped:
+                due = (call for queue in self._schedule.ready.values() for call in queue)
+                self._pool.builder.start(builds_for(self._plan, self._cache.trial_id, due))
             async with asyncio.TaskGroup() as group:
                 self._add_workers(group)
         except ExceptionGroup as failures:
@@ -109,7 +113,13 @@ class TrialExecutor:
         while queue and not self._pool.stopped:
             call = queue.popleft()
             item = self._plan.items[call.subject]
-            result = await self._pool.call(item.agent, item.case, item.block_for(call), self._seed(call))
+            result = await self._pool.call(
+                item.agent,
+                item.case,
+                item.block_for(call),
+                self._seed(call),
+                replicate_of(self._plan, self._cache.trial_id, call),
+            )
             if result and (run := await self._cache.graders[agent].new_run(call, item, result, self._pool.stop)):
                 can_wait = queue and self._spare_workers(agent)  # whatever comes next waits for the last runs
                 patience = min(result.attempt.seconds / 8, _LONGEST_WAIT) if can_wait else 0

@@ -10,9 +10,11 @@ from pathlib import Path
 from memtrial.arms.revision import arm_deliveries
 from memtrial.arms.spec import ArmSpec
 from memtrial.arms.workspaces import with_workspaces
+from memtrial.execution.diagnosis import diagnoses
 from memtrial.execution.executor import TrialExecutor
 from memtrial.execution.memory_probe import ProbeCase, cases_to_probe, probe
 from memtrial.execution.run_cache import RunCache, cache_for
+from memtrial.execution.systems import build_usage, systems_for
 from memtrial.execution.untouched import untouched_warnings
 from memtrial.files.text import display_name
 from memtrial.lint import lint
@@ -32,6 +34,7 @@ from memtrial.trials.plan import Plan, columns_without_groups, make_plan
 from memtrial.trials.record import assemble
 from memtrial.trials.runs import Run, without_placebos
 from memtrial.trials.store import TrialStore
+from memtrial.trials.store.builds import BuildStore
 from memtrial.trials.store.holdout import Holdout
 from memtrial.trials.store.impact import impact_note
 from memtrial.trials.store.lease import TrialLease
@@ -40,6 +43,7 @@ from memtrial.trials.user_checks import UserChecks
 from memtrial.verdicts.decide import Finding
 from memtrial_agents.core.attempt import Tokens
 from memtrial_memory import InputError, Memory
+from memtrial_memory.internal import now_micros
 
 
 class TrialJob:
@@ -70,7 +74,12 @@ class TrialJob:
         suite = workspaces.suite
         self.warnings += workspaces.warnings
         backends = (control.backend, treatment.backend)
-        plan = make_plan(suite, old.version, new.version, backends, options, findings.copied, control_delivery)
+        self.builds = BuildStore(memory.namespace, suite.settings.reuse_days)
+        self._systems = systems_for(suite, self.builds, (old, new), [control.label, treatment.label])
+        self.warnings += self._systems.warnings if self._systems else ()
+        plan = make_plan(
+            suite, old.version, new.version, backends, options, findings.copied, control_delivery, self._systems
+        )
         self.warnings += filter(None, (skipped_cases(suite, agent) for agent in plan.agents))
         self.warnings += columns_without_groups(plan)
         self._accepted = AcceptedFile(suite.path, suite.settings.encoding)
@@ -100,6 +109,9 @@ class TrialJob:
         """Made on first use, which in `run` is after the wait for another process that has this trial."""
         cache = cache_for(self.store, self.plan, self._reuse_days, self.options.fresh, self.checks, self._begun)
         self.plan = cache.plan
+        if self._systems:
+            self._systems.salt = cache.trial_id if cache.fresh else ""
+            self.builds.reuse_since(cache.continued.created_at if cache.continued else now_micros())
         return cache
 
     def join(self, treatments: int, command: str, exact_command: str, begun: Collection[str]) -> None:
@@ -219,7 +231,11 @@ class TrialJob:
             probes = self._probes | dict.fromkeys(unprobed, Probe.UNFINISHED)
             conclusion, findings = conclude(self.plan, runs, stop, probes)
         invocation = replace(
-            self._invocation, made=pool.budget.made, cost=pool.budget.spent, seconds=time.monotonic() - started
+            self._invocation,
+            made=pool.budget.made,
+            cost=pool.budget.spent,
+            seconds=time.monotonic() - started,
+            adds=pool.budget.adds or None,
         )
         return self._store_result(invocation, runs, conclusion, findings)
 
@@ -229,6 +245,11 @@ class TrialJob:
         store, trial_id = self.store, self.cache.trial_id
         store.update(trial_id, invocation, conclusion, findings)
         record = assemble(store.head(trial_id), self.plan, runs, conclusion, findings, store.notes(trial_id))
+        if self._systems:
+            notes = {"diagnoses": list(diagnoses(record.cases, self.builds)), "builds": build_usage(runs, self.builds)}
+            for kind, note in notes.items():
+                store.set_note(trial_id, kind, note)
+            record = replace(record, notes={**record.notes, **notes})
         if self._accepted.rows:
             warnings = [*self._accepted.remarks(record), *self.warnings]
             store.set_note(trial_id, "warnings", warnings)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from memtrial.lint.leaks import answer_column_warnings, copied_values, holdout_warnings
 from memtrial.lint.silence import silence_warnings
 from memtrial.lint.ungraded import ungraded_field_warnings
+from memtrial.sources.system import is_system
 from memtrial.suite import Suite
 from memtrial.wording import listed
 from memtrial_memory import Version
@@ -19,6 +20,7 @@ class LintFindings:
 
 
 def lint(suite: Suite, control: Version, treatment: Version) -> LintFindings:
+    control, treatment = (Version.of([]) if is_system(each) else each for each in (control, treatment))
     warnings = [
         *suite.warnings,
         *ungraded_field_warnings(suite),

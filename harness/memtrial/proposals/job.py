@@ -14,6 +14,7 @@ from memtrial.causes.job import blame_trial, require_decided
 from memtrial.causes.probe import OutOfCallsError
 from memtrial.causes.probe_runner import ProbeRunner
 from memtrial.causes.relocate import suite_path, working_folder
+from memtrial.causes.systems import systems_of
 from memtrial.execution.job import TrialJob
 from memtrial.options import CallOptions, RunOptions
 from memtrial.proposals.candidates import Candidate, candidates
@@ -121,7 +122,9 @@ def _search(
     reworded, warnings = rewordings(suite.settings.model, edits, frozenset().union(*causes), harms, helps)
     if fragile := _fragile(blame):
         warnings.append(f"The proposal does not try to mend {listed(fragile, 8)}. {FRAGILE}")
-    runner = ProbeRunner((effect.item.agent for effect in (*harms, *helps)), suite.path, options)
+    runner = ProbeRunner(
+        (effect.item.agent for effect in (*harms, *helps)), suite.path, options, systems_of(memory, trial)
+    )
     chosen, scores = _choose(runner, candidates(edits, causes, reworded), harms, helps)
     return _Choice(chosen, scores, len(helps), warnings), options.less(runner.budget.made, runner.budget.spent)
 
@@ -155,6 +158,8 @@ def _try_on_the_suite(memory: Memory, suite: Suite, failed: Trial, choice: _Choi
 
 def _patch(memory: Memory, failed: Trial, proposed: Version, suite: Suite) -> tuple[bytes, Path]:
     """A proposal can mend an earlier one, whose patch may or may not have been applied to the first trial's files."""
+    if failed.plan.has_system:
+        raise NoPatchError("Make these changes to the system's files by hand.")
     store = TrialStore(memory)
     heads = {failed.id: failed.head}
     head = failed.head

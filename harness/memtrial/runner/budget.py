@@ -21,6 +21,9 @@ class Budget:
 
     def __init__(self, max_calls: int | None, max_cost: float | None) -> None:
         self.made = self.runs = 0
+        self.adds = 0
+        """Those of the calls made that were a system's `add`."""
+        self._set_aside = 0
         self.spent = 0.0
         self._max_calls = max_calls
         self._max_cost = max_cost
@@ -36,18 +39,19 @@ class Budget:
         self._spent_before = earlier._spent_before + earlier.spent
         self._dearest, self._unpriced = earlier._dearest, earlier._unpriced
 
-    async def reserve(self, calls: int = 1) -> Stop | None:
+    async def reserve(self, calls: int = 1, is_set_aside: bool = False) -> Stop | None:
         """Make room for one run, or say why there is none."""
         while self._in_flight and not self._fits_cost(calls):
             self._settled.clear()
             await self._settled.wait()
-        if self._max_calls is not None and self._made_before + self.made + self._in_flight + calls > self._max_calls:
-            return Stop(f"The limit of {plural(self._max_calls, 'call')} was reached.")
+        if not is_set_aside and (over := self._over_calls(calls)):
+            return over
         if self._unpriced:
-            return Stop(f"--max-cost cannot be kept: {self._unpriced} gave a reply whose cost is unknown. {PRICE_HINT}")
+            return Stop(f"--max-cost cannot be kept: {self._unpriced}")
         if not self._fits_cost(calls):
             return Stop(f"The limit of ${self._max_cost:g} was reached.")
         self._in_flight += calls
+        self._set_aside -= calls * is_set_aside
         return None
 
     def settle(self, agent: str, result: CallResult | None, calls: int = 1) -> None:
@@ -62,7 +66,31 @@ class Budget:
             self.spent += result.attempt.cost
             self._dearest = max(self._dearest or 0, result.attempt.cost / calls)
         elif result.attempt.status == "answered" and self._max_cost is not None:
-            self._unpriced = agent
+            self._unpriced = f"{agent} gave a reply whose cost is unknown. {PRICE_HINT}"
+
+    def set_aside(self, calls: int) -> Stop | None:
+        """Keep calls for a build, which reserves them one at a time."""
+        if calls and (over := self._over_calls(calls)):
+            return over
+        self._set_aside += calls
+        return None
+
+    def settle_add(self, cost: float | None, if_unpriced: str) -> None:
+        self.made += 1
+        self.adds += 1
+        self.spent += cost or 0
+        if cost is not None:
+            self._dearest = max(self._dearest or 0, cost)
+        elif self._max_cost is not None:
+            self._unpriced = if_unpriced
+        self._in_flight -= 1
+        self._settled.set()
+
+    def _over_calls(self, calls: int) -> Stop | None:
+        taken = self._made_before + self.made + self._in_flight + self._set_aside
+        if self._max_calls is None or taken + calls <= self._max_calls:
+            return None
+        return Stop(f"The limit of {plural(self._max_calls, 'call')} was reached.")
 
     def _fits_cost(self, calls: int) -> bool:
         """Each call is taken to cost as much as the dearest so far. Until one has a cost, runs go one at a time."""

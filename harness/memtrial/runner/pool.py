@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import TypeVar
 
 from memtrial.arms.blocks import Block
+from memtrial.arms.systems import SystemBlock
 from memtrial.options import CallOptions
 from memtrial.runner.budget import PRICE_HINT, Budget, cost_of
+from memtrial.runner.builds import Builder
 from memtrial.runner.loop import run_to_end
 from memtrial.runner.progress import progress
 from memtrial.runner.results import CallResult, Stop
@@ -19,6 +21,7 @@ from memtrial_agents.callers.agent_types import AgentSpec
 from memtrial_agents.callers.caller import Caller, LocalCaller, Script
 from memtrial_agents.core.attempt import Attempt, Tokens
 from memtrial_agents.protocol import Request
+from memtrial_agents.systems.retrieval import Retrieval
 from memtrial_memory import InputError
 from memtrial_memory.internal import new_id, now_micros
 
@@ -35,6 +38,13 @@ _OUTAGE_RUNS = {False: 20, True: 60}
 def concurrency_of(agent: Agent, options: CallOptions) -> int:
     limits = (agent.settings.concurrency, options.concurrency)
     return min(filter(None, limits), default=DEFAULT_CONCURRENCY)
+
+
+def _with_retrieval(result: CallResult | None, retrieval: Retrieval, agent: Agent) -> CallResult | None:
+    if result is None:
+        return None
+    seconds = retrieval.seconds if agent.settings.config.type == "retrieval" else result.attempt.seconds
+    return result._replace(attempt=result.attempt._replace(retrieval=retrieval.to_json(), seconds=seconds))
 
 
 class _AgentState:
@@ -73,6 +83,9 @@ class AgentPool:
         self._has_stopped = asyncio.Event()
         self._slots = asyncio.Semaphore(options.concurrency or 1_000_000)
         self._agents = {agent.name: _AgentState(agent, folder, options) for agent in agents}
+        self.builder = Builder(
+            self.budget, options.concurrency or DEFAULT_CONCURRENCY, self._stop_for_a_build, self._is_over, self._show
+        )
         if load:
             self.load()
 
@@ -101,6 +114,18 @@ class AgentPool:
         """Show how many runs have been made."""
         self._show_progress(doing, self.budget.runs, total)
 
+    def _show(self, doing: str, done: int, total: int) -> None:
+        self._show_progress(doing, done, total)
+
+    def _stop_for_a_build(self, stop: Stop) -> None:
+        if stop.failed:
+            self.stop(stop)
+        self.stopped = self.stopped or stop
+
+    def _is_over(self, has_begun: bool) -> bool:
+        """A build that has its share of the budget goes on."""
+        return self._has_stopped.is_set() if has_begun else self.stopped is not None
+
     def concurrency(self, agent: str) -> int:
         return self._agents[agent].concurrency
 
@@ -111,10 +136,20 @@ class AgentPool:
         for state in self._agents.values():
             state.throttle.release_all()
 
-    async def call(self, agent: Agent, case: Case, block: Block, seed: int) -> CallResult | None:
-        """One run, with its retries. None if the pool stopped before it began."""
+    async def call(
+        self, agent: Agent, case: Case, block: Block, seed: int, replicate: object = None
+    ) -> CallResult | None:
+        """One run, with its retries. None if the pool stopped before it began.
+
+        Runs with the same `replicate` share a system's build. With none, the run has its own.
+        """
         if self.stopped:
             return None
+        if isinstance(block, SystemBlock):
+            if not (found := await self.builder.retrieve(block, replicate or new_id())):
+                self.stopped = self.stopped or Stop("A build was deleted while the trial needed it.", failed=True)
+                return None
+            return _with_retrieval(await self.call(agent, case, found[0], seed), found[1], agent)
         if over := await self.budget.reserve(calls := agent.calls_for(case)):
             self.stopped = self.stopped or over  # without waking the others: calls that have their share go on
             return None
@@ -134,6 +169,7 @@ class AgentPool:
         return CallResult(new_id(), 0, now_micros(), 1, attempt)
 
     async def _close(self) -> None:
+        await self.builder.close()
         for state in reversed(self._agents.values()):
             if state.caller:
                 await state.caller.close()

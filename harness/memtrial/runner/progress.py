@@ -8,6 +8,7 @@ from contextlib import contextmanager
 ShowProgress = Callable[[str, int, int | None], None]
 """Takes what is being done, the runs made, and the runs known to be needed."""
 
+BUILDING = "Building memories"
 _LOG_SECONDS = 15
 
 
@@ -36,6 +37,7 @@ def _log_lines() -> ShowProgress:
         nonlocal due
         if time.monotonic() >= due:
             due = time.monotonic() + _LOG_SECONDS
-            print(f"{doing}: {done:,}{f' of {total:,}' if total else ''} runs", file=stream, flush=True)
+            unit = "conversations" if doing == BUILDING else "runs"
+            print(f"{doing}: {done:,}{f' of {total:,}' if total else ''} {unit}", file=stream, flush=True)
 
     return report

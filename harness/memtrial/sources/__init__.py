@@ -8,6 +8,7 @@ from pathlib import Path
 from memtrial.files.text import similar_file
 from memtrial.sources.loaded import LoadedMemory, ignored_differences, ignored_parts, ignored_warnings, without_new_ids
 from memtrial.sources.reading import Reader, TreeReader
+from memtrial.sources.system import SUFFIX
 from memtrial.sources.trees import DiskTree, Tree
 from memtrial_agents.workspace.spec import MemoryFiles
 from memtrial_memory import InputError, Memory, NotFoundError, Version
@@ -69,6 +70,10 @@ def read_source(spec: MemorySource, encoding: str | None, files: MemoryFiles | N
 
 
 def _read_tree(tree: Tree, path: Path, label: str, encoding: str | None, files: MemoryFiles | None) -> LoadedMemory:
+    if path.name.endswith(SUFFIX):
+        from memtrial.sources.system_file import SystemReader
+
+        return SystemReader(tree, path, encoding).read(label)
     if files is None:
         return TreeReader(tree, path, encoding).read(label)
     from memtrial.sources.instruction_files import InstructionReader

@@ -64,7 +64,8 @@ class Agent:
     @property
     def known(self) -> bool:
         """Whether the fingerprint can be trusted to cover the whole agent, so that its runs may be reused."""
-        return self.prompt is not None or self.settings.version is not None or self.settings.depends is not None
+        is_whole = self.prompt is not None or self.settings.config.type == "retrieval"
+        return is_whole or self.settings.version is not None or self.settings.depends is not None
 
     @property
     def uses_placebos(self) -> bool:

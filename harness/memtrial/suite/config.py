@@ -23,6 +23,7 @@ from memtrial_agents.models.base import MODEL_TYPES, ModelConfig
 
 MOST_FIELDS = 60  # a run's wrong fields are the bits of one database integer
 
+EVIDENCE = "evidence"
 FILE_SETTINGS = ("workspace", "file", "include", "prepare", "restore", "home_files")
 
 
@@ -51,9 +52,9 @@ class Delivery(Settings):
     delivery: Literal["block", "recall", "agent", "files"] = "block"
     """An agent gets all the text ("block"), the best entries ("recall"), a store ("agent") or a workspace ("files")."""
     top_k: int = pydantic.Field(5, ge=1)
-    """With "recall": how many entries a case gets."""
+    """With "recall", or a memory system: how many entries a case gets."""
     query: Names = ()
-    """With "recall": the columns to search by. The default is all but the id."""
+    """With "recall", or a memory system: the columns to search by. The default is all but the id."""
     always: Names = ()
     """With "recall": the files of a memory folder that every case gets whole."""
     scope: dict[str, str] = {}
@@ -162,9 +163,11 @@ class SuiteSettings(Settings):
     id_column: str = "id"
     """The column that names each case."""
     date_column: str | None = None
-    """The column of each case's date, against which `memtrial lint` checks the dates in a memory."""
+    """The column of each case's date, for `memtrial lint`. A memory system gives a case only earlier history."""
     turns_column: Names = ()
     """For conversations: a column with a JSON list of the user's messages, or several columns of one message each."""
+    history: str | None = None
+    """The file of dated conversations from which a memory system builds each user's memory."""
     columns: dict[str, str] = {}
     """Maps a column name that memtrial or an agent expects to the name in your files, or to a path into one."""
     repetitions: int = pydantic.Field(5, ge=1, le=100, strict=True)
@@ -194,6 +197,10 @@ class SuiteSettings(Settings):
     @classmethod
     def _expand_shorthand(cls, table: dict[str, Any]) -> dict[str, Any]:
         table = dict(table)
+        agents = table["agents"].values() if isinstance(table.get("agents"), dict) else ()
+        if any(isinstance(agent, dict) and agent.get("type") == "retrieval" for agent in agents):
+            given = table.get("fields", {})
+            table["fields"] = {EVIDENCE: "evidence", **given} if isinstance(given, dict) else given
         if isinstance(table.get("fields"), dict):
             table["fields"] = {name: _field_table(name, given) for name, given in table["fields"].items()}
         if isinstance(table.get("agents"), dict):

@@ -1,18 +1,21 @@
 """An answer key: what one agent should say for each case."""
 
+import dataclasses
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
+from typing import Any
 
 from memtrial.files.cells import fold
 from memtrial.files.nested import nested_value
 from memtrial.files.tables import Row, Table
 from memtrial.grading.checks.base import Check
+from memtrial.grading.checks.evidence import EvidenceField, message_ids
 from memtrial.grading.field_type import FieldType
 from memtrial.grading.values import NotAValueError, Value
 from memtrial.suite.cases import Cases, find_id_column, rows_by_id
-from memtrial.suite.config import AgentSettings, SuiteSettings
+from memtrial.suite.config import EVIDENCE, AgentSettings, SuiteSettings
 from memtrial.suite.conversations import turns_of
 from memtrial.suite.key_cells import KeyColumn, expected_of_all
 from memtrial.suite.problems import Problems
@@ -37,9 +40,16 @@ class KeyRow:
     split: str = "dev"
     reviewed: bool = True
     note: str = ""
+    evidence: tuple[str, ...] = ()
+    """The ids of the history's messages that hold the answer."""
 
     def to_json(self) -> str:
-        return json.dumps({name: getattr(self, name) for name in ("expected", "role", "split", "reviewed", "note")})
+        names = ("expected", "role", "split", "reviewed", "note", *[EVIDENCE] * bool(self.evidence))
+        return json.dumps({name: getattr(self, name) for name in names})
+
+    def __setstate__(self, state: Sequence[Any]) -> None:
+        for each, value in zip(dataclasses.fields(self), (*state, ()), strict=False):  # 0.1.0 pickled no evidence
+            object.__setattr__(self, each.name, value)
 
     @classmethod
     def from_json(cls, text: str) -> "KeyRow":
@@ -48,7 +58,7 @@ class KeyRow:
             name: tuple(tuple(value) if isinstance(value, list) else value for value in accepted)
             for name, accepted in data["expected"].items()
         }
-        return cls(**{**data, "expected": expected})
+        return cls(**{**data, "expected": expected, EVIDENCE: tuple(data.get(EVIDENCE, ()))})
 
 
 @dataclass(frozen=True)
@@ -60,7 +70,7 @@ class AnswerKey:
 
 def key_columns(table: Table, settings: SuiteSettings) -> dict[str, str]:
     """The table's column for each field, and for each of a key's other columns, that it has."""
-    names = (*settings.fields, *KEY_COLUMNS)
+    names = (*settings.fields, *KEY_COLUMNS, *[EVIDENCE] * bool(settings.history))
     found = {name: table.find(settings.columns.get(name, name)) or table.find(name) for name in names}
     return {name: column for name, column in found.items() if column}
 
@@ -69,11 +79,7 @@ def read_key(
     table: Table | None, settings: SuiteSettings, cases: Cases, problems: Problems, agent: AgentSettings | None = None
 ) -> AnswerKey:
     """With no table, the agent is graded on the fields that expect the same of every case."""
-    usable = [
-        field
-        for field in settings.fields.values()
-        if not (agent and field.needs_workspace and not agent.memory.as_files)
-    ]
+    usable = [field for field in settings.fields.values() if not agent or _applies_to(agent, field)]
     of_all = {field.name: accepted for field in usable if (accepted := expected_of_all(field))}
     if table is None and not of_all:
         raise InputError(
@@ -86,6 +92,15 @@ def read_key(
     for field in (field for field in fields if isinstance(field.turn, int)):
         _skip_shorter_cases(field, rows, cases, agent.turns_column if agent else ())
     return AnswerKey(table or cases.table, fields, rows)
+
+
+def _applies_to(agent: AgentSettings, field: FieldType) -> bool:
+    """A retrieval agent gives no answer but its hits."""
+    if agent.config.type == "retrieval":
+        return isinstance(field, EvidenceField) or field.steps[0] == "hits"
+    if isinstance(field, EvidenceField):
+        return field.path is not None
+    return agent.memory.as_files or not field.needs_workspace
 
 
 def _skip_shorter_cases(field: FieldType, rows: dict[str, KeyRow], cases: Cases, columns: Sequence[str]) -> None:
@@ -120,6 +135,8 @@ def _read_table(
     readers = {field.name: KeyColumn(field, table, columns[field.name]) for field in fields if field.name in columns}
     # A field may be called "role" or "note", and is then a field and nothing else.
     about_the_row = {name: column for name, column in columns.items() if name not in settings.fields}
+    holds_ids = settings.history and isinstance(settings.fields.get(EVIDENCE), EvidenceField | None)
+    evidence_column = columns.get(EVIDENCE) if holds_ids else None
     rows: dict[str, KeyRow] = {}
     for case_id, row in rows_by_id(table, id_column, problems, cases.by_id):
         if case_id not in cases.by_id:
@@ -139,9 +156,8 @@ def _read_table(
             except NotAValueError as error:
                 problems.errors.append(f"{table.where(row, columns[field.name])}: {error}")
         role, split, reviewed = (_choice(table, row, name, about_the_row.get(name), problems) for name in _CHOICES)
-        rows[case_id] = KeyRow(
-            expected, role, split, reviewed == "yes", row.cells.get(about_the_row.get("note", ""), "")
-        )
+        note, evidence = row.cells.get(about_the_row.get("note", ""), ""), row.cells.get(evidence_column or "", "")
+        rows[case_id] = KeyRow(expected, role, split, reviewed == "yes", note, message_ids(evidence))
     if unanswered := [case_id for case_id in cases.by_id if case_id not in rows]:
         problems.errors.append(
             f"{table.name} has no row for {len(unanswered):,} of the cases: {excerpt(', '.join(unanswered[:20]))}. "

@@ -32,6 +32,8 @@ class Invocation:
     seconds: float = 0.0
     encoding: str | None = None
     """As --encoding gave it, so that `propose` reads the files alike."""
+    adds: int | None = None
+    """Those of the calls made that built a system's memories."""
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,13 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from memtrial.arms.blocks import Block
-from memtrial.arms.placebos import placebo
+from memtrial.arms.placebos import padded
 from memtrial.arms.revision import delivered_as
 from memtrial.arms.spec import BackendFactory
+from memtrial.arms.systems import Systems, scope_of
 from memtrial.grading.values import Value
 from memtrial.options import RunOptions
+from memtrial.sources.system import is_system, varies
 from memtrial.suite import Suite
 from memtrial.suite.agents import Agent
 from memtrial.suite.cases import Case
@@ -56,7 +58,7 @@ class PlannedCase:
 
     def block_for(self, call: Call) -> Block:
         block = self.block(call.arm)
-        return placebo(block, number) if (number := call.placebo) else block
+        return padded(block, number) if (number := call.placebo) else block
 
     def groups(self, columns: Sequence[str]) -> tuple[GroupName, ...]:
         """By what the key expects in each field that has a vocabulary, and by `columns`, which may name fields too."""
@@ -118,6 +120,15 @@ class Plan:
     def is_edit(self) -> bool:
         return self.control.id != self.treatment.id or bool(self.control_delivery)
 
+    @property
+    def has_system(self) -> bool:
+        return is_system(self.control) or is_system(self.treatment)
+
+    @cached_property
+    def builds_vary(self) -> bool:
+        """Whether an arm's memory is built anew for each repetition. Its runs then need no placebo to differ."""
+        return varies(self.control) or varies(self.treatment)
+
     @cached_property
     def changes(self) -> Sequence[EntryChange]:
         return diff_versions(self.control, self.treatment)
@@ -160,13 +171,18 @@ class Plan:
             accepted=bool(accepted_groups) or (agent, item.case_id) in self.accepted_cases,
             groups=groups,
             accepted_groups=accepted_groups,
-            placebos=item.agent.uses_placebos,
+            placebos=item.agent.uses_placebos and not self.builds_vary,
+            build=repr(scope_of(item.agent.delivery, item.case)) if self.builds_vary else "",
             key=f"{self.control.id[:12]} {self.treatment.id[:12]} {agent} {item.case_hash[:16]}",
         )
 
     def by_first_method(self) -> "Plan | None":
         """As 0.1.0 would have planned it. None if the suite has a setting that 0.1.0 had not."""
-        if self.settings.groups or any(agent.settings.placebo is not None for agent in self.agents.values()):
+        if (
+            self.settings.groups
+            or self.has_system
+            or any(agent.settings.placebo is not None for agent in self.agents.values())
+        ):
             return None
         return self.with_rules(method=1) if self.settings.rules.treatments == 1 else None
 
@@ -189,6 +205,7 @@ def make_plan(
     options: RunOptions,
     copied: Collection[tuple[str, str]],
     control_delivery: Mapping[str, Delivery | None],
+    systems: Systems | None = None,
 ) -> Plan:
     for arm, version in (("control", control), ("treatment", treatment)):
         if version.erased:
@@ -206,7 +223,10 @@ def make_plan(
         ]
         all_cases &= len(chosen) == len(graded)
         as_control = delivered_as(agent, control_delivery.get(name))
-        with closing(backends[0](as_control)) as for_control, closing(backends[1](agent)) as for_treatment:
+        with (
+            closing(backends[0](as_control, systems)) as for_control,
+            closing(backends[1](agent, systems)) as for_treatment,
+        ):
             old, new = for_control.open(control), for_treatment.open(treatment)
             for case in map(suite.cases.by_id.__getitem__, chosen):
                 blocks, is_copied = (old.view(case), new.view(case)), (name, case.id) in copied

@@ -13,6 +13,7 @@ from memtrial.trials.runs import Run
 from memtrial.verdicts.decide import Finding
 from memtrial.verdicts.words import ARMS, Arm, Reason, Status
 from memtrial.wording import listed, plural
+from memtrial_agents.systems.retrieval import read_retrieval
 from memtrial_memory.internal import EntryChange, excerpt
 
 
@@ -89,6 +90,7 @@ def find_gaps(
         *_ignored(plan),
         *_without_memory(plan, reach, runs, probes),
         *_undelivered(plan, reach),
+        *_same_hits(plan, runs),
         *_draft_keys(plan, reach, runs, findings),
         *_never_right(plan, reach, runs, findings),
         *_doubtful(plan, reach, runs, findings),
@@ -197,6 +199,21 @@ def _undelivered(plan: Plan, reach: Reach) -> Iterator[Gap]:
         yield Gap(
             UntestedReason.UNDELIVERED, "", why, _ADD_A_CASE if len(places) == 1 else "Add a case for each", places
         )
+
+
+def _same_hits(plan: Plan, runs: Sequence[Run]) -> Iterator[Gap]:
+    """A change to a system reaches a case only through what is retrieved."""
+    found: dict[Arm, set[object]] = {arm: set() for arm in ARMS}
+    for run in runs if plan.has_system else ():
+        if run.attempt.retrieval:
+            texts = tuple(hit.text for hit in read_retrieval(run.attempt.retrieval).hits)
+            found[run.call.arm].add((run.call.subject, hash(texts)))
+    # Where builds vary, to find the same range of hits in both arms is a result, and no sign that nothing arrived.
+    is_steady = len(found[Arm.CONTROL]) == len({run.call.subject for run in runs})
+    if found[Arm.CONTROL] and is_steady and found[Arm.CONTROL] == found[Arm.TREATMENT]:
+        why = "both systems retrieved the same for every case"
+        step = "Add a case, with its history, that the change applies to"
+        yield Gap(UntestedReason.UNDELIVERED, "", why, step, range(len(plan.changes)))
 
 
 def _ignored(plan: Plan) -> Iterator[Gap]:

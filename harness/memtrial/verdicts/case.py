@@ -44,6 +44,8 @@ class Subject(NamedTuple):
     placebos: bool = False
     key: str = ""
     """The order of its runs is drawn from this."""
+    build: str = ""
+    """Whose memory it gets, if a system builds that anew for each repetition. Such cases succeed and fail together."""
 
     @property
     def can_fail(self) -> bool:

@@ -21,6 +21,7 @@ _GIVE_UP, _SUITE_GIVE_UP = 0.1, 0.15
 _PATIENCE, _MOST_PATIENCE = 28, 200
 _SMALLEST_BATCH = 6
 _SMALLEST_CHANGE = 0.05
+_MOST_CASES_A_BUILD, _FEWEST_BUILDS = 20, 60
 # How many standard errors make a suspect. Adaptive screening says least, and a suite's test is its only net.
 Z_GROUP, Z_QUICK_GROUP, Z_HELP = 1.55, 2.2, 2.8
 Z_QUICK_SUITE, Z_REUSED_SUITE, Z_SUITE = 0.9, 1.6, 2.3
@@ -79,6 +80,19 @@ def even_draws(cases: Sequence[CaseState], members: Sequence[int]) -> Iterator[t
     return ((index, repetition) for repetition in count() for index in shuffled)
 
 
+def by_build(cases: Sequence[CaseState], members: Sequence[int]) -> dict[int, list[int]]:
+    """For the first of each lot of cases that share their builds, all of them."""
+    sharing: dict[object, list[int]] = {}
+    for index in members:
+        sharing.setdefault(cases[index].subject.build or index, []).append(index)
+    return {own[0]: own for own in sharing.values()}
+
+
+def _in_turn(sharing: Sequence[int], number: int) -> list[int]:
+    size = min(len(sharing), _MOST_CASES_A_BUILD)
+    return [sharing[(number * size + step) % len(sharing)] for step in range(size)]
+
+
 def batch_size(drawn: int, most: int) -> int:
     """A long test asks for more at a time, so that its calls can run side by side."""
     return min(max(_SMALLEST_BATCH, drawn // 4), most - drawn)
@@ -91,27 +105,37 @@ def confirm_group(
     most_pairs: int,
     arms_in_order: Callable[[int, Phase, int], Sequence[Arm]],
 ) -> Test[None]:
-    """On fresh pairs. Groups that share a case share its pairs."""
+    """On fresh pairs. Groups that share a case share its pairs. Cases that share a build count as one pair."""
     better, worse = ARMS if group.suspected is Verdict.HARMED else ARMS[::-1]
     evidence, against = _bets(group)
-    draws = even_draws(cases, group.cases)
+    sharing = by_build(cases, group.cases)
+    draws = even_draws(cases, list(sharing))
+    asked = {first: own[:_MOST_CASES_A_BUILD] for first, own in sharing.items()}
+    most_pairs = max(most_pairs * len(asked) // sum(map(len, asked.values())), min(most_pairs, _FEWEST_BUILDS))
+    drawn = 0
     fresh: Pairs = {arm: [] for arm in ARMS}
     both_wrong: list[int] = []
-    while (drawn := len(fresh[Arm.CONTROL])) < most_pairs and not against.given_up:
-        batch = list(islice(draws, batch_size(drawn, most_pairs)))
+    while drawn < most_pairs and not against.given_up:
+        batch = [
+            (_in_turn(sharing[first], number), number) for first, number in islice(draws, batch_size(drawn, most_pairs))
+        ]
+        drawn += len(batch)
         outcomes = yield [
             Call(index, Phase.GROUP, number, arm)
-            for index, number in batch
+            for together, number in batch
+            for index in together
             for arm in arms_in_order(index, Phase.GROUP, number)
         ]
-        for index, number in batch:
+        for together, number in batch:
+            runs = {arm: [outcomes[Call(index, Phase.GROUP, number, arm)] for index in together] for arm in ARMS}
+            passed = {arm: passes(own, group.mask) for arm, own in runs.items()}
+            won = passed[better] > passed[worse], passed[worse] > passed[better]
+            evidence.add(*won)
+            if not all(each.blank for each in runs[Arm.CONTROL]):
+                against.add(*won)
+            both_wrong = [] if any(passed.values()) else [*both_wrong, together[0]]
             for arm in ARMS:
-                fresh[arm].append(outcomes[Call(index, Phase.GROUP, number, arm)])
-            passed = {arm: not own[-1].wrong & group.mask for arm, own in fresh.items()}
-            evidence.add(passed[better], passed[worse])
-            if not fresh[Arm.CONTROL][-1].blank:
-                against.add(passed[better], passed[worse])
-            both_wrong = [] if any(passed.values()) else [*both_wrong, index]
+                fresh[arm] += runs[arm]
         group.evidence = evidence.peak
         if evidence.peak >= threshold:
             group.verdict, group.reason = group.suspected, Reason.CONFIRMED
@@ -119,7 +143,10 @@ def confirm_group(
         if _chance_of_failing(cases, both_wrong, group.mask) < _UNLIKELY:
             group.reason = Reason.ERRORS
             return
-    if group.suspected is Verdict.HARMED and _was_not_itself(screening_runs(cases, group.cases), fresh, group.mask):
+    may_drift = len(sharing) == len(group.cases)  # one unlucky build would look like that
+    if group.suspected is Verdict.HARMED and _was_not_itself(
+        screening_runs(cases, group.cases), fresh, group.mask, may_drift
+    ):
         group.reason = Reason.ERRORS
     elif against.given_up:
         group.verdict, group.reason = Verdict.NO_CHANGE, Reason.FLAKY
@@ -141,10 +168,10 @@ def _bets(group: GroupState) -> tuple[PairEvidence, PairEvidence]:
     return PairEvidence(0, guesses=_GUESSES), PairEvidence(_GIVE_UP, _PATIENCE, _GUESSES)
 
 
-def _was_not_itself(before: Pairs, after: Pairs, mask: int) -> bool:
+def _was_not_itself(before: Pairs, after: Pairs, mask: int, may_drift: bool) -> bool:
     """Of the agent, in the fresh pairs."""
     blank_before, blank_after = (fmean(run.blank for run in pairs[Arm.CONTROL]) for pairs in (before, after))
-    return blank_after >= max(_TOO_OFTEN_BLANK, 3 * blank_before) or has_drifted(before, after, mask)
+    return blank_after >= max(_TOO_OFTEN_BLANK, 3 * blank_before) or (may_drift and has_drifted(before, after, mask))
 
 
 def _chance_of_failing(cases: Sequence[CaseState], failed: Sequence[int], mask: int) -> float:

@@ -22,6 +22,7 @@ from memtrial.verdicts.groups import (
     Z_REUSED_SUITE,
     Z_SUITE,
     GroupState,
+    by_build,
     confirm_group,
     suspect_fields,
 )
@@ -229,6 +230,9 @@ class Schedule(CaseSchedule):
                 self._confirm([GroupState(agent, WHOLE_SUITE, tested, mask)], budget, _PAIRS_A_SUITE)
 
     def _rests_on_reuse(self, tested: Sequence[int]) -> bool:
+        """A system's builds may come from an earlier trial."""
+        if self.rules.confirm and any(self.cases[index].subject.build for index in tested):
+            return True
         screening = (self.cases[index].pairs(Phase.SCREEN).values() for index in tested)
         return self.rules.confirm and any(each.reused for pairs in screening for own in pairs for each in own)
 
@@ -239,7 +243,8 @@ class Schedule(CaseSchedule):
         return is_worse
 
     def _sign_flip_p(self, tested: Sequence[int], phase: Phase, sign: int = 1) -> float:
-        return sign_flip_p(sign * self.cases[index].fair_drop(phase) for index in self._replying(tested))
+        lots = by_build(self.cases, self._replying(tested)).values()
+        return sign_flip_p(sign * sum(self.cases[index].fair_drop(phase) for index in own) for own in lots)
 
     def _replying(self, tested: Sequence[int]) -> list[int]:
         """A case whose control fails to reply may not be screened. To keep its mirror image would tilt the test."""

@@ -48,7 +48,7 @@ class _Search(Check):
         texts = self._texts(found, run)
         find, first = self._finder(texts), None
         for line in (line for lines in accepted for line in lines or ()):
-            place = next(filter(None, map(find, self._alternatives(line))), None)
+            place = next(filter(None, map(find, self.alternatives(line))), None)
             if place and self.forbids:
                 return place
             if not (place or self.forbids):
@@ -63,7 +63,7 @@ class _Search(Check):
     def _texts(self, found: Sequence[Any], run: Graded) -> list[str]:
         return texts_of(follow(list(found), "*.*.name") if self.steps == (TOOL_CALLS,) else found)
 
-    def _alternatives(self, line: str) -> list[str]:
+    def alternatives(self, line: str) -> list[str]:
         return [line]
 
     def _validate(self, line: str) -> None:
@@ -100,11 +100,11 @@ class ContainsField(_Search):
             return [*texts, *workspace.ignored_files]  # a file that git ignores is often just what must not be edited
         return texts
 
-    def _alternatives(self, line: str) -> list[str]:
+    def alternatives(self, line: str) -> list[str]:
         return [part.strip().replace("\\|", "|") for part in _BAR.split(line)]
 
     def _validate(self, line: str) -> None:
-        for phrase in self._alternatives(line):
+        for phrase in self.alternatives(line):
             if not phrase or not (self._is_over_names or phrase.strip("* \u200b\ufeff")):
                 raise NotAValueError(
                     f'"{excerpt(line)}" has an empty phrase, which any reply would match. Write \\| for a bar, and '
@@ -129,7 +129,7 @@ class ContainsField(_Search):
         return None
 
     def _show(self, line: str) -> str:
-        return " or ".join(f'"{phrase}"' for phrase in self._alternatives(line))
+        return " or ".join(f'"{phrase}"' for phrase in self.alternatives(line))
 
 
 class ExcludesField(ContainsField):

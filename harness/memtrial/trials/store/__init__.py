@@ -10,6 +10,7 @@ from typing import Any
 from memtrial.arms.blocks import Block, from_spans, to_spans
 from memtrial.arms.rendering import Renderer
 from memtrial.runner.results import Stop
+from memtrial.sources.system import is_system
 from memtrial.suite.cases import Case
 from memtrial.suite.keys import KeyRow
 from memtrial.trials import format1
@@ -211,7 +212,13 @@ class TrialStore:
         spans: dict[str, str] = dict(tx.rows_in(sql, self._namespace_id, version.id, among=list(ids)))
         renderer = Renderer(version)
         return {
-            id: Block(id, version, from_spans(json.loads(spans.get(id, "[]"))), id not in unrendered, renderer)
+            id: Block(
+                id,
+                version,
+                from_spans(json.loads(spans.get(id, "[]"))),
+                id not in unrendered and not is_system(version),
+                renderer,
+            )
             for id in ids
         }
 

@@ -20,7 +20,7 @@ _COLUMNS = (
     "tool_calls, reasoning, model, cost, read_memory, "
     "input_tokens, output_tokens, reasoning_tokens, cached_tokens, cache_write_tokens"
 )
-_LATER_COLUMNS = ("answer", "details")
+_LATER_COLUMNS = ("answer", "details", "retrieval")
 _OF_TRIAL = "FROM runs WHERE namespace_id = ? AND trial_id = ?"
 _OF_CALL = f"{_OF_TRIAL} AND ordinal = ? AND phase = ? AND number = ? AND arm = ?"
 _ROWS_A_TRANSACTION = 2000
@@ -109,7 +109,7 @@ class RunStore:
 
     def require_room_for(self, plan: Plan) -> None:
         """Without its details or its answer, such a run would be graded otherwise when it is read again."""
-        if self._later_columns != _LATER_COLUMNS and any(
+        if "details" not in self._later_columns and any(
             agent.settings.turns_column or agent.workspace or not only_read_values(agent.fields)
             for agent in plan.agents.values()
         ):
@@ -141,7 +141,13 @@ class RunStore:
             *(run.status.value, run.wrong, run.origin.value),
             *(result.id, result.seed, result.started_at, result.attempts),
             *(attempt.seconds, attempt.text, attempt.tool_calls, attempt.reasoning, attempt.model, attempt.cost),
-            *(attempt.read_memory, *attempt.tokens, run.answer_json, attempt.details or None),
+            *(
+                attempt.read_memory,
+                *attempt.tokens,
+                run.answer_json,
+                attempt.details or None,
+                attempt.retrieval or None,
+            ),
         )
 
 
@@ -163,6 +169,8 @@ def _run(row: Row, texts: dict[str, str]) -> Run:
     attempt = Attempt(_ENDINGS[status], seconds, reply, tool_calls, reasoning, tokens, model, cost, read_memory)
     if status == "cut_off" or row[24]:
         attempt = attempt._replace(cut_off=status == "cut_off", details=texts.setdefault(row[24] or "", row[24] or ""))
+    if row[25]:
+        attempt = attempt._replace(retrieval=texts.setdefault(row[25], row[25]))
     result = CallResult(run_id, seed, started_at, attempts, attempt)
     call = Call(ordinal, _MEMBERS[phase], number, _MEMBERS[arm])
     return Run(call, _MEMBERS[status], wrong, _MEMBERS[origin], result, answer)

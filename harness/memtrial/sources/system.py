@@ -1,0 +1,122 @@
+"""A memory system as a version: its settings, options and code are entries, so that it can be built from the store."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from memtrial_agents.systems.base import SYSTEM_TYPES
+from memtrial_memory import Entry, InputError, Version
+from memtrial_memory.internal import content_hash, excerpt, not_one_of
+
+SUFFIX = ".system.toml"
+TYPE_KEY = "system:type"
+DEFAULT_TIMEOUT = 600
+
+Place = tuple[str | int, ...]
+"""The way to a setting, such as ("options", "llm", "model")."""
+
+
+@dataclass(frozen=True)
+class FileText:
+    """An option that was written as { file = "..." }."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class System:
+    type: str
+    target: str
+    code: Mapping[str, str]
+    """The target's file and its local imports, by their paths from the system's file."""
+    options: Mapping[str, Any]
+    top_k: int | None
+    timeout: float
+    deterministic: bool
+    calls_a_model: bool
+
+
+def is_system(version: Version) -> bool:
+    return bool(version.entries) and version.entries[0].key == TYPE_KEY
+
+
+def varies(version: Version) -> bool:
+    """Whether it is a system whose builds differ. This needs no plug-in, so a stored trial opens without one."""
+    return is_system(version) and not any(entry.text == "deterministic = true" for entry in version.entries)
+
+
+def system_version(settings: Mapping[str, Any], target: str, code: Mapping[str, str]) -> Version:
+    """`settings` has the type. A value is in its entry's metadata, so that blame changes it whole or not at all."""
+    entries = list(_entries((), {"type": settings["type"], **dict(sorted(settings.items()))}))
+    if target:
+        files = ", ".join(f"{name} {content_hash(text)[:8]}" for name, text in sorted(code.items()))
+        metadata = {"target": target, "code": json.dumps(code, sort_keys=True)}
+        entries.insert(1, Entry("system:code", f"code = {target}" + f" ({files})" * bool(files), metadata=metadata))
+    return Version.of(entries)
+
+
+@lru_cache(maxsize=64)
+def system_of(version: Version) -> System:
+    settings: dict[Any, Any] = {}
+    code: Mapping[str, str] = {}
+    for entry in version.entries:
+        if entry.key == "system:code":
+            code = entry.metadata
+        elif "place" in entry.metadata:
+            *path, name = json.loads(entry.metadata["place"])
+            table = settings
+            for step in path:
+                table = table.setdefault(step, {}) if isinstance(table.get(step, {}), dict) else {}
+            is_file = "value" not in entry.metadata
+            table[name] = entry.before + entry.text + entry.after if is_file else json.loads(entry.metadata["value"])
+    kind, options = settings["type"], _with_lists(settings.get("options", {}))
+    if kind != "python" and kind not in SYSTEM_TYPES:
+        raise InputError(
+            f"type: {not_one_of(kind, ['python', *SYSTEM_TYPES])} If it is a plug-in's, install that package."
+        )
+    try:
+        calls_a_model = kind == "python" or SYSTEM_TYPES[kind].calls_a_model(options)
+    except ValueError as error:
+        raise InputError(f"options: {error}") from None
+    return System(
+        kind,
+        code.get("target", ""),
+        json.loads(code.get("code", "{}")),
+        options,
+        settings.get("top_k"),
+        settings.get("timeout", DEFAULT_TIMEOUT),
+        settings.get("deterministic", False),
+        calls_a_model,
+    )
+
+
+def _entries(place: Place, value: Any) -> Iterator[Entry]:
+    name, metadata = ".".join(map(str, place)), {"place": json.dumps(place)}
+    key = f"system:{name}" if all("." not in str(step) for step in place) else f"system:{metadata['place']}"
+    if isinstance(value, FileText) and (body := value.text.strip()):
+        before, _, after = value.text.partition(body)
+        yield Entry(key, body, name, (), metadata, before, after)
+    elif isinstance(value, dict) and value:
+        for inner, child in sorted(value.items()) if place else value.items():
+            yield from _entries((*place, inner), child)
+    elif isinstance(value, list) and _holds_a_file(value):
+        for index, child in enumerate(value):
+            yield from _entries((*place, index), child)
+    elif place != ("options",):
+        written = json.dumps(value.text if isinstance(value, FileText) else value, ensure_ascii=False, sort_keys=True)
+        yield Entry(key, f"{name} = {excerpt(written, 2000)}", metadata=metadata | {"value": written})
+
+
+def _holds_a_file(value: Any) -> bool:
+    children = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return isinstance(value, FileText) or any(map(_holds_a_file, children))
+
+
+def _with_lists(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    if value and all(isinstance(step, int) for step in value):
+        return [_with_lists(value[index]) for index in sorted(value)]
+    return {name: _with_lists(child) for name, child in value.items()}
