@@ -228,7 +228,7 @@ def test_cases_that_the_key_skips_are_counted(tmp_path):
     trial = project.run(strict=True)
     assert "19 cases were not run" in trial.warnings[0]
     assert trial.headline == "Ship: no harm was found in 1 case, and no help either."
-    assert not check_up(tmp_path, "none", "none", None, lambda spec, _: memtrial.read_memory(spec)).warnings
+    assert not check_up(tmp_path, "none", "none", None, lambda spec, *_: memtrial.read_memory(spec)).warnings
 
 
 @pytest.fixture

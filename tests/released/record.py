@@ -153,7 +153,10 @@ def interface(folder):
     tables = {"": SuiteSettings, " agents": AgentSettings, " memory": Delivery}
     for name, table in (tables | {f" agents {kind}": table for kind, table in AGENT_TYPES.items()}).items():
         found |= _python(f"memtrial.toml{name}", table)
-    settings = {name: about.is_required() for kind in FIELD_TYPES.values() for name, about in kind.model_fields.items()}
+    for kind, table in FIELD_TYPES.items():
+        found |= _python(f"memtrial.toml fields {kind}", table)
+    first_types = [FIELD_TYPES[kind] for kind in ("text", "set", "number", "boolean", "date")]  # one class in 0.1.0
+    settings = {name: about.is_required() for kind in first_types for name, about in kind.model_fields.items()}
     found["memtrial.toml fields"] = _signature([], settings)
     found |= _python("memtrial.run options", RunOptions) | _commands("memtrial", cli)
     with open_site(Access(), None, 1.0, folder, f"sqlite:///{folder / 'empty.db'}") as site:

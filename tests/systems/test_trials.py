@@ -194,9 +194,8 @@ def test_a_killed_trial_leaves_nothing_behind_and_keeps_its_finished_builds(proj
     with subprocess.Popen(memtrial_command("run", *ARMS), cwd=project.folder, env=environment) as process:
 
         def only_bo_is_left():
-            return (project.folder / "adds.jsonl").exists() and sum(
-                arm.stored for arm in memtrial.estimate(*project.arms).builds
-            ) == 3
+            due = [arm.builds for arm in memtrial.estimate(*project.arms).builds]
+            return (project.folder / "adds.jsonl").exists() and sum(due) == due[-1] == 1
 
         assert eventually(only_bo_is_left, seconds=60)
         process.send_signal(signal.SIGKILL)

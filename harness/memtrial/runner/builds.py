@@ -41,8 +41,6 @@ class Builder:
         show: Callable[[str, int, int], None],
     ) -> None:
         """`is_over` is asked whether a build must end, and is told whether it has begun."""
-        self.made: dict[str, list[BuildUsage]] = {}
-        """By the system's id."""
         self._is_over = is_over
         self._budget, self._stop, self._show = budget, stop, show
         self._slots = asyncio.Semaphore(concurrency)
@@ -66,6 +64,10 @@ class Builder:
         found = hits_block(hits, block.scope)
         return placebo(found, block.placebo) if block.placebo else found, Retrieval(hits, seconds, key)
 
+    async def finish(self) -> None:
+        """A build that has begun when a limit is reached is partly paid for, and the next run can use it."""
+        await asyncio.gather(*self._tasks.values())
+
     async def close(self) -> None:
         for task in self._tasks.values():
             task.cancel()
@@ -88,7 +90,6 @@ class Builder:
                 if not self._is_over(False):
                     build, stored = await self._build(block)
                     await asyncio.to_thread(block.systems.cache.put, key, block.version, block.scope, build, stored)
-                    self.made.setdefault(block.version.id, []).append(build.usage)
             except _StoppedError:
                 pass
             except (Crash, Unavailable) as error:

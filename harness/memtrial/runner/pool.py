@@ -103,7 +103,9 @@ class AgentPool:
 
         async def then_close() -> T:
             try:
-                return await work()
+                result = await work()
+                await self.builder.finish()
+                return result
             finally:
                 await self._close()
 
