@@ -36,10 +36,12 @@ class Store:
         pass
 """
 AGENT = """
+from memtrial import Reply
+
 def answer(request):
     facts = dict(entry.text.split(": ") for entry in request.entries if ": " in entry.text)
     assert all(f"{slot}: {value}" in request.memory for slot, value in facts.items())
-    return {"city": "unknown" if "noise" in facts else facts.get("city", "unknown")}
+    return Reply({"city": "unknown" if "noise" in facts else facts.get("city", "unknown")}, cost=0)
 """
 SUITE = """
 cases = "cases.csv"
