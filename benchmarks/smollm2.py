@@ -2,19 +2,12 @@
 
 import csv
 import json
-import os
-import socket
-import subprocess
-import sys
-import time
-import urllib.request
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import click
+from local_model import compare, model_options, run_memtrial, serving
 
 INTENTS = (
     "card_arrival",
@@ -52,18 +45,6 @@ max_tokens = 40
 concurrency = 1
 timeout = 300
 """
-MODELFILE = '''FROM {model}
-TEMPLATE """{{{{ range .Messages }}}}<|im_start|>{{{{ .Role }}}}
-{{{{ .Content }}}}<|im_end|>
-{{{{ end }}}}<|im_start|>assistant
-"""
-PARAMETER stop <|im_end|>
-PARAMETER repeat_penalty 1.0
-PARAMETER num_ctx 1024
-PARAMETER num_thread {threads}
-'''
-_START_SECONDS = 60
-_LOCAL = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def write_suite(banking77: Path, out: Path) -> None:
@@ -88,51 +69,9 @@ def write_suite(banking77: Path, out: Path) -> None:
         (out / name).write_text(text, encoding="utf-8")
 
 
-@contextmanager
-def serving(ollama: str, model: Path, out: Path, port: int, threads: int) -> Iterator[str]:
-    """Ollama on loopback, with everything that it writes under `out`."""
-    host = f"127.0.0.1:{port}"
-    with socket.socket() as probe:
-        if probe.connect_ex(("127.0.0.1", port)) == 0:
-            raise click.UsageError(f"Port {port} is in use. Give another with --port.")
-    # Two slots keep each arm's prompt cached, although the arms take turns.
-    settings = {"HOME": str(out), "OLLAMA_HOST": host, "OLLAMA_NO_CLOUD": "1", "OLLAMA_NUM_PARALLEL": "2"}
-    environment = {**os.environ, **settings, "OLLAMA_MODELS": str(out / "models")}
-    (out / "Modelfile").write_text(MODELFILE.format(model=model, threads=threads), encoding="utf-8")
-    with (out / "ollama.log").open("wb") as log:
-        server = subprocess.Popen([ollama, "serve"], env=environment, stdout=log, stderr=log)
-        try:
-            _wait_for(f"http://{host}")
-            if subprocess.run([ollama, "show", "smollm2"], env=environment, stdout=log, stderr=log).returncode:
-                create = [ollama, "create", "smollm2", "-q", "q8_0", "-f", str(out / "Modelfile")]
-                subprocess.run(create, env=environment, stdout=log, stderr=log, check=True)
-            yield f"http://{host}/v1"
-        finally:
-            server.terminate()
-            server.wait()
-
-
-def _wait_for(url: str) -> None:
-    deadline = time.monotonic() + _START_SECONDS
-    while time.monotonic() < deadline:
-        with suppress(OSError), _LOCAL.open(url, timeout=1):
-            return
-        time.sleep(0.2)
-    raise click.ClickException("Ollama did not start. See ollama.log.")
-
-
 def run_trial(out: Path, treatment: str, url: str, max_calls: int) -> None:
-    command = [sys.executable, "-m", "memtrial", "run", "--control", "none", "--treatment", f"{treatment}.md"]
-    command += ["--json", f"{treatment}.json", "--html", f"{treatment}.html", "--max-calls", str(max_calls)]
-    environment = {name: value for name, value in os.environ.items() if name not in ("OPENAI_API_KEY", "MEMTRIAL_DB")}
-    (out / f"{treatment}.json").unlink(missing_ok=True)
-    started = time.monotonic()
-    exit_code = subprocess.run(command, cwd=out, env={**environment, "SMOLLM2_URL": url}).returncode
-    if not (out / f"{treatment}.json").exists():
-        raise click.ClickException(f"memtrial run left no result (exit {exit_code}).")
-    result = json.loads((out / f"{treatment}.json").read_text(encoding="utf-8"))
-    seconds = time.monotonic() - started
-    click.echo(f"\nnone → {treatment}: {result['gate']}, exit {exit_code}, {seconds:.0f} s, calls {result['calls']}")
+    result = run_memtrial(out, url, treatment, "run", *compare("none", treatment), "--max-calls", str(max_calls))
+    click.echo(f"none → {treatment}: {result['gate']}, calls {result['calls']}")
     _print_by_intent(result["cases"], out)
 
 
@@ -155,11 +94,7 @@ def _pass_rate(cases: list[dict[str, Any]], arm: str) -> str:
 
 @click.command()
 @click.argument("banking77", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.argument("model", type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path))
-@click.argument("out", type=click.Path(file_okay=False, resolve_path=True, path_type=Path))
-@click.option("--ollama", default="ollama", show_default=True, help="The program.")
-@click.option("--port", default=18432, show_default=True)
-@click.option("--threads", default=1, show_default=True, help="Ollama's threads. More help only on an idle machine.")
+@model_options
 @click.option("--max-calls", default=600, show_default=True, help="For each trial.")
 def main(banking77: Path, model: Path, out: Path, ollama: str, port: int, threads: int, max_calls: int) -> None:
     """BANKING77 is a folder with test.csv, and MODEL one with the model's files. The same OUT resumes."""
