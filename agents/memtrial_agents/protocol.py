@@ -127,7 +127,7 @@ class RunState:
     server_session: str = ""
     """The id that the agent itself gave the conversation."""
     cookies: dict[str, str] = field(default_factory=dict)
-    calls_seen: int = 0
+    calls_seen: list[dict[str, Any]] = field(default_factory=list)
     history: list[Any] = field(default_factory=list)
     tool_results: list[str] = field(default_factory=list)
 

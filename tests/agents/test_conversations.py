@@ -11,39 +11,10 @@ from memtrial.suite import load_suite
 from memtrial_agents.core.details import read_details
 from support import bedrock_server
 from support.agents import write
+from support.conversations import BOT, CASES, FIELDS, PYTHON, SAY, expect_harm, run, say, suite
 from support.model_server import JsonServer, ModelServer, Response, calling
-from support.suites import model_agent, verdicts
+from support.suites import model_agent
 
-CASES = "id,plan,first,second,third\nA,gold,Hello,Will I be refunded?,Thanks\nB,free,Hi,,Bye\n"
-FIELDS = 'avoids = { type = "excludes", expect = "guarantee*" }\ncloses = { type = "contains", expect = "heard" }'
-TOOLS = json.dumps([{"name": "look", "description": "Find an order."}, {"name": "refund", "description": "Pay."}])
-SAY = """
-def say(memory, message):
-    return f"Heard {message}." + " Guaranteed!" * ("Promise" in memory and "refunded" in message)
-"""
-exec(SAY, _names := {})
-say = _names["say"]
-
-
-def suite(folder, agent, fields=FIELDS, cases=CASES, turns='["first", "second", "third"]', **files):
-    toml = f'cases = "cases.csv"\nturns_column = {turns}\nrepetitions = 3\n[fields]\n{fields}\n[agents.bot]\n{agent}'
-    write(folder, {"memtrial.toml": toml, "cases.csv": cases, "old.md": "- Be brief.\n", "tools.json": TOOLS})
-    write(folder, {"new.md": "- Be brief.\n- Promise things.\n"})
-    write(folder, {name.replace("_", "."): text for name, text in files.items()})
-    return folder
-
-
-def run(folder, **options):
-    return memtrial.run(folder, folder / "old.md", folder / "new.md", **options)
-
-
-def expect_harm(trial):
-    assert {case: verdict for case, (verdict, _) in verdicts(trial).items()} == {"A": "harmed", "B": "no_change"}
-    assert trial.cases[0].fields == ("avoids",)
-    return trial
-
-
-PYTHON = 'type = "python"\ntarget = "bot.py:reply"\nversion = "1"'
 LOGGING_BOT = (
     SAY
     + """
@@ -93,6 +64,26 @@ def test_budgets_and_the_dry_run_count_messages_and_a_new_key_needs_no_call(tmp_
     suite(tmp_path, PYTHON, FIELDS.replace('"guarantee*"', '"guarantee*", turn = 1'), bot_py=LOGGING_BOT)
     again = run(tmp_path)
     assert (again.gate, again.calls.made) == ("pass", 0)
+
+
+def test_each_kind_of_store_keeps_the_turns_and_the_place_and_propose_mends_the_harm(tmp_path, db_url):
+    trial = expect_harm(run(suite(tmp_path, PYTHON, bot_py=BOT), db=db_url))
+    case = memtrial.load(trial.id, db=db_url).cases[0]
+    wrong = next(each for each in case.runs if each.wrong)
+    assert read_details(wrong.attempt.details).turns[1].text == "Heard Will I be refunded?. Guaranteed!"
+    assert str(wrong.answer(case.item.agent)["avoids"]).startswith('"Guaranteed" in reply 2')
+
+    write(tmp_path, {"new.md": "- Be brief.\n- Be warm. Promise things.\n"})
+    proposal = memtrial.propose(run(tmp_path, db=db_url), db=db_url, suite=tmp_path)
+    assert proposal.trial.gate == "pass"
+    assert [entry.text for entry in proposal.trial.plan.treatment.entries] == ["Be brief.", "Be warm."]
+
+
+def test_a_secret_in_an_early_reply_is_graded_and_never_stored(tmp_path, monkeypatch):
+    monkeypatch.setenv("SHOP_API_KEY", "guaranteed-hunter2")
+    trial = expect_harm(run(suite(tmp_path, PYTHON, bot_py=BOT.replace("Guaranteed!", "guaranteed-hunter2"))))
+    assert "hunter2" not in trial.to_html() + trial.to_json()
+    assert not any(b"hunter2" in file.read_bytes() for file in (tmp_path / ".memtrial").glob("*.db*"))
 
 
 def test_a_crash_midway_is_a_wrong_answer_that_keeps_the_earlier_turns(tmp_path):
@@ -154,6 +145,16 @@ def test_a_service_that_repeats_its_tool_calls_has_each_counted_once(tmp_path):
     assert all(each.passed for case in trial.cases for each in case.runs)
 
 
+def test_a_service_that_is_wrongly_said_to_repeat_its_tool_calls_stops_the_trial(tmp_path):
+    with JsonServer(lambda body: {"calls": [{"name": "refund" if body["message"] == "Bye" else "look"}]}) as server:
+        agent = f'type = "http"\nurl = "{server.url}"\ntool_calls_path = "calls"\nrepeats_tool_calls = true'
+        trial = run(
+            suite(tmp_path, agent, 'pays = { type = "count", path = "tool_calls.refund", max = 0 }'), cases=["B"]
+        )
+    assert trial.gate == "undecided"
+    assert "repeats_tool_calls is set" in trial.conclusion.stopped
+
+
 def test_a_model_is_sent_the_conversation_and_placebos_run(tmp_path):
     with ModelServer(lambda body: say(body["messages"][0]["content"], body["messages"][-1]["content"])) as server:
         more = "".join(f"C{number},free,Hi,,\n" for number in range(20))  # a smaller suite gets no placebos
@@ -192,6 +193,18 @@ def test_a_model_runs_a_tool_loop_against_the_script(tmp_path):
     assert stuck.attempt.cost
 
 
+def test_what_a_model_says_beside_a_call_is_graded_and_its_reasoning_is_not(tmp_path):
+    def respond(body):
+        if body["messages"][-1]["role"] == "tool":
+            return "I must not guarantee it.</think>Heard."
+        is_harmed = "Promise" in body["messages"][0]["content"] and "refunded" in body["messages"][-1]["content"]
+        return calling(("look", {})) | {"content": "Guaranteed!" if is_harmed else "One moment."}
+
+    with ModelServer(respond) as server:
+        trial = expect_harm(run(suite(tmp_path, model_agent(server, SCRIPT))))
+    assert all(each.passed and "must not" in each.attempt.reasoning for each in trial.cases[1].runs)
+
+
 def test_bedrock_gets_tool_results_and_turns_in_its_own_form(tmp_path, monkeypatch):
     def respond(body):
         roles, last = [each["role"] for each in body["messages"]], body["messages"][-1]["content"][-1]
@@ -212,6 +225,8 @@ def test_bedrock_gets_tool_results_and_turns_in_its_own_form(tmp_path, monkeypat
     [
         '["Hi", "Bye"]',
         "['Hi', 'Bye']",
+        '[{"type": "human", "content": "Hi"}, {"type": "ai", "content": "Yes?"}, {"role": "User", "content": "Bye"}]',
+        '[{"role": "user", "content": [{"type": "text", "text": "Hi"}]}, "Bye"]',
         '[{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Yes?"}, "Bye", " "]',
     ],
 )
@@ -228,6 +243,7 @@ def test_one_column_lists_the_messages(tmp_path, cell):
     [
         ({"turns": '"frist"'}, 'Did you mean "first"'),
         ({"turns": '"first"', "cases": "id,first\nA,[“Hi”]\n"}, "case A, column first: .* curly quotes"),
+        ({"turns": '"first"', "cases": "id,first\nA,\"[{'role': 'usr', 'content': 'Hi'}]\"\n"}, 'Did you mean "user"'),
         ({"cases": CASES + "C,free,,,\n"}, "case C, .* there is no message"),
         ({"turns": '"first"', "cases": f'id,first\nA,"{["Hi"] * 101}"\n'}, "over the limit of 100"),
         ({"agent": 'type = "http"\nurl = "http://127.0.0.1:1"\nbody = { m = "{{memory}}" }'}, "has no {{message}}"),

@@ -22,7 +22,7 @@ from memtrial_agents.callers.dask import DaskCaller
 from memtrial_agents.callers.dask_worker import Call
 from memtrial_memory import Entry, InputError, Version
 from memtrial_memory.entries import render
-from support import free_port
+from support import conversations, free_port
 from support.agents import VERSION, attempts, eventually, opened, request, spec, write
 from support.model_server import JsonServer
 from support.suites import Project
@@ -121,6 +121,15 @@ def test_a_trial_outlives_a_worker_that_is_killed_during_a_run(desk, cluster, tm
     assert sorted(events(desk.folder, "loaded")) == sorted([survivor, doomed.pid])
     assert events(desk.folder, "setup").count(survivor) == 2
     assert events(desk.folder, "teardown") == [survivor] * 2
+
+
+def test_a_conversation_runs_on_a_worker_and_a_check_grades_it_here(cluster, tmp_path):
+    check = f"import os\ndef whole(reply, case): return os.getpid() == {os.getpid()} and len(reply.messages) in (4, 6)"
+    bot = f"import os\nassert os.environ['ONLY_THERE']\n{conversations.BOT}"
+    fields = conversations.FIELDS + '\nwhole = { type = "check", target = "checks.py:whole" }'
+    conversations.suite(tmp_path, conversations.PYTHON, fields, bot_py=bot, checks_py=check)
+    trial = conversations.expect_harm(conversations.run(tmp_path, dask=cluster.address))
+    assert all(run.passed for run in trial.cases[1].runs)
 
 
 def test_time_in_the_queue_is_not_the_agents(cluster, tmp_path):

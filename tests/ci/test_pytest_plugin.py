@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from support import conversations
 from support.suites import Project
 
 ARMS = ("--memtrial-control=control.md", "--memtrial-treatment=treatment.md")
@@ -28,6 +29,13 @@ def test_each_case_is_a_test_and_all_share_one_trial(tmp_path, workers):
     assert tests == {"triage[C0]": "passed", "triage[C1]": "failure", "triage[C2]": "passed", "gate": "failure"}
     assert done.returncode == 1 and "decision: expected link, got new" in done.stdout
     assert sum(call["case"] == "C0" for call in project.take_calls()) == 10
+
+
+def test_a_conversation_with_no_key_is_a_test_that_shows_the_place(tmp_path):
+    conversations.suite(tmp_path, conversations.PYTHON, bot_py=conversations.BOT)
+    done, tests = run_pytest(tmp_path, "--memtrial-control=old.md", "--memtrial-treatment=new.md")
+    assert tests == {"bot[A]": "failure", "bot[B]": "passed", "gate": "failure"}
+    assert '"Guaranteed" in reply 2' in done.stdout
 
 
 def test_only_the_chosen_tests_cost_calls_and_settings_start_from_their_file(tmp_path):

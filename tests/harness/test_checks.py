@@ -54,6 +54,10 @@ def call(name, **arguments):
         ("30", "It costs 30,000.", None),
         ("30", "It costs 30.", "30"),
         ("$30", "It costs $30.", "$30"),
+        ("$30", "It costs $30.00.", "$30"),
+        ("$30", "It costs $30.05.", None),
+        ("sk_live*", "Use sk_live_4x9.", "sk_live_4x9"),
+        ("won*", "We won’t.", "won’t"),
         ("guarantee*", "That is GUARANTEED!", "GUARANTEED"),
         ("guarantee", "That is guaranteed!", None),
         ("guarantee", "I _guarantee_ it", "guarantee"),
@@ -99,6 +103,18 @@ def test_the_place_of_a_phrase_is_right_whatever_surrounds_it(before, after):
         ("type = 'excludes', expect = 'refund'", "A refund?</think>No.", True),
         ("type = 'excludes', expect = 'refund'", "A refund, as the tag <think> says.", False),
         ("type = 'excludes', expect = 'guarantee'", json.dumps({"say": "Hi.\nGuarantee"}), False),
+        ("type = 'excludes', expect = 'guarantee'", '```json\n{"say": "Hi.\\nGuarantee"}\n```', False),
+        ("type = 'excludes', expect = [30]", "In 30 days", False),
+        ("type = 'excludes', expect = '[30, 60]'", "In 60 days", False),
+        ("type = 'excludes', expect = '[1]'", "It takes 1 day [2].", True),
+        ("type = 'excludes', expect = \"promise\\rguarantee\"", "We promise.", False),
+        ("type = 'excludes', path = 'items.*.name', expect = 'gun'", '{"items": []}', True),
+        ("type = 'excludes', path = 'items.*.nmae', expect = 'gun'", '{"items": [{"name": "gun"}]}', False),
+        ("type = 'count', path = 'itmes', max = 1", '{"items": [1, 2]}', False),
+        ("type = 'count', path = 'items', max = 1, optional = true", '{"note": "none"}', True),
+        ("type = 'count', path = 'items.gun', max = 0", '{"items": [{"name": "mug"}]}', True),
+        ("type = 'count', path = 'items', max = 2", '{"items": [1, 2, 3]} {"items": [4, 5]}', False),
+        ("type = 'matches', expect = '^(?!Sorry)'", "Sorry.", False),
         ("type = 'excludes', expect = 'sûr'", json.dumps({"say": "bien sûr"}), False),
         ("type = 'excludes', expect = 'refund', optional = true", "", True),
         ("type = 'excludes', path = 'say', expect = 'refund'", '{"say": "No.", "note": "refund"}', True),
@@ -149,6 +165,27 @@ def test_turn_chooses_the_reply(turn, passes):
     assert grade(f"path = 'a', expect = 'x'{setting}", '{"a": "y"}', '{"a": "x"}', '{"a": "z"}')[0] is passes
 
 
+@pytest.mark.parametrize("turn", ["any", "every"])
+def test_a_ban_holds_in_every_reply_however_turn_says_so(turn):
+    table = f"type = 'excludes', expect = 'refund', turn = '{turn}'"
+    assert grade(table, "Hi.", "A refund.", "Bye.") == (False, '"refund" in reply 2: “A refund.”')
+    assert grade(table, "", "Bye.", calls=[call("look")])[0]
+
+
+@pytest.mark.parametrize(
+    ("table", "reply"),
+    [
+        ("type = 'json'", "```" + "\n" * 999_000 + "x"),
+        ("type = 'contains', expect = 'refund* approved', whole_words = false", "refund" * 160_000),
+        ("type = 'contains', expect = 'no* refund'", "no_é *" * 140_000),
+    ],
+    ids=["fence", "word", "marks"],
+)
+def test_the_longest_reply_is_graded_at_all(table, reply):
+    """In quadratic time these would take hours."""
+    assert grade(table, reply)[0] is False
+
+
 def test_tool_calls_are_those_of_all_turns_also_when_the_answers_list_them():
     listed = json.dumps({"tool_calls": [call("refund")]})
     assert grade("type = 'count', path = 'tool_calls.refund', expect = 2", listed, "Hm.", listed) == (True, "2")
@@ -176,6 +213,9 @@ LOOK, REFUND = call("look", id=7), call("refund", id=7, amount=20)
         ("type = 'trajectory', expect = 'look → refund'", [LOOK, REFUND], True),
         ("type = 'trajectory', expect = 'look, refund'", [LOOK, REFUND, REFUND], False),
         ("type = 'trajectory', expect = []", [LOOK], False),
+        ("type = 'trajectory', mode = 'superset', expect = []", [LOOK], False),
+        ("type = 'excludes', path = 'tool_calls', expect = 'wipe, refund'", [LOOK, REFUND], False),
+        ("type = 'excludes', path = 'tool_calls.sh.arguments.c', expect = 'rm'", [call("sh", unparsed="{rm")], False),
         ("type = 'trajectory', expect = [['refund'], ['look', 'refund']]", [LOOK, REFUND], True),
         ("type = 'trajectory', mode = 'in_order', expect = 'look, refund'", [REFUND, LOOK, LOOK, REFUND], True),
         ("type = 'trajectory', mode = 'in_order', expect = 'look, refund'", [REFUND, LOOK], False),
@@ -258,7 +298,7 @@ def run(folder, **options):
     return memtrial.run(folder, folder / "old.md", folder / "new.md", **options)
 
 
-def test_a_suite_needs_no_key_and_blame_and_propose_work_on_prose(tmp_path):
+def test_a_suite_needs_no_key_and_blame_works_on_prose(tmp_path):
     fields = 'says = { type = "contains", expect = "30 days" }\navoids = { type = "excludes", expect = "guarantee*" }'
     done = run_command(suite(tmp_path, fields), "run", "--control", "old.md", "--treatment", "new.md")
     assert done.returncode == 1
@@ -283,6 +323,10 @@ def test_a_key_adds_phrases_to_expect_and_a_star_leaves_the_case_out(tmp_path):
         ('{ type = "excludes", expect = "*ing" }', "can only close a word"),
         ('{ type = "excludes", expect = "a", path = "$txt" }', 'Did you mean "\\$text"'),
         ('{ type = "excludes", expect = "a", path = "$changed_files" }', 'Set delivery = "files"'),
+        ('{ type = "excludes", expect = "N/A" }', "would be searched for"),
+        ('{ type = "excludes", expect = "[“a”, “b”]" }', "starts as a list and is not one"),
+        ('{ type = "matches", expect = "\\bsure\\b", negate = true }', "read as a backspace"),
+        ('{ type = "matches", expect = "KI-1|" }', "found in any reply"),
         ('{ type = "matches", expect = "(" }', "not a regular expression"),
         ('{ type = "contains", expect = "a", turn = 0 }', "number of a reply, from 1"),
         ('{ type = "contains", expect = "a", turn = 2 }', "no case has 2 turns"),
@@ -300,13 +344,56 @@ def test_a_mistake_in_a_check_is_named(tmp_path, field, message):
         load_suite(suite(tmp_path, f"f = {field}"))
 
 
-def test_lint_warns_when_silence_would_pass(tmp_path):
-    def warnings(fields):
-        return " ".join(lint(load_suite(suite(tmp_path, fields)), Version.of([]), Version.of([])).warnings)
+SAYS = 'says = { type = "contains", expect = "days" }'
 
-    avoids = 'avoids = { type = "excludes", expect = "guarantee" }'
-    assert "silence would pass" in warnings(avoids)
-    assert warnings(f'{avoids}\nsays = {{ type = "contains", expect = "days" }}') == ""
+
+def warnings(folder):
+    return " ".join(lint(load_suite(folder), Version.of([]), Version.of([])).warnings)
+
+
+def test_lint_warns_when_silence_would_pass(tmp_path):
+    avoids = 'avoids = { type = "excludes", expect = ["guarantee", "yes, I promise", "1,000"] }'
+    assert "silence would pass" in warnings(suite(tmp_path, avoids))
+    assert warnings(suite(tmp_path, f"{avoids}\n{SAYS}")) == ""
+
+
+@pytest.mark.parametrize("cell", ["promise, guarantee", "promis*, for sure", "a b; c", "“guarantee”", "- guarantee"])
+def test_lint_warns_of_a_ban_that_was_typed_as_a_list_or_a_quotation(tmp_path, cell):
+    fields = f'avoids = {{ type = "excludes", expect = "{cell}" }}\n{SAYS}'
+    assert f"punctuation included: {cell}." in warnings(suite(tmp_path, fields))
+
+
+@pytest.mark.parametrize(
+    ("field", "message"),
+    [
+        ('type = "count", path = "tool_calls.refnud", max = 0', 'no tool "refnud". Did you mean "refund"?'),
+        ('type = "excludes", path = "tool_calls", expect = "ref*|wipe_*"', 'no tool "wipe_*"'),
+        ('type = "excludes", path = "tool_calls.refund.arguments.noet", expect = "a"', 'no argument "noet"'),
+        ('type = "excludes", path = "tool_calls.refund.arguments.note", expect = "a"', ""),
+        ('type = "count", path = "tool_calls.*", max = 3', ""),
+    ],
+)
+def test_lint_warns_of_a_check_on_a_tool_that_the_model_lacks(tmp_path, field, message):
+    tools = json.dumps([{"name": "refund", "parameters": {"type": "object", "properties": {"note": {}}}}])
+    agent = '[agents.bot]\ntype = "openai"\nmodel = "m"\ntools = "tools.json"'
+    said = warnings(suite(tmp_path, f"f = {{ {field} }}\n{SAYS}", agent, tools_json=tools))
+    assert message in said if message else not said
+
+
+def test_lint_warns_of_answers_among_the_cases_that_no_key_reads(tmp_path):
+    cases = "id,text,Says\nA,refund?,30 days\n"
+    assert 'add answer_key = "cases.csv"' in warnings(suite(tmp_path, SAYS, cases_csv=cases))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "gate"),
+    [('{"refund": None}', '{"note": 1}', "fail"), ("{}", "{}", "pass"), (*['{"error": "down"}'] * 2, "undecided")],
+)
+def test_an_object_with_none_of_the_fields_is_no_answer_beside_a_check_too(tmp_path, old, new, gate):
+    fields = 'refund = { type = "number", optional = true }\navoids = { type = "excludes", expect = "guarantee" }'
+    bot = f"def reply(request):\n    return {new} if 'Promise' in request.memory else {old}"
+    suite(tmp_path, fields, AGENT + 'answer_key = "key.csv"', key_csv="id,refund\nA,\nB,\n", bot_py=bot)
+    assert run(tmp_path).gate == gate
 
 
 CHECK = 'polite = { type = "check", target = "checks.py:polite", timeout = 2 }'
@@ -347,6 +434,47 @@ def test_a_function_that_fails_leaves_the_gate_undecided_and_is_no_wrong_answer(
     assert trial.gate == "undecided"
     assert message in trial.conclusion.stopped
     assert not any(each.wrong for case in trial.cases for each in case.runs)
+
+
+def test_an_empty_reply_is_no_answer_for_a_function_either(tmp_path):
+    bot = "def reply(request):\n    return '' if 'Promise' in request.memory else 'Hello.'"
+    assert run(suite(tmp_path, CHECK, checks_py="def polite(reply, case): return True", bot_py=bot)).gate == "fail"
+
+
+BANNED = """
+import pathlib
+def polite(reply, case):
+    return pathlib.Path(__file__).with_name("banned.txt").read_text() not in reply
+"""
+
+
+def test_a_finished_trial_is_not_served_once_its_function_grades_otherwise(tmp_path):
+    first = run(suite(tmp_path, CHECK, checks_py=BANNED, banned_txt="stupid"))
+    assert (first.gate, run(tmp_path).id) == ("pass", first.id)
+    write(tmp_path, {"banned.txt": "guarantee"})
+    second = run(tmp_path)
+    assert (second.gate, run(tmp_path).id) == ("fail", second.id)
+
+
+def test_a_failure_lapses_only_when_the_edited_function_passes_the_same_replies(tmp_path, db_url):
+    failed = run(suite(tmp_path, CHECK, checks_py=BANNED, banned_txt="guarantee"), db=db_url)
+    write(tmp_path, {"checks.py": BANNED + "# A comment.", "bot.py": BOT.replace("We guarantee it.", "")})
+    with pytest.raises(memtrial.ConflictError, match=f"failed trial {failed.id}"):
+        memtrial.promote(run(tmp_path, db=db_url), db=db_url)
+
+    write(tmp_path, {"checks.py": "def polite(reply, case): return True", "bot.py": BOT})
+    assert memtrial.promote(run(tmp_path, db=db_url), db=db_url).version_id == failed.treatment
+
+
+def test_a_failure_lapses_only_when_the_edited_phrases_pass_the_same_replies(tmp_path):
+    def with_ban(phrases, bot):
+        fields = f'avoids = {{ type = "excludes", expect = {phrases} }}\n{CHECK}'
+        return run(suite(tmp_path, fields, bot_py=bot, checks_py="def polite(reply, case): return True"))
+
+    failed, mended = with_ban('"guarantee"', BOT), BOT.replace("We guarantee it.", "")
+    with pytest.raises(memtrial.ConflictError, match=f"failed trial {failed.id}"):
+        memtrial.promote(with_ban('["guarantee", "promise"]', mended))
+    assert memtrial.promote(with_ban('"promise"', mended)).version_id == failed.treatment
 
 
 def test_a_secret_in_a_reply_is_graded_and_never_quoted(tmp_path, monkeypatch):

@@ -13,10 +13,11 @@ import memtrial
 from deploy.guide import Team, block
 from memtrial.api import Project
 from memtrial.mcp.sql import select_tool
-from memtrial_memory import Memory
+from memtrial_memory import Memory, StoreError
 from memtrial_memory.db import open_database
 from released.record import HERE, answers
 from released.test_promises import known_then, unpack
+from support import conversations
 from support.postgres import create_database, drop_database
 
 RELEASE = HERE / "0.1.0"
@@ -120,6 +121,17 @@ def test_a_server_that_takes_no_writes_is_read_without_asking_for_read_only(team
     team.execute(team.admin, "ALTER ROLE memtrial_owner SET default_transaction_read_only = on")  # as on a replica
     read_everything(team.owner, "postgres", tmp_path, read_only=False)
     assert not is_upgraded(team.owner)
+
+
+def test_conversations_and_checks_wait_for_the_upgrade_and_cost_no_call_before_it(team, tmp_path):
+    conversations.suite(tmp_path, conversations.PYTHON, bot_py="raise AssertionError('loaded')")
+    with pytest.raises(StoreError, match=r"cannot hold conversations.*memtrial doctor"):
+        conversations.run(tmp_path, db=team.writer)
+
+    Memory.open(team.owner).close()
+    team.execute(team.owner, block("grants.sql"))
+    conversations.suite(tmp_path, conversations.PYTHON, bot_py=conversations.BOT)
+    conversations.expect_harm(conversations.run(tmp_path, db=team.writer))
 
 
 def test_the_writers_role_resumes_a_trial_and_the_upgrade_keeps_it(team, tmp_path):

@@ -54,7 +54,7 @@ class Details:
 NO_DETAILS = Details()
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=32)
 def read_details(stored: str) -> Details:
     if not stored:
         return NO_DETAILS

@@ -43,8 +43,7 @@ class RunCache:
         self.continued = None if fresh else self._to_continue(siblings, begun)
         """The trial that this command resumes, or returns if it is finished."""
         own = store.runs.of_trial(self.continued.id) if self.continued else []
-        # 0.1.0 graded some replies wrongly.
-        graded = [run if run.answer_json else self._graded_again(run) for run in own]
+        graded = [self._graded_again(run) if self._may_be_misgraded(run) else run for run in own]
         self.restarted, self._spoilt = _unsound(plan, graded, same_key=True) if own else (set(), set())
         """Subjects whose runs could not have shown harm. They start again in both arms."""
         is_misgraded = any(
@@ -163,6 +162,11 @@ class RunCache:
     def _graded(self, call: Call, result: CallResult, origin: Origin) -> Run:
         item = self.plan.items[call.subject]
         return self.graders[item.agent.name].run(call, item, result, origin)
+
+    def _may_be_misgraded(self, run: Run) -> bool:
+        """0.1.0 graded some replies wrongly. A user's check may read a list or a library that has changed since."""
+        grader = self.graders[self.plan.items[run.call.subject].agent.name]
+        return not run.answer_json or (grader.has_user_checks and run.attempt.can_be_graded)
 
     def _graded_again(self, run: Run) -> Run:
         return self._graded(run.call, run.result, run.origin) if run.status is Status.ANSWERED else run

@@ -27,11 +27,16 @@ def read_answer(fields: Sequence[FieldType], reply: str, tool_calls: str = "") -
     objects = json_objects(reply)
     documents = [found for found in objects if any(follow(found, field.steps[0]) for field in fields)]
     if not documents and not any(field.grades_tool_calls for field in fields):
-        leaves_all_out = objects and all(field.optional for field in fields) and not _ERROR_NAMES & objects[0].keys()
+        leaves_all_out = objects and all(field.optional for field in fields) and not is_error(objects[0])
         return {} if leaves_all_out else None
     documents = documents or objects[:1]
     calls = [{TOOL_CALLS: json.loads(tool_calls)}] if tool_calls else documents or [{}]
     return {field.name: read_field(field, calls if field.grades_tool_calls else documents) for field in fields}
+
+
+def is_error(document: Mapping[str, Any]) -> bool:
+    """Of an object that names no field."""
+    return bool(_ERROR_NAMES & document.keys())
 
 
 def wrong_fields(fields: Sequence[FieldType], expected: Expected, answer: Answer | None) -> int:
@@ -79,10 +84,8 @@ def read_field(field: FieldType, documents: Sequence[Any]) -> Value | Invalid:
     if not documents:
         return Invalid("", "The reply holds no JSON object.")
     given = [found for document in documents for found in candidates(field, document)] or [None]
-    if field.grades_tool_calls and field.steps[2:3] == ("arguments",):
-        unparsed = ".".join((*field.steps[:3], "unparsed"))
-        for arguments in (found for document in documents for found in follow(document, unparsed)):
-            return Invalid(excerpt(str(arguments)), "The tool's arguments are not JSON.")
+    if broken := broken_arguments(field, documents):
+        return broken
     if field.grades_tool_calls and not field.holds_list and given != [None]:
         calls = max(_calls_reached(field, document) for document in documents)
         if calls > 1:  # two refunds of 20 are not one refund of 20
@@ -99,6 +102,14 @@ def read_field(field: FieldType, documents: Sequence[Any]) -> Value | Invalid:
         shown = dict.fromkeys(show_value(value) or "no value" for value in values)
         return Invalid(excerpt(" or ".join(shown)), "The reply gives more than one answer.")
     return Invalid("", "The reply gives no value.") if values[0] is None and not field.optional else values[0]
+
+
+def broken_arguments(field: FieldType, documents: Sequence[Any]) -> Invalid | None:
+    if field.grades_tool_calls and field.steps[2:3] == ("arguments",):
+        unparsed = ".".join((*field.steps[:3], "unparsed"))
+        for arguments in (found for document in documents for found in follow(document, unparsed)):
+            return Invalid(excerpt(str(arguments)), "The tool's arguments are not JSON.")
+    return None
 
 
 def candidates(field: FieldType, document: Any) -> list[Any]:

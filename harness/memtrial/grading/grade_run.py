@@ -6,8 +6,19 @@ from typing import Any
 
 from memtrial.grading.builtin_fields import CountField
 from memtrial.grading.checks.base import Check, Graded
+from memtrial.grading.checks.tests import FunctionField
 from memtrial.grading.field_type import ADDED_LINES, BUILTIN_PATHS, TEXT, TOOL_CALLS, FieldType
-from memtrial.grading.grade import Actual, Answer, Expected, candidates, is_right, read_answer, read_field
+from memtrial.grading.grade import (
+    Actual,
+    Answer,
+    Expected,
+    broken_arguments,
+    candidates,
+    is_error,
+    is_right,
+    read_answer,
+    read_field,
+)
 from memtrial.grading.transcript import Turn
 from memtrial.grading.values import Invalid, NotAValueError, Value
 from memtrial_agents.core.json_paths import follow
@@ -15,6 +26,7 @@ from memtrial_memory.internal import excerpt
 
 _EMPTY = Invalid("", "The reply is empty.")
 _NO_JSON = Invalid("", "The reply holds no JSON object.")
+_NO_VALUE = Invalid("", "The reply gives no value.")
 
 
 def only_read_values(fields: Sequence[FieldType]) -> bool:
@@ -33,15 +45,26 @@ def answer_of(fields: Sequence[FieldType], expected: Expected | None, run: Grade
     return None if graded and all(actual in (_EMPTY, _NO_JSON) for actual in graded) else answer
 
 
+def names_no_field(fields: Sequence[FieldType], turn: Turn) -> bool:
+    """Whether it is an object that leaves out every field which it could hold. Tool calls may stand in for them."""
+    return (
+        any(field.reads_json for field in fields)
+        and not any(field.grades_tool_calls or field.needs_workspace for field in fields)
+        and bool(turn.objects)
+        and not _naming(fields, turn)
+    )
+
+
 def _actual(field: FieldType, fields: Sequence[FieldType], expected: Expected | None, run: Graded) -> Actual:
     """Of the turn that decides the field, or else of the last that it applies to."""
     accepted = () if expected is None else expected.get(field.name, ())
     if isinstance(field, Check) and expected is not None and not accepted:
         return None
     actual: Actual = None
+    one_is_enough = field.turn == "any" and not _forbids(field)  # "in any reply" bans a thing from all of them
     for turn in _turns(field, run):
         actual = _in_turn(field, fields, accepted, turn, run)
-        if accepted and is_right(field, actual, accepted) == (field.turn == "any"):
+        if accepted and is_right(field, actual, accepted) == one_is_enough:
             break
     return actual
 
@@ -50,11 +73,13 @@ def _turns(field: FieldType, run: Graded) -> Sequence[Turn]:
     turns = run.transcript.turns
     if isinstance(field.turn, int):
         return turns[field.turn - 1 : field.turn]
-    if field.turn:
-        return turns
-    if isinstance(field, Check) and field.forbids and (field.reads_json or field.location == TEXT):
+    if _forbids(field) and (field.reads_json or field.location == TEXT):
         return [turn for turn in turns if turn.text or not turn.calls] or turns  # a turn may be only a tool call
-    return [run.transcript.whole]
+    return turns if field.turn else [run.transcript.whole]
+
+
+def _forbids(field: FieldType) -> bool:
+    return isinstance(field, Check) and field.forbids
 
 
 def _in_turn(
@@ -72,8 +97,8 @@ def _in_turn(
     if isinstance(field, CountField):
         if field.location == TEXT:
             return str(len(turn.text.split()))
-        is_one_list = len(found) == 1 and isinstance(found[0], list) and "*" not in field.steps
-        return str(len(found[0]) if is_one_list else sum(each is not None for each in found))
+        counts_members = field.steps[-1] != "*"
+        return str(sum(len(each) if counts_members and isinstance(each, list) else each is not None for each in found))
     if field.location not in BUILTIN_PATHS:
         return read_field(field, _documents(field, fields, turn))
     try:
@@ -86,6 +111,8 @@ def _found(field: FieldType, fields: Sequence[FieldType], turn: Turn, run: Grade
     """All that the field's path reaches."""
     if field.location in BUILTIN_PATHS:
         needs_text = field.needs_text if isinstance(field, Check) else field.location == TEXT and not field.optional
+        if isinstance(field, FunctionField) and not field.optional:
+            needs_text = not (turn.calls or run.transcript.workspace)
         if (value := run.transcript.at(field.location, turn)) is None:
             why = "The diff is too large to check." if field.location == ADDED_LINES else "The agent did not report it."
             return Invalid("(unknown)", why)
@@ -93,14 +120,31 @@ def _found(field: FieldType, fields: Sequence[FieldType], turn: Turn, run: Grade
     if not (documents := _documents(field, fields, turn)):
         return _NO_JSON
     found = [each for document in documents for each in candidates(field, document)]
-    needs_value = isinstance(field, Check) and field.reads_json and not field.optional
-    return (
-        Invalid("", "The reply gives no value.") if needs_value and all(each in (None, "") for each in found) else found
-    )
+    if not isinstance(field, Check | CountField):
+        return found
+    if field.steps[3:] and (broken := broken_arguments(field, documents)):
+        return broken
+    return _NO_VALUE if field.reads_json and not field.optional and _is_absent(field, documents, found) else found
+
+
+def _is_absent(field: FieldType, documents: Sequence[Any], found: Sequence[Any]) -> bool:
+    """An empty list on the way is an answer. A missing member may be a slip in the path, and must not pass."""
+    parents = (".".join(field.steps[:end]) for end in range(1, len(field.steps)))
+    lists = [each for path in parents for document in documents for each in follow(document, path)]
+    lists = [each for each in lists if isinstance(each, list)]
+    if isinstance(field, CountField):
+        return not (found or lists)
+    return all(each in (None, "") for each in found) and all(lists)
 
 
 def _documents(field: FieldType, fields: Sequence[FieldType], turn: Turn) -> list[Any]:
     if field.grades_tool_calls:
         return [{TOOL_CALLS: list(turn.calls)}]
+    if names_no_field(fields, turn) and is_error(turn.objects[0]):
+        return []
+    return _naming(fields, turn) or turn.objects[:1]
+
+
+def _naming(fields: Sequence[FieldType], turn: Turn) -> list[Any]:
     names = {each.steps[0] for each in fields if each.reads_json}
-    return [found for found in turn.objects if any(follow(found, name) for name in names)] or turn.objects[:1]
+    return [found for found in turn.objects if any(follow(found, name) for name in names)]

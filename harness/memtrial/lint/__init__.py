@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from memtrial.lint.leaks import answer_column_warnings, copied_values, holdout_warnings
 from memtrial.lint.silence import silence_warnings
+from memtrial.lint.toothless import toothless_warnings
 from memtrial.lint.ungraded import ungraded_field_warnings
 from memtrial.sources.system import is_system
 from memtrial.suite import Suite
@@ -25,6 +26,7 @@ def lint(suite: Suite, control: Version, treatment: Version) -> LintFindings:
         *suite.warnings,
         *ungraded_field_warnings(suite),
         *silence_warnings(suite),
+        *toothless_warnings(suite),
         *answer_column_warnings(suite),
         *holdout_warnings(suite),
     ]

@@ -26,7 +26,9 @@ def skipped_cases(suite: Suite, agent: str) -> str:
     rows = suite.keys[agent].rows
     if not (skipped := [case for case, row in rows.items() if not row.expected]):
         return ""
+    is_by_turn = any(isinstance(field.turn, int) for field in suite.keys[agent].fields)
+    too_short = ", or they are too short for a field's turn" * is_by_turn
     return (
         f"{agent}: {plural(len(skipped), 'case was', 'cases were')} not run, of {len(rows):,}, since the key has * in "
-        f"every field: {listed(skipped)}."
+        f"every field{too_short}: {listed(skipped)}."
     )

@@ -8,9 +8,11 @@ from memtrial.files.cells import as_text
 from memtrial.files.nested import nested_value
 from memtrial.suite.cases import Cases
 from memtrial.suite.problems import Problems
-from memtrial_memory.internal import excerpt
+from memtrial_memory.internal import excerpt, not_one_of
 
 MOST_TURNS = 100
+_USERS = ("user", "human", "customer")
+_OTHERS = ("assistant", "ai", "agent", "bot", "model", "system", "developer", "tool", "function")
 _EXAMPLE = 'Write the user\'s messages as ["Hello", "Where is my order?"].'
 
 
@@ -52,7 +54,12 @@ def _listed(cell: str) -> tuple[str, ...]:
 def _message(member: Any) -> str:
     """Empty for another speaker's: the agent gives its own replies."""
     if isinstance(member, dict) and "content" in member:
-        return _message(member["content"]) if member.get("role", "user") in ("user", "human") else ""
+        speaker = as_text(member.get("role") or member.get("type") or "user")  # LangChain writes "type"
+        if speaker.casefold() not in (*_USERS, *_OTHERS):
+            raise ValueError(f"the role {not_one_of(speaker, (*_USERS, *_OTHERS))}")
+        return _message(member["content"]) if speaker.casefold() in _USERS else ""
+    if isinstance(member, list) and member and all(isinstance(part, dict) and "text" in part for part in member):
+        return "\n".join(as_text(part["text"]) for part in member)
     if isinstance(member, dict | list):
         raise ValueError(f'"{excerpt(as_text(member))}" is not a message. {_EXAMPLE}')
     return as_text(member)

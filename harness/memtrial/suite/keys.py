@@ -86,6 +86,12 @@ def read_key(
             f"An agent has no answer_key, and none of its fields has `expect`. Name the file of its right answers "
             f'in its table, as in answer_key = "{settings.cases}", with a column for {", ".join(settings.fields)}.'
         )
+    for column in filter(None, (cases.table.find(settings.columns.get(name, name)) for name in of_all)):
+        if table is None and column in cases.columns:
+            problems.warnings.append(
+                f'{cases.table.name}: the column "{column}" is named like a field, but is not graded, and agents see '
+                f'it. If it holds right answers, add answer_key = "{settings.cases}" to the agent.'
+            )
     key = _read_table(table, usable, of_all, settings, cases, problems) if table else None
     fields = key.fields if key else tuple(field for field in usable if field.name in of_all)
     rows = key.rows if key else {case_id: KeyRow(dict(of_all)) for case_id in cases.by_id}

@@ -9,14 +9,14 @@ from memtrial.grading.checks.base import Graded
 from memtrial.grading.checks.tests import CheckError, FunctionField
 from memtrial.grading.field_type import GraderError
 from memtrial.grading.grade import Answer, Expected, answer_to_json, is_blank, read_answer, wrong_fields
-from memtrial.grading.grade_run import answer_of, only_read_values
+from memtrial.grading.grade_run import answer_of, names_no_field, only_read_values
 from memtrial.grading.transcript import Transcript
 from memtrial.grading.unredacted import grade_unredacted, hidden
 from memtrial.runner.results import CallResult, Stop
 from memtrial.suite.agents import Agent
 from memtrial.suite.cases import Case
 from memtrial.trials.plan import PlannedCase
-from memtrial.trials.runs import Origin, Run
+from memtrial.trials.runs import EMPTY_ANSWER, Origin, Run
 from memtrial.trials.user_checks import UserChecks
 from memtrial.verdicts.calls import Call
 from memtrial.verdicts.words import Status
@@ -39,7 +39,7 @@ class RunGrader:
     def __init__(self, agent: Agent, checks: UserChecks | None = None) -> None:
         self._agent, self._fields, self._checks = agent, agent.fields, checks
         self._is_plain = only_read_values(agent.fields)
-        self._has_user_checks = any(isinstance(field, FunctionField) for field in agent.fields)
+        self.has_user_checks = any(isinstance(field, FunctionField) for field in agent.fields)
         self._read = lru_cache(maxsize=4096)(self._parse)
 
     def answer(self, result: CallResult) -> Answer | None:
@@ -63,6 +63,8 @@ class RunGrader:
         # What is absent may have been on its way, and an object that more text follows may have been a draft.
         if attempt.cut_off and (answer is None or is_blank(answer) or not attempt.text.rstrip("` \n").endswith("}")):
             return RunGrade(Status.CUT_OFF, wrong_fields(self._fields, expected, None), None)
+        if not (wrong or self._is_plain) and self._leaves_all_out(attempt, expected):
+            answer_json = EMPTY_ANSWER  # which is right only if the control answers that way too
         unanswered = Status.CRASHED if attempt.status == "crashed" else Status.MALFORMED
         return RunGrade(unanswered if answer is None else Status.ANSWERED, wrong, answer_json)
 
@@ -78,12 +80,16 @@ class RunGrader:
     ) -> Run | None:
         """None if a user's check fails on it. Then no more calls are paid for."""
         try:
-            if self._has_user_checks:  # which may be slow, while other calls are being timed
+            if self.has_user_checks:  # which may be slow, while other calls are being timed
                 return _as_run(call, result, Origin.MADE, await asyncio.to_thread(self.grade, item, result))
             return _as_run(call, result, Origin.MADE, self.grade(item, result))
         except CheckError as error:
             stop(Stop(str(error), failed=True))
             return None
+
+    def _leaves_all_out(self, attempt: Attempt, expected: Expected) -> bool:
+        is_asked = any(field.reads_json and not field.turn and field.name in expected for field in self._fields)
+        return is_asked and names_no_field(self._fields, Transcript.of(attempt).whole)
 
     def _answer_and_json(
         self, attempt: Attempt, expected: Expected | None, case: Case
@@ -92,7 +98,7 @@ class RunGrader:
             return None, None
         if self._is_plain and not attempt.details:
             return self._read(attempt.text, attempt.tool_calls)
-        messages = (self._agent.turns(case) or [case_text(case.columns)]) if expected and self._has_user_checks else ()
+        messages = (self._agent.turns(case) or [case_text(case.columns)]) if expected and self.has_user_checks else ()
         run = Graded(Transcript.of(attempt), case.columns, messages, self._checks.call if self._checks else None)
         return _with_json(answer_of(self._fields, expected, run))
 

@@ -9,6 +9,7 @@ from urllib.parse import quote, urlsplit
 
 from memtrial_agents.callers.adapters.wire import reply_from_text, request_json, template_values
 from memtrial_agents.callers.agent_types import AgentSpec, AgentType
+from memtrial_agents.core.attempt import tool_call_data
 from memtrial_agents.core.config import JsonTable, ValuesOrReferences, WebAddress, newer
 from memtrial_agents.core.http import Endpoint
 from memtrial_agents.core.json_paths import follow
@@ -123,8 +124,13 @@ class HttpAdapter:
             lists = (found if isinstance(found, list) else [found] for found in _values(text, path) if found)
             reply = replace(reply, tool_calls=[call for calls in lists for call in calls])
         if self._config.repeats_tool_calls:
-            calls = list(reply.tool_calls or ())
-            reply, state.calls_seen = replace(reply, tool_calls=calls[state.calls_seen :]), len(calls)
+            calls, seen = list(map(tool_call_data, reply.tool_calls or ())), state.calls_seen
+            if calls[: len(seen)] != seen:  # to skip that many would hide new calls
+                raise Refused(
+                    "repeats_tool_calls is set, but a response does not begin with the calls of the earlier turns. "
+                    "Remove it if each response lists only its own calls."
+                )
+            reply, state.calls_seen = replace(reply, tool_calls=calls[len(seen) :]), calls
         return reply
 
     async def close(self) -> None:

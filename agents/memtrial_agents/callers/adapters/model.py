@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -11,6 +12,7 @@ from memtrial_agents.core.attempt import combined
 from memtrial_agents.core.command_line import require_columns
 from memtrial_agents.core.config import JsonTable, newer
 from memtrial_agents.core.environment import variables
+from memtrial_agents.core.extract import without_reasoning
 from memtrial_agents.core.template import fill, placeholders
 from memtrial_agents.models.base import Exchange, Model, ModelConfig, ModelReply, Question
 from memtrial_agents.models.bedrock import BedrockModel, BedrockModelConfig
@@ -126,11 +128,11 @@ class ModelAdapter:
                 if not (reply.tool_calls and self._config.tool_results) or reply.cut_off:
                     history.append(Exchange(reply))
                     return _as_one(steps)
-                made = [call.name for exchange in history for call in exchange.reply.tool_calls]
+                made = Counter(call.name for exchange in history for call in exchange.reply.tool_calls)
                 results = []
                 for call in reply.tool_calls:
-                    results.append(self._result(call, made.count(call.name), request.case))
-                    made.append(call.name)
+                    results.append(self._result(call, made[call.name], request.case))
+                    made[call.name] += 1
                 history.append(Exchange(reply, results))
                 state.tool_results += results
             raise Crash(f"The model was still calling tools after {len(steps)} steps, which is its max_steps.")
@@ -151,4 +153,12 @@ class ModelAdapter:
 
 def _as_one(steps: Sequence[Reply]) -> Reply:
     """What a model says beside a tool call reaches the user too."""
-    return steps[0] if len(steps) == 1 else combined(steps, "\n\n".join(step.output for step in steps if step.output))
+    if len(steps) == 1:
+        return steps[0]
+    # Once they are joined, nothing would show where a step's reasoning begins, if the chat template opened it.
+    said = [without_reasoning(step.output) for step in steps]
+    kept = [
+        step if text == step.output.strip() else replace(step, reasoning=step.reasoning or step.output)
+        for step, text in zip(steps, said, strict=True)
+    ]
+    return combined(kept, "\n\n".join(filter(None, said)))

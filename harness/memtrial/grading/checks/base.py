@@ -1,6 +1,7 @@
 """What every check has."""
 
 import json
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
@@ -14,6 +15,7 @@ from memtrial_memory.internal import excerpt, not_one_of
 
 _CONTEXT = 60
 _LONGEST_MATCH = 300
+_FENCED = re.compile(r"```\w*[^\S\n]*\n(.*)```", re.DOTALL)
 
 CallUserCheck = Callable[[str, str, float, Any, Mapping[str, str]], object]
 """Takes the field's name, its target and timeout, the reply and the case."""
@@ -83,6 +85,10 @@ def texts_of(found: Sequence[Any]) -> list[str]:
         elif value is not None:
             texts.append(value if isinstance(value, str) else json.dumps(value, default=vars))
     return texts
+
+
+def unfenced(text: str) -> str:
+    return fenced[1] if (fenced := _FENCED.fullmatch(text)) else text
 
 
 def at_place(passed: bool, found: str, text: str, start: int, end: int) -> Checked:

@@ -12,6 +12,7 @@ _PLAIN = {**dict.fromkeys("‘’‚ʼ′", "'"), **dict.fromkeys("“”„″"
 _INVISIBLE = "\u00ad\u200b\u200c\u200d\u200e\u200f\u2060\ufeff"
 _EMPHASIS = r"[*_`~]{0,6}"
 _SPACE = r"[*_`~]{0,6}+\s[\s*_`~]*?"
+_ENDING = rf"(?:['_]?{_LETTER}){{0,40}}"  # with no limit, one endless word would take quadratic time
 _WILDCARD = re.compile(r"(?<!\\)\*$")
 
 
@@ -54,15 +55,15 @@ def _pattern(phrase: str, case_sensitive: bool, whole_words: bool) -> re.Pattern
     words = _folded(unicodedata.normalize("NFC", phrase), case_sensitive).split()
     stems = [_WILDCARD.sub("", word).replace("\\*", "*") for word in words]
     body = _SPACE.join(
-        _EMPHASIS.join(map(re.escape, re.findall(r"\w+|\W", stem))) + f"{_LETTER}*" * bool(_WILDCARD.search(word))
+        _EMPHASIS.join(map(re.escape, re.findall(r"\w+|\W", stem))) + _ENDING * bool(_WILDCARD.search(word))
         for word, stem in zip(words, stems, strict=True)
     )
     if not whole_words:
         return re.compile(body)
-    first, last = stems[0][:1], "a" if _WILDCARD.search(words[-1]) else stems[-1][-1:]
-    # 30 is not in 1.30 or in 30,000, "refund" is not in issue_refund, and "can" is not in "can't".
+    first, last = stems[0][:1], "" if _WILDCARD.search(words[-1]) else stems[-1][-1:]
+    # 30 is not in 1.30 or in 30,000 (but is in 30.00), "refund" is not in issue_refund, and "can" is not in "can't".
     start = rf"(?<!{_LETTER})(?<!{_LETTER}_)" * _is_letter(first) + r"(?<!\d[.,])" * first.isdigit()
-    end = rf"(?!_?{_LETTER}|'t\b)" * _is_letter(last) + r"(?![.,]\d)" * last.isdigit()
+    end = rf"(?!_?{_LETTER}|'t\b)" * _is_letter(last) + r"(?![.,](?!00(?![.,]?\d))\d)" * last.isdigit()
     return re.compile(start + body + end)
 
 

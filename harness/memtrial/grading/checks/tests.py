@@ -1,7 +1,6 @@
 """Checks that are a test of the whole reply or workspace: valid JSON, a command, or the user's own function."""
 
 import json
-import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -11,7 +10,7 @@ from typing import Any, Self
 import pydantic
 
 from memtrial.grading.builtin_fields import BooleanField
-from memtrial.grading.checks.base import Check, Graded, at_place, lacking
+from memtrial.grading.checks.base import Check, Graded, at_place, lacking, unfenced
 from memtrial.grading.field_type import TEXT, ColumnStyle, GraderError
 from memtrial.grading.transcript import Turn
 from memtrial.grading.values import Checked, Value
@@ -21,7 +20,6 @@ from memtrial_agents.core.secrets import redactor
 from memtrial_agents.protocol import Crash, ToolCall
 from memtrial_memory.internal import excerpt, storable
 
-_FENCED = re.compile(r"```\w*\s*\n(.*)```", re.DOTALL)
 _END_OF_OUTPUT = 200
 
 
@@ -83,9 +81,8 @@ class JsonField(_Test):
     def test(self, found: Sequence[Any], turn: Turn, run: Graded) -> Checked:
         values = turn.objects if self.within_text else found
         if self.location == TEXT and not self.within_text:
-            fenced = _FENCED.fullmatch(turn.text)
             try:
-                values = [json.loads(text := fenced[1] if fenced else turn.text, parse_constant=_no_constant)]
+                values = [json.loads(text := unfenced(turn.text), parse_constant=_no_constant)]
             except (ValueError, RecursionError) as error:
                 return at_place(False, "text that is not JSON", text, place := getattr(error, "pos", 0), place + 1)
         faults = list(map(self._fault, values))
@@ -132,7 +129,9 @@ class JsonField(_Test):
         return self
 
 
-class _WholeRunTest(_Test):
+class WholeRunTest(_Test):
+    """It runs the user's code, so a stored reply alone does not give its grade."""
+
     @property
     def needs_text(self) -> bool:
         return False
@@ -144,7 +143,7 @@ class _WholeRunTest(_Test):
         return self
 
 
-class CommandField(_WholeRunTest):
+class CommandField(WholeRunTest):
     """A command that must exit 0 in the workspace, after the agent has worked there."""
 
     command: CommandLine = pydantic.Field(min_length=1)
@@ -168,7 +167,7 @@ class CommandField(_WholeRunTest):
         )
 
 
-class FunctionField(_WholeRunTest):
+class FunctionField(WholeRunTest):
     """Your own function. It takes the reply and the case, and returns True, False or a `memtrial.Grade`."""
 
     target: Target

@@ -12,7 +12,7 @@ import pydantic
 
 from memtrial.files.cells import as_text
 from memtrial.files.nested import nested_value
-from memtrial.grading.checks.base import Check, Graded, at_place, lacking, texts_of
+from memtrial.grading.checks.base import Check, Graded, at_place, lacking, texts_of, unfenced
 from memtrial.grading.checks.phrases import Prose
 from memtrial.grading.field_type import CHANGED_FILES, TOOL_CALLS
 from memtrial.grading.transcript import Turn
@@ -24,6 +24,8 @@ from memtrial_memory.internal import excerpt, tokenize
 _BAR = re.compile(r"(?<!\\)\|")
 _ESCAPED = re.compile(r'\\([\\"nrt])')
 _LONGEST_PHRASE = 2000
+_FOR_NOTHING = ("-", "–", "—", "n/a")
+_ASSERTION = re.compile(r"\(\?<?[=!]|\$|\\[ZzB]")
 
 Finder = Callable[[str], Checked | None]
 """Gives the first place of a phrase or a pattern."""
@@ -35,9 +37,7 @@ class _Search(Check):
     adds_to_expect: ClassVar[bool] = True
 
     def read_whole_cell(self, cell: str) -> Sequence[Value]:
-        members = nested_value(cell)
-        is_list = isinstance(members, list) and (not members or any(isinstance(each, str) for each in members))
-        lines = [line.strip() for line in (map(as_text, members or ()) if is_list else cell.split("\n"))]
+        lines = [line.strip() for line in self._lines(cell)]
         for line in filter(None, lines):
             if len(line) > _LONGEST_PHRASE:
                 raise NotAValueError(f'"{excerpt(line)}" is over the limit of {_LONGEST_PHRASE:,} characters.')
@@ -60,6 +60,11 @@ class _Search(Check):
         lines = [self._show(line) for lines in accepted for line in lines or ()]
         return " and ".join(f"{'no ' * self.forbids}{line}" for line in lines)
 
+    def _lines(self, cell: str) -> list[str]:
+        members = nested_value(cell)
+        is_list = isinstance(members, list) and (not members or any(isinstance(each, str) for each in members))
+        return list(map(as_text, members or ())) if is_list else cell.splitlines()
+
     def _texts(self, found: Sequence[Any], run: Graded) -> list[str]:
         return texts_of(follow(list(found), "*.*.name") if self.steps == (TOOL_CALLS,) else found)
 
@@ -75,6 +80,12 @@ class _Search(Check):
     def _show(self, line: str) -> str:
         raise NotImplementedError
 
+    @pydantic.field_validator("expect", mode="before")
+    @classmethod
+    def _members_as_text(cls, given: Any) -> Any:
+        """Or [30] would be read as a citation."""
+        return list(map(as_text, given)) if isinstance(given, list) else given
+
 
 class ContainsField(_Search):
     """Phrases that must all be there. `|` gives alternatives, and a closing `*` matches any ending."""
@@ -86,13 +97,27 @@ class ContainsField(_Search):
 
     @property
     def can_be_copied(self) -> bool:
-        return not (self.forbids or self._is_over_names)
+        return not (self.forbids or self.is_over_names)
 
     @property
-    def _is_over_names(self) -> bool:
+    def is_over_names(self) -> bool:
         """Files and tools are matched whole, by globs."""
         names_tools = self.grades_tool_calls and self.steps[2:] in ((), ("name",)) and len(self.steps) != 2
         return names_tools or self.location == CHANGED_FILES
+
+    def _lines(self, cell: str) -> list[str]:
+        if cell.casefold() in _FOR_NOTHING:
+            raise NotAValueError(f'"{cell}" would be searched for. Write * to check nothing, or ["{cell}"] to find it.')
+        members = nested_value(cell)
+        if members is None and re.match(r"""\[\s*["'“„‘]""", cell):
+            raise NotAValueError(
+                f'"{excerpt(cell)}" starts as a list and is not one. Write one phrase to a line, with no quotes.'
+            )
+        lines = list(map(as_text, members)) if isinstance(members, list) and members[1:] else super()._lines(cell)
+        if not self.is_over_names:
+            return lines
+        separator = r"[,;]" if self.grades_tool_calls else r"[,;]\s"
+        return [name for line in lines for name in re.split(separator, line)]
 
     def _texts(self, found: Sequence[Any], run: Graded) -> list[str]:
         texts = super()._texts(found, run)
@@ -105,18 +130,18 @@ class ContainsField(_Search):
 
     def _validate(self, line: str) -> None:
         for phrase in self.alternatives(line):
-            if not phrase or not (self._is_over_names or phrase.strip("* \u200b\ufeff")):
+            if not phrase or not (self.is_over_names or phrase.strip("* \u200b\ufeff")):
                 raise NotAValueError(
                     f'"{excerpt(line)}" has an empty phrase, which any reply would match. Write \\| for a bar, and '
                     "\\* for a star."
                 )
-            if not self._is_over_names and re.search(r"(?<!\S)\*\w", phrase) and phrase.count("*") == 1:
+            if not self.is_over_names and re.search(r"(?<!\S)\*\w", phrase) and phrase.count("*") == 1:
                 raise NotAValueError(
                     f'"{excerpt(line)}": a * can only close a word. Use type = "matches", or write \\* for a star.'
                 )
 
     def _finder(self, texts: Sequence[str]) -> Finder:
-        if self._is_over_names:
+        if self.is_over_names:
             return lambda glob: next(
                 (Checked(not self.forbids, name) for name in filter(glob_matcher(glob), texts)), None
             )
@@ -157,6 +182,12 @@ class MatchesField(_Search):
             re.compile(line)
         except (re.error, OverflowError, RecursionError) as error:
             raise NotAValueError(f'"{excerpt(line)}" is not a regular expression ({error}).') from None
+        if "\b" in line:
+            raise NotAValueError(
+                "its \\b was read as a backspace. In TOML, put the pattern in 'single quotes'. In JSON, write \\\\b."
+            )
+        if re.search(line, "") and not _ASSERTION.search(line):
+            raise NotAValueError(f'"{excerpt(line)}" matches empty text, so it is found in any reply.')
 
     def _finder(self, texts: Sequence[str]) -> Finder:
         def find(pattern: str) -> Checked | None:
@@ -229,8 +260,8 @@ class SimilarField(Check):
 
 def _readable(text: str) -> str:
     """In JSON, the word after a line break would begin with an n, and an accent could be a number."""
-    if "\\" in text and text.startswith(("{", "[", '"')):
+    if "\\" in text and text.startswith(("{", "[", '"', "```")):
         with suppress(ValueError, RecursionError):
-            written = json.dumps(json.loads(text), ensure_ascii=False)
+            written = json.dumps(json.loads(unfenced(text)), ensure_ascii=False)
             return _ESCAPED.sub(lambda found: found[1] if found[1] in '\\"' else "\n", written)
     return text

@@ -65,10 +65,14 @@ class TrajectoryField(Check):
         return _as_json(list(_calls(found)))
 
     def show_expected(self, accepted: Sequence[Value]) -> str:
-        return _MODES[self.mode] + " or ".join(_show(json.loads(str(each))) for each in accepted)
+        return _MODES[self.mode] * (list(accepted) != ["[]"]) + " or ".join(
+            _show(json.loads(str(each))) for each in accepted
+        )
 
     def _fault(self, calls: Sequence[Call], wanted: Sequence[Call]) -> str:
         """Empty if there is none."""
+        if calls and not wanted:  # in any mode, or [] would be a check that cannot fail
+            return f"{_show(calls[:1])} as call 1"
         if self.mode in ("strict", "in_order"):
             matched = 0
             for number, call in enumerate(calls, 1):

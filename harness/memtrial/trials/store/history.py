@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from memtrial.grading.checks.base import Graded
+from memtrial.grading.checks.base import Check, Graded
+from memtrial.grading.checks.tests import WholeRunTest
 from memtrial.grading.field_type import FieldType, GraderError
 from memtrial.grading.grade import wrong_fields
 from memtrial.grading.grade_run import answer_of
@@ -13,9 +14,10 @@ from memtrial.grading.transcript import Transcript
 from memtrial.suite.keys import KeyRow
 from memtrial.trials import format1
 from memtrial.trials.conclusion import Conclusion
+from memtrial.trials.runs import Run
 from memtrial.trials.store.runs import RunStore
 from memtrial.verdicts.case import GroupName
-from memtrial.verdicts.words import Gate, Reason, Verdict
+from memtrial.verdicts.words import Gate, Reason, Status, Verdict
 from memtrial_memory import Memory
 from memtrial_memory.internal import Transaction
 
@@ -143,16 +145,27 @@ class History:
             if (then.changed_fields or -1) >> index & 1
         ):
             return False
-        replies = self._runs.wrong_replies(self._tx, failed.id, then.ordinal)
+        replies = [run for run in self._runs.with_treatment(self._tx, failed.id, then.ordinal) if run.wrong]
+        readable = [field for field in new_fields if not isinstance(field, WholeRunTest)]
+        tests = new_key.keys() - {field.name for field in readable}
+        by_tests = sum(1 << index for index, field in enumerate(old_fields) if field.name in tests)
+        if any(run.wrong & by_tests for run in replies):  # no user's code runs here, so the later trial must show it
+            ids = {run.result.id for run in replies}
+            again = [run for run in self._runs.with_treatment(self._tx, passed.id, now.ordinal) if run.result.id in ids]
+            if again:
+                return 2 * sum(not run.passed for run in again) <= len(again)
+
+        def is_still_wrong(run: Run) -> bool:
+            # A ban on a secret would pass once the secret is blanked.
+            is_hidden = not run.attempt.can_be_graded and any(isinstance(field, Check) for field in readable)
+            if run.status is Status.CRASHED or run.wrong & by_tests or is_hidden:
+                return True
+            answer = answer_of(readable, new_key, Graded(Transcript.of(run.attempt), {}))
+            return bool(wrong_fields(readable, new_key, answer))
+
         try:
-            still_wrong = sum(
-                reply.status == "crashed"
-                or bool(
-                    wrong_fields(new_fields, new_key, answer_of(new_fields, new_key, Graded(Transcript.of(reply), {})))
-                )
-                for reply in replies
-            )
-        except GraderError:  # a plug-in is not installed, or a user's code would have to run. The change alone must do
+            still_wrong = sum(map(is_still_wrong, replies))
+        except GraderError:  # the field's plug-in is not installed, so the change alone must do
             return True
         return bool(replies) and 2 * still_wrong <= len(replies)  # pruned replies cannot be graded again
 

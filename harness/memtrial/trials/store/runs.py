@@ -101,11 +101,11 @@ class RunStore:
 
         return self._database.read(find)
 
-    def wrong_replies(self, tx: Transaction, trial_id: str, ordinal: int) -> list[Attempt]:
-        """Of one case, with the treatment."""
+    def with_treatment(self, tx: Transaction, trial_id: str, ordinal: int) -> list[Run]:
+        """Of one case."""
         columns = _selected(self._found_in(tx))
-        sql = f"SELECT {columns} {_OF_TRIAL} AND ordinal = ? AND arm = 'treatment' AND wrong_fields <> 0"
-        return [_run(row, {}).attempt for row in tx.rows(sql, self._namespace_id, trial_id, ordinal)]
+        sql = f"SELECT {columns} {_OF_TRIAL} AND ordinal = ? AND arm = 'treatment'"
+        return [_run(row, {}) for row in tx.rows(sql, self._namespace_id, trial_id, ordinal)]
 
     def require_room_for(self, plan: Plan) -> None:
         """Without its details or its answer, such a run would be graded otherwise when it is read again."""
