@@ -7,6 +7,7 @@ import tomllib
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from openpyxl import Workbook
 
 import memtrial
 from memtrial.grading.checks.base import Graded
@@ -205,6 +206,8 @@ LOOK, REFUND = call("look", id=7), call("refund", id=7, amount=20)
         ("type = 'list', path = 'tool_calls.*.name', expect = []", [], True),
         ("type = 'list', path = 'tool_calls.refund.arguments.amount', expect = [20, 20]", [REFUND, REFUND], True),
         ("type = 'count', path = 'tool_calls.refund', expect = 1", [LOOK, REFUND, REFUND], False),
+        ("type = 'json', path = 'tool_calls', json_schema = { items = { required = ['name'] } }", [], True),
+        ("type = 'json', path = 'tool_calls', json_schema = { items = { required = ['id'] } }", [LOOK], False),
         ("type = 'count', path = 'tool_calls', max = 2", [LOOK, REFUND], True),
         ("type = 'excludes', path = 'tool_calls', expect = 'ref*'", [LOOK, REFUND], False),
         ("type = 'excludes', path = 'tool_calls.*.name', expect = 'refund'", [call("refund-status")], True),
@@ -378,6 +381,17 @@ def test_lint_warns_of_a_check_on_a_tool_that_the_model_lacks(tmp_path, field, m
     agent = '[agents.bot]\ntype = "openai"\nmodel = "m"\ntools = "tools.json"'
     said = warnings(suite(tmp_path, f"f = {{ {field} }}\n{SAYS}", agent, tools_json=tools))
     assert message in said if message else not said
+
+
+def test_lint_warns_of_a_ban_that_excel_turned_into_a_number(tmp_path):
+    book = Workbook()
+    for row in (["id", "avoids"], ["A", 0.5], ["B", "free_x000D_\nfor sure"]):
+        book.active.append(row)
+    book.active["B2"].number_format = "0%"
+    book.save(tmp_path / "key.xlsx")
+    suite(tmp_path, f'avoids = "excludes"\n{SAYS}', AGENT + 'answer_key = "key.xlsx"')
+    assert "It searches for 0.5" in warnings(tmp_path)
+    assert load_suite(tmp_path).keys["bot"].rows["B"].expected["avoids"] == (("free", "for sure"),)
 
 
 def test_lint_warns_of_answers_among_the_cases_that_no_key_reads(tmp_path):

@@ -16,6 +16,7 @@ from memtrial_memory.internal import did_you_mean, excerpt
 
 # "a, b", "a b, c d, e", "a*, b c", "a; b", a phrase in quotes, and one after a bullet. Not "yes, I promise".
 _NOT_ONE_PHRASE = re.compile(r"""^\S+,\s+\S+$|,\s[^,]*,\s|\*,|\w;\s*\w|^["“„].*["”“]$|^[-•]\s""")
+_AS_EXCEL_STORES_IT = re.compile(r"0\.\d+|\d\d:\d\d:00|\d{4}-\d\d-\d\d")
 
 
 def toothless_warnings(suite: Suite) -> Iterator[str]:
@@ -37,6 +38,12 @@ def _odd_phrases(field: FieldType, key: AnswerKey) -> Iterator[str]:
             f"It searches for exactly this, punctuation included: {excerpt(phrase)}. "
             "Write each phrase on its own line, with no quotes or bullets."
         )
+    is_workbook = key.table.name.lower().endswith((".xlsx", ".xlsm"))
+    for phrase in filter(_AS_EXCEL_STORES_IT.fullmatch, _banned(field, key) if is_workbook else ()):
+        yield (
+            f"It searches for {phrase}, which is how a workbook stores a percentage, a time or a date. "
+            'Format the column as text, and type the phrase again. If it is meant, add a spelling, as in "0.5|half".'
+        )
 
 
 def _unknown_tools(field: FieldType, key: AnswerKey, tools: Sequence[Tool]) -> Iterator[str]:
@@ -45,7 +52,7 @@ def _unknown_tools(field: FieldType, key: AnswerKey, tools: Sequence[Tool]) -> I
     names = [tool.name for tool in tools]
     wanted = [step for step in field.steps[1:2] if not step.lstrip("-").isdigit()]
     if isinstance(field, ExcludesField) and field.is_over_names:
-        wanted += (glob.strip() for line in _banned(field, key) for glob in line.split("|"))
+        wanted += (glob for line in _banned(field, key) for glob in field.alternatives(line))
     for glob in (glob for glob in wanted if not any(map(glob_matcher(glob), names))):
         yield f'The model has no tool "{excerpt(glob)}".{did_you_mean(glob, names)}'
     for tool in (tool for tool in tools if field.steps[1:3] == (tool.name, "arguments") and field.steps[3:]):

@@ -87,7 +87,7 @@ def read_key(
             f'in its table, as in answer_key = "{settings.cases}", with a column for {", ".join(settings.fields)}.'
         )
     for column in filter(None, (cases.table.find(settings.columns.get(name, name)) for name in of_all)):
-        if table is None and column in cases.columns:
+        if table is None and column in cases.other_names:
             problems.warnings.append(
                 f'{cases.table.name}: the column "{column}" is named like a field, but is not graded, and agents see '
                 f'it. If it holds right answers, add answer_key = "{settings.cases}" to the agent.'
