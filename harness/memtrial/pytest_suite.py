@@ -96,7 +96,7 @@ class _Test(pytest.Item):
             pytest.fail(loggable(self._outcome.message), pytrace=False)
 
     def runtest(self) -> None:
-        message = loggable(self._outcome.message)
+        message = loggable(self._outcome.in_full)
         if self._outcome.status == "failure":
             pytest.fail(message, pytrace=False)
         if self._outcome.status == "skipped":

@@ -287,5 +287,5 @@ def test_an_experiment_says_that_a_run_is_missing_or_crashed(tmp_path):
     phoenix = SimpleNamespace(post=lambda path, body: posted.append(body) or {"id": "run"})
     publisher = ExperimentPublisher(phoenix, trial, "triage", lambda runs: None)
     for run in trial.cases[0].runs:
-        publisher._send("experiment", _Gap(run, "example", 1, None, []))
+        publisher._send("experiment", _Gap(trial.cases[0], run, "example", 1, None, []))
     assert {body["error"].partition(":")[0] for body in posted} == {"Missing", "Crashed"}

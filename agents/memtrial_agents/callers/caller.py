@@ -13,7 +13,7 @@ from typing import Any, Protocol
 from memtrial_agents.callers.agent_types import AgentSpec
 from memtrial_agents.callers.own_store import OwnStores
 from memtrial_agents.core.attempt import Attempt, amount, answered, combined, reply_text
-from memtrial_agents.core.details import Details, TurnReply, WorkspaceResult
+from memtrial_agents.core.details import Details, ModelStep, TurnReply, WorkspaceResult
 from memtrial_agents.core.secrets import redactor
 from memtrial_agents.models.prompt import case_text
 from memtrial_agents.protocol import Crash, Refused, Reply, Request, RunState, TimedOut, Unavailable, partial_of
@@ -58,7 +58,9 @@ class _Run:
     def details(self) -> Details:
         replies = self.replies if self.state.is_conversation else ()
         turns = [TurnReply(reply_text(reply), len(reply.tool_calls or ())) for reply in replies]
-        return Details(turns, self.state.tool_results, self.workspace)
+        history = self.state.history if self.state.tool_results else ()
+        steps = [ModelStep(each.reply.output, len(each.reply.tool_calls), bool(each.results)) for each in history]
+        return Details(turns, self.state.tool_results, self.workspace, steps)
 
 
 class LocalCaller:

@@ -16,6 +16,16 @@ class TurnReply:
 
 
 @dataclass(frozen=True)
+class ModelStep:
+    """One reply of a model within a tool loop."""
+
+    text: str
+    calls: int
+    got_results: bool
+    """If not, it ends its turn."""
+
+
+@dataclass(frozen=True)
 class CommandResult:
     exit_code: int | None
     """None if it ran out of time."""
@@ -43,6 +53,8 @@ class Details:
     tool_results: Sequence[str] = ()
     """What the suite's script gave back for each tool call."""
     workspace: WorkspaceResult | None = None
+    steps: Sequence[ModelStep] = ()
+    """Only where the suite scripts the tools. Traces rebuild from them what the model was sent."""
 
     def to_json(self, clean: Callable[[str], str]) -> str:
         """The names in it are a stored format."""
@@ -62,4 +74,5 @@ def read_details(stored: str) -> Details:
     if workspace := data["workspace"]:
         commands = {name: CommandResult(**result) for name, result in workspace["commands"].items()}
         workspace = WorkspaceResult(**workspace | {"commands": commands})
-    return Details([TurnReply(**turn) for turn in data["turns"]], data["tool_results"], workspace)
+    steps = [ModelStep(**step) for step in data.get("steps", ())]
+    return Details([TurnReply(**turn) for turn in data["turns"]], data["tool_results"], workspace, steps)

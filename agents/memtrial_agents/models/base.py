@@ -46,8 +46,12 @@ class Exchange:
 
     @property
     def text(self) -> str:
-        """Providers refuse an empty message."""
-        return self.reply.output or f"(Called {', '.join(call.name for call in self.reply.tool_calls) or 'nothing'}.)"
+        return text_for_history(self.reply.output, [call.name for call in self.reply.tool_calls])
+
+
+def text_for_history(reply: str, tools_called: Sequence[str]) -> str:
+    """Providers refuse an empty message."""
+    return reply or f"(Called {', '.join(tools_called) or 'nothing'}.)"
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,8 @@ It returns up to `limit` rows and has {seconds:g} seconds. Name the columns that
 - `beliefs` has every generation, and episodes and tasks too (see kind). `links` leads from a belief (parent_id) to
   the belief or decision (child_id) that rests on it ('because') or was shown it ('recalled').
 - `changes` and `events` are the log, joined by seq. A ref such as 'live' is its row of `ref_moves` with the highest
-  number. `trial_cases` has the verdicts, and `runs` joins it by trial_id and ordinal.
+  number. `trial_cases` has the verdicts, and `runs` joins it by trial_id and ordinal. A run's `details` is
+  JSON, with a conversation's replies (turns) and a coding agent's files, diff and commands (workspace).
 - Times are microseconds since 1970: datetime(recorded_at / 1e6, 'unixepoch'). The largest integer means no end.
 
 The tables, each of which also has namespace_id:

@@ -13,7 +13,7 @@ from memtrial_memory.internal import not_one_of
 
 _SUMMARY = ("trial", "suite", "gate", "headline", "finished", "control", "treatment", "alarms", "warnings")
 _CASE = ("agent", "case", "verdict", "reason", "fields", "control", "treatment", "role", "split")
-_CASE_IF_SET = ("accepted", "placebos", "note")
+_CASE_IF_SET = ("accepted", "placebos", "note", "what_changed")
 _GROUP = ("agent", "by", "value", "verdict", "reason", "accepted")
 _RANK = {verdict: place for place, verdict in enumerate(Verdict)}
 
@@ -41,6 +41,7 @@ def inspection_tools(memory: Memory) -> list[ToolFunction]:
         """Read a trial (default: the latest): its gate, what changed in the memory, and each case's verdict.
 
         Harmed cases come first. `verdict` and `agent` narrow the cases, and `offset` skips that many of them.
+        `what_changed` says which fields most of a case's failed runs got wrong, in which reply, and with what words.
         `alarms` names agents that did worse over the whole suite. `causes` is what blame found, if it was run.
         `groups` has the kinds of case that changed as a whole, or may have. A harmed one fails the gate by itself.
         The reason `fragile` means that the answer changed, but is unsteady with filler sentences (`placebos`) too.

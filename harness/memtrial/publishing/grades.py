@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from memtrial.reports.sentences import faults
+from memtrial.reports.faults import faults, field_results
+from memtrial.reports.transcripts import has_transcript
 from memtrial.trials.case_result import CaseResult
 from memtrial.trials.runs import Run
 from memtrial.verdicts.words import Status
@@ -19,6 +20,14 @@ def grade(case: CaseResult, run: Run) -> Evaluation | None:
     """A missing run is neither right nor wrong, so it has none."""
     if run.status is Status.MISSING:
         return None
-    answer = run.answer(case.item.agent) if run.wrong else None
-    explanation = faults(case, answer, case.item.field_names(run.wrong)) if answer else ""
+    explanation = "; ".join(fault.sentence() for fault in faults(case, run))
     return Evaluation("correct", run.label, float(run.passed), explanation)
+
+
+def check_results(case: CaseResult, run: Run) -> list[Evaluation]:
+    """One for each graded field, where there is more to a run than the values in one reply."""
+    results = field_results(case, run) if has_transcript(case.item.agent) else ()
+    return [
+        Evaluation(f"check {each.field.name}", "pass" if each.passed else "fail", float(each.passed), each.sentence())
+        for each in results
+    ]

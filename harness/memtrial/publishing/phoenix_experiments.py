@@ -11,11 +11,15 @@ from typing import NamedTuple
 from urllib.parse import urlencode
 
 from memtrial.publishing.connection import AlreadyHeldError, Connection, Json
-from memtrial.publishing.grades import Evaluation, grade
+from memtrial.publishing.grades import Evaluation, check_results, grade
 from memtrial.publishing.sending import PublishError
+from memtrial.publishing.spans import shortened
+from memtrial.reports.faults import expected, failed_turn
 from memtrial.reports.outcomes import case_notes
-from memtrial.reports.sentences import REASONS, expected
+from memtrial.reports.sentences import REASONS
+from memtrial.reports.transcripts import has_transcript, messages_of, transcript_text
 from memtrial.results import Trial
+from memtrial.trials.case_result import CaseResult
 from memtrial.trials.runs import Run
 from memtrial.verdicts.words import ARMS, Arm
 from memtrial.wording import plural
@@ -41,6 +45,7 @@ class _Held:
 class _Gap(NamedTuple):
     """A run of which Phoenix lacks the whole, or some evaluations."""
 
+    case: CaseResult
     run: Run
     example: str
     repetition: int
@@ -85,14 +90,25 @@ class ExperimentPublisher:
             "name": self._name,
             "description": "Cases and their answer key. memtrial adds a version when they change.",
             "example_ids": [clean(case.case) for case in self._cases],
-            "inputs": [
-                {clean(name): clean(text) for name, text in case.item.case.columns.items()} for case in self._cases
-            ],
+            "inputs": [self._input(case) for case in self._cases],
             "outputs": [{name: clean(expected(case, name)) for name in case.item.key.expected} for case in self._cases],
             "metadata": [{"role": key.role, "split": key.split, "note": clean(key.note)} for key in keys],
         }
         uploaded = self._connection.post("v1/datasets/upload", body, sync=True)
         return uploaded["dataset_id"], uploaded["version_id"]
+
+    def _input(self, case: CaseResult) -> Json:
+        """The user's messages are one list, named after their columns."""
+        agent, clean = case.item.agent, self._clean
+        given: dict[str, object] = {clean(name): clean(text) for name, text in agent.shown(case.item.case).items()}
+        if columns := agent.settings.turns_column:
+            given[clean(", ".join(columns))] = list(map(clean, messages_of(case.item)))
+        return given
+
+    def _output(self, case: CaseResult, run: Run) -> str:
+        if has_transcript(case.item.agent):
+            return shortened(self._clean(transcript_text(case, run)))
+        return self._clean("\n".join(filter(None, (run.attempt.text, run.attempt.tool_calls))))
 
     def _mark(self, arm: Arm) -> str:
         # Two stores can give the same id to trials with different runs.
@@ -162,24 +178,25 @@ class ExperimentPublisher:
             for run in runs:
                 found = held.get(run.result.id)
                 repetition = found.repetition if found else next(number for number in free if number not in taken)
-                evaluations = [grade(case, run)]
+                evaluations = [grade(case, run), *check_results(case, run)]
                 if arm is Arm.TREATMENT and repetition == 1:
                     why = f"{REASONS[case.reason]} {self._notes.get((case.agent, case.case), '')}".rstrip()
                     evaluations.append(Evaluation("verdict", case.verdict.value, None, why))
                 labels = found.labels if found else {}
                 lacking = [each for each in evaluations if each and labels.get(each.name) != each.label]
                 if lacking or not found:
-                    yield _Gap(run, nodes[self._clean(case.case)], repetition, found, lacking)
+                    yield _Gap(case, run, nodes[self._clean(case.case)], repetition, found, lacking)
 
     def _send(self, experiment: str, gap: _Gap) -> None:
         result, attempt = gap.run.result, gap.run.attempt
         start, end = (from_micros(result.started_at + round(after * 1e6)).isoformat() for after in (0, attempt.seconds))
         answered = attempt.status == "answered"
+        where = f" at message {turn}" if (turn := failed_turn(gap.case, gap.run)) else ""
         run = {
             "dataset_example_id": gap.example,
             "repetition_number": gap.repetition,
-            "output": self._clean("\n".join(filter(None, (attempt.text, attempt.tool_calls)))) if answered else None,
-            "error": None if answered else self._clean(f"{gap.run.status.capitalize()}: {attempt.text}"),
+            "output": self._output(gap.case, gap.run) if answered else None,
+            "error": None if answered else self._clean(f"{gap.run.status.capitalize()}{where}: {attempt.text}"),
             "start_time": start,
             "end_time": end,
             "trace_id": result.id,

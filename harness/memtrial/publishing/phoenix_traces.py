@@ -1,18 +1,22 @@
 """Getting traces into Phoenix. It says yes once a span is queued and may still lose it, so each is read back."""
 
 import time
+from collections.abc import Iterator
 
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 
 from memtrial.publishing.connection import Connection
+from memtrial.publishing.grades import check_results
 from memtrial.publishing.sending import PublishError
-from memtrial.publishing.spans import SpanMaker, Trace, traces_of
+from memtrial.publishing.spans import ROOT, SpanMaker, Trace, traces_of
 from memtrial.results import Trial
 from memtrial.runner.progress import ShowProgress
 from memtrial.wording import plural
 
 _WINDOW = 120  # traces on their way at once, so that the server's queue stays far from full
-_TRACES_A_QUERY = 30
+_WINDOW_SPANS = 2000
+_SPANS_A_QUERY = 90
+_ANNOTATIONS_A_REQUEST = 200
 _SENDINGS = 3
 _POLL_SECONDS = 0.4
 _SEARCH_AFTER_SECONDS = 2
@@ -29,14 +33,38 @@ class TracePublisher:
 
     def publish(self, report: ShowProgress) -> int:
         """Returns how many traces had to be sent."""
-        sent = 0
-        for start in range(0, len(self._traces), _WINDOW):
-            window = self._traces[start : start + _WINDOW]
-            absent = self._absent(window, everywhere=not start)
+        sent = done = 0
+        for window in self._windows():
+            absent = self._absent(window, everywhere=not done)
             sent += len(absent)
             self._deliver(absent)
-            report("Sending traces", start + len(window), len(self._traces))
+            self._annotate(window)
+            report("Sending traces", done := done + len(window), len(self._traces))
         return sent
+
+    def _windows(self) -> Iterator[list[Trace]]:
+        start = spans = 0
+        for end, trace in enumerate(self._traces, 1):
+            spans += len(trace.span_ids)
+            if spans >= _WINDOW_SPANS or end - start == _WINDOW or end == len(self._traces):
+                yield self._traces[start:end]
+                start, spans = end, 0
+
+    def _annotate(self, traces: list[Trace]) -> None:
+        """Phoenix stores these before it answers, and each replaces the span's earlier one of that name."""
+        annotations = [
+            {
+                "span_id": trace.span_ids[ROOT],
+                "name": name,
+                "annotator_kind": "CODE",
+                "result": {"label": label, "score": score, "explanation": self._maker.clean(explanation)},
+            }
+            for trace in traces
+            for name, label, score, explanation in check_results(trace.case, trace.run)
+        ]
+        for start in range(0, len(annotations), _ANNOTATIONS_A_REQUEST):
+            body = {"data": annotations[start : start + _ANNOTATIONS_A_REQUEST]}
+            self._connection.post("v1/span_annotations", body, sync=True)
 
     def _deliver(self, traces: list[Trace]) -> None:
         for _ in range(_SENDINGS):
@@ -78,8 +106,8 @@ class TracePublisher:
 
     def _stored_spans(self, project: str, traces: list[Trace]) -> set[str]:
         stored: set[str] = set()
-        for start in range(0, len(traces), _TRACES_A_QUERY):
-            ids = [span for trace in traces[start : start + _TRACES_A_QUERY] for span in trace.span_ids.values()]
-            spans = self._connection.pages(f"v1/projects/{project}/spans", span_id=ids)
+        ids = [span for trace in traces for span in trace.span_ids.values()]
+        for start in range(0, len(ids), _SPANS_A_QUERY):
+            spans = self._connection.pages(f"v1/projects/{project}/spans", span_id=ids[start : start + _SPANS_A_QUERY])
             stored.update(span["context"]["span_id"] for span in spans)
         return stored

@@ -7,6 +7,7 @@ from memtrial.files.cells import as_text, defuse
 from memtrial.reports.coverage import changes_received
 from memtrial.reports.groups import harmed_groups
 from memtrial.reports.outcomes import case_notes
+from memtrial.reports.sentences import what_changed
 from memtrial.trials.record import TrialRecord
 from memtrial.trials.usage import Usage, mean_tokens
 from memtrial.verdicts.words import ARMS
@@ -36,7 +37,8 @@ def case_rows(trial: TrialRecord) -> list[dict[str, object]]:
         row |= {f"case.{column}": text for column, text in case.item.case.columns.items() if column != "id"}
         row |= {"accepted": case.accepted, "changes": changes_received(trial, case)}
         row |= {"harmed_groups": "; ".join(labels.get((case.agent, case.case), ()))}
-        rows.append(row | {"placebo_runs": len(case.placebo_runs), "note": notes.get((case.agent, case.case), "")})
+        row |= {"placebo_runs": len(case.placebo_runs), "note": notes.get((case.agent, case.case), "")}
+        rows.append(row | {"what_changed": what_changed(case)})
     return rows
 
 

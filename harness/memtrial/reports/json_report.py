@@ -4,6 +4,7 @@ import json
 from dataclasses import asdict
 from typing import Any
 
+from memtrial.reports.faults import Failure, usual_failure
 from memtrial.reports.groups import suite_state
 from memtrial.reports.outcomes import case_notes
 from memtrial.reports.placebos import placebo_usage
@@ -103,7 +104,28 @@ def _placebos(placebos: Placebos | None) -> dict[str, Any] | None:
     return placebos._asdict() if placebos else None
 
 
+def _failure(failure: Failure) -> dict[str, Any]:
+    return {
+        "arm": failure.run.call.arm,
+        "run": failure.run.result.id,
+        "outcome": failure.run.label,
+        "alike": failure.alike,
+        "fields": [
+            {
+                "field": fault.field.name,
+                "expected": fault.expected,
+                "found": fault.found,
+                "turn": fault.turn or None,
+                "quote": fault.quote,
+            }
+            for fault in failure.faults
+        ],
+        "changed_files": failure.changed_files,
+    }
+
+
 def _case(case: CaseResult) -> dict[str, Any]:
+    failure = usual_failure(case)
     return {
         "agent": case.agent,
         "case": case.case,
@@ -121,4 +143,6 @@ def _case(case: CaseResult) -> dict[str, Any]:
         "accepted": case.accepted,
         "placebos": _placebos(case.placebos),
         "placebo_runs": len(case.placebo_runs),
+        "what_changed": str(failure or ""),
+        "failure": failure and _failure(failure),
     }

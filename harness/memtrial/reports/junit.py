@@ -59,7 +59,7 @@ def _test(suite: Element, name: str, outcome: ReportOutcome, kind: str, seconds:
     elif outcome.status == "skipped":
         SubElement(test, "skipped", message=outcome.message)
     else:
-        SubElement(test, outcome.status, message=outcome.message, type=kind).text = outcome.message
+        SubElement(test, outcome.status, message=outcome.message, type=kind).text = outcome.in_full
 
 
 def _count(element: Element) -> None:

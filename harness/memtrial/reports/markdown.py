@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from urllib.parse import quote
 
 from memtrial.reports.coverage import reach_words, untested_first
+from memtrial.reports.faults import usual_failure
 from memtrial.reports.fragile import FRAGILE_LEAD, fragile_lines
 from memtrial.reports.groups import (
     accept_command,
@@ -17,8 +18,10 @@ from memtrial.reports.groups import (
 )
 from memtrial.reports.markdown_text import code, prose, table
 from memtrial.reports.placebos import standing_lines
-from memtrial.reports.sentences import calls_summary, change_summary, headline, what_changed
+from memtrial.reports.sentences import calls_summary, change_summary, headline
+from memtrial.reports.sources import source_name
 from memtrial.reports.standing import shown_gate
+from memtrial.reports.transcripts import case_texts
 from memtrial.reports.warnings import alerts, cautions
 from memtrial.trials.case_result import CaseResult
 from memtrial.trials.groups import GroupResult
@@ -32,6 +35,7 @@ T = TypeVar("T")
 _MARKS = {Gate.PASS: "✅", Gate.FAIL: "❌", Gate.UNDECIDED: "⚠️"}
 _MOST_ROWS = 10
 _MOST_POINTS = 5
+_MOST_FAULTS = 3
 _MOST_BYTES = 55_000  # with the last lines, under the 65,536 of a GitHub comment
 
 
@@ -89,16 +93,21 @@ def _harmed(cases: Sequence[CaseResult]) -> str:
     rows = [
         [
             f"{code(case.agent)} on {code(case.case)}{' (accepted)' * case.accepted}",
-            code(
-                " · ".join(text[:400] for column, text in case.item.case.columns.items() if column != "id" and text), 90
-            ),
+            code(" · ".join(text[:400] for text in case_texts(case.item)), 90),
             *(f"{arm.passed}/{arm.runs}" for arm in (case.control, case.treatment)),
-            code(what_changed(case), 200),
+            _what_changed(case),
         ]
         for case in cases[:_MOST_ROWS]
     ]
     headers = ["Harmed", "Case", "Right before", "After", "What changed"]
     return table(headers, rows) + _the_rest(len(cases), "more harmed case") if cases else ""
+
+
+def _what_changed(case: CaseResult) -> str:
+    """Each part is cut by itself, so that one long quote hides neither another check nor the files."""
+    *faults, last = failure.parts if (failure := usual_failure(case)) else [""]
+    more = f"and {len(faults) - _MOST_FAULTS:,} more; " * (len(faults) > _MOST_FAULTS)
+    return "".join(f"{code(fault, 320)}; " for fault in faults[:_MOST_FAULTS]) + more + code(last, 320)
 
 
 def _harmed_group(trial: TrialRecord, group: GroupResult) -> str:
@@ -137,7 +146,7 @@ def _entry_change(trial: TrialRecord, place: int) -> str:
 
 
 def _change(kind: str, text: str, before: str | None, source: str | None) -> str:
-    where = f" in {code(source)}" if source else ""
+    where = f" in {code(source_name(source))}" if source else ""
     was = f" (was {code(before, 300)})" if kind == "edited" and before else ""
     return f"{prose(kind.capitalize())}{where}: {code(text, 300)}{was}"
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from memtrial.reports.faults import usual_failure
 from memtrial.reports.groups import (
     accept_command,
     group_message,
@@ -14,14 +15,23 @@ from memtrial.reports.groups import (
 )
 from memtrial.reports.placebos import fragile_cases, harm_stands, harmed_cases, what_fillers_did
 from memtrial.reports.sentences import REASONS, what_changed
+from memtrial.reports.transcripts import has_transcript, transcript_text
 from memtrial.trials.case_result import CaseResult
 from memtrial.trials.record import TrialRecord
 from memtrial.verdicts.words import UNFINISHED, Reason, Verdict
+
+_LONGEST_TRANSCRIPT = 4000
 
 
 class ReportOutcome(NamedTuple):
     status: Literal["passed", "failure", "error", "skipped"]
     message: str
+    transcript: str = ""
+    """Of a run that shows the harm."""
+
+    @property
+    def in_full(self) -> str:
+        return f"{self.message}\n\n{self.transcript}".rstrip()
 
 
 class GroupOutcome(NamedTuple):
@@ -59,11 +69,19 @@ def case_outcome(case: CaseResult, note: str = "") -> ReportOutcome:
     if case.accepted:
         return ReportOutcome("skipped", f"Accepted as intended. {message}")
     if case.verdict is Verdict.HARMED:
-        return ReportOutcome("failure", message)
+        return ReportOutcome("failure", message, _failed_run(case))
     if case.reason in UNFINISHED:
         return ReportOutcome("error", message)
     undone = case.verdict is Verdict.INCONCLUSIVE or case.reason is Reason.UNAFFECTED
     return ReportOutcome("skipped" if undone else "passed", message)
+
+
+def _failed_run(case: CaseResult) -> str:
+    if not (has_transcript(case.item.agent) and (failure := usual_failure(case))):
+        return ""
+    text = transcript_text(case, failure.run)
+    rest = "…\nThe report has the rest." * (len(text) > _LONGEST_TRANSCRIPT)
+    return f"A run with the treatment:\n{text[:_LONGEST_TRANSCRIPT]}{rest}"
 
 
 def group_outcomes(trial: TrialRecord) -> Iterator[GroupOutcome]:

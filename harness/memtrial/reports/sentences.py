@@ -1,10 +1,9 @@
 """What every report says in words, so that they all say it alike."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from memtrial.grading.field_type import NO_VALUE
-from memtrial.grading.grade import Answer, show_actual
+from memtrial.reports.faults import usual_failure
 from memtrial.reports.groups import (
     fragile_groups,
     harmed_groups,
@@ -21,17 +20,10 @@ from memtrial.trials.record import TrialRecord
 from memtrial.trials.runs import Origin
 from memtrial.verdicts.groups import SMALLEST_GROUP
 from memtrial.verdicts.power import chance_to_find, fewest_cases_for_alarm
-from memtrial.verdicts.words import Arm, Gate, Phase, Reason, Status, Verdict
+from memtrial.verdicts.words import Gate, Phase, Reason, Verdict
 from memtrial.wording import listed, plural
-from memtrial_memory.internal import excerpt, from_micros
+from memtrial_memory.internal import from_micros
 
-_NO_ANSWER = {
-    Status.CRASHED: "crashed",
-    Status.MISSING: "no reply",
-    Status.CUT_OFF: "cut off",
-    Status.MALFORMED: "no answer in the reply",
-    Status.ANSWERED: "no answer in the reply",  # as 0.1.0 graded an object with none of the fields
-}
 REASONS = {
     Reason.CONFIRMED: "Seen in screening, then confirmed on fresh runs.",
     Reason.UNCONFIRMED: "Seen in screening, and taken at its word.",
@@ -198,28 +190,4 @@ def _thin_harm(trial: TrialRecord) -> Iterator[str]:
 
 def what_changed(case: CaseResult) -> str:
     """For a case that is not simply right: what the key expects, and what the treatment mostly said instead."""
-    arm = Arm.CONTROL if case.verdict is Verdict.HELPED else Arm.TREATMENT
-    said: Counter[str] = Counter()
-    # A run that failed beside an unanswered one of the other arm shows an outage, and not the change.
-    outage = {(run.call.phase, run.call.number) for run in case.runs if run.call.arm is not arm and run.is_blank}
-    failed = [run for run in case.runs if run.call.arm is arm and not run.passed]
-    for run in [run for run in failed if (run.call.phase, run.call.number) not in outage] or failed:
-        if (answer := run.answer(case.item.agent)) is None:
-            label = _NO_ANSWER[run.status]
-            said[f"{label}: {excerpt(run.attempt.text, 140)}"] += 1
-            continue
-        names = [name for name in case.item.field_names(run.wrong) if name in case.fields or not case.fields]
-        said[faults(case, answer, names, "was" if arm is Arm.CONTROL else "got")] += 1
-    return next((text for text, _ in said.most_common() if text), "")
-
-
-def faults(case: CaseResult, answer: Answer, fields: Iterable[str], verb: str = "got") -> str:
-    return "; ".join(
-        f"{name}: expected {expected(case, name)}, {verb} {show_actual(answer[name]) or NO_VALUE}" for name in fields
-    )
-
-
-def expected(case: CaseResult, field: str) -> str:
-    return next(each for each in case.item.agent.fields if each.name == field).show_expected(
-        case.item.key.expected[field]
-    )
+    return str(usual_failure(case) or "")

@@ -14,7 +14,7 @@ from memtrial.reports.html.shell import TEMPLATES, inline_assets, templates
 from memtrial_memory.internal import excerpt
 
 _HERE = Path(__file__).parent
-_ASSETS = ("report.css", "cases.css", *sorted((_HERE / "static").iterdir()))
+_ASSETS = ("report.css", "cases.css", "transcript.css", *sorted((_HERE / "static").iterdir()))
 _TONES = {
     "helped": ("active", "valid", "done", "approved", "ok", "right", "taught", "supported"),
     "harmed": ("revised", "retracted", "invalid", "blocked", "failed", "rejected", "contradicted", "wrong", "crashed"),

@@ -4,11 +4,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from memtrial.grading.field_type import NO_VALUE
+from memtrial.reports.faults import expected
 from memtrial.reports.html.groups import group_data
 from memtrial.reports.html.pool import Pool
 from memtrial.reports.html.shifts import Shifts
 from memtrial.reports.outcomes import case_notes
-from memtrial.reports.sentences import REASONS, expected, what_changed
+from memtrial.reports.sentences import REASONS, what_changed
+from memtrial.reports.transcripts import DIFF_IS_CUT, has_transcript, messages_of
 from memtrial.trials.case_result import CaseResult
 from memtrial.trials.record import TrialRecord
 from memtrial.trials.runs import Origin, Run, grade_label
@@ -56,11 +58,12 @@ def title_columns(trial: TrialRecord) -> list[str]:
 def list_data(trial: TrialRecord, cases: Sequence[CaseResult], shifts: Shifts) -> dict[str, Any]:
     bodies, keys, sayings = Pool[tuple[str, ...]](), Pool[_Key](), Pool[str]()
     kinds = Pool[tuple[Arm, Phase, int, Status, Origin, int]]()
-    notes = case_notes(trial)
+    conversations, notes = Pool[tuple[str, ...]](), case_notes(trial)
     rows = [
         {
             "agent": case.agent,
             "case": bodies[tuple(case.item.case.columns.values())],
+            "messages": conversations[tuple(messages_of(case.item))],
             "key": keys[_key(case)],
             "verdict": case.verdict,
             "reason": case.reason,
@@ -80,7 +83,7 @@ def list_data(trial: TrialRecord, cases: Sequence[CaseResult], shifts: Shifts) -
         for case in cases
     ]
     return {
-        "words": {"verdicts": VERDICTS, "reasons": REASONS, "noValue": NO_VALUE},
+        "words": {"verdicts": VERDICTS, "reasons": REASONS, "noValue": NO_VALUE, "diffIsCut": DIFF_IS_CUT},
         "agents": [_agent(name, trial) for name in trial.plan.agents],
         "columns": list(cases[0].item.case.columns),
         "titleColumns": title_columns(trial),
@@ -91,6 +94,7 @@ def list_data(trial: TrialRecord, cases: Sequence[CaseResult], shifts: Shifts) -
         "keys": _table([key._asdict() for key in keys]),
         "marks": _table([_mark(*kind) for kind in kinds]),
         "cases": list(bodies),
+        "conversations": list(conversations),
         "sayings": list(sayings),
         **shifts.data(),
     }
@@ -110,6 +114,9 @@ def _agent(name: str, trial: TrialRecord) -> Mapping[str, object]:
         "tools": [tool.name for tool in agent.prompt.tools] if agent.prompt else [],
         "alarm": name in trial.alarms,
         "retrieves": agent.retrieves,
+        "readsFiles": agent.delivery.as_files,
+        "hasTranscript": has_transcript(agent),
+        "turnColumns": agent.settings.turns_column or (),
     }
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from memtrial.reports.coverage import untested_label
 from memtrial.reports.html.shifts import Shifts, where
 from memtrial.trials.record import TrialRecord
+from memtrial_agents.workspace.memory_files import NOTES
 from memtrial_memory import Entry
 from memtrial_memory.internal import EntryChange
 
@@ -86,6 +87,8 @@ def _besides(change: EntryChange) -> str:
     before, after = change.before, change.after
     if not (before and after):
         return ""
+    if after.source == NOTES:  # its metadata is a stored format, which can hold a whole file
+        return "The details differ." * (before.text == after.text)
     said = [f"Moved from {where(before) or 'the top'}."] if where(before) != where(after) else []
     said += (
         f"{name}: {before.metadata.get(name, 'not set')} → {after.metadata.get(name, 'not set')}."

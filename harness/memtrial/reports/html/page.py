@@ -16,6 +16,7 @@ from memtrial.reports.html.runs import run_data
 from memtrial.reports.html.shell import inline_assets, script_json, templates
 from memtrial.reports.html.shifts import Shifts, where
 from memtrial.reports.outcomes import case_notes
+from memtrial.reports.transcripts import case_texts
 from memtrial.reports.warnings import alerts, cautions
 from memtrial.trials.case_result import CaseResult
 from memtrial.trials.links import trial_links
@@ -24,8 +25,9 @@ from memtrial.verdicts.words import Verdict
 from memtrial_memory.internal import from_micros
 
 _ASSETS = (
-    *("report.css", "cases.css"),
-    *("dom.js", "data.js", "state.js", "marks.js", "run.js", "case.js", "breakdown.js", "list.js", "main.js"),
+    *("report.css", "cases.css", "transcript.css"),
+    *("dom.js", "data.js", "state.js", "marks.js", "transcript.js", "run.js", "case.js"),
+    *("breakdown.js", "list.js", "main.js"),
 )
 GATES = {"pass": "Passed", "fail": "Failed", "undecided": "Undecided"}
 
@@ -65,6 +67,7 @@ def summary_context(trial: TrialRecord, shifts: Shifts, report: str = "") -> dic
         "changes": shown_changes(trial, shifts),
         "case_count": len({case.case for case in trial.cases}),
         "sentences": sentences,
+        "case_texts": case_texts,
         "group_words": groups,
         "placebo_words": placebos,
         "fragile_words": fragile,

@@ -2,18 +2,22 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 
 from memtrial.arms.blocks import Block, to_spans
 from memtrial.arms.placebos import Placebo, placebo
-from memtrial.grading.grade import Answer, show_actual
-from memtrial.grading.values import Invalid
+from memtrial.grading.grade import Actual, Answer, show_actual
+from memtrial.grading.values import Checked, Invalid
 from memtrial.reports.html.pool import Pool
 from memtrial.reports.html.shell import script_json
+from memtrial.reports.html.transcripts import TranscriptPool
+from memtrial.reports.transcripts import has_transcript, opening
 from memtrial.suite.agents import Agent
 from memtrial.trials.case_result import CaseResult
 from memtrial.trials.runs import Run
 from memtrial.wording import dollars, duration
+from memtrial_memory.internal import storable
 
 _LINES = re.compile(r"[^\n]*\n+|[^\n]+")
 
@@ -34,11 +38,18 @@ class _Pools:
         self._texts = Pool[str]()
         self._answers = Pool[tuple[tuple[str, str], ...] | None]()
         self._facts = Pool[tuple[object, ...]]()
+        self._transcripts = TranscriptPool(self._texts)
 
     def case(self, case: CaseResult) -> object:
         blocks = [self._blocks[block] for block in (case.item.control, case.item.treatment) if case.runs]
         padded = [self._blocks[self._block_for(case, run)] for run in case.placebo_runs]
-        return blocks, [self._run(run, case.item.agent) for run in (*case.runs, *case.placebo_runs)], padded
+        agent, runs = case.item.agent, (*case.runs, *case.placebo_runs)
+        packed = [self._run(run, agent) for run in runs]
+        if not (runs and has_transcript(agent)):
+            return blocks, packed, padded
+        system, first = opening(case.item, "")
+        about = system.removeprefix(agent.prompt.system("")) if agent.prompt else ""
+        return blocks, packed, padded, self._transcripts.add(case, runs), (self._texts[about], self._texts[first])
 
     def shared(self) -> object:
         # Neighbouring pieces get neighbouring numbers, so a long block comes to a few spans.
@@ -57,6 +68,7 @@ class _Pools:
             "texts": list(self._texts),
             "answers": list(self._answers),
             "facts": list(self._facts),
+            "transcripts": list(self._transcripts.packed),
         }
 
     def _block_for(self, case: CaseResult, run: Run) -> Block:
@@ -95,4 +107,11 @@ def _shown(answer: Answer | None) -> tuple[tuple[str, str], ...] | None:
     """Each field's value, and why it is no value at all if so."""
     if answer is None:
         return None
-    return tuple((show_actual(value), value.why if isinstance(value, Invalid) else "") for value in answer.values())
+    return tuple((_value(value), value.why if isinstance(value, Invalid) else "") for value in answer.values())
+
+
+def _value(actual: Actual) -> str:
+    """A check's quote is left to the transcript, so that runs which differ only in their prose are counted together."""
+    return storable(
+        show_actual(replace(actual, before="", match="", after="") if isinstance(actual, Checked) else actual)
+    )

@@ -13,6 +13,7 @@ from jinja2 import Environment, FileSystemBytecodeCache, FileSystemLoader, Stric
 from jinja2.bccache import Bucket
 from markupsafe import Markup, escape
 
+from memtrial.reports.sources import source_name
 from memtrial.wording import dollars, duration, plural, whole
 
 TEMPLATES = Path(__file__).parent / "templates"
@@ -69,6 +70,7 @@ def templates() -> Environment:
     with suppress(OSError, RuntimeError):  # there is no such folder that is the user's alone
         environment.bytecode_cache = _CompiledTemplates(pattern="memtrial-%s.cache")
     environment.filters.update(dollars=dollars, duration=duration, plural=plural, whole=whole, with_code=_with_code)
+    environment.filters.update(source_name=source_name)
     return environment
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from memtrial.arms.blocks import Block, to_spans
+from memtrial.reports.sources import source_name
 from memtrial.trials.case_result import CaseResult
 from memtrial.trials.record import TrialRecord
 from memtrial.verdicts.words import Verdict
@@ -105,7 +106,7 @@ class Shifts:
 
 
 def where(entry: Entry) -> str:
-    return " › ".join(filter(None, (entry.source, *entry.headings)))
+    return " › ".join(filter(None, (source_name(entry.source), *entry.headings)))
 
 
 def _entries(version: Version, ordinals: set[int], changes: dict[int, int]) -> dict[int, object]:

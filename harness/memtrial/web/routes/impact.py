@@ -7,10 +7,13 @@ from fastapi import APIRouter
 from starlette.responses import HTMLResponse
 
 from memtrial.publishing.grades import Evaluation, grade
+from memtrial.reports.faults import expected
 from memtrial.reports.groups import harmed_groups
 from memtrial.reports.html.cases import in_order, loss, title_columns
 from memtrial.reports.html.page import summary_context
 from memtrial.reports.html.shifts import Shifts
+from memtrial.reports.html.transcripts import MarkedRun, marked_run
+from memtrial.reports.transcripts import DIFF_IS_CUT, has_transcript
 from memtrial.results import Trial
 from memtrial.trials.case_result import CaseResult
 from memtrial.trials.links import trial_links
@@ -48,6 +51,7 @@ class Trace:
     """Those that the other arm did not get."""
     entries: Sequence[Entry]
     grade: Evaluation | None
+    transcript: MarkedRun | None
 
     @property
     def run(self) -> Run:
@@ -85,6 +89,8 @@ def impact_page(
             rows=rows,
             title_columns=title_columns(trial),
             shown=shown,
+            expected=expected,
+            diff_is_cut=DIFF_IS_CUT,
             traces=[trace for arm in ARMS if shown and (trace := _trace(shown, arm, numbers[arm]))],
             phoenix=trial_links(trial),
         )
@@ -120,4 +126,5 @@ def _trace(case: CaseResult, arm: Arm, number: int) -> Trace | None:
     other = case.item.treatment if arm is Arm.CONTROL else case.item.control
     entries, others = case.item.block(arm).entries, {entry.text for entry in other.entries}
     own = [entry for entry in entries if entry.text not in others]
-    return Trace(arm, runs, index, own, entries, grade(case, runs[index]))
+    transcript = marked_run(case, runs[index]) if has_transcript(case.item.agent) else None
+    return Trace(arm, runs, index, own, entries, grade(case, runs[index]), transcript)

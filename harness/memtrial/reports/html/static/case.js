@@ -1,5 +1,6 @@
 // An open case: its text, expected against actual, what changed in its prompt, and its runs.
 
+const FEW_VALUES = 5;
 const FEW_ENTRIES = 6;
 const MOST_ENTRIES = 500;
 const PLACEBO_ASIDE = "A placebo is a memory with filler sentences put in. These runs count in neither arm.";
@@ -7,17 +8,19 @@ const PLACEBO_ASIDE = "A placebo is a memory with filler sentences put in. These
 function caseDetail(row) {
   const all = runsOf(row);
   const [runs, placebos] = [all.slice(0, row.marks.length), all.slice(row.marks.length)];
-  const columns = data.columns.map((name, index) => name !== "id" && [name, row.case[index]]);
+  const columns = data.columns.map((name, index) => name !== "id" && !holdsTurns(row, name) && [name, row.case[index]]);
+  const messages = row.messages.map((text, index) => [`Message ${index + 1}`, text]);
   const detail = (own) => own.filter((run) => runName(run) === state.run).map((run) => runDetail(row, run));
   return el(
     "div.case",
     caseLead(row),
     el(
       "div.pair",
-      el("div", heading("Case"), facts([...columns, row.key.note && ["Note in the key", row.key.note]])),
+      el("div", heading("Case"), facts([...messages, ...columns, row.key.note && ["Note in the key", row.key.note]])),
       el("div.fields", heading("Expected and actual"), fieldTable(row, runs)),
     ),
     shiftList(row),
+    comparison(row, runs),
     runs.length > 0 && el("div", heading("Runs", "Open one for its prompt and reply."), runTable(row, runs), detail(runs)),
     placebos.length > 0 && el("div", heading("Placebo runs", PLACEBO_ASIDE), placeboTable(placebos), detail(placebos)),
   );
@@ -45,7 +48,9 @@ function fieldTable(row, runs) {
     const values = runs.filter((run) => run.arm === arm).map((run) => valueOf(row, run, field));
     if (!values.length) return el("td.quiet", whyNoRuns(row));
     const alike = [...groupBy(values, ({ text, grade }) => `${grade} ${text}`).values()];
-    return el("td", alike.sort((a, b) => b.length - a.length).map((same) => valueLine(same[0], same.length)));
+    const rest = alike.sort((a, b) => b.length - a.length).splice(FEW_VALUES).flat();
+    const others = rest.length > 0 && el("div.value.quiet", `and ${plural(rest.length, "other run")}`);
+    return el("td", alike.map((same) => valueLine(same[0], same.length)), others);
   };
   const line = (name, field) => {
     const changed = row.fields.includes(name);
@@ -57,7 +62,8 @@ function fieldTable(row, runs) {
 
 function shiftList(row) {
   const shift = shiftOf(row);
-  const title = `What entered and left ${agents.get(row.agent).retrieves ? "the agent's store" : "the prompt"}`;
+  const { retrieves, readsFiles } = agents.get(row.agent);
+  const title = `What entered and left ${retrieves ? "the agent's store" : readsFiles ? "its instruction files" : "the prompt"}`;
   const nothing = (why) => el("div.shift", heading(title), el("p.quiet", why));
   if (!shift) return nothing("Its memory held text that has since been erased.");
 

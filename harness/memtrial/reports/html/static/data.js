@@ -25,6 +25,7 @@ function readRows() {
       id: data.cases[row.case][idColumn],
       spent: spent.has(data.cases[row.case][idColumn]),
       case: data.cases[row.case],
+      messages: data.conversations[row.messages],
       key: keys[row.key],
       said: data.sayings[row.said],
       note: data.sayings[row.note],
@@ -35,6 +36,7 @@ function readRows() {
 }
 
 const cell = (row, column) => row.case[data.columns.indexOf(column)];
+const holdsTurns = (row, column) => agents.get(row.agent).turnColumns.includes(column);
 const spread = (spans) => spans.flatMap(([start, stop]) => Array.from({ length: stop - start }, (_, at) => start + at));
 
 const lostAlone = (row) => row.lost && row.verdict !== "harmed" && row.reason !== "fragile";
@@ -49,12 +51,17 @@ function shiftOf(row) {
 
 let runLines, runPools;
 
-// Runs are most of the file, so none is parsed until its case is opened. Placebo runs come last.
-function runsOf(row) {
+// Runs are most of the file, so none is parsed until its case is opened or its replies are searched.
+function runLine(row) {
   runLines ??= find("#run-data").textContent.split("\n");
   runPools ??= JSON.parse(runLines[0]);
+  return JSON.parse(runLines[row.place + 1]);
+}
+
+// Placebo runs come last.
+function runsOf(row) {
+  const [ownBlocks, runs, placeboBlocks, transcripts, opening] = runLine(row);
   const { texts, answers, facts, blocks, fillers, pieces } = runPools;
-  const [ownBlocks, runs, placeboBlocks] = JSON.parse(runLines[row.place + 1]);
   const marks = [...row.marks, ...row.placebos];
   return runs.map(([reply, toolCalls, reasoning, answer, fact, started, seed, id], index) => {
     const mark = marks[index];
@@ -68,7 +75,42 @@ function runsOf(row) {
       reasoning: texts[reasoning],
       answer: answers[answer],
       fillers: fillers[block] ?? [],
+      transcript: transcripts && (() => readTranscript(transcripts[index])),
+      behaviour: transcripts && runPools.transcripts[transcripts[index]][0],
+      opening: opening?.map((text) => texts[text]),
       memory: () => spread(blocks[block]).map((piece) => pieces[piece]).join(""),
     };
   });
+}
+
+// As transcripts.py packs it.
+function readTranscript(place) {
+  const [, turns, workspace, notes] = runPools.transcripts[place];
+  const text = (at) => (at === null ? null : runPools.texts[at]);
+  const marked = ([at, marks]) => ({ text: text(at), marks });
+  const note = ([field, words, quote]) => ({ field, words: text(words), quote: quote && marked(quote) });
+  const call = ([name, given, result, wrong]) => ({ name: text(name), given: marked(given), result: text(result), wrong });
+  const turn = ([reply, written, calls, error, notes]) => ({
+    reply: reply && marked(reply),
+    written: text(written),
+    calls: calls.map(call),
+    error: text(error),
+    notes: notes.map(note),
+  });
+  const readWorkspace = ([files, isWhole, commands]) => ({
+    files: files.map(([name, diff, ignored, wrong]) => ({ name: text(name), diff: text(diff), ignored, wrong })),
+    isWhole,
+    commands: commands.map(([name, ending, output, grade]) => ({ name, ending, output: text(output), grade })),
+  });
+  return { turns: turns.map(turn), workspace: workspace && readWorkspace(workspace), notes: notes.map(note) };
+}
+
+// Each distinct reply, tool call and changed file's name.
+function saidAndDone(row) {
+  if (!agents.get(row.agent).hasTranscript || !row.marks.length) return [];
+  const transcripts = [...new Set(runLine(row)[3].slice(0, row.marks.length))].map(readTranscript);
+  const ofCall = ({ name, given, result }) => [name, given.text, result];
+  const ofTurn = ({ reply, error, calls }) => [reply?.text, error, calls.map(ofCall)];
+  const texts = transcripts.map(({ turns, workspace }) => [turns.map(ofTurn), workspace?.files.map((file) => file.name)]);
+  return [...new Set(texts.flat(Infinity).filter(Boolean))];
 }

@@ -46,6 +46,7 @@ function drawList(pageSize = PAGE_SIZE) {
     !shown.length && el("li.empty", "No case fits these filters."),
   );
   scrollPromptToDifference();
+  scrollTranscripts();
 
   const [range, buttons] = find("#pager").children;
   const first = page * pageSize;
@@ -88,7 +89,8 @@ function filterTags() {
 }
 
 function rowLink(row, open) {
-  const [title, ...rest] = data.titleColumns.map((column) => cell(row, column).slice(0, 200)).filter(Boolean);
+  const columns = data.titleColumns.filter((column) => !holdsTurns(row, column)).map((column) => cell(row, column));
+  const [title, ...rest] = [...row.messages.slice(0, 5), ...columns].map((text) => text.slice(0, 200)).filter(Boolean);
   const tags = [
     (behindAlarm(row) || behindGroup(row)) && el("span.tag.harmed", "got worse"),
     inHarmedGroup.has(row.place) && row.verdict !== "harmed" && el("span.tag", "in a harmed group"),

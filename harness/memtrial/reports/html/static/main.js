@@ -55,7 +55,7 @@ function onClick(event) {
   if (section) return showSection(section);
 
   const run = event.target.dataset.run;
-  const inList = link.closest("#browser") && !link.closest(".lead");
+  const inList = link.closest("#browser") && !link.closest(".lead, .comparison");
   link.focus({ preventScroll: true });
   go(run ? linkWith({ ...opening(rows[link.id.slice("row-".length)]), run }) : href);
   if (run || !inList) arrive();

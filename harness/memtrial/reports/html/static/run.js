@@ -1,7 +1,7 @@
 // An open run: its reply, grade, timing, tokens and prompt.
 
 const OUTCOME_NOTES = {
-  malformed: "The reply holds no JSON answer, which counts as wrong.",
+  malformed: "The reply holds no answer, which counts as wrong.",
   cut_off: "The model reached its limit of tokens before it answered, which counts as wrong.",
   crashed: "The agent failed or ran out of time, which counts as wrong.",
   missing: "No reply came, even after retries. This run counts as neither right nor wrong.",
@@ -12,25 +12,31 @@ const ORIGINS = {
   regraded: "Stored, and graded again with a corrected key",
 };
 
+function outcomeBadge({ outcome }) {
+  return el(`span.badge.${{ right: "pass", missing: "undecided" }[outcome] ?? "fail"}`, capital(OUTCOMES[outcome]));
+}
+
 function runDetail(row, run) {
-  const tone = { right: "pass", missing: "undecided" }[run.outcome] ?? "fail";
   const failed = run.outcome === "crashed" || run.outcome === "missing";
   const header = el(
     "header",
-    el(`span.badge.${tone}`, capital(OUTCOMES[run.outcome])),
+    outcomeBadge(run),
     heading(runTitle(run), OUTCOME_NOTES[run.outcome]),
     data.tracePrefix && el("a.trace", { href: data.tracePrefix + run.id, target: "_blank" }, "Trace in Phoenix"),
     el("a.button", { href: linkWith({ run: null }) }, "Close"),
   );
   const reply = el(
     "div",
-    (run.reply || !run.toolCalls) && passage(failed ? "Error" : "Reply", run.reply),
-    run.toolCalls && passage("Tool calls", toolCallLines(run.toolCalls)),
+    !run.transcript && [
+      (run.reply || !run.toolCalls) && passage(failed ? "Error" : "Reply", run.reply),
+      run.toolCalls && passage("Tool calls", toolCallLines(run.toolCalls)),
+    ],
     run.reasoning && passage("Reasoning", run.reasoning),
     run.answer && [heading("Grade"), gradeTable(row, run)],
   );
   const about = el("div", heading("Timing and tokens"), runFacts(run));
-  return el("div.run.card", header, el("div.pair", about, reply), el("div.prompt", promptOf(row, run)));
+  const transcript = run.transcript && transcriptOf(row, [run]);
+  return el("div.run.card", header, transcript, el("div.pair", about, reply), el("div.prompt", promptOf(row, run)));
 }
 
 function passage(title, text, aside) {
@@ -93,14 +99,14 @@ function runFacts(run) {
 // Rebuilt as memtrial_agents/prompt.py builds it.
 function promptOf(row, run) {
   const { prompt, tools, retrieves } = agents.get(row.agent);
-  const message = data.columns.map((column, index) => `${column}: ${row.case[index]}`).join("\n");
+  const [about, message] = run.opening ?? ["", data.columns.map((column, index) => `${column}: ${row.case[index]}`).join("\n")];
   const block = withDifferencesMarked(row, run);
   const marked = run.placebo ? "The fillers" : "Entries that differ between the arms";
   const aside = block.length > 1 && `${marked} are highlighted.`;
   if (prompt) {
     return [
-      passage("System message", [prompt.before, block, prompt.after], aside),
-      passage("User message", message),
+      passage("System message", [prompt.before, block, prompt.after, about], aside),
+      !row.messages.length && passage("User message", message),
       tools.length > 0 && passage("Tools offered", tools.join(", ")),
     ];
   }
@@ -137,6 +143,10 @@ function findEntry(block, text, from) {
 
 // A long memory opens where the arms differ.
 function scrollPromptToDifference() {
-  const mark = find(".run mark");
-  if (mark) mark.parentElement.scrollTop = mark.offsetTop - mark.parentElement.clientHeight / 3;
+  const mark = find(".run .prompt mark");
+  if (mark) scrollToMark(mark);
+}
+
+function scrollToMark(mark) {
+  mark.parentElement.scrollTop = mark.offsetTop - mark.parentElement.clientHeight / 3;
 }

@@ -51,7 +51,8 @@ const searchable = (text) => text.normalize("NFKD").replace(/\p{Diacritic}/gu, "
 
 function searchText(row) {
   const { expected, note } = row.key;
-  return (row.searchText ??= searchable([...row.case, row.agent, row.reason, row.said, note, ...expected].join("\n")));
+  const texts = () => [...row.case, ...row.messages, row.agent, row.reason, row.said, note, ...expected, ...saidAndDone(row)];
+  return (row.searchText ??= searchable(texts().join("\n")));
 }
 
 // The rows that pass every filter but those named.
