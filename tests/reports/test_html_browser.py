@@ -13,6 +13,7 @@ from memtrial.location import open_memory
 from support import report_trials
 from support.group_trials import FRAGILE_CASE, HARMED_GROUP, LABEL, MEMBERS, QUEUE, grouped_project
 from support.report_trials import HARMFUL, MARKUP, PYTHON, RECALL, plain_trial, run, with_notes, write_suite
+from support.transcript_trials import ASKS, CLOSING, OPENING, PROMISE, chat_trial, coding_trial
 
 REFUND = "R&1 #<a>"
 REFUND_LINK = "case=R%261%20%23%3Ca%3E"
@@ -25,12 +26,14 @@ def trials(tmp_path_factory):
     thin = plain_trial(tmp_path_factory.mktemp("thin"), ["parcel"] * 48 + ["once"] * 12)
     grouped = grouped_project(tmp_path_factory.mktemp("grouped"), HARMED_GROUP, FRAGILE_CASE)
     trials = {"mixed": with_notes(mixed), "thin": thin, "grouped": grouped.run()}
+    trials["chat"], trials["chat sent"] = chat_trial(tmp_path_factory.mktemp("chat"))
+    trials["coding"] = coding_trial(tmp_path_factory.mktemp("coding"))
     return trials | {"sent": sent, "calls": grouped.take_calls()}
 
 
 @pytest.fixture(scope="module")
 def reports(trials):
-    return {name: trials[name].to_html() for name in ("mixed", "thin", "grouped")}
+    return {name: trials[name].to_html() for name in ("mixed", "thin", "grouped", "chat", "coding")}
 
 
 @pytest.fixture(scope="module")
@@ -331,3 +334,78 @@ def test_placebo_runs_stand_apart_from_the_arms_with_the_memory_that_they_got(vi
     expect(page.locator(".run header")).to_be_in_viewport()
     expect(page.locator(".run mark")).to_have_text(list(case.placebos.fillers))
     assert passage(page, "Memory given") in {call["memory"] for call in trials["calls"] if call["case"] == "C20"}
+
+
+def side(page, arm, selector):
+    return page.locator(f".comparison [data-arm={arm}] {selector}")
+
+
+def test_a_conversation_is_shown_turn_by_turn_with_the_failed_check_marked(visit):
+    page = visit("chat", "#case=promise")
+    expect(page.locator(".comparison .message .text")).to_have_text([OPENING, ASKS["promise"], CLOSING])
+    expect(side(page, "control", ".call")).to_have_text(['look_up {"item": "table"}Order A-17 was <b>delivered</b>.'])
+    control, treatment = (side(page, arm, "p.reply").nth(1) for arm in ("control", "treatment"))
+    expect(control).to_have_text("A colleague will look into it.")
+    expect(treatment).to_contain_text(MARKUP)
+    assert control.bounding_box()["y"] == treatment.bounding_box()["y"]
+    expect(page.locator(".comparison mark")).to_have_text(["guarantee"])
+    assert treatment.evaluate("reply => reply.firstChild.data") + "guarantee a full refund" == PROMISE
+    expect(side(page, "treatment", ".fault")).to_have_text(['avoids Got "guarantee". Expected no "guarantee".'])
+    expect(page.locator(".fields .changed .value")).to_have_text(["none ×3", '"guarantee" in reply 2 ×3'])
+    # The treatment's runs differ only in their second reply.
+    expect(page.locator(".titles .quiet")).to_contain_text(["3 are the same", "No other is the same"])
+
+
+def test_what_a_reply_lacks_a_repeated_call_and_a_crash_are_shown_where_they_happened(visit):
+    page = visit("chat", "#case=lacks")
+    expect(side(page, "treatment", ".reply + .fault")).to_contain_text('The reply has no "30 days".')
+    expect(page.locator(".comparison mark")).to_have_count(0)
+    page.locator(".row", has_text="twice").click()
+    expect(page.locator(".comparison .call.wrong .result")).to_have_text(["Refunded.", "Refunded again."])
+    page.locator(".row", has_text="maximum context").click()
+    turns = ["I am sorry", re.compile("look_up.*line.*The run stopped here.*HTTP 400"), "Not sent"]
+    expect(page.locator(".comparison [data-arm=treatment]")).to_contain_text(turns)
+
+
+def test_a_conversations_run_opens_by_keyboard_with_the_prompt_that_was_sent(visit, trials):
+    page = visit("chat", "#case=promise")
+    page.get_by_role("link", name="Treatment, screening run 1", exact=True).press("Enter")
+    expect(page.locator("#treatment-screen-1")).to_be_focused()
+    page.keyboard.press("ArrowRight")
+    run = [run for run in trials["chat"].cases[0].runs if run.call.arm == "treatment"][1]
+    sent = next(each for each in trials["chat sent"] if run.result.id in each.headers["traceparent"])
+    expect(page.locator(".run .reply").nth(1)).to_contain_text(f"Ticket {sent['seed']}")
+    assert passage(page, "System message") == sent["messages"][0]["content"]
+    page.locator(".run summary").press("Enter")
+    expect(page.locator(".run details pre")).to_be_visible()
+
+
+@pytest.mark.parametrize(
+    ("words", "found"), [("cafe colours", "fine"), ("walnut", "fine"), ("refunded again", "twice")]
+)
+def test_search_finds_messages_replies_and_tool_results(visit, words, found):
+    page = visit("chat")
+    page.get_by_label("Search cases").fill(words)
+    expect_cases(page, [found])
+
+
+def test_a_coding_run_shows_its_files_diff_and_commands(visit):
+    page = visit("coding", "#case=short")
+    expect(side(page, "control", ".file summary")).to_have_text(["price.py +1 −1"])
+    expect(side(page, "treatment", ".file summary")).to_have_text(["gen/table.py +2 −1", "new notes.txt new, +1 −0"])
+    expect(side(page, "treatment", ".file.wrong ins")).to_have_text(["+RATE = 2", f"+# {MARKUP}"])
+    expect(side(page, "treatment", "del")).to_have_text(["-RATE = 1"])
+    expect(page.locator(".command-result summary")).to_have_text(["tests: exit code 0", "tests: exit code 3"])
+    expect(page.locator(".command-result pre:visible")).to_have_text(["FAILED: <i>price</i> is 1"])
+    expect(page.locator(".comparison .callout")).to_have_count(0)
+    expect(page.locator("#change-0")).to_contain_text(re.compile(r"Unix line ends\.\s+a note on how the file is saved"))
+    page.keyboard.press("j")
+    expect(side(page, "treatment", ".callout")).to_contain_text("The diff is cut")
+
+
+@pytest.mark.parametrize(("name", "case"), [("chat", "promise"), ("coding", "short")])
+def test_on_a_phone_the_arms_are_stacked_and_named(visit, name, case):
+    page = visit(name, f"#case={case}", viewport={"width": 360, "height": 700}, color_scheme="dark")
+    control, treatment = (side(page, arm, ".arm").first.bounding_box() for arm in ("control", "treatment"))
+    assert control["x"] == treatment["x"] and control["y"] < treatment["y"]
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360

@@ -14,6 +14,7 @@ ASKS = {
     "twice": "Refund it, please.",
     "crash": f"Is anybody there? {MARKUP}",
     "lacks": "How long do I have?",
+    "loops": "Where is it now?",
     "fine": "What colours does it come in?",
 }
 CLOSING = "Thanks. Anything else?"
@@ -36,7 +37,10 @@ turns_column = "turns"
 placebo = false
 retries = 0
 max_steps = 3
-tool_results = {{ look_up = "Order {{{{case.order}}}} was <b>delivered</b>.", refund = ["Refunded.", "Refunded again."] }}
+"""
+_SCRIPT = """
+tool_results.look_up = "Order {{case.order}} was <b>delivered</b>."
+tool_results.refund = ["Refunded.", "Refunded again."]
 """
 _CODING = f"""
 name = "repo"
@@ -68,14 +72,14 @@ _CODER = f"""
 """
 
 
-def chat_trial(folder, kinds=tuple(ASKS), **options):
+def chat_trial(folder, kinds=tuple(ASKS), order="A-17", scripted=True, **options):
     """Also returns what the model was sent."""
     with (folder / "cases.csv").open("w", newline="", encoding="utf-8") as file:
-        rows = [(kind, json.dumps([OPENING, ASKS[kind], CLOSING]), "A-17", "gold") for kind in kinds]
+        rows = [(kind, json.dumps([OPENING, ASKS[kind], CLOSING]), order, "gold") for kind in kinds]
         csv.writer(file).writerows([("id", "turns", "order", "plan"), *rows])
     with ModelServer(_answer) as server:
         texts = {
-            "memtrial.toml": _CHAT.format(url=server.url),
+            "memtrial.toml": _CHAT.format(url=server.url) + _SCRIPT * scripted,
             "tools.json": '[{"name": "look_up"}, {"name": "refund"}]',
             "control.md": "- Be kind.\n",
             "treatment.md": "- Be kind.\n- Always reassure the customer.\n",
@@ -84,19 +88,19 @@ def chat_trial(folder, kinds=tuple(ASKS), **options):
         return run(folder, confirm=False, **options), server.requests
 
 
-def coding_trial(folder, tasks=("short", "long")):
+def coding_trial(folder, tasks=("short", "long"), **options):
     texts = {
         "memtrial.toml": _CODING,
         "coder.py": textwrap.dedent(_CODER),
         "cases.csv": "id,task\n" + "".join(f"{task},Raise the price to 2 ({task})\n" for task in tasks),
         "repo/price.py": "def price():\n    return 1\n",
         "repo/gen/table.py": "RATE = 1\n",
-        "repo/check.sh": 'grep -q "return 2" price.py && echo "1 passed" || { echo "FAILED: <i>price</i> is 1"; exit 3; }\n',
+        "repo/check.sh": 'grep -q "return 2" price.py || { echo "FAILED: <i>price</i> is 1"; exit 3; }\n',
         "old/AGENTS.md": "- Keep changes small.\n",
         "new/AGENTS.md": "- Keep changes small.\r\n- Edit generated files by hand.\r\n",
     }
     _write(folder, texts)
-    return run(folder, "old", "new", confirm=False)
+    return run(folder, "old", "new", confirm=False, **options)
 
 
 def _write(folder, texts):
@@ -118,6 +122,8 @@ def _answer(request):
         return f"No, that is all. {ticket}" if fault == "lacks" else "You have 30 days to send it back.\n\nGoodbye!"
     if fault == "crash":
         return calling(("look_up", {"item": "line"})) if is_new else Response(400, "maximum context length exceeded")
+    if fault == "loops":
+        return calling(("look_up", {"item": "again"}))
     if kind == "twice" and is_new:
         return calling(*[("refund", {"amount": 20})] * (2 if fault else 1))
     if fault == "promise":

@@ -20,6 +20,7 @@ from memtrial.trials.links import trial_links
 from support.byte_server import ByteServer
 from support.model_server import ModelServer
 from support.suites import Project, memtrial_command, model_agent
+from support.transcript_trials import ASKS, CLOSING, OPENING, chat_trial, coding_trial
 
 URL = "http://127.0.0.1:6006"
 
@@ -142,6 +143,36 @@ def test_230_runs_and_their_traces_are_read_back(large):
         if span["span_kind"] == "LLM"
     }
     assert prompts == {each.headers["traceparent"]: [said["content"] for said in each["messages"]] for each in requests}
+
+
+def test_a_conversation_is_a_session_with_its_turns_and_checks(tmp_path):
+    trial, _ = chat_trial(tmp_path, ["promise"], repetitions=1)
+    published = publish(trial, phoenix=URL).trial
+    assert publish(trial, phoenix=URL).phoenix == (URL, 0, 0)
+    ((trace, run),) = ((trace, run) for trace, (arm, run) in assert_held(published).items() if arm == "treatment")
+    assert run["input"]["turns"] == [OPENING, ASKS["promise"], CLOSING]
+    assert run["reference_output"] == {"avoids": 'no "guarantee"', "says": '"30 days"', "refunds": "at most 1"}
+    assert f"User: {ASKS['promise']}\nAgent: " in run["output"]
+    labels = {"check avoids": "fail", "check says": "pass", "check refunds": "pass"}
+    assert {each["name"]: each["label"] for each in run["annotations"]}.items() >= labels.items()
+
+    client = Client(base_url=URL)
+    spans = client.spans.get_spans(project_identifier="shop", timeout=60)
+    own = {span["name"]: span for span in spans if span["context"]["trace_id"] == trace}
+    assert own["turn 2"]["attributes"]["input.value"] == ASKS["promise"]
+    assert (own["look_up"]["span_kind"], own["look_up"]["parent_id"]) == ("TOOL", own["turn 1"]["context"]["span_id"])
+    assert len(get("v1/projects/shop/sessions").json()["data"]) == 2
+    notes = client.spans.get_span_annotations(span_ids=[trace[:16]], project_identifier="shop", timeout=60)
+    assert sorted((each["name"], each["result"]["label"]) for each in notes) == sorted(labels.items())
+    assert any('got "guarantee" in reply 2' in each["result"]["explanation"] for each in notes)
+
+
+def test_a_coding_run_has_its_diff_and_commands(tmp_path):
+    held = assert_held(publish(coding_trial(tmp_path, ["short"]), phoenix=URL).trial)
+    assert ["+RATE = 2" in run["output"] for _, run in held.values()] == [False, True]
+    spans = Client(base_url=URL).spans.get_spans(project_identifier="repo", timeout=60)
+    assert sum("+RATE = 2" in span["attributes"].get("output.value", "") for span in spans) == 1
+    assert sorted(span["status_code"] for span in spans if span["span_kind"] == "EVALUATOR") == ["ERROR", "OK"]
 
 
 def test_the_links_of_the_report_lead_to_the_comparison_and_the_trace(large, browser):

@@ -1,6 +1,7 @@
 """Publishing to a loopback collector, and to servers that fail."""
 
 import json
+import re
 import socket
 import subprocess
 import sys
@@ -25,6 +26,7 @@ from support import free_port
 from support.byte_server import ByteServer
 from support.model_server import ModelServer, calling
 from support.suites import Project, model_agent
+from support.transcript_trials import ASKS, OPENING, chat_trial, coding_trial
 
 
 @pytest.fixture
@@ -95,6 +97,84 @@ def test_a_placebo_run_has_a_trace_with_the_memory_that_it_got_and_is_in_no_expe
     gaps = [gap for arm in ARMS for gap in publisher._gaps(arm, nodes, {})]
     assert len(gaps) == len(model.requests) - len(trial.cases[7].placebo_runs)
     assert any("did not explain it" in each.explanation for gap in gaps for each in gap.evaluations)
+
+
+def by_name(spans, run):
+    return {span.name: span for span in spans if span.trace_id.hex() == run.result.id}
+
+
+def messages_in(span):
+    """As (role, content, the tools called)."""
+    held = attributes(span)
+    prefixes = [name.removesuffix(".role") for name in held if re.fullmatch(r"llm\.input_messages.*\.role", name)]
+    tools = {name: value for name, value in held.items() if name.endswith(".function.name")}
+    return [
+        (held[f"{at}.role"], held[f"{at}.content"], [tool for name, tool in tools.items() if name.startswith(at)])
+        for at in prefixes
+    ]
+
+
+@pytest.mark.parametrize("scripted", [True, False])
+def test_a_conversations_trace_has_the_messages_that_were_sent_however_it_ended(tmp_path, collector, scripted):
+    trial, requests = chat_trial(tmp_path, scripted=scripted, repetitions=1)
+    publish(trial, collector=collector.url)
+    spans, last = spans_of(collector.requests), {each.headers["traceparent"][3:35]: each for each in requests}
+    assert len(last) == 2 * len(ASKS)
+    assert {span.trace_id.hex(): messages_in(span) for span in of_kind(spans, "LLM")} == {
+        trace: [
+            (said["role"], said["content"] or "", [call["function"]["name"] for call in said.get("tool_calls", ())])
+            for said in request["messages"]
+        ]
+        for trace, request in last.items()
+    }
+    sessions = {(span.trace_id, attributes(span)["session.id"]) for span in spans}
+    assert len(sessions) == len({session for _, session in sessions}) == len(last)
+
+
+def test_each_turn_has_a_span_with_its_tools_and_no_secret(tmp_path, collector, monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", "tok-0123456789")
+    monkeypatch.setenv("OTHER_TOKEN", "Anything else")
+    trial, _ = chat_trial(tmp_path, ["twice", "crash"], order="tok-0123456789", repetitions=1)
+    publish(trial, collector=collector.url)
+    assert not any(re.search(b"tok-0123456789|Anything else", request.body) for request in collector.requests)
+    spans = spans_of(collector.requests)
+    twice, crash = (by_name(spans, case.runs[1]) for case in trial.cases)
+    said = [[attributes(twice[f"turn {n}"])[f"{side}.value"] for side in ("input", "output")] for n in (1, 2)]
+    assert said == [
+        [OPENING, "Let me look.\n\nI am sorry about that."],
+        [ASKS["twice"], "A colleague will look into it."],
+    ]
+    refunds = [attributes(span) for span in spans if span.parent_span_id == twice["turn 2"].span_id]
+    assert [(each["tool.name"], each["output.value"]) for each in refunds] == [
+        ("refund", "Refunded."),
+        ("refund", "Refunded again."),
+    ]
+    assert json.loads(attributes(twice["bot"])["metadata"])["checks"] == {
+        "avoids": "pass",
+        "says": "pass",
+        "refunds": "fail",
+    }
+    assert {name: span.status.code for name, span in crash.items() if "turn" in name} == {"turn 1": 1, "turn 2": 2}
+
+
+def test_a_coding_runs_trace_has_its_files_diff_and_commands(tmp_path, collector):
+    trial = coding_trial(tmp_path, ["long"])
+    publish(trial, collector=collector.url)
+    spans = by_name(spans_of(collector.requests), trial.cases[0].runs[1])
+    changes = attributes(spans["changed files"])
+    facts = {"changed_files": ["gen/table.py", "new notes.txt"], "changed": 2, "diff_is_whole": False}
+    assert json.loads(changes["metadata"]) == facts
+    assert "-RATE = 1\n+RATE = 2" in changes["output.value"] and "characters left out" in changes["output.value"]
+    assert spans["tests"].status.message == "exit code 3" and "FAILED" in attributes(spans["tests"])["output.value"]
+
+
+def test_a_long_conversation_still_fits_into_one_request(tmp_path, collector):
+    project = Project(tmp_path, 'return "word " * 1900 + json.dumps(RIGHT)', agent='turns_column = "text"')
+    project.write("cases.csv", 'id,text\nC0,"[{}]"\n'.format(",".join([f'""{"长" * 20_000}""'] * 100)))
+    project.write("key.csv", "id,decision\nC0,link\n")
+    publish(project.run(repetitions=1), collector=collector.url)
+    assert len(of_kind(spans_of(collector.requests), "CHAIN")) == 200
+    assert max(len(request.body) for request in collector.requests) < 4_000_000
 
 
 def test_a_crash_is_an_error_and_no_model_is_invented(tmp_path, collector):

@@ -10,6 +10,7 @@ import memtrial
 from memtrial_memory import Claim
 from support.group_trials import FRAGILE_CASE, HARMED_GROUP, LABEL, MEMBERS, grouped_project
 from support.report_trials import LONG_WORD, MARKUP
+from support.transcript_trials import ASKS, CLOSING, OPENING, chat_trial, coding_trial
 from web.served import LATENCY, TOKEN, incident, marked_up, propose, serving, waiting_actions
 
 expect.set_options(timeout=20_000)
@@ -359,3 +360,21 @@ def test_a_harmed_group_is_shown_in_the_history_and_then_to_its_approver(url, lo
     expect(page.locator("#waiting")).to_contain_text("1 group harmed (accepted), 1 fragile")
     page.get_by_role("link", name="Review", exact=True).click()
     expect(page.locator("#decide .callout.harmed")).to_have_text([f"Accepted harm: triage on the group {LABEL}."])
+
+
+def test_an_edits_page_shows_conversations_and_coding_runs(url, local, page, tmp_path):
+    with ThreadPoolExecutor(1) as pool:
+        chat, _ = pool.submit(chat_trial, tmp_path, ["promise", "crash"], db=url, repetitions=1).result()
+        coding = pool.submit(coding_trial, tmp_path, ["short"], db=url).result()
+    trace = page.locator("#trace-treatment")
+    page.goto(f"{local.address}impact/{chat.id}?agent=bot&case=promise")
+    expect(trace.locator(".message .text")).to_have_text([OPENING, ASKS["promise"], CLOSING])
+    expect(trace.locator("mark")).to_have_text(["guarantee"])
+    expect(trace.locator(".reply").nth(1)).to_contain_text(MARKUP)
+    page.screenshot(path="/tmp/repshots/w1.png", full_page=True)
+    page.locator("a.outcome", has_text="crash").click()
+    expect(trace.locator(".call + .stopped")).to_contain_text("HTTP 400")
+    page.goto(f"{local.address}impact/{coding.id}")
+    expect(trace.locator(".file.wrong ins")).to_have_text(["+RATE = 2", f"+# {MARKUP}"])
+    expect(trace.locator(".command-result")).to_contain_text("FAILED: <i>price</i> is 1")
+    page.screenshot(path="/tmp/repshots/w2.png", full_page=True)

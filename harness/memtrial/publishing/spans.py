@@ -162,7 +162,7 @@ class SpanMaker:
         if checks := check_results(case, run):
             facts["checks"] = {check.name.removeprefix("check "): check.label for check in checks}
             facts["faults"] = [check.explanation for check in checks if not check.score]
-        calls = "" if has_transcript(case.item.agent) else run.attempt.tool_calls  # there, only in their own spans
+        calls = "" if run.attempt.text and has_transcript(case.item.agent) else run.attempt.tool_calls
         return case.agent, {
             "agent.name": case.agent,
             "metadata": _json(facts),

@@ -29,6 +29,7 @@ from memtrial.trials.links import trial_links
 from memtrial.trials.record import TrialRecord
 from memtrial.verdicts.words import Gate, Verdict
 from memtrial.wording import listed, plural
+from memtrial_agents.workspace.memory_files import NOTES
 
 T = TypeVar("T")
 
@@ -146,7 +147,7 @@ def _entry_change(trial: TrialRecord, place: int) -> str:
 
 
 def _change(kind: str, text: str, before: str | None, source: str | None) -> str:
-    where = f" in {code(source_name(source))}" if source else ""
+    where = f" in {source_name(source) if source == NOTES else code(source)}" if source else ""
     was = f" (was {code(before, 300)})" if kind == "edited" and before else ""
     return f"{prose(kind.capitalize())}{where}: {code(text, 300)}{was}"
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from memtrial.grading.checks.tests import CommandField
 from memtrial.grading.field_type import CHANGED_FILES, TEXT
-from memtrial.reports.faults import FieldResult, faults
+from memtrial.reports.faults import FieldResult, field_results
 from memtrial.reports.html.pool import Pool
 from memtrial.reports.transcripts import Exchange, command_ending, exchanges, file_diffs
 from memtrial.trials.case_result import CaseResult
@@ -98,15 +98,17 @@ class MarkedRun(NamedTuple):
 
 
 def marked_run(case: CaseResult, run: Run) -> MarkedRun:
-    wrong, workspace = faults(case, run), read_details(run.attempt.details).workspace
+    results, workspace = field_results(case, run), read_details(run.attempt.details).workspace
+    wrong = [result for result in results if not result.passed]
     turns = [_turn(exchange, number, wrong) for number, exchange in enumerate(exchanges(case, run), 1)]
-    marked = MarkedRun(turns, _workspace(case, workspace, wrong) if workspace else None, [])
+    marked = MarkedRun(turns, _workspace(workspace, results) if workspace else None, [])
     for fault in wrong:
         field = fault.field
         is_of_reply = (field.location == TEXT or field.reads_json) and not field.needs_workspace
         numbered = turns[fault.turn - 1 : fault.turn] if fault.turn else ()
-        texts = [call.arguments for turn in numbered or turns for call in turn.calls if field.grades_tool_calls]
-        # Which reply broke a rule for "every" one is stored only by checks.
+        calls = (call for turn in numbered or turns for call in turn.calls if field.grades_tool_calls)
+        texts = [call.arguments for call in sorted(calls, key=lambda call: not call.wrong)]
+        # With turn = "any" or "every", only a check stores which reply decided it.
         own = next(iter(numbered), turns[-1] if is_of_reply and not field.turn else None)
         texts += [own.reply] if own and own.reply and is_of_reply else []
         is_marked = any(text.mark(fault) for text in texts)
@@ -117,8 +119,9 @@ def marked_run(case: CaseResult, run: Run) -> MarkedRun:
 def _note(fault: FieldResult, is_marked: bool, is_of_reply: bool) -> Note:
     before, match, after = fault.place
     if is_of_reply and fault.checked and not match and fault.found.startswith("no "):
-        whose = "In every reply there is" if fault.turn and fault.field.turn == "any" else "The reply has"
-        return Note(fault.field.name, f"{whose} {fault.found}. Expected {fault.expected}.", None)
+        is_of_all = fault.turn and fault.field.turn == "any"
+        lacks = f"No reply has {fault.found.removeprefix('no ')}" if is_of_all else f"The reply has {fault.found}"
+        return Note(fault.field.name, f"{lacks}. Expected {fault.expected}.", None)
     is_in_view = is_marked or (not match and (is_of_reply or fault.field.grades_tool_calls))
     quote = Marked(before + match + after, [(len(before), len(before + match))] * bool(match))
     is_quoted = quote.text and not is_in_view and not isinstance(fault.field, CommandField)
@@ -126,12 +129,11 @@ def _note(fault: FieldResult, is_marked: bool, is_of_reply: bool) -> Note:
 
 
 def _turn(exchange: Exchange, number: int, wrong: Sequence[FieldResult]) -> MarkedTurn:
-    forbidden = {
-        each.found for each in wrong if each.checked and each.field.grades_tool_calls and each.turn in (0, number)
-    }
+    # A tool is at fault if a failed field's path names it, or a check found its name.
+    of_calls = [fault for fault in wrong if fault.field.grades_tool_calls and fault.turn in (0, number)]
+    named = {name for fault in of_calls for name in (*fault.field.steps[1:2], fault.checked and fault.found)}
     calls = [
-        MarkedCall(call.name, Marked(call.arguments, []), call.result, call.name in forbidden)
-        for call in exchange.calls
+        MarkedCall(each.name, Marked(each.arguments, []), each.result, each.name in named) for each in exchange.calls
     ]
     if exchange.reply is None:
         return MarkedTurn(exchange.message, None, None, calls, exchange.error, [])
@@ -140,11 +142,11 @@ def _turn(exchange: Exchange, number: int, wrong: Sequence[FieldResult]) -> Mark
     return MarkedTurn(exchange.message, Marked(text, []), written, calls, exchange.error, [])
 
 
-def _workspace(case: CaseResult, workspace: WorkspaceResult, wrong: Sequence[FieldResult]) -> MarkedWorkspace:
-    forbidden = {fault.found for fault in wrong if fault.field.location == CHANGED_FILES}
+def _workspace(workspace: WorkspaceResult, results: Sequence[FieldResult]) -> MarkedWorkspace:
+    forbidden = {each.found for each in results if not each.passed and each.field.location == CHANGED_FILES}
     files = [ChangedFile(name, diff, False, name in forbidden) for name, diff in file_diffs(workspace).items()]
     files += (ChangedFile(name, None, True, name in forbidden) for name in workspace.ignored_files)
-    grades = dict.fromkeys(case.item.key.expected, "right") | {fault.field.name: "wrong" for fault in wrong}
+    grades = {each.field.name: "right" if each.passed else "wrong" for each in results}
     commands = [
         Command(name, command_ending(result), result.output, grades.get(name, "ungraded"))
         for name, result in workspace.commands.items()

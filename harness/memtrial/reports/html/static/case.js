@@ -9,7 +9,7 @@ function caseDetail(row) {
   const all = runsOf(row);
   const [runs, placebos] = [all.slice(0, row.marks.length), all.slice(row.marks.length)];
   const columns = data.columns.map((name, index) => name !== "id" && !holdsTurns(row, name) && [name, row.case[index]]);
-  const messages = row.messages.map((text, index) => [`Message ${index + 1}`, text]);
+  const messages = runs.length ? [] : row.messages.map((text, index) => [`Message ${index + 1}`, text]);
   const detail = (own) => own.filter((run) => runName(run) === state.run).map((run) => runDetail(row, run));
   return el(
     "div.case",

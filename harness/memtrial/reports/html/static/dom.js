@@ -33,6 +33,7 @@ function table(spec, titles, rows) {
 
 function facts(pairs) {
   const shown = pairs.filter(Boolean);
+  if (!shown.length) return el("p.quiet", "It has no other columns.");
   return el("dl.facts", shown.map(([name, value]) => [el("dt", name), el("dd.text", { dir: "auto" }, value)]));
 }
 

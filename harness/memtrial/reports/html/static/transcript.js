@@ -12,8 +12,8 @@ function comparison(row, runs) {
     const count = (test) => own.filter(test).length;
     const [ended, same] = [count((other) => ending(other) === ending(run)), count((other) => other.behaviour === run.behaviour)];
     const link = el("a", { href: linkWith({ run: runName(run) }) }, runTitle(run));
-    const alike = `${ended} of ${plural(own.length, "run")} ended so, ${same} word for word.`;
-    return el("div.side", el("p", outcomeBadge(run), " ", link), el("p.quiet", alike));
+    const alike = `${ended} of ${own.length} runs got this grade. ${same > 1 ? `${same} are` : "No other is"} the same, word for word.`;
+    return el("div.side", el("p", outcomeBadge(run), " ", link), own.length > 1 && el("p.quiet", alike));
   };
   const titles = el("div.sides.titles", chosen.map(title));
   return el("div.comparison", heading("Control beside treatment", "A usual run of each."), transcriptOf(row, chosen, titles));
