@@ -61,7 +61,8 @@ def test_every_text_report_names_the_check_the_reply_the_quote_and_the_files(cha
         rows = {row["case"]: row["what_changed"] for row in csv.DictReader(io.StringIO(render_csv(trial)))}
         entries = {case["case"]: case["what_changed"] for case in json.loads(trial.to_json())["cases"]}
         tests = {test.get("name"): test[0] for test in ElementTree.fromstring(render_junit(trial)).iter("testcase")}
-        assert len(named := SAID.keys() & rows) == (3 if trial is chat else 1)
+        named = SAID.keys() & rows
+        assert len(named) == (3 if trial is chat else 1)
         for case in named:
             for report in (terminal, markdown, rows[case], entries[case], tests[case].get("message")):
                 assert [words for words in SAID[case] if words not in report] == []
@@ -151,4 +152,4 @@ def test_no_report_gets_into_a_workspace(chat, coding, tmp_path):
     own = [f"own.{suffix}" for suffix in sorted(REPORTS)]
     for name in own:
         (folder / name).write_text("### The project's own\n")
-    assert Source(folder, ".", None).copied(WorkspaceSpec(".", None)) == own
+    assert Source(folder, ".", "").copied(WorkspaceSpec(".")) == own

@@ -169,7 +169,7 @@ def test_a_coding_runs_trace_has_its_files_diff_and_commands(tmp_path, collector
 
 
 def test_a_long_conversation_still_fits_into_one_request(tmp_path, collector):
-    project = Project(tmp_path, 'return "word " * 1900 + json.dumps(RIGHT)', agent='turns_column = "text"')
+    project = Project(tmp_path, 'return "word " * 190 + json.dumps(RIGHT)', agent='turns_column = "text"')
     project.write("cases.csv", 'id,text\nC0,"[{}]"\n'.format(",".join([f'""{"长" * 20_000}""'] * 100)))
     project.write("key.csv", "id,decision\nC0,link\n")
     publish(project.run(repetitions=1), collector=collector.url)

@@ -19,7 +19,7 @@ from opentelemetry.trace import SpanContext, Status, StatusCode, TraceFlags
 from memtrial.arms.placebos import Placebo
 from memtrial.publishing.grades import check_results
 from memtrial.publishing.model_messages import Message, last_request
-from memtrial.reports.transcripts import command_ending, exchanges, has_transcript, messages_of
+from memtrial.reports.transcripts import command_ending, exchanges, has_transcript
 from memtrial.results import Trial
 from memtrial.trials.case_result import CaseResult
 from memtrial.trials.runs import Run
@@ -141,7 +141,9 @@ class SpanMaker:
     def _session(self, trace: Trace) -> str:
         """A conversation is a session of its own. Other runs share their case's."""
         case = trace.case
-        return f"{self._trial.id}/{case.agent}/{case.case}" + f"/{trace.id}" * bool(messages_of(case.item))
+        return f"{self._trial.id}/{case.agent}/{case.case}" + f"/{trace.id}" * bool(
+            case.item.agent.settings.turns_column
+        )
 
     def _agent(self, trace: Trace) -> tuple[str, Attributes]:
         case, run, trial = trace.case, trace.run, self._trial
