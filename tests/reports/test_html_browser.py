@@ -342,9 +342,9 @@ def side(page, arm, selector):
 
 def test_a_conversation_is_shown_turn_by_turn_with_the_failed_check_marked(visit):
     page = visit("chat", "#case=promise")
-    expect(page.locator(".comparison .message .text")).to_have_text([OPENING, ASKS["promise"], CLOSING])
+    expect(page.locator(".comparison .user-turn .text")).to_have_text([OPENING, ASKS["promise"], CLOSING])
     expect(side(page, "control", ".call")).to_have_text(['look_up {"item": "table"}Order A-17 was <b>delivered</b>.'])
-    control, treatment = (side(page, arm, "p.reply").nth(1) for arm in ("control", "treatment"))
+    control, treatment = (side(page, arm, "p.agent-turn").nth(1) for arm in ("control", "treatment"))
     expect(control).to_have_text("A colleague will look into it.")
     expect(treatment).to_contain_text(MARKUP)
     assert control.bounding_box()["y"] == treatment.bounding_box()["y"]
@@ -358,7 +358,7 @@ def test_a_conversation_is_shown_turn_by_turn_with_the_failed_check_marked(visit
 
 def test_what_a_reply_lacks_a_repeated_call_and_a_crash_are_shown_where_they_happened(visit):
     page = visit("chat", "#case=lacks")
-    expect(side(page, "treatment", ".reply + .fault")).to_contain_text('The reply has no "30 days".')
+    expect(side(page, "treatment", ".agent-turn + .fault")).to_contain_text('The reply has no "30 days".')
     expect(page.locator(".comparison mark")).to_have_count(0)
     page.locator(".row", has_text="twice").click()
     expect(page.locator(".comparison .call.wrong .result")).to_have_text(["Refunded.", "Refunded again."])
@@ -374,7 +374,7 @@ def test_a_conversations_run_opens_by_keyboard_with_the_prompt_that_was_sent(vis
     page.keyboard.press("ArrowRight")
     run = [run for run in trials["chat"].cases[0].runs if run.call.arm == "treatment"][1]
     sent = next(each for each in trials["chat sent"] if run.result.id in each.headers["traceparent"])
-    expect(page.locator(".run .reply").nth(1)).to_contain_text(f"Ticket {sent['seed']}")
+    expect(page.locator(".run .agent-turn").nth(1)).to_contain_text(f"Ticket {sent['seed']}")
     assert passage(page, "System message") == sent["messages"][0]["content"]
     page.locator(".run summary").press("Enter")
     expect(page.locator(".run details pre")).to_be_visible()

@@ -33,7 +33,7 @@ function transcriptOf(row, runs, titles) {
   const transcripts = runs.map((run) => run.transcript());
   const side = (parts, at) => el("div.side", { "data-arm": runs[at].arm }, runs.length > 1 && el("p.arm", capital(runs[at].arm)), parts);
   const sides = (draw) => el("div.sides", transcripts.map(draw).map(side));
-  const user = (text, number) => el("div.message", el("p.speaker", `User, message ${number}`), el("p.text", { dir: "auto" }, text));
+  const user = (text, number) => el("div.user-turn", el("p.speaker", `User, message ${number}`), el("p.text", { dir: "auto" }, text));
   const turn = (_, at) => [row.messages[at] && user(row.messages[at], at + 1), sides(({ turns }) => turnOf(turns[at]))];
   return el(
     "div.transcript.card",
@@ -52,7 +52,7 @@ function turnOf({ reply, written, calls, error, notes }) {
   return [
     lines.filter((line) => !rest.includes(line)),
     rest.length > 0 && el("details", el("summary", plural(rest.length, "more tool call")), rest),
-    reply && el(isData ? "pre.reply" : "p.reply.text", { dir: "auto", tabindex: 0 }, reply.text ? withMarks(reply) : quiet("No text.")),
+    reply && el(isData ? "pre.agent-turn" : "p.agent-turn.text", { dir: "auto", tabindex: 0 }, reply.text ? withMarks(reply) : quiet("No text.")),
     written && el("details", el("summary", "With its reasoning"), el("pre", { tabindex: 0 }, written)),
     error !== null && el("div.fault.stopped", el("b", "The run stopped here"), el("pre", { tabindex: 0 }, error)),
     notes.map(faultNote),
@@ -113,6 +113,6 @@ function commandResult({ name, ending, output, grade }) {
 
 // A long reply opens at its mark, and a command's output at its end.
 function scrollTranscripts() {
-  for (const mark of document.querySelectorAll(".transcript :is(.reply, pre) > mark:first-of-type")) scrollToMark(mark);
+  for (const mark of document.querySelectorAll(".transcript :is(.agent-turn, pre) > mark:first-of-type")) scrollToMark(mark);
   for (const output of document.querySelectorAll(".command-result[open] pre")) output.scrollTop = output.scrollHeight;
 }
