@@ -25,6 +25,7 @@ ONLY = {
 }
 NOT_KEPT = {
     "Trial": ("head", "plan", "conclusion", "notes", "reach", "gaps", "gap_of", "passed_untested", "is_accepted"),
+    "Experiment": ("head",),
     "Acceptance": ("subject",),
     "CaseResult": ("item", "runs"),
     "Memory": ("engine", "namespace"),

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
         accept,
         blame,
         estimate,
+        experiment,
         load,
         promote,
         propose,
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
     from memtrial.proposals.job import NoProposalError, Proposal
     from memtrial.publishing.sending import PublishError
     from memtrial.releases import Review
-    from memtrial.results import Trial
+    from memtrial.results import Experiment, Trial
     from memtrial.sources import read_memory
     from memtrial.trials.case_result import CaseResult
     from memtrial.trials.groups import GroupResult
@@ -38,6 +39,7 @@ __all__ = [
     "CaseResult",
     "ConflictError",
     "Estimate",
+    "Experiment",
     "Gate",
     "Grade",
     "GroupResult",
@@ -60,6 +62,7 @@ __all__ = [
     "accept",
     "blame",
     "estimate",
+    "experiment",
     "load",
     "promote",
     "propose",
@@ -80,7 +83,7 @@ _HOMES = {
     "memtrial.sources": ("read_memory",),
     "memtrial.publishing.sending": ("PublishError",),
     "memtrial.execution.estimate": ("Estimate",),
-    "memtrial.results": ("Trial",),
+    "memtrial.results": ("Experiment", "Trial"),
     "memtrial.trials.case_result": ("CaseResult",),
     "memtrial.trials.groups": ("GroupResult",),
     "memtrial.verdicts.words": ("Gate", "Verdict"),

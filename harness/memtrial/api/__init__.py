@@ -11,7 +11,7 @@ from memtrial.execution.estimate import Estimate
 from memtrial.location import SUITE_FILE, suite_file
 from memtrial.options import RunArguments, RunOptions, StoreAndCallArguments, StoreArguments, SuitePath
 from memtrial.releases import Promotion, Review, Standing
-from memtrial.results import Trial
+from memtrial.results import Experiment, Trial
 from memtrial.sources import MemorySource
 from memtrial.suite import load_suite
 from memtrial.trials.acceptance import Acceptance
@@ -59,6 +59,36 @@ def estimate(
 ) -> Estimate:
     """The calls, cost and time that `run` would take with the same arguments. It makes no call."""
     return _compare(Project.estimate, suite, control, treatment, db, namespace, options)
+
+
+def experiment(
+    suite: SuitePath = SUITE_FILE,
+    control: MemorySource | None = None,
+    treatments: Sequence[MemorySource] | None = None,
+    *,
+    db: str | None = None,
+    namespace: str | None = None,
+    **options: Unpack[RunArguments],
+) -> Experiment:
+    """Run a trial of each treatment against one control, or resume doing so. The options are those of `run`.
+
+    The trials share the control's screening runs, one error budget, and `max_calls` and `max_cost`.
+    """
+    if control is None or treatments is None:
+        raise InputError('An experiment needs both control= and treatments=. Write "none" for no memory.')
+    return _compare(Project.experiment, suite, control, treatments, db, namespace, options)
+
+
+def estimate_experiment(
+    suite: SuitePath,
+    control: MemorySource,
+    treatments: Sequence[MemorySource],
+    *,
+    db: str | None = None,
+    namespace: str | None = None,
+    **options: Unpack[RunArguments],
+) -> dict[str, Estimate]:
+    return _compare(Project.estimate_experiment, suite, control, treatments, db, namespace, options)
 
 
 def load(
@@ -194,7 +224,7 @@ def _compare(
     method: Callable[..., T],
     path: SuitePath,
     control: MemorySource | None,
-    treatment: MemorySource | None,
+    treatment: MemorySource | Sequence[MemorySource] | None,
     db: str | None,
     namespace: str | None,
     options: RunArguments,

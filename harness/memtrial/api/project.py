@@ -1,23 +1,27 @@
 """Trials and their reviews, over one open store."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, Unpack
 
 from memtrial.arms.spec import ArmSpec
 from memtrial.execution.estimate import Estimate, estimate_job
+from memtrial.execution.experiment import ExperimentJob
 from memtrial.execution.job import TrialJob
+from memtrial.experiments.store import ExperimentHead, ExperimentStore
 from memtrial.location import SUITE_FILE, open_memory, suite_file
 from memtrial.options import CallArguments, CallOptions, RunArguments, RunOptions, SuitePath
 from memtrial.releases import Promotion, Review, Reviews, Standing
-from memtrial.results import Trial, as_trial
+from memtrial.results import Experiment, Trial, as_trial
 from memtrial.runner.progress import progress as showing_progress
 from memtrial.sources import MemorySource
 from memtrial.suite import Suite, load_suite
 from memtrial.trials.acceptance import Acceptance, accept
 from memtrial.trials.head import TrialSummary
 from memtrial.trials.store import TrialStore
-from memtrial_memory import InputError, Memory, Release
+from memtrial_memory import InputError, Memory, NotFoundError, Release
 
 if TYPE_CHECKING:
     from memtrial.causes.findings import Blame
@@ -30,11 +34,13 @@ class Project:
     """The trials in one namespace of a store. Make it from an open `Memory`, or with `Project.open`.
 
     Where a method takes a trial, that is a Trial, an id or the start of one. The default is the latest trial.
+    After an experiment there is no default, and the error lists its trials.
     """
 
     def __init__(self, memory: Memory) -> None:
         self.memory = memory
         self._store, self._reviews = TrialStore(memory), Reviews(memory)
+        self._experiments = ExperimentStore(memory)
 
     @classmethod
     def open(
@@ -61,13 +67,40 @@ class Project:
         """The calls, cost and time that `run` would take. It makes no call."""
         return estimate_job(self._job(suite, control, treatment, options))
 
+    def experiment(
+        self,
+        suite: SuitePath | Suite,
+        control: MemorySource,
+        treatments: Sequence[MemorySource],
+        **options: Unpack[RunArguments],
+    ) -> Experiment:
+        """Run a trial of each treatment against one control, or resume doing so."""
+        return self._experiment_job(suite, control, treatments, options).run()
+
+    def estimate_experiment(
+        self,
+        suite: SuitePath | Suite,
+        control: MemorySource,
+        treatments: Sequence[MemorySource],
+        **options: Unpack[RunArguments],
+    ) -> dict[str, Estimate]:
+        """What `experiment` would take, by treatment. The first that needs a run of the control counts it."""
+        return self._experiment_job(suite, control, treatments, options).estimate()
+
+    def find_experiment(self, id: str | None = None) -> Experiment | None:
+        """The stored experiment with this id, or else that of the latest trial. None if there is no such experiment."""
+        head = self._experiment_head(id)
+        return Experiment(head, [self.load(trial) for trial in head.trials]) if head else None
+
     def load(self, trial: Trial | str | None = None) -> Trial:
         """A trial as it is stored now."""
-        return as_trial(self._store.read(_id_of(trial)))
+        return as_trial(self._store.read(self._id_of(trial)))
 
     def trials(self, limit: int = 20, offset: int = 0) -> list[TrialSummary]:
         """The stored trials without their cases, the latest first."""
-        return self._reviews.summaries(self._store.latest(limit, offset))
+        ids = {trial: head.id for trial, head in self._experiments.by_trial().items()}
+        summaries = self._reviews.summaries(self._store.latest(limit, offset))
+        return [replace(each, experiment=ids.get(each.id)) for each in summaries]
 
     def blame(
         self, trial: Trial | str | None = None, *, holdout: bool = False, **options: Unpack[CallArguments]
@@ -85,7 +118,7 @@ class Project:
 
     def standing(self, trial: Trial | str | None = None) -> Standing:
         """What keeps a trial from being promoted, who has reviewed it, and all that promoting it would do."""
-        return self._reviews.standing(_id_of(trial))
+        return self._reviews.standing(self._id_of(trial))
 
     def awaiting_review(self, trials: Iterable[TrialSummary]) -> list[TrialSummary]:
         """Those of `trials` that could be promoted, and that nobody has reviewed."""
@@ -108,11 +141,11 @@ class Project:
 
         With `seen`, from `standing`, it refuses if what it would do has changed since.
         """
-        return self._reviews.promote(_id_of(trial), reason, actor, override, seen)
+        return self._reviews.promote(self._id_of(trial), reason, actor, override, seen)
 
     def reject(self, trial: Trial | str | None = None, *, reason: str, actor: str | None = None) -> Review:
         """Record that a trial's treatment is not to ship."""
-        return self._reviews.reject(_id_of(trial), reason, actor)
+        return self._reviews.reject(self._id_of(trial), reason, actor)
 
     def accept(
         self,
@@ -187,6 +220,32 @@ class Project:
         suite = suite if isinstance(suite, Suite) else load_suite(suite, options.encoding)
         return TrialJob(self.memory, suite, ArmSpec(control), ArmSpec(treatment), options)
 
+    def _experiment_job(
+        self, suite: SuitePath | Suite, control: MemorySource, treatments: Sequence[MemorySource], given: RunArguments
+    ) -> ExperimentJob:
+        if isinstance(treatments, str) or not isinstance(treatments, Sequence):
+            raise InputError('The treatments must be a list of memories, such as ["short.md", "long.md"].')
+        options = RunOptions.of(given)
+        suite = suite if isinstance(suite, Suite) else load_suite(suite, options.encoding)
+        return ExperimentJob(self.memory, suite, ArmSpec(control), [ArmSpec(each) for each in treatments], options)
 
-def _id_of(trial: Trial | str | None) -> str | None:
-    return trial.id if isinstance(trial, Trial) else trial
+    def _experiment_head(self, id: str | None) -> ExperimentHead | None:
+        if id is None:
+            return next((self._experiments.by_trial().get(latest.id) for latest in self._store.latest(1)), None)
+        if head := self._experiments.named(id):
+            with suppress(NotFoundError):
+                raise InputError(f"{id} starts the ids of {self._store.head(id).id} and {head.id}. Give more of it.")
+        return head
+
+    def _id_of(self, trial: Trial | str | None) -> str | None:
+        """An experiment's latest trial is only the one that was listed last, so it is never taken for granted."""
+        if isinstance(trial, Trial):
+            return trial.id
+        if head := self._experiment_head(trial):
+            choices = (
+                f"{id} for {label} ({self._store.head(id).gate})"
+                for id, label in zip(head.trials, head.labels[1:], strict=True)
+            )
+            what = f"{head.id} is an experiment" if trial else f"The latest run was experiment {head.id}"
+            raise InputError(f"{what}, which has a trial for each treatment. Name one: {', '.join(choices)}.")
+        return trial

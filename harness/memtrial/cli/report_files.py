@@ -13,7 +13,7 @@ from memtrial.cli.options import HARM, OUTPUT_FILE, UNDECIDED, Command
 from memtrial.cli.output import defuse, defuse_json, say
 
 if TYPE_CHECKING:
-    from memtrial.results import Trial
+    from memtrial.results import Experiment, Trial
 
 # For each option: the module of memtrial.reports whose render_NAME draws it, and its help.
 _FORMATS = {
@@ -23,6 +23,7 @@ _FORMATS = {
     "junit": ("junit", "JUnit XML, with a test for each agent and case."),
     "csv": ("csv_report", "A row for each agent and case, safe to open in a spreadsheet."),
 }
+_OF_EXPERIMENTS = {"html": "html.experiment", "markdown": "experiment.markdown"}  # the rest are in experiment.files
 _WITH_LINKS = ("html", "markdown")
 _STREAMS = ("/dev/std", "/dev/fd/")
 
@@ -55,7 +56,7 @@ def require_default_folder(outputs: Mapping[str, Path], folder: Path) -> None:
 
 
 @contextmanager
-def after_verdict(trial: "Trial") -> Iterator[None]:
+def after_verdict(trial: "Trial | Experiment") -> Iterator[None]:
     """If a file cannot be written, harm still exits 1. Anything else exits 3, so that nobody reads an older report."""
     from memtrial_memory import InputError
 
@@ -67,7 +68,7 @@ def after_verdict(trial: "Trial") -> Iterator[None]:
         raise click.exceptions.Exit(HARM if trial.gate == "fail" else UNDECIDED) from None
 
 
-def write_outputs(trial: "Trial", outputs: Mapping[str, Path], folder: Path | None = None) -> None:
+def write_outputs(trial: "Trial | Experiment", outputs: Mapping[str, Path], folder: Path | None = None) -> None:
     """If no file at all is asked for, the HTML report goes to `folder`, by default that of the trial's suite."""
     from memtrial.files.text import display_name
     from memtrial_memory import InputError
@@ -83,23 +84,27 @@ def write_outputs(trial: "Trial", outputs: Mapping[str, Path], folder: Path | No
         raise InputError(" ".join(failures))
 
 
-def redraw_outputs(trial: "Trial", outputs: Mapping[str, Path], folder: Path) -> None:
+def redraw_outputs(trial: "Trial | Experiment", outputs: Mapping[str, Path], folder: Path) -> None:
     """After `write_outputs`, once the trial has gained links. A stream has had its copy, and gets no second one."""
     for name, path in _or_default(outputs, trial, folder).items():
         if name in _WITH_LINKS and path.is_file() and not path.as_posix().startswith(_STREAMS):
             _write(trial, name, path)
 
 
-def _or_default(outputs: Mapping[str, Path], trial: "Trial", folder: Path | None) -> Mapping[str, Path]:
-    beside_suite = Path(trial.head.invocation.suite_path).parent
+def _or_default(outputs: Mapping[str, Path], trial: "Trial | Experiment", folder: Path | None) -> Mapping[str, Path]:
+    from memtrial.results import Experiment
+
+    beside_suite = Path((trial.trials[0] if isinstance(trial, Experiment) else trial).head.invocation.suite_path).parent
     folder = folder or (beside_suite if beside_suite.is_dir() else Path.cwd())
     return outputs or {"html": folder / "reports" / f"{trial.id}.html"}
 
 
-def _write(trial: "Trial", name: str, path: Path) -> None:
+def _write(trial: "Trial | Experiment", name: str, path: Path) -> None:
     from memtrial.files.writing import write_atomic
+    from memtrial.results import Experiment
 
-    text = getattr(import_module(f"memtrial.reports.{_FORMATS[name][0]}"), f"render_{name}")(trial)
+    module = _OF_EXPERIMENTS.get(name, "experiment.files") if isinstance(trial, Experiment) else _FORMATS[name][0]
+    text = getattr(import_module(f"memtrial.reports.{module}"), f"render_{name}")(trial)
     if path.as_posix().startswith(_STREAMS) and name != "html":  # it may be a CI job's log
         text = defuse_json(text) if name == "json" else defuse(text)
     summary = os.environ.get("GITHUB_STEP_SUMMARY")

@@ -31,7 +31,7 @@ from memtrial.trials.usage import Usage
 from memtrial.verdicts.words import Gate, Verdict
 from memtrial.wording import dollars, duration, plural, whole
 
-_COLOURS = {Gate.PASS: "green", Gate.FAIL: "red", Gate.UNDECIDED: "yellow"}
+COLOURS = {Gate.PASS: "green", Gate.FAIL: "red", Gate.UNDECIDED: "yellow"}
 _MOST_CHANGES = 5
 _MOST_GROUPS, _MOST_HELPED_GROUPS = 5, 2
 _MOST_HARMED = 15
@@ -39,25 +39,32 @@ _MOST_WARNINGS = 10
 
 
 def print_trial(trial: Trial, by_split: bool = False) -> None:
-    say(trial.headline, colour=_COLOURS[shown_gate(trial)], bold=True)
+    say(trial.headline, colour=COLOURS[shown_gate(trial)], bold=True)
     for alert in alerts(trial):
         say(f"WARNING: {alert}", colour="yellow", bold=True)
     say()
     _print_counts(trial, by_split)
-    _print_harmed(trial)
-    _print_groups(trial)
-    _print_lines(f"Fragile. {FRAGILE_LEAD}", fragile_lines(trial), _MOST_HARMED, "yellow")
+    print_harm(trial)
     _print_reach(trial)
     _print_usage(trial)
     say()
-    warnings = cautions(trial)
+    print_cautions(cautions(trial))
+    say(f"Trial {trial.id}. {change_summary(trial)} {calls_summary(trial)}")
+    if not trial.conclusion.finished:
+        say(f"To resume, on the same store: {trial.head.invocation.command}")
+
+
+def print_harm(trial: Trial) -> None:
+    _print_harmed(trial)
+    _print_groups(trial)
+    _print_lines(f"Fragile. {FRAGILE_LEAD}", fragile_lines(trial), _MOST_HARMED, "yellow")
+
+
+def print_cautions(warnings: Sequence[str]) -> None:
     for warning in warnings[:_MOST_WARNINGS]:
         say(f"Warning: {warning}", colour="yellow")
     if len(warnings) > _MOST_WARNINGS:
         say(f"The report has {plural(len(warnings) - _MOST_WARNINGS, 'more warning')}.", colour="yellow")
-    say(f"Trial {trial.id}. {change_summary(trial)} {calls_summary(trial)}")
-    if not trial.conclusion.finished:
-        say(f"To resume, on the same store: {trial.head.invocation.command}")
 
 
 def print_accept_commands(trial: Trial, where: str) -> None:

@@ -43,7 +43,11 @@ def case_rows(trial: TrialRecord) -> list[dict[str, object]]:
 
 
 def render_csv(trial: TrialRecord) -> str:
-    rows, text = case_rows(trial), io.StringIO()
+    return as_csv(case_rows(trial))
+
+
+def as_csv(rows: list[dict[str, object]]) -> str:
+    text = io.StringIO()
     columns = list(dict.fromkeys(column for row in rows for column in row))
     # Unquoted, "a;=1+1" would start a cell with a formula wherever the separator is a semicolon.
     writer = csv.writer(text, quoting=csv.QUOTE_ALL, lineterminator="\n")

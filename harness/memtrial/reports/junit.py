@@ -17,6 +17,10 @@ _MOST_CHANGES = 100
 
 
 def render_junit(trial: TrialRecord) -> str:
+    return as_xml(junit_suites(trial))
+
+
+def junit_suites(trial: TrialRecord) -> Element:
     root = Element("testsuites", name=trial.plan.name)
     suites = {agent: _suite(root, trial, agent) for agent in trial.plan.agents}
     notes = case_notes(trial)
@@ -36,6 +40,10 @@ def render_junit(trial: TrialRecord) -> str:
         SubElement(root[0], "system-out").text = "\n".join(lines)
     if warnings := all_warnings(trial):
         SubElement(root[0], "system-err").text = "\n".join(f"Warning: {warning}" for warning in warnings)
+    return root
+
+
+def as_xml(root: Element) -> str:
     for element in (root, *root):
         _count(element)
     indent(root)

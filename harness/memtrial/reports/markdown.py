@@ -41,11 +41,14 @@ _MOST_BYTES = 55_000  # with the last lines, under the 65,536 of a GitHub commen
 
 
 def render_markdown(trial: TrialRecord) -> str:
-    blocks = list(filter(None, _blocks(trial)))
+    return "\n\n".join([*within_limit(_blocks(trial)), *_last_lines(trial)]) + "\n"
+
+
+def within_limit(parts: Iterator[str]) -> list[str]:
+    blocks = list(filter(None, parts))
     sizes = accumulate(len(block.encode()) + 2 for block in blocks)
     kept = [block for block, size in zip(blocks, sizes, strict=True) if size <= _MOST_BYTES]
-    cut = ["The report has the rest."] if len(kept) < len(blocks) else []
-    return "\n\n".join([*kept, *cut, *_last_lines(trial)]) + "\n"
+    return [*kept, "The report has the rest."] if len(kept) < len(blocks) else kept
 
 
 def _blocks(trial: TrialRecord) -> Iterator[str]:

@@ -87,6 +87,8 @@ class TrialSummary:
     """The agent and the label, as BY=VALUE, of each harmed group, whether or not it was accepted."""
     fragile: int = 0
     """The number of fragile cases, groups and whole suites."""
+    experiment: str | None = None
+    """The id of the latest experiment that it belongs to."""
 
     @property
     def findings(self) -> str:

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -27,17 +28,26 @@ def command(trial: str | None, **options: Any) -> None:
 
     The places are the suite's [phoenix] and [collector], or else PHOENIX_ENDPOINT and OTEL_EXPORTER_OTLP_ENDPOINT.
     Only what is missing is sent, so the same command resumes. The report is then drawn again, with links to Phoenix.
+    Given an experiment, or after one, it sends each of its trials.
 
     Exit codes, whatever the trial's gate: 0 all was published, 2 bad input, 3 a server failed.
     """
-    from memtrial import PublishError, publish
+    from memtrial import InputError, Project, PublishError, publish
     from memtrial.cli.publishing import print_published
+    from memtrial.location import suite_file
 
     outputs = take_outputs(options)
+    if options["suite"] and not suite_file(options["suite"]).is_file():
+        raise InputError(f"There is no suite at {options['suite']}.")
+    with Project.open(options["suite"], db=options["db"], namespace=options["namespace"], create=False) as project:
+        experiment = project.find_experiment(trial)
+    sent = []
     try:
-        published = publish(trial, progress=True, **options)
+        for each in [own.id for own in experiment.trials] if experiment else [trial]:
+            sent.append(publish(each, progress=True, **options))
+            print_published(sent[-1])
     except PublishError as error:
         raise PublishError(f"{error} The same command resumes.") from None
-    print_published(published)
-    if outputs or published.phoenix:
-        write_outputs(published.trial, outputs)
+    if outputs or sent[0].phoenix:
+        trials = [published.trial for published in sent]
+        write_outputs(replace(experiment, trials=trials) if experiment else trials[0], outputs)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 _CSV_COLUMNS = (
     *("id", "updated_at", "suite", "control_label", "treatment_label", "control", "treatment"),
     *("gate", "finished", "whole_suite", "harmed", "inconclusive", "helped", "no_change", "alarms", "obstacles"),
-    *("harmed_groups", "fragile"),
+    *("harmed_groups", "fragile", "experiment"),
 )
 
 
@@ -48,6 +48,9 @@ def command(limit: int, json_file: Path | None, csv_file: Path | None, **where: 
         for each in trials
     ]
     headers = ["trial", "when (UTC)", "suite", "control", "treatment", "found", "gate"]
+    if any(each.experiment for each in trials):
+        headers.append("experiment")
+        rows = [[*row, each.experiment or ""] for row, each in zip(rows, trials, strict=True)]
     table(headers, rows, "There is no trial yet. `memtrial run` makes one.")
 
 

@@ -1,0 +1,1 @@
+"""Experiments: several trials that share a control and one error budget. `execution.experiment` runs them."""

@@ -1,0 +1,1 @@
+"""An experiment's reports. Its page is in `reports.html.experiment`."""

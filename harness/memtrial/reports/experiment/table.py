@@ -1,0 +1,107 @@
+"""The table that compares an experiment's memories, as text that every report shows alike."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from memtrial.experiments.figures import Difference, Figures, Measure
+from memtrial.experiments.record import ExperimentRecord
+from memtrial.reports.groups import harmed_groups
+from memtrial.reports.standing import shown_gate
+from memtrial.trials.record import TrialRecord
+from memtrial.verdicts.words import Gate, Verdict
+from memtrial.wording import dollars, duration, plural, whole
+
+TITLES = {Measure.RIGHT: "Right", Measure.TOKENS: "Tokens", Measure.COST: "Cost", Measure.SECONDS: "Latency"}
+
+
+class Cell(NamedTuple):
+    figure: str
+    difference: Difference | None
+    """From the control."""
+
+    @property
+    def range(self) -> str:
+        return show_range(self.difference) if self.difference else ""
+
+
+class Row(NamedTuple):
+    label: str
+    trial: TrialRecord | None
+    """None for the control."""
+    result: str
+    helped: str
+    harmed: str
+    cells: Mapping[Measure, Cell]
+
+
+def rows(experiment: ExperimentRecord) -> list[Row]:
+    """The control's first."""
+    control, *treatments = experiment.figures
+    against = {(each.label, each.measure): each for each in experiment.differences if each.against == control.label}
+
+    def cells(own: Figures) -> dict[Measure, Cell]:
+        return {measure: Cell(_figure(measure, own), against.get((own.label, measure))) for measure in Measure}
+
+    return [
+        Row(control.label, None, "control", "", "", cells(control)),
+        *(
+            Row(own.label, trial, result(trial), _helped(trial), _harmed(trial), cells(own))
+            for own, trial in zip(treatments, experiment.trials, strict=True)
+        ),
+    ]
+
+
+def result(trial: TrialRecord) -> str:
+    if trial.gate is not Gate.PASS:
+        return "failed" if trial.gate is Gate.FAIL else "undecided"
+    if trial.passed_untested:
+        return "not fully tested"
+    if shown_gate(trial) is not Gate.PASS:
+        return "cannot be promoted"
+    return "passed, as accepted" if trial.gaps or count(trial, Verdict.HARMED) or harmed_groups(trial) else "passed"
+
+
+def count(trial: TrialRecord, verdict: Verdict) -> int:
+    return sum(own[verdict] for own in trial.conclusion.counts.values())
+
+
+def show_change(measure: Measure, change: float) -> str:
+    """With its sign. A share's is in points."""
+    size = abs(change)
+    if measure is Measure.RIGHT:
+        shown = f"{size * 100:.{int(0 < size < 0.01)}f}"
+    elif measure is Measure.TOKENS:
+        shown = f"{size:,.{int(0 < size < 1)}f}"
+    else:
+        shown = dollars(size) if measure is Measure.COST else duration(max(size, 0.001) if size else 0)
+    return f"{'-' if change < 0 else '+'}{shown}" if change else "0"
+
+
+def show_range(difference: Difference) -> str:
+    if difference.low is None or difference.high is None:
+        return "too few cases"
+    low, high = (show_change(difference.measure, end) for end in (difference.low, difference.high))
+    return low if low == high else f"{low} to {high}"
+
+
+def _figure(measure: Measure, figures: Figures) -> str:
+    value = getattr(figures, measure)
+    if value is None:
+        return "unknown"
+    if measure is Measure.RIGHT:
+        return f"{min(max(value, 0.01), 0.99) if 0 < value < 1 else value:.0%}"  # only all is 100%, and only none 0%
+    return whole(value) if measure is Measure.TOKENS else dollars(value) if measure is Measure.COST else duration(value)
+
+
+def _helped(trial: TrialRecord) -> str:
+    return _so_far(trial, whole(count(trial, Verdict.HELPED)))
+
+
+def _harmed(trial: TrialRecord) -> str:
+    wider = {"group": len(harmed_groups(trial)), "whole suite": len(trial.alarms)}
+    parts = [whole(count(trial, Verdict.HARMED)), *(plural(number, noun) for noun, number in wider.items() if number)]
+    return _so_far(trial, " + ".join(parts))
+
+
+def _so_far(trial: TrialRecord, found: str) -> str:
+    return found if trial.conclusion.finished else f"{found} so far"
