@@ -147,7 +147,8 @@ def _estimate(job: TrialJob, shared: Container[int]) -> Estimate:
             )
         )
     shared_limit = busy_seconds / job.options.concurrency if job.options.concurrency else 0
-    builds = [each for arm in Arm if (each := _builds(job, arm, [call for own in due.values() for call in own]))]
+    to_make = unshared(call for own in due.values() for call in own)
+    builds = [each for arm in Arm if (each := _builds(job, arm, to_make))]
     seconds = max(shared_limit, *(agent.seconds for agent in agents)) + sum(each.seconds for each in builds)
     return Estimate(agents, seconds, job.warnings, builds)
 

@@ -84,7 +84,7 @@ class ExperimentJob:
         begun = earlier.trials if earlier and not all(trials.head(id).finished for id in earlier.trials) else ()
         exact_command = self._options.command(self._suite, *self._exact_sources)
         for job in self._waiting:
-            job.join(len(self._waiting), self._command, exact_command, begun)
+            job.join(self._waiting, self._command, exact_command, begun)
 
     def _run_next(self, stop: Stop | None) -> None:
         job = self._waiting[0]

@@ -93,6 +93,7 @@ class TrialJob:
         exact = [arm.label if control_delivery else arm.version.id[:12] for arm in (old, new)]
         self.sources, self.exact_sources = [old.label, new.label], exact
         self._begun: Collection[str] = ()
+        self._first: TrialJob | None = None
         self._invocation = Invocation(
             str(suite.path),
             control.label or old.label,
@@ -110,13 +111,14 @@ class TrialJob:
         cache = cache_for(self.store, self.plan, self._reuse_days, self.options.fresh, self.checks, self._begun)
         self.plan = cache.plan
         if self._systems:
-            self._systems.salt = cache.trial_id if cache.fresh else ""
+            self._systems.salt = (self._first.cache if self._first else cache).trial_id if cache.fresh else ""
             self.builds.reuse_since(cache.continued.created_at if cache.continued else now_micros())
         return cache
 
-    def join(self, treatments: int, command: str, exact_command: str, begun: Collection[str]) -> None:
-        """Make this one trial of an experiment, before `cache` is used. `begun` is as for RunCache."""
-        self.plan = self.plan.with_rules(treatments=treatments)
+    def join(self, jobs: Sequence["TrialJob"], command: str, exact_command: str, begun: Collection[str]) -> None:
+        """Make this one of an experiment's `jobs`, before `cache` is used. `begun` is as for RunCache."""
+        self.plan = self.plan.with_rules(treatments=len(jobs))
+        self._first = None if jobs[0] is self else jobs[0]  # whose builds of the control serve, even with --fresh
         self._invocation = replace(self._invocation, command=command, exact_command=exact_command)
         self._begun = begun
 

@@ -1,6 +1,11 @@
 """A suite with several treatments, whose words tell the agent what to do."""
 
+from contextlib import chdir
+
+from click.testing import CliRunner
+
 import memtrial
+from memtrial.cli import cli
 from support.suites import Project
 
 # The control gets every third case wrong. FIX mends those, BAD breaks C1, and a longer memory costs more.
@@ -22,12 +27,14 @@ class Shop(Project):
             self.write(name, f"{CONTROL}- {line}\n")
 
     def experiment(self, *treatments, **options):
-        paths = [self.folder / name for name in treatments]
-        return memtrial.experiment(self.folder, self.folder / "control.md", paths, **options)
-
-    def control_calls(self):
-        return [call["case"] for call in self.take_calls() if "Nothing" not in call["memory"]]
+        with chdir(self.folder):
+            return memtrial.experiment(control="control.md", treatments=treatments, **options)
 
 
-def arms(*treatments):
-    return ["--control", "control.md", *(word for name in treatments for word in ("--treatment", name))]
+def arms(*treatments, control="control.md"):
+    return ["--control", control, *(word for name in treatments for word in ("--treatment", name))]
+
+
+def invoke(folder, *words):
+    with chdir(folder):
+        return CliRunner().invoke(cli, words, catch_exceptions=False)
