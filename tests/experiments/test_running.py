@@ -5,9 +5,9 @@ import subprocess
 from collections import Counter
 
 import pytest
-from support.experiments import BODY, PRICE, Shop, arms, invoke
 
 import memtrial
+from support.experiments import BODY, PRICE, Shop, arms, invoke
 from support.suites import memtrial_command
 from support.systems import SystemProject
 
@@ -119,7 +119,7 @@ def test_one_treatment_is_blamed_mended_or_promoted_by_its_id(tmp_path):
             invoke(tmp_path, *command)
     assert "This is BAD." in invoke(tmp_path, "blame", bad.id).stdout
     assert memtrial.propose(bad.id, suite=tmp_path).trial.gate == "pass"
-    with pytest.raises(memtrial.MemtrialError, match="harm|fail"):
+    with pytest.raises(memtrial.MemtrialError, match=r"harm|fail"):
         memtrial.promote(bad.id, suite=tmp_path, reason="No")
     assert invoke(tmp_path, "promote", good.id, "--reason", "Best").exit_code == 0
 

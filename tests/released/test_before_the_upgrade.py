@@ -80,7 +80,19 @@ def read_everything(url, kind, folder, read_only=True):
         assert select("SELECT COUNT(*) FROM (SELECT * FROM runs)")["rows"] == [[len(rows["runs"])]]
         replies = select("SELECT DISTINCT reply FROM runs ORDER BY reply")["rows"]
         assert [json.loads(reply) for (reply,) in replies] == [{"decision": "link"}, {"decision": "new"}]
+    rows = {table: own for table, own in rows.items() if own}  # an upgrade adds empty tables
     return {"reports": reports, "pages": pages, "head": head, "rows": rows}
+
+
+def upgrade(team, before, folder):
+    """Trials can be read at once. An export waits for grants on the new tables, since it would leave them out."""
+    Memory.open(team.owner).close()
+    with Memory.open(team.reader, read_only=True) as memory:
+        assert [Project(memory).load(id).to_html() for id in EXPECTED["postgres"]["asked"]["trials"]] == before["pages"]
+        assert Project(memory).trials()
+        with pytest.raises(StoreError, match="permission denied for table"):
+            memory.export_to(folder / "part.jsonl")
+    team.execute(team.owner, block("grants.sql"))
 
 
 def resume(url, kind, folder):
@@ -113,7 +125,7 @@ def test_the_readers_role_reads_it_and_the_owner_upgrades_it_whole(team, tmp_pat
     before = read_everything(team.reader, "postgres", tmp_path, read_only)
     assert not is_upgraded(team.owner)
 
-    Memory.open(team.owner).close()
+    upgrade(team, before, tmp_path)
     assert is_upgraded(team.owner) and read_everything(team.reader, "postgres", tmp_path, read_only) == before
 
 
@@ -142,7 +154,7 @@ def test_the_writers_role_resumes_a_trial_and_the_upgrade_keeps_it(team, tmp_pat
     assert before["reports"][2]["cases"] == json.loads(resumed.to_json())["cases"]
     assert not is_upgraded(team.owner)
 
-    Memory.open(team.owner).close()
+    upgrade(team, before, tmp_path)
     assert is_upgraded(team.owner) and read_everything(team.reader, "postgres", tmp_path) == before
 
 

@@ -18,7 +18,7 @@ from memtrial_memory.audit.erase import delete_namespace
 from memtrial_memory.audit.tables import UNEXPORTED, Table, namespaced_tables
 from memtrial_memory.audit.verify import verify
 from memtrial_memory.db import Transaction
-from memtrial_memory.db.migrate import schema_tables
+from memtrial_memory.db.migrate import applied_tables
 from memtrial_memory.errors import AlteredError, ConflictError, InputError, excerpt
 from memtrial_memory.hashing import canonical_json
 from memtrial_memory.log.changes import lock_head
@@ -125,7 +125,7 @@ def _items(tx: Transaction, namespace: Namespace) -> Iterator[object]:
         "namespace_id": namespace.id,
         "created_at": created_at,
     }
-    for name in schema_tables():  # one that this role may not read would otherwise be left out, as if it were not there
+    for name in applied_tables(tx):  # one that this role may not read would otherwise be left out, as if not there
         if name not in UNEXPORTED:
             tx.rows(f"SELECT 1 FROM {name} LIMIT 0")
     for table in namespaced_tables(tx, namespace.database):

@@ -56,13 +56,22 @@ def require_current(database: Database) -> None:
 
 def schema_tables() -> list[str]:
     """Every table that the migrations make, each after those that it refers to."""
-    scripts = _scripts()
-    return re.findall(r"CREATE TABLE IF NOT EXISTS (\w+)", "".join(scripts[number] for number in sorted(scripts)))
+    return _tables_of(_scripts())
+
+
+def applied_tables(tx: Transaction) -> list[str]:
+    """Those that this store has. It may lack an optional migration's."""
+    applied = {number for (number,) in tx.rows("SELECT number FROM memtrial_migrations")}
+    return _tables_of({number: script for number, script in _scripts().items() if number in applied})
 
 
 def schema_statements(parts: Mapping[str, str]) -> list[str]:
     """All the migrations, for a database with these `schema_parts`."""
     return [statement for _, script in sorted(_scripts().items()) for statement in _statements(script, parts)]
+
+
+def _tables_of(scripts: Mapping[int, str]) -> list[str]:
+    return re.findall(r"CREATE TABLE IF NOT EXISTS (\w+)", "".join(scripts[number] for number in sorted(scripts)))
 
 
 def _lacks_what_is_needed(database: Database) -> bool:
