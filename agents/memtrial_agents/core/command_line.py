@@ -13,6 +13,8 @@ from memtrial_memory.internal import not_one_of
 SUITE = "{{suite}}"
 # Any other braces are the program's own, as in a Go template.
 _PLACEHOLDER = re.compile(r"\{\{\s*(case\.[^{}]+?|messages?|session|memory|seed|suite|workspace)\s*\}\}")
+_PATH_IN_WORD = re.compile(r"\{\{suite\}\}/+([^:]+)")  # pytest writes a test's name after colons
+_PATH_IN_SCRIPT = re.compile(r"""\{\{suite\}\}["']?/+([^\s:;&|<>()"']+)""")
 _SHELLS = ("sh", "bash", "zsh", "dash", "ksh")
 _QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|(?P<open>['"])""", re.DOTALL)
 
@@ -28,8 +30,14 @@ def require_columns(where: str, names: Collection[str], columns: Sequence[str]) 
 
 
 def suite_files(command: Sequence[str]) -> list[str]:
-    """The paths in it that start from the suite's folder."""
-    return [word.partition(SUITE)[2].lstrip("/") for word in command if f"{SUITE}/" in word]
+    """The paths in it that start from the suite's folder. Of one that differs by case, the folder before that part."""
+    paths = (
+        path
+        for place, word in enumerate(command)
+        for path in (_PATH_IN_SCRIPT if _is_script(command[:place]) else _PATH_IN_WORD).findall(word)
+    )
+    fixed = (path.partition("{{")[0].rpartition("/")[0] if "{{" in path else path for path in paths)
+    return [path for path in fixed if path.strip("./")]
 
 
 def fill_command(command: Sequence[str], values: Mapping[str, Any]) -> list[str]:

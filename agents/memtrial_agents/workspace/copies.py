@@ -211,7 +211,8 @@ _MAKE_ROOM = "Make room, lower concurrency, or set TMPDIR to a folder on another
 def copy_tree(original: Path, copy: Path) -> None:
     """`cp` is several times quicker than Python, and shares the files' blocks where the disk can."""
     if sys.platform == "linux":
-        subprocess.run(["cp", "-a", "--reflink=auto", original, copy], capture_output=True, check=True)
+        command = ["cp", "-a", "--reflink=auto", str(original), str(copy)]
+        subprocess.run(command, cwd=copy.parent, capture_output=True, check=True)  # there, the cleanup finds it
     else:
         shutil.copytree(original, copy, symlinks=True)
 

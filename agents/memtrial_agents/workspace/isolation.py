@@ -9,9 +9,10 @@ from pathlib import Path
 
 from memtrial_agents.workspace.cleanup import MARK
 from memtrial_agents.workspace.source import without_git
+from memtrial_agents.workspace.spec import MARKDOWN_INSTRUCTIONS
 from memtrial_memory import InputError
 
-_READ_FROM_ABOVE = (".git", ".hg", "CLAUDE.md", "CLAUDE.local.md", ".claude", "AGENTS.md", "GEMINI.md", ".cursor")
+_READ_FROM_ABOVE = (".git", ".hg", ".claude", ".cursor", ".agents", ".goosehints", *MARKDOWN_INSTRUCTIONS)
 # The run's home has these folders. The variables that name them are set, since the user's own may be too.
 _HOME_FOLDERS = {"CLAUDE_CONFIG_DIR": ".claude", "CODEX_HOME": ".codex"}
 _UNSET = ("XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME", "GEMINI_CLI_HOME", "OLDPWD")

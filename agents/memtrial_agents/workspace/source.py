@@ -28,6 +28,7 @@ _REPORT = re.compile(
     rb"|### .*\nmemtrial `[0-9a-f]{12}` of `",
     re.DOTALL,
 )
+_REPORT_WORDS = ("memtrial</title>", '"trial"', '"agent","case"', "memtrial `")
 _REPORT_BYTES = 70_000
 _KINDS: dict[str, "Kind"] = {"100755": "program", "120000": "link", "160000": "submodule"}
 
@@ -108,11 +109,12 @@ class Source:
     def copied(self, spec: WorkspaceSpec) -> list[str]:
         """A link that leads out would let the runs reach each other, or the checkout."""
         is_memory, hidden = spec.is_memory, tuple(f"{path}/" for path in spec.hidden)
+        reports = self._reports()
         return sorted(
             name
             for name, file in self.files.items()
             if not (is_memory(name) or f"{name}/".startswith(hidden) or file.kind == "submodule")
-            if (self.link_target(name) if file.kind == "link" else self._commit or not self._is_report(name))
+            if (self.link_target(name) if file.kind == "link" else name not in reports)
         )
 
     def digest(self, names: Iterable[str]) -> str:
@@ -150,8 +152,16 @@ class Source:
             return self.link_target(name) or ""
         return self.files[name].content or self._read(name).hex()
 
-    def _is_report(self, name: str) -> bool:
-        return name.endswith(_REPORT_SUFFIXES) and bool(_REPORT.match(self._read(name, _REPORT_BYTES)))
+    def _reports(self) -> set[str]:
+        names: Iterable[str] = self.files
+        if self._commit:  # one search, since reading each file of a commit takes a process
+            words = [option for word in _REPORT_WORDS for option in ("-e", word)]
+            paths = [f"*{suffix}" for suffix in _REPORT_SUFFIXES]
+            found = run_git(self.folder, "grep", "-lzF", "--no-full-name", *words, self._commit, "--", *paths)
+            names = (line.partition(":")[2] for line in os.fsdecode(found.stdout).split("\0"))
+        suspects = (name for name in names if name.endswith(_REPORT_SUFFIXES) and name in self.files)
+        plain = (name for name in suspects if self.files[name].kind in ("file", "program"))
+        return {name for name in plain if _REPORT.match(self.read(name, _REPORT_BYTES))}
 
     def _read(self, name: str, most: int | None = None) -> bytes:
         """Without a limit, a digest of the file."""

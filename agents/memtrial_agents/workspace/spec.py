@@ -6,8 +6,11 @@ from dataclasses import dataclass, field
 from memtrial_agents.core.command_line import suite_files
 from memtrial_agents.workspace.globs import glob_matcher
 
+MARKDOWN_INSTRUCTIONS = tuple(
+    f"{name}.md" for name in ("CLAUDE", "CLAUDE.local", "AGENTS", "AGENTS.override", "AGENT", "GEMINI", "QWEN")
+)
 INSTRUCTION_FILES = (
-    *(f"**/{name}.md" for name in ("CLAUDE", "CLAUDE.local", "AGENTS", "AGENTS.override", "AGENT", "GEMINI", "QWEN")),
+    *(f"**/{name}" for name in MARKDOWN_INSTRUCTIONS),
     *("**/.claude/rules", "**/.cursor/rules", "**/.windsurf/rules", "**/.roo/rules", ".kiro/steering"),
     *(".cursorrules", ".windsurfrules", "**/.clinerules", "**/.goosehints", "CONVENTIONS.md", ".junie/guidelines.md"),
     *(".github/copilot-instructions.md", ".github/instructions"),

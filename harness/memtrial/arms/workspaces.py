@@ -1,7 +1,7 @@
 """Where the two memories of a trial go in a coding agent's workspace, and what the workspace must not show."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +11,8 @@ from memtrial.sources import LoadedMemory
 from memtrial.suite import Suite
 from memtrial.suite.agents import Agent, check_files
 from memtrial.wording import listed
+from memtrial_agents.callers.adapters.command import CommandConfig
+from memtrial_agents.core.command_line import SUITE, suite_files
 from memtrial_agents.core.git import run_git
 from memtrial_agents.workspace.memory_files import NOTES, FileContent, files_of
 from memtrial_agents.workspace.source import Source, git
@@ -26,10 +28,13 @@ class Workspaces(NamedTuple):
     """Each of its agents with delivery = "files" now has a workspace."""
     warnings: Sequence[str] = ()
     unloaded: Sequence[str] = ()
-    """The changed files that no agent's program reads."""
+    """The changes that no agent's program reads."""
 
 
-def with_workspaces(suite: Suite, old: LoadedMemory, new: LoadedMemory, earlier: Mapping[str, Agent]) -> Workspaces:
+def with_workspaces(
+    suite: Suite, old: LoadedMemory, new: LoadedMemory, earlier: Mapping[str, Agent], store: str = ""
+) -> Workspaces:
+    """`store` is the location of the store, which may be a file in the workspace."""
     agents, warnings, unloaded = dict(suite.agents), list[str](), list[set[str]]()
     for name, agent in suite.agents.items():
         if not agent.delivery.as_files:
@@ -43,7 +48,7 @@ def with_workspaces(suite: Suite, old: LoadedMemory, new: LoadedMemory, earlier:
             commit,
             was.file if was else _single_file(agent, source, old, new),
             suite.memory_files.include if suite.memory_files else (),
-            was.hidden if was else sorted(set(_hidden(suite, source, old, new))),
+            was.hidden if was else sorted(set(_hidden(suite, source, old, new, store))),
             agent.delivery.prepare,
             agent.delivery.restore,
             agent.delivery.home_files,
@@ -55,10 +60,16 @@ def with_workspaces(suite: Suite, old: LoadedMemory, new: LoadedMemory, earlier:
         )
         copied = source.copied(spec)
         agents[name] = agent.with_workspace(replace(spec, digest=source.digest(copied)), suite.path.parent)
+        before, after = (files_of(arm.version.entries, spec.file) for arm in (old, new))
         warnings += _left_behind(source, spec)
-        unloaded.append(
-            _unloaded(agent, source, copied, *(files_of(arm.version.entries, spec.file) for arm in (old, new)))
-        )
+        warnings += _misplaced(suite, source, old, new)
+        warnings += _not_in_the_copy(agent, suite.path.parent, {*copied, *before, *after})
+        unread = _unloaded(agent, source, copied, before, after)
+        for file, limit in _too_long(agent, before, after):
+            warnings.append(f"{name}: Codex reads only the first {limit:,} bytes of {file}, which is longer.")
+            if _is_edited_past(limit, *(arm.get(file, FileContent()).data for arm in (before, after))):
+                unread.add(f"the end of {file}")
+        unloaded.append(unread)
     parts = [f"{name}, which the agent's program does not load" for name in sorted(set.intersection(*unloaded))]
     return Workspaces(replace(suite, agents=agents), list(dict.fromkeys(warnings)), parts)
 
@@ -109,11 +120,14 @@ def _single_file(agent: Agent, source: Source, old: LoadedMemory, new: LoadedMem
     )
 
 
-def _hidden(suite: Suite, source: Source, old: LoadedMemory, new: LoadedMemory) -> Iterator[str]:
-    """What holds the answers, or the other arm's memory."""
+def _hidden(suite: Suite, source: Source, old: LoadedMemory, new: LoadedMemory, store: str) -> Iterator[str]:
+    """What holds the answers, the tests that are kept with the suite, or the other arm's memory."""
     folder, settings = suite.path.parent, suite.settings
     keys = [agent.answer_key for agent in settings.agents.values() if agent.answer_key]
     paths = [suite.path, *(folder / name for name in (settings.cases, "accepted.csv", *keys))]
+    paths += (Path(store + ending) for ending in ("", "-wal", "-shm", "-journal") if Path(store).is_absolute())
+    commands = [field.command for field in settings.fields.values() if isinstance(field, CommandField)]
+    paths += (folder / name for command in commands for name in suite_files(command))
     checks = [field for field in settings.fields.values() if isinstance(field, FunctionField)]
     paths += (check_files(field, folder)[0] for field in checks)
     paths += (
@@ -141,6 +155,40 @@ def _left_behind(source: Source, spec: WorkspaceSpec) -> Iterator[str]:
         yield f"The workspace's copies lack these links, which lead out of it: {listed(links)}."
     if submodules := [name for name, file in source.files.items() if file.kind == "submodule"]:
         yield f"The workspace's copies lack these submodules: {listed(submodules)}. Name a folder as the workspace."
+
+
+def _misplaced(suite: Suite, source: Source, old: LoadedMemory, new: LoadedMemory) -> Iterator[str]:
+    for path in (arm.path for arm in (old, new) if arm.path and arm.path.is_dir()):
+        if (inner := _within(source, path)) and _holds_code(path, source, suite):
+            yield (
+                f"The instruction files of {inner} go at the top of the workspace, and replace all of its own. To keep "
+                "them in their place, name the workspace's top folder as the memory, or one file."
+            )
+
+
+def _not_in_the_copy(agent: Agent, folder: Path, present: Collection[str]) -> Iterator[str]:
+    """With any other delivery, a command starts in the suite's folder."""
+    config = agent.settings.config
+    for word in config.command[1:] if isinstance(config, CommandConfig) else ():
+        if not os.path.isabs(word) and os.path.isfile(folder / word) and os.path.normpath(word) not in present:  # noqa: PTH113, PTH117
+            yield f'{agent.name}: its command starts in the workspace, which has no {word}. Write "{SUITE}/{word}".'
+
+
+def _too_long(agent: Agent, *arms: Mapping[str, FileContent]) -> list[tuple[str, int]]:
+    config = agent.settings.config
+    if not (isinstance(config, CommandConfig) and (limit := config.instruction_bytes)):
+        return []
+    loaded = ((name, arm[name]) for arm in arms for name in arm.keys() - config.unloaded_files(arm))
+    return sorted({(name, limit) for name, file in loaded if len(file.data) > limit})
+
+
+def _is_edited_past(limit: int, old: bytes, new: bytes) -> bool:
+    """Whether a line that was added or removed ends past the limit. One that was only pushed there is tested."""
+    for one, other in ((old, new), (new, old)):
+        past = one[one.rfind(b"\n", 0, limit) + 1 :] if len(one) > limit else b""
+        if set(past.splitlines()) - set(other.splitlines()):
+            return True
+    return False
 
 
 def _unloaded(

@@ -118,6 +118,8 @@ def print_estimate(estimate: Estimate) -> None:
             f"One harmed case of {agent.agent} would take {plural(agent.harmed_calls, 'more call')} to confirm, in "
             f"about {duration(agent.harmed_seconds)}, at {cost}."
         )
+    for agent in (agent for agent in estimate.agents if agent.probe_calls):
+        say(f"If no case changes, up to {agent.probe_calls} more calls check that {agent.agent} reads its files.")
     if any(agent.cost is None and not agent.measured for agent in estimate.agents):
         say("To measure the cost and time first, run it with a small --max-calls. Those runs count toward the trial.")
     say("The table is screening alone. A suspect group can take several hundred more calls. No call was made.")

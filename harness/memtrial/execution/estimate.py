@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 
 from memtrial.execution.job import TrialJob
+from memtrial.execution.memory_probe import CALLS_A_CASE, FIRST_CASES
 from memtrial.execution.systems import builds_for
 from memtrial.grading.field_type import TEXT
 from memtrial.runner.budget import cost_of
@@ -49,6 +50,8 @@ class AgentEstimate:
     """The further calls that it takes to confirm one plainly harmed case, with its placebos."""
     harmed_cost: float | None = None
     harmed_seconds: float = 0
+    probe_calls: int = 0
+    """For a coding agent: the further calls after an edit that changes nothing, to see that it reads its files."""
 
 
 @dataclass(frozen=True)
@@ -144,6 +147,7 @@ def _estimate(job: TrialJob, shared: Container[int]) -> Estimate:
                 _count(plan, harmed),
                 _cost(job, agent, harmed, history),
                 _count(plan, harmed) * spacing,
+                _probe_calls(plan, agent) if count else 0,
             )
         )
     shared_limit = busy_seconds / job.options.concurrency if job.options.concurrency else 0
@@ -207,6 +211,13 @@ def _confirmation(plan: Plan, agent: str) -> list[Call]:
         return calls
 
     return [call._replace(subject=own[call.subject]) for call in asked(True) - asked(False)] if own else []
+
+
+def _probe_calls(plan: Plan, agent: Agent) -> int:
+    """If the first cases that are tried need the memory."""
+    items = [item for item in plan.items if item.agent.name == agent.name and item.differs and agent.workspace]
+    tried = [item for item in items if item.control.ordinals and item.treatment.ordinals][:FIRST_CASES]
+    return sum(CALLS_A_CASE * agent.calls_for(item.case) for item in tried)
 
 
 def _count(plan: Plan, runs: Iterable[Call]) -> int:

@@ -70,7 +70,9 @@ class TrialJob:
             dict.fromkeys((*ignored_warnings(old, new), *old.warnings, *new.warnings, *findings.warnings))
         )
         suite, control_delivery = arm_deliveries(suite, control.source, treatment.source, self.warnings)
-        workspaces = with_workspaces(suite, old, new, earlier.agents if earlier else {})
+        workspaces = with_workspaces(
+            suite, old, new, earlier.agents if earlier else {}, memory.namespace.database.location
+        )
         suite = workspaces.suite
         self.warnings += workspaces.warnings
         backends = (control.backend, treatment.backend)

@@ -25,7 +25,8 @@ from memtrial_memory import Version
 from memtrial_memory.internal import new_id
 
 _CHANGED = (Reason.CONFIRMED, Reason.UNCONFIRMED, Reason.UNREVIEWED, Reason.FRAGILE)
-_FIRST_CASES = 3
+FIRST_CASES = 3
+CALLS_A_CASE = 4
 _MOST_UNAFFECTED = 20
 
 
@@ -75,7 +76,7 @@ class _Prober:
         """It stops at the first case that needs the memory."""
         # A case that had no memory in one arm has been tried with none already.
         left = [case for case in cases if all(case.item.block(arm).ordinals for arm in ARMS)]
-        start, stop = 0, _FIRST_CASES
+        start, stop = 0, FIRST_CASES
         while batch := left[start:stop]:
             found = await asyncio.gather(*map(self._try, batch))
             self._pool.report("Checking that the memory is read")

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from memtrial.arms.workspaces import with_workspaces
 from memtrial.lint import LintFindings, lint
 from memtrial.sources import LoadedMemory
 from memtrial.suite import Suite, read_suite
@@ -28,13 +29,17 @@ def check_up(
     with problems.gathering():
         in_suite = Problems(errors=problems.errors)  # its warnings come below, with lint's
         suite = read_suite(path, in_suite, in_suite, encoding)
-    versions = []
+    memories = []
     for spec in (control, treatment):
         with problems.gathering():
             loaded = load(spec, suite.settings.encoding, suite.memory_files) if suite else load(spec, encoding)
-            versions.append(loaded.version)
+            memories.append(loaded)
             problems.warnings += loaded.warnings
-    control_and_treatment = versions if len(versions) == 2 else [Version.of([])] * 2
-    findings = lint(suite, *control_and_treatment) if suite else LintFindings(warnings=())
+    old, new = memories if len(memories) == 2 else [LoadedMemory(Version.of([]), "none")] * 2
+    if suite and suite.memory_files:
+        with problems.gathering():
+            workspaces = with_workspaces(suite, old, new, {})
+            problems.warnings += [*workspaces.warnings, *(f"Not tested: {part}." for part in workspaces.unloaded)]
+    findings = lint(suite, old.version, new.version) if suite else LintFindings(warnings=())
     warnings = tuple(dict.fromkeys((*problems.warnings, *findings.warnings)))
     return Checkup(suite, tuple(dict.fromkeys(problems.errors)), warnings, findings.copied)

@@ -37,8 +37,13 @@ def secrets_needed(settings: SuiteSettings) -> list[str]:
     return sorted(name for name in names if name == "GITHUB_TOKEN" or not name.startswith("GITHUB_"))
 
 
+def needs_history(settings: SuiteSettings) -> bool:
+    """A workspace may be pinned to any commit."""
+    return any((agent.memory.workspace or "").startswith("git:") for agent in settings.agents.values())
+
+
 def workflow_file(
-    root: Path, folder: Path, memory: Path, source: Source | None, secrets: list[str]
+    root: Path, folder: Path, memory: Path, source: Source | None, secrets: list[str], whole_history: bool = False
 ) -> dict[Path, bytes]:
     """Named after the suite's folder, so that a repository can gate several."""
     place = _within(root, folder)
@@ -48,6 +53,7 @@ def workflow_file(
         "name": name,
         "suite": _quoted((place / SUITE_FILE).as_posix()),
         "memory": _quoted(_within(root, memory).as_posix()),
+        "depth": "0" if whole_history else "2",
         "python": f"{sys.version_info.major}.{sys.version_info.minor}",
         "source": _quoted(source.requirement) if source else "${{ vars.MEMTRIAL_INSTALL }}",
         "secrets": variables and f"        env:\n{variables}",

@@ -26,7 +26,7 @@ jobs:
       # A merge queue's base can lie further back, so there the read-only token is kept to fetch it.
       - uses: actions/checkout@v6
         with:
-          fetch-depth: 2
+          fetch-depth: %{depth}
           persist-credentials: ${{ github.event_name == 'merge_group' }}
 
       - uses: actions/setup-python@v6

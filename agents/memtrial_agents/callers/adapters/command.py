@@ -12,7 +12,7 @@ from typing import ClassVar, Literal
 
 from pydantic import Field
 
-from memtrial_agents.callers.adapters.presets import PRESETS, named_model
+from memtrial_agents.callers.adapters.presets import CODEX_INSTRUCTION_BYTES, PRESETS, named_model
 from memtrial_agents.callers.adapters.wire import reply_from_text, request_json, template_values
 from memtrial_agents.callers.agent_types import AgentSpec, AgentType
 from memtrial_agents.core.command_line import SUITE, command_placeholders, fill_command, require_columns, suite_files
@@ -94,6 +94,15 @@ class CommandConfig(AgentType):
 
     def unloaded_files(self, files: Collection[str]) -> list[str]:
         return PRESETS[self.preset].does_not_load(files) if self.preset else []
+
+    def default_variables(self) -> list[str]:
+        return [PRESETS[self.preset].key_variable] if self.preset and not self.env else []
+
+    @property
+    def instruction_bytes(self) -> int | None:
+        """How much of an instruction file the program is known to stop at."""
+        is_raised = any("project_doc_max_bytes" in word for word in self.command)
+        return CODEX_INSTRUCTION_BYTES if self.preset == "codex" and not is_raised else None
 
     @property
     def input(self) -> str:

@@ -13,6 +13,8 @@ from memtrial_memory import MemtrialError
 _LONGEST_EVENT = 50_000_000
 _LONGEST_ARGUMENT = 10_000
 """An agent passes whole files to its tools. The diff has them."""
+CODEX_INSTRUCTION_BYTES = 32 * 1024
+"""Codex stops loading there, unless its project_doc_max_bytes is raised."""
 _REFUSAL = re.compile(
     r"\b40[1-4]\b|api.key|/login|not logged in|unauthori[sz]ed|authentication|credit balance|quota|billing"
     r"|usage limit|hit your limit",
@@ -27,6 +29,8 @@ class EventStream:
 
     flags = ""
     """What makes the program print its events."""
+    key_variable = ""
+    """Where the program looks for its API key."""
 
     def __init__(self) -> None:
         self.session = ""
@@ -85,6 +89,7 @@ class EventStream:
 
 class ClaudeCodeStream(EventStream):
     flags = "--output-format stream-json --verbose"
+    key_variable = "ANTHROPIC_API_KEY"
 
     @staticmethod
     def does_not_load(files: Collection[str]) -> list[str]:
@@ -131,6 +136,7 @@ class ClaudeCodeStream(EventStream):
 
 class CodexStream(EventStream):
     flags = "exec --json"
+    key_variable = "CODEX_API_KEY"
 
     @staticmethod
     def does_not_load(files: Collection[str]) -> list[str]:
