@@ -60,7 +60,11 @@ def test_the_examples_run(page, tmp_path):
     script = tmp_path / "page.py"
     script.write_text(f"PAGE = {page.name!r}\nSTEPS = {list(steps_of(page))!r}\n{RUNNER}", encoding="utf-8")
     identity = {f"GIT_{role}_{part}": "reader" for role in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")}
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    if "tau-ai==" in page.read_text(encoding="utf-8"):
+        tau = shutil.which(os.environ.get("MEMTRIAL_TEST_TAU") or "tau")
+        tau or unavailable("Tau was not found. Install it as the page says, or name its program in MEMTRIAL_TEST_TAU.")
+        (tmp_path / "tau").symlink_to(Path(tau).absolute())  # alone, since its folder has another Python
+    path = os.pathsep.join([str(tmp_path), str(Path(sys.executable).parent), os.environ["PATH"]])
     environment = {**os.environ, **identity, "PATH": path}
     done = subprocess.run([sys.executable, script], cwd=folder, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]

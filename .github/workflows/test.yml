@@ -48,7 +48,11 @@ jobs:
           "$RUNNER_TEMP/phoenix/bin/pip" install -q '.[phoenix]'
           echo "MEMTRIAL_TEST_PHOENIX=$RUNNER_TEMP/phoenix/bin/phoenix" >>"$GITHUB_ENV"
 
-      - name: Allow the network namespace that Phoenix is tested in
+      # With the runner's own Python, since it needs 3.12.
+      - name: Install the coding agent that the manual runs
+        run: pipx install --python /usr/bin/python3 "$(grep -om1 'tau-ai==[0-9.]*[0-9]' docs/coding-agents.md)"
+
+      - name: Allow the namespaces that Phoenix and a full disk are tested in
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
 
       - name: Install the embeddings extra and its model
