@@ -23,7 +23,7 @@ def test_harm_is_found_blamed_and_patched(shop, path):
     assert (trial.gate, trial.cases[0].fields) == ("fail", ("kept",))
     assert "+by hand" in trial.to_html() or any("+by hand" in each.diff for each in workspaces(trial))
     (cause,) = memtrial.blame(trial).causes
-    assert "Edit the generated file." in repr(cause.changes) and "kind" not in repr(cause.changes)
+    assert [change.text for change in cause.changes] == ["Edit the generated file."]
     proposal = memtrial.propose(trial)
     assert proposal.trial.gate == "pass"
     subprocess.run(["git", "apply"], input=proposal.patch, check=True)

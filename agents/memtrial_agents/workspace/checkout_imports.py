@@ -38,7 +38,7 @@ async def imported_from_checkout(
 
 def _interpreter(program: str, workspace: Path, environment: Mapping[str, str]) -> tuple[str | None, bool]:
     """The Python that the program is, or that its first line names, or else the usual one."""
-    found = shutil.which(workspace / program if "/" in program else program, path=environment.get("PATH"))
+    found = shutil.which(str(workspace / program) if "/" in program else program, path=environment.get("PATH"))
     if found and Path(found).name.startswith("python"):
         return found, True
     with suppress(OSError), Path(found or "").open("rb") as file:

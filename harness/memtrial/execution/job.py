@@ -192,7 +192,11 @@ class TrialJob:
             runs = self._stored_runs()
             conclusion, findings = conclude(self.plan, runs, pool.stopped)
             if conclusion.finished:
-                self._probes |= await probe(pool, self.cache.graders, self._to_probe(runs, findings))
+                made = pool.budget.made
+                try:
+                    self._probes |= await probe(pool, self.cache.graders, self._to_probe(runs, findings))
+                finally:
+                    self._invocation = replace(self._invocation, probed=pool.budget.made - made or None)
 
     async def _grade_untouched(self, pool: AgentPool) -> None:
         if "untouched" not in self.store.notes(self.cache.trial_id):

@@ -29,7 +29,7 @@ from memtrial_memory.internal import content_hash
 
 _INVOCATION = (
     *("suite_path", "control_label", "treatment_label", "command", "exact_command", "fresh", "working_folder"),
-    *("made", "cost", "seconds", "encoding", "adds"),
+    *("made", "cost", "seconds", "encoding", "adds", "probed"),
 )
 _CONCLUSION = ("gate", "why", "alarms", "suite_p", "threshold", "counts", "right", "finished", "stopped")
 _CONCLUSION_IF_SET = ("untested", "accepted", "accepted_gaps", "probes", "groups", "placebos")

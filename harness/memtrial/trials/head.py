@@ -34,6 +34,8 @@ class Invocation:
     """As --encoding gave it, so that `propose` reads the files alike."""
     adds: int | None = None
     """Those of the calls made that built a system's memories."""
+    probed: int | None = None
+    """Those that checked that the memory is read. They are not stored as runs."""
 
 
 @dataclass(frozen=True)

@@ -77,7 +77,8 @@ class TrialRecord:
         )
         missing = sum(case.control.missing + case.treatment.missing for case in self.cases)
         missing += sum(run.status is Status.MISSING for case in self.cases for run in case.placebo_runs)
-        return Calls(made, max(runs - made + (self.head.invocation.adds or 0), 0), missing)
+        made_as_runs = made - (self.head.invocation.adds or 0) - (self.head.invocation.probed or 0)
+        return Calls(made, max(runs - made_as_runs, 0), missing)
 
     @cached_property
     def changes(self) -> Sequence[EntryChange]:

@@ -126,8 +126,10 @@ def _blank_lines(above: Place | None, place: Place) -> str:
             and (higher.is_item, piece.is_item) == (upper.is_item, lower.is_item)
         ):
             return piece.blank_lines
+    if upper.is_item and lower.previous and lower.previous.is_item:
+        return lower.blank_lines
     if upper.is_item and lower.is_item:
-        return lower.blank_lines if lower.previous and lower.previous.is_item else ""
+        return ""
     return upper.following.blank_lines if upper.ordinal is None and upper.following else "\n"
 
 
