@@ -62,7 +62,8 @@ def test_a_copy_holds_no_key_report_history_or_other_arm(shop, workspace):
         polite = { type = "check", target = "checks.py:polite" }
         hidden = { type = "command", command = ["sh", "{{suite}}/hidden/{{case.id}}.sh"] }
     """
-    history = "git log --all --oneline | wc -l; git status --short; git cat-file --batch-all-objects --batch | grep -ac secret\n"
+    history = "git log --all --oneline | wc -l; git status --short\n"
+    history += "git cat-file --batch-all-objects --batch | grep -ac secret\n"
     memory = f'workspace = "{workspace}"'
     shop.describe(LIST_FILES + history + OBEY, FIELDS + fields, memory, 'answer_key = "key.csv"')
     shop.commit()

@@ -190,7 +190,8 @@ def test_a_part_of_the_project_as_the_memory_is_pointed_out(shop):
 
 @pytest.mark.parametrize("path", [".", "AGENTS.md"])
 def test_a_placebo_only_adds_whole_lines_to_prose(shop, path):
-    rules = "---\r\nname: a\r\n---\r\n# Rules\r\n\r\nIntro.\r\n\r\n- a\r\n  - b\r\n- c\r\n\r\n1. x\r\n2. y\r\n\r\n```\r\nls\r\n```\r\n"
+    rules = "---\r\nname: a\r\n---\r\n# Rules\r\n\r\nIntro.\r\n\r\n"
+    rules += "- a\r\n  - b\r\n- c\r\n\r\n1. x\r\n2. y\r\n\r\n```\r\nls\r\n```\r\n"
     shop.write({"AGENTS.md": rules, "sub/CLAUDE.md": "Short.\n", ".mcp.json": "{}\n"})
     version = read_source(path, None, MemoryFiles([".mcp.json"])).version
     block = Block("id", version, range(len(version.entries)), as_files=True)
