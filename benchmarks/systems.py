@@ -54,7 +54,9 @@ class Writer:
     def close(self):
         pass
 """
-_SMALL_TALK = "Thanks for waiting while we looked into order {}, which left the warehouse on time and should arrive soon."
+_SMALL_TALK = (
+    "Thanks for waiting while we looked into order {}, which left the warehouse on time and should arrive soon."
+)
 
 
 def write_suite(folder: Path, users: int, conversations: int) -> None:
@@ -97,7 +99,7 @@ def luck(trials: int, loses: float, one_build: bool) -> None:
     for _ in range(trials):
         with tempfile.TemporaryDirectory() as name:
             write_suite(folder := Path(name), users=6, conversations=1)
-            trial = memtrial.run(folder, *write_writers(folder, (0.3, loses), one_build), db=folder / "store.db")
+            trial = memtrial.run(folder, *write_writers(folder, (0.3, loses), one_build), db=f"{name}/store.db")
         gates[trial.gate.value] += 1
         calls.append(trial.calls.made)
         print(f"{len(calls)} trials: {dict(gates)}, with a median of {median(calls):,.0f} calls", flush=True)

@@ -6,11 +6,12 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
+from memtrial.sources.system import is_system
 from memtrial.trials.head import TrialHead, TrialSummary, summarise
 from memtrial.trials.store import TrialStore
 from memtrial.trials.store.obstacles import Obstacles
 from memtrial.verdicts.words import Gate
-from memtrial_memory import Belief, ConflictError, Impact, InputError, Memory, Release
+from memtrial_memory import Belief, ConflictError, Impact, InputError, Memory, Release, Version
 from memtrial_memory.internal import (
     LIVE,
     TOMBSTONE,
@@ -30,7 +31,7 @@ from memtrial_memory.internal import (
 )
 
 _ON_OBSTACLE = (
-    "Promote a trial that passed the whole suite against live, and that nothing stands against. "
+    "Promote a trial that passed the whole suite{}, and that nothing stands against. "
     "Or ship this one anyway with an override (--override and a --reason), which is logged."
 )
 _ON_CONFLICT = (
@@ -85,11 +86,15 @@ class Standing:
     """A digest of the rest. Give it to `promote`, which then refuses if anything here has changed."""
     accepted_groups: tuple[tuple[str, str], ...] = ()
     """The agent and the label, as BY=VALUE, of each group whose harm was accepted."""
+    is_system: bool = False
+    """Whether the treatment is a memory system. Promoting one only records the approval."""
+    is_approved: bool = False
+    """For a system: whether this trial's latest review is an approval or an override."""
 
 
 @dataclass(frozen=True)
 class Promotion(Release):
-    """What `promote` did, and what it let through."""
+    """What `promote` did, and what it let through. For a memory system `ref` is empty, since none moves."""
 
     untested: tuple[str, ...] = ()
     """A sentence for each reason that a change went untested."""
@@ -151,8 +156,11 @@ class Reviews:
         def check(standing: Standing) -> None:
             if standing.is_live:
                 raise ConflictError(f"live is already {head.treatment_id[:12]}, the treatment of trial {head.id}.")
+            if standing.is_approved:
+                raise ConflictError(f"The system of trial {head.id} is already approved.")
             if standing.conflicts or (standing.obstacles and not override):
-                advice = _ON_CONFLICT if standing.conflicts else _ON_OBSTACLE
+                against = "" if standing.is_system else " against live"
+                advice = _ON_CONFLICT if standing.conflicts else _ON_OBSTACLE.format(against)
                 raise ConflictError(f"Trial {head.id} cannot be promoted: {'; '.join(standing.obstacles)}. {advice}")
             if seen is not None and seen != standing.seen:
                 raise ConflictError(
@@ -165,13 +173,24 @@ class Reviews:
         reason, waived = reason or f"Trial {head.id} passed.", "; ".join(before.obstacles)
         outcome = ReviewOutcome.OVERRIDDEN if waived else ReviewOutcome.APPROVED
 
+        review_id = new_id()
+
         def record(change: Change) -> None:
             now = self._standing(Reader.of(change), head.id)
             check(now)
             if _let_through(now) != _let_through(before) or now.obstacles != before.obstacles:
                 raise ConflictError(f"What stands against trial {head.id} has just changed. Nothing was changed.")
-            self._record(change.tx, new_id(), head.id, outcome, head.treatment_id, change.actor, reason, waived)
+            self._record(change.tx, review_id, head.id, outcome, head.treatment_id, change.actor, reason, waived)
 
+        def approve(change: Change) -> None:
+            record(change)
+            change.log("reviews", [review_id], {"trial_id": head.id, "version_id": head.treatment_id}, outcome.value)
+
+        if before.is_system:
+            if self._memory.versions.get(head.treatment_id).erased:
+                raise InputError(f"The system of trial {head.id} has lost a text to erasure. Run a new trial.")
+            self._memory.engine.change("approve", approve, actor=actor)
+            return Promotion("", head.treatment_id, None, (), (), Impact(), **_let_through(before))
         logged = f"Override of trial {head.id}: {reason}" if waived else reason
         expected = before.live or head.control_id
         done = release(self._memory.engine, head.treatment_id, expected, actor, logged, also=record)
@@ -201,12 +220,11 @@ class Reviews:
         held = [move.version_id for move in reversed(self._memory.versions.log(LIVE))]
         if not held:
             raise InputError("live has never been set, so there is nothing to roll back.")
-        # Before its first promotion, production ran on that trial's control.
-        first = next(
-            (review.trial for review in reversed(self.log()) if review.outcome is not ReviewOutcome.REJECTED), None
-        )
+        # Before its first promotion, production ran on that trial's control. A system can never be live.
+        moves = (each for each in reversed(self.log()) if each.outcome is not ReviewOutcome.REJECTED)
+        first = next((review.trial for review in moves if review.version in held), None)
         if first and (head := self._store.head(first)).treatment_id == held[0]:
-            held.insert(0, head.control_id)
+            held = held if is_system(self._memory.versions.get(head.control_id)) else [head.control_id, *held]
         target = self._memory.versions.resolve(version) if version else _step_back(held)
         if target == held[-1] or target not in held:
             state = "is live now" if target == held[-1] else "has never been live. Run a trial of it, and promote that"
@@ -229,12 +247,14 @@ class Reviews:
         found = Obstacles(self._memory, reader)
         trial, live = found.history.trials[trial_id], found.live
         old, new = found.history.version(live or trial.control), found.history.version(trial.treatment)
+        if tests_a_system := found.history.tests_a_system(trial_id):
+            old = new = Version.of([])
         steps, obstacles = preview_release(reader, old, new, adopt=not live), found.to_promoting(trial_id)
         impact, reviews = steps.impact, self._log(reader.tx, trial_id)
         untested, (accepted, groups) = found.history.untested(trial_id), found.history.accepted_harms(trial_id)
         records = (steps.ends, impact.beliefs, impact.decisions, impact.actions, impact.started, impact.replies)
         seen = content_hash(
-            (trial_id, live, obstacles, len(reviews), untested, accepted, *groups),
+            (trial_id, None if tests_a_system else live, obstacles, len(reviews), untested, accepted, *groups),
             sorted(entry.key for entry in steps.believes),
             [sorted(record.id for record in kind) for kind in records],
         )
@@ -251,6 +271,8 @@ class Reviews:
             accepted=accepted,
             seen=seen,
             accepted_groups=groups,
+            is_system=tests_a_system,
+            is_approved=found.is_approved_system(trial_id),
         )
 
     def _log(self, tx: Transaction, trial_id: str | None) -> list[Review]:

@@ -15,6 +15,7 @@ from memtrial_memory import Memory
 from memtrial_memory.db.migrate import _scripts, schema_tables
 from support.model_server import ModelServer
 from support.suites import Project
+from support.systems import SystemProject
 
 APPEND_ONLY = """changes events texts evidence links policies receipts action_steps versions version_entries ref_moves
                  reviews holdout_uses holdout_spent turns"""
@@ -127,3 +128,13 @@ def test_an_upgrade_is_the_owners_and_the_others_are_told_so(team, memtrial, mon
     team.execute(team.owner, block("grants.sql"))
     memtrial("memory", "export", "all.jsonl", "--db", team.reader)
     assert "Before the upgrade." in memtrial("memory", "beliefs", "--db", team.writer)
+
+
+def test_the_writer_builds_approves_and_prunes_a_system(team, memtrial, tmp_path, monkeypatch):
+    team.make_tables()
+    SystemProject(tmp_path)
+    monkeypatch.setenv("MEMTRIAL_DB", team.writer)
+    arms = ("--control", "old.system.toml", "--treatment", "new.system.toml")
+    memtrial("run", *arms, code=1)
+    assert "Deleted 4 builds" in memtrial("prune", "--older-than", 0)
+    assert "is approved" in memtrial("promote", "--override", "--reason", "Meant")

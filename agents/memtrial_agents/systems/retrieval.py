@@ -1,7 +1,7 @@
 """What a system retrieved for one run. It is stored with the run, as JSON under these names."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -13,6 +13,8 @@ class Retrieval(NamedTuple):
     seconds: float
     build: str
     """The key of the build that was searched."""
+    scope: Mapping[str, str]
+    """Whose memory that was. Erasure finds the run by it."""
 
     def to_json(self) -> str:
         return json.dumps(self._asdict(), ensure_ascii=False)
@@ -21,4 +23,4 @@ class Retrieval(NamedTuple):
 @lru_cache(maxsize=256)
 def read_retrieval(stored: str) -> Retrieval:
     data = json.loads(stored)
-    return Retrieval(tuple(Remembered(text, tuple(ids)) for text, ids in data["hits"]), data["seconds"], data["build"])
+    return Retrieval(**data | {"hits": tuple(Remembered(text, tuple(ids)) for text, ids in data["hits"])})

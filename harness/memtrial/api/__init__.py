@@ -135,6 +135,7 @@ def promote(
     Raises ConflictError, changing nothing, unless the trial passed on the whole suite, its control is live, and no
     rejection or failure stands against its treatment. `override` sets those rules aside, needs a reason, and is logged.
     With `seen`, from `Project.standing`, it also refuses if what it would do has changed since.
+    For a memory system it only records the approval.
     """
     with _open(trial, where) as project:
         return project.promote(trial, reason=reason, actor=actor, override=override, seen=seen)

@@ -154,6 +154,11 @@ class SystemBlock(Block):
         """All that its build makes, the earliest first."""
         return sorted({search.of(self.version) for search in self.systems.searches[self.scope]})
 
+    @property
+    def owner(self) -> Scope:
+        """A suite with no scope has one user at most, whom erasure must find all the same."""
+        return self.scope or tuple(("user_id", user) for user in self.systems.history.users)
+
     def build_key(self, replicate: object) -> str:
         """Runs with the same `replicate` share a build."""
         own = None if system_of(self.version).deterministic else replicate

@@ -7,12 +7,15 @@ from memtrial_memory.internal import excerpt
 
 
 def print_standing(standing: Standing) -> None:
-    if standing.is_live:
-        say("Its treatment is already live.", bold=True)
+    if standing.is_live or standing.is_approved:
+        say(f"Its treatment is already {'live' if standing.is_live else 'approved'}.", bold=True)
         return
     if standing.obstacles:
         say(f"It cannot be promoted: {'; '.join(standing.obstacles)}.", colour="yellow", bold=True)
-    say(f"Promoting would believe {plural(standing.believes, 'entry', 'entries')}.")
+    if standing.is_system:
+        say("Its treatment is a memory system, so promoting would only record the approval.")
+    else:
+        say(f"Promoting would believe {plural(standing.believes, 'entry', 'entries')}.")
     impact = standing.invalidates
     rows = [
         *(("is in conflict", each.id, f"{each.key}: {each.text}") for each in standing.conflicts),

@@ -40,6 +40,7 @@ class RunCache:
         self.hashes = plan_hashes(plan)
         earlier = store.with_same_calls(self.hashes.calls)
         siblings = [head for head in earlier if head.pruned_at is None]
+        siblings = [head for head in siblings if not (plan.has_system and store.lost_runs(head.id))]
         self.continued = None if fresh else self._to_continue(siblings, begun)
         """The trial that this command resumes, or returns if it is finished."""
         own = store.runs.of_trial(self.continued.id) if self.continued else []

@@ -62,7 +62,9 @@ class Builder:
             return None
         hits, seconds = build.hits[block.search.key]
         found = hits_block(hits, block.scope)
-        return placebo(found, block.placebo) if block.placebo else found, Retrieval(hits, seconds, key)
+        return placebo(found, block.placebo) if block.placebo else found, Retrieval(
+            hits, seconds, key, dict(block.owner)
+        )
 
     async def finish(self) -> None:
         """A build that has begun when a limit is reached is partly paid for, and the next run can use it."""
@@ -89,7 +91,7 @@ class Builder:
             try:
                 if not self._is_over(False):
                     build, stored = await self._build(block)
-                    await asyncio.to_thread(block.systems.cache.put, key, block.version, block.scope, build, stored)
+                    await asyncio.to_thread(block.systems.cache.put, key, block.version, block.owner, build, stored)
             except _StoppedError:
                 pass
             except (Crash, Unavailable) as error:

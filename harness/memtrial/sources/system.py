@@ -39,7 +39,8 @@ class System:
 
 
 def is_system(version: Version) -> bool:
-    return bool(version.entries) and version.entries[0].key == TYPE_KEY
+    """A belief may have that key too."""
+    return any(first.key == TYPE_KEY and "place" in first.metadata for first in version.entries[:1])
 
 
 def varies(version: Version) -> bool:

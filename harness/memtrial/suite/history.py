@@ -42,7 +42,7 @@ class History:
         self._spool = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._spool.close)
         self._places: dict[Scope, list[_Place]] = {scope: [] for scope in wanted}
-        self._users: set[str] = set()
+        self.users: set[str] = set()
         self._timed: dict[bool, int] = {}
         problems, names = Problems(), {tuple(name for name, _ in scope) for scope in wanted}
         for line, record in _records(path, decoder):
@@ -53,7 +53,7 @@ class History:
         problems.raise_errors()
         if len(self._timed) == 2:
             raise InputError(f'{self.name}, line {self._timed[False]}: it has no "time", and other lines do. Add one.')
-        if () in wanted and len(self._users) > 1:
+        if () in wanted and len(self.users) > 1:
             raise InputError(
                 f"{self.name} has several users, whose memories would be mixed. Give each case its user, with "
                 'scope = { user_id = "COLUMN" } in [memory].'
@@ -85,8 +85,8 @@ class History:
             raise ValueError(f'it has no list of "messages". {_EXAMPLE}')
         time = moment(record["time"]) if as_text(record.get("time")) else None
         self._timed.setdefault(time is not None, line)
-        if len(self._users) < 2 and (user := user_name(record.get("user_id"))):
-            self._users.add(user)
+        if len(self.users) < 2 and (user := user_name(record.get("user_id"))):
+            self.users.add(user)
         messages = [_message(each, f"{line}:{number}") for number, each in enumerate(record["messages"], 1)]
         data = json.dumps([time and time.isoformat(), [each for each in messages if each[2].strip()]]).encode()
         for names in scope_names:

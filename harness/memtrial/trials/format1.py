@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from pydantic import ConfigDict
 
 from memtrial.grading.field_type import FIELD_TYPES, FieldType
+from memtrial.sources.system import is_system
 from memtrial.suite.agents import Agent
 from memtrial.suite.config import AgentSettings, Delivery
 from memtrial.trials.conclusion import Conclusion
@@ -67,7 +68,13 @@ def rules_data(rules: Rules) -> dict[str, Any]:
 def write_plan(plan: Plan) -> str:
     """Its settings and agents. Its cases have tables of their own."""
     agents = list(map(_agent_data, plan.agents.values()))
-    return json.dumps({"terms": _settings_data(plan.settings), "agents": agents, **_when_set(plan)})
+    system = {"tests_a_system": True} if is_system(plan.treatment) else {}
+    return json.dumps({"terms": _settings_data(plan.settings), "agents": agents, **_when_set(plan), **system})
+
+
+def tests_a_system(stored_plan: str) -> bool:
+    """Whether its treatment is a memory system. This spares reading the version, which may be large."""
+    return "tests_a_system" in json.loads(stored_plan)
 
 
 def read_settings(stored_plan: str) -> TrialSettings:

@@ -115,6 +115,8 @@ class Plan:
     """From accepted.csv, as are the next two. None is hashed or stored with the plan."""
     accepted_gaps: frozenset[tuple[str, str]] = frozenset()
     accepted_groups: frozenset[tuple[str, GroupName]] = frozenset()
+    lost_runs: bool = False
+    """Whether erasure has since taken runs that were given a system's hits."""
 
     @property
     def is_edit(self) -> bool:
@@ -149,8 +151,8 @@ class Plan:
 
     @property
     def erased(self) -> bool:
-        """Whether either version has since lost a text to erasure."""
-        return self.control.erased or self.treatment.erased
+        """Whether either version, or a memory that it built, has since lost a text to erasure."""
+        return self.control.erased or self.treatment.erased or self.lost_runs
 
     @cached_property
     def subjects(self) -> list[Subject]:

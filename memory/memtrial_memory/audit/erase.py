@@ -4,6 +4,8 @@ import json
 from bisect import bisect_left
 from dataclasses import dataclass, replace
 
+from memtrial_memory.audit import erase_builds
+from memtrial_memory.audit.erase_builds import BuildTargets
 from memtrial_memory.audit.erase_targets import EraseRequest, EraseTargets, find_targets
 from memtrial_memory.audit.plain_columns import PlainColumns
 from memtrial_memory.audit.tables import REBUILT, Table, namespaced_tables
@@ -39,35 +41,43 @@ class Erasure:
     remains_in: tuple[str, ...] = ()
     """Each table.column that still holds the phrase, such as the name of a change's actor.
 
-    A dry run that reaches a version leaves out trials' replies and notes, which may go with it.
+    A dry run that reaches a version or a build leaves out trials' replies and notes, which may go with it.
     """
     scrubbed: bool = False
     """Whether the words are known to have left the database's files too."""
+    builds: int = 0
+    """How many of the memories that memory systems built were deleted."""
+    trials: tuple[str, ...] = ()
+    """The trials of memory systems that lost runs or diagnoses."""
 
     def __bool__(self) -> bool:
-        return bool(self.beliefs or self.decisions or self.versions or self.texts_with_phrase)
+        in_trials = self.builds or self.trials
+        return bool(self.beliefs or self.decisions or self.versions or self.texts_with_phrase or in_trials)
 
 
 def erase(engine: Engine, request: EraseRequest, dry_run: bool) -> Erasure:
     namespace = engine.namespace
 
     def preview(reader: Reader) -> Erasure:
-        targets = find_targets(reader, request)
+        targets, tables = find_targets(reader, request), _tables(reader.tx, namespace)
+        built = BuildTargets(reader.tx, namespace.id, request, tables)
         if not targets.phrase:
-            return _summary(targets)
+            return _with_builds(_summary(targets), built)
         plain = PlainColumns(reader.tx, namespace.id, targets.phrase)
         may_go = _DELETED_WITH_BLOCKS if targets.entries or targets.surroundings else ()
-        remaining = plain.remaining_columns(_tables(reader.tx, namespace), but=may_go)
-        return _summary(targets, plain.count_remarks(), remaining)
+        remaining = plain.remaining_columns(tables, but=erase_builds.TABLES if built else may_go)
+        return _with_builds(_summary(targets, plain.count_remarks(), remaining), built)
 
     def work(change: Change) -> Erasure:
         targets, tables = find_targets(Reader.of(change), request), _tables(change.tx, namespace)
+        if built := BuildTargets(change.tx, namespace.id, request, tables):
+            built.delete(change)
         if _summary(targets):
             _Eraser(change, namespace, targets, tables).run()
         if not targets.phrase:
-            return _summary(targets)
+            return _with_builds(_summary(targets), built)
         plain = PlainColumns(change.tx, namespace.id, targets.phrase)
-        return _summary(targets, plain.blank_remarks(), plain.remaining_columns(tables))
+        return _with_builds(_summary(targets, plain.blank_remarks(), plain.remaining_columns(tables)), built)
 
     if dry_run:
         return engine.read(preview)
@@ -93,6 +103,10 @@ def _summary(targets: EraseTargets, remarks: int = 0, remains_in: tuple[str, ...
     ids = (targets.beliefs, targets.decisions, targets.actions, versions)
     beliefs, decisions, actions, changed = (tuple(sorted(of_kind)) for of_kind in ids)
     return Erasure(beliefs, decisions, actions, changed, len(targets.texts) + remarks, remains_in)
+
+
+def _with_builds(erasure: Erasure, built: BuildTargets) -> Erasure:
+    return replace(erasure, builds=len(built.builds), trials=tuple(sorted(built.trials)))
 
 
 class _Eraser:

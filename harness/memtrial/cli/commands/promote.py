@@ -19,10 +19,13 @@ def command(trial: str | None, dry_run: bool, **options: Any) -> None:
 
     The trial must have run the whole suite, and its control must be live. No rejection or failure may stand against
     its treatment. Decisions that rest on a changed entry are invalidated in the same transaction.
+
+    For a memory system it only records the approval.
     """
     import memtrial
     from memtrial.cli.approval import print_let_through, print_standing
     from memtrial.cli.fixes import print_release
+    from memtrial.cli.output import say
 
     if dry_run:
         where = {name: options[name] for name in ("suite", "db", "namespace")}
@@ -30,5 +33,9 @@ def command(trial: str | None, dry_run: bool, **options: Any) -> None:
             print_standing(project.standing(trial))
         return
     promotion = memtrial.promote(trial, **options)
-    print_release(promotion)
+    if promotion.ref:
+        print_release(promotion)
+    else:
+        say(f"The system {promotion.version_id[:12]} is approved.", bold=True)
+        say("No belief or ref has changed. Deploy the system yourself.")
     print_let_through(promotion)

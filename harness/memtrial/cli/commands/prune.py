@@ -17,7 +17,7 @@ from memtrial.cli.options import where_options
 @click.option("--dry-run", is_flag=True, help="Say which trials would be pruned, and change nothing.")
 @where_options
 def command(dry_run: bool, **options: Any) -> None:
-    """Delete the runs of old trials, to keep the store small.
+    """Delete the runs of old trials, and the builds that only they used, to keep the store small.
 
     A pruned trial keeps its verdicts and versions, but has no report. Trials that are running, that someone has
     reviewed, or whose treatment a ref points at stay whole.
@@ -32,6 +32,8 @@ def command(dry_run: bool, **options: Any) -> None:
         say(f"{'Would delete' if dry_run else 'Deleted'} {what}: {listed(pruned.trials, 20)}.")
     else:
         say(f"There is no trial to prune that is older than {options['older_than']:g} days (--older-than).")
+    if pruned.builds:
+        say(f"{'Would delete' if dry_run else 'Deleted'} {plural(pruned.builds, 'build')} of memory systems.")
     if pruned.kept:
         say(f"Kept whole, since running or needed by a review or a ref: {listed(pruned.kept, 20)}.")
     if pruned.entries:

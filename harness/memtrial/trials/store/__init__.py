@@ -30,6 +30,7 @@ WHOLE = "whole"
 _COLUMNS = """namespace_id, id, name, control_id, treatment_id, calls_hash, grading_hash, frozen, invocation, finished,
               created_at, updated_at"""
 _HEAD = "id, name, control_id, treatment_id, grading_hash, invocation, conclusion, created_at, updated_at"
+_LOST_RUNS = "SELECT 1 FROM trial_notes WHERE namespace_id = ? AND trial_id = ? AND kind = 'erased'"
 
 
 class TrialStore:
@@ -69,6 +70,10 @@ class TrialStore:
     def with_same_calls(self, calls_hash: str) -> list[TrialHead]:
         """Newest first."""
         return self._heads("AND calls_hash = ? ORDER BY updated_at DESC", calls_hash)
+
+    def lost_runs(self, trial_id: str) -> bool:
+        """Whether erasure took runs that were given a system's hits."""
+        return bool(self._database.read(lambda tx: tx.row(_LOST_RUNS, self._namespace_id, trial_id)))
 
     def has_first_method_trials(self) -> bool:
         sql = "SELECT 1 FROM trials WHERE namespace_id = ? AND frozen NOT LIKE ? LIMIT 1"
@@ -202,9 +207,10 @@ class TrialStore:
             for item in items
         ]
         settings, control_delivery = format1.read_settings(frozen), format1.read_control_delivery(frozen)
-        return Plan(
+        plan = Plan(
             head.name, settings, agents, control, treatment, items, control_delivery, format1.read_ignored(frozen)
         )
+        return replace(plan, lost_runs=True) if plan.has_system and tx.row(_LOST_RUNS, *key) else plan
 
     def _read_blocks(self, tx: Transaction, version: Version, ids: set[str], unrendered: set[str]) -> dict[str, Block]:
         """One that erasure removed comes back empty."""

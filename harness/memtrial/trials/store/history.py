@@ -76,6 +76,9 @@ class History:
         settings = format1.read_settings(self._column("frozen", trial_id))
         return settings.all_agents and settings.all_cases
 
+    def tests_a_system(self, trial_id: str) -> bool:
+        return format1.tests_a_system(self._column("frozen", trial_id))
+
     def is_pruned(self, trial_id: str) -> bool:
         return self._database.has_column(self._tx, "trials", "pruned_at") and bool(self._column("pruned_at", trial_id))
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from memtrial.sources.system import is_system
 from memtrial_memory import Memory, Version
 from memtrial_memory.internal import Reader
 
@@ -10,8 +11,7 @@ _MOST_LISTED = 100
 
 def impact_note(memory: Memory, control: Version, treatment: Version) -> dict[str, Any] | None:
     """It holds ids alone, so that a decision which is later erased leaves no words behind."""
-    impact = memory.impact(control, treatment)
-    if not impact.decisions:
+    if is_system(treatment) or not (impact := memory.impact(control, treatment)).decisions:
         return None
     return {
         "decisions": [decision.id for decision in impact.decisions[:_MOST_LISTED]],

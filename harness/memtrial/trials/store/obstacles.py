@@ -32,6 +32,9 @@ class Obstacles:
         sql = "SELECT trial_id, outcome, version_id, waived, decided_at FROM reviews WHERE namespace_id = ? ORDER BY 5"
         reviews, trials = reader.tx.rows(sql, reader.namespace_id), self.history.trials
         self._rejected_at = {trial: at for trial, outcome, _, _, at in reviews if outcome == "rejected"}
+        self._approved = {
+            trial for trial, outcome in {row[0]: row[1] for row in reviews}.items() if outcome != "rejected"
+        }
         self._overridden_at = {version: at for _, _, version, waived, at in reviews if waived}
         objections = [_Objection(trials[id], True, at) for id, at in self._rejected_at.items()]
         objections += (_Objection(each, False, each.updated_at) for each in trials.values() if each.gate is Gate.FAIL)
@@ -41,6 +44,10 @@ class Obstacles:
         for trial in trials.values():
             if trial.control != trial.treatment:
                 self._trials_of[trial.treatment].append(trial)
+
+    def is_approved_system(self, trial_id: str) -> bool:
+        """A system is never live. Its approval stands until someone rejects the trial."""
+        return trial_id in self._approved and self.history.tests_a_system(trial_id)
 
     def to_promoting(self, trial_id: str) -> list[str]:
         trial = self.history.trials[trial_id]
@@ -52,6 +59,8 @@ class Obstacles:
     def beyond_result(self, trial_id: str) -> list[str]:
         """What a report adds to the trial's own result. One that did not pass needs no more reasons not to ship."""
         trial = self.history.trials[trial_id]
+        if self.is_approved_system(trial_id):
+            return []
         if trial.gate is Gate.PASS and trial.treatment != self.live:
             return list(self._from_outside(trial))
         return ["it was rejected"] if trial_id in self._rejected_at and trial.treatment != self.live else []
@@ -64,13 +73,14 @@ class Obstacles:
         return _phrases("that version", [each for each in found if each.at > overridden_at], target)
 
     def _from_outside(self, trial: PastTrial) -> Iterator[str]:
-        if self.live not in (None, trial.control, trial.treatment):
+        is_system = self.history.tests_a_system(trial.id)
+        if not is_system and self.live not in (None, trial.control, trial.treatment):
             yield f"live has moved (its control is {trial.control[:12]}, but live is {str(self.live)[:12]})"
         if trial.id in self._rejected_at:
             yield "it was rejected"
         if trial.treatment == self.live:
             return
-        shipped = trial.control == self.live
+        shipped = trial.control == self.live or (is_system and self._has_approved_system(trial.control))
         found = [
             each
             for each in self._against(trial.treatment, trial.entry_count, trial.control)
@@ -78,9 +88,15 @@ class Obstacles:
             and (each.rejected or not self.history.answers(trial, each.trial, control_shipped=shipped))
         ]
         yield from _phrases("that version", found, trial.treatment)
-        if self.live is None and not found:
+        if (is_system or self.live is None) and not shipped and not found:
             yield from self._inherited(trial)
-        yield from self._conflicts(trial)
+        if not is_system:
+            yield from self._conflicts(trial)
+
+    def _has_approved_system(self, version: str) -> bool:
+        return any(
+            self.is_approved_system(each.id) for each in self.history.trials.values() if each.treatment == version
+        )
 
     def _inherited(self, trial: PastTrial) -> list[str]:
         """With no `live`, nothing vouches for the control, and the first promotion ships whatever it holds."""

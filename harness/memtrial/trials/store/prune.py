@@ -1,17 +1,20 @@
 """Freeing the runs of old trials. Their verdicts, reviews and versions stay."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 from memtrial.trials.store import WHOLE
 from memtrial.trials.store.lease import TrialLease, clear_expired_leases
+from memtrial_agents.systems.retrieval import read_retrieval
 from memtrial_memory import InputError, Memory, StoreError
 from memtrial_memory.internal import DAY, ForbiddenError, Transaction, compact_versions, lock_head, now_micros
 
 _ROWS_A_TRANSACTION = 2000
 _OF_TRIAL = "FROM runs WHERE namespace_id = ? AND trial_id = ?"
+# They quote users' memories, and erasure finds a user's through the runs.
+_BLANK_DIAGNOSES = "UPDATE trial_notes SET body = 'null' WHERE namespace_id = ? AND trial_id = ? AND kind = 'diagnoses'"
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,8 @@ class Pruned:
     bytes: int | None = None
     """How much smaller an SQLite store is. None in a dry run, and on a server, which reuses the space itself."""
     warnings: Sequence[str] = ()
+    builds: int = 0
+    """The old builds of memory systems that no remaining trial rests on."""
 
 
 def prune_trials(memory: Memory, older_than: float, dry_run: bool) -> Pruned:
@@ -58,7 +63,8 @@ class _Pruner:
             trials = [*database.read(self._half_pruned), *due]
             count = f"SELECT count(*) {_OF_TRIAL}"
             runs = database.read(lambda tx: sum(tx.rows(count, namespace_id, trial)[0][0] for trial in trials))
-            return Pruned(trials, runs, [trial for trial in old if trial in needed])
+            builds = database.read(lambda tx: self._unused_builds(tx, trials))
+            return Pruned(trials, runs, [trial for trial in old if trial in needed], builds=len(builds))
 
         size = database.file_bytes()
         trials = database.read(self._half_pruned)
@@ -67,6 +73,7 @@ class _Pruner:
         runs = sum(map(self._delete_runs, trials))
         self._delete_blocks()
         self._delete_published()
+        builds = self._delete_builds()
         database.write(lambda tx: clear_expired_leases(tx, namespace_id))
         entries, warnings = 0, []
         try:
@@ -76,7 +83,8 @@ class _Pruner:
         if size is not None and not database.scrub():
             warnings.append("The store's file could not shrink, since it is in use or the disk is full. Prune again.")
         freed = None if size is None else max(size - (database.file_bytes() or 0), 0)
-        return Pruned(trials, runs, [trial for trial in old if not marked.get(trial)], entries, freed, warnings)
+        kept = [trial for trial in old if not marked.get(trial)]
+        return Pruned(trials, runs, kept, entries, freed, warnings, len(builds))
 
     def _old(self, tx: Transaction) -> dict[str, str]:
         """Each one's id, with its hash of calls."""
@@ -122,7 +130,9 @@ class _Pruner:
             lock_head(tx, self._namespace.id)  # so that it comes wholly before or after a review
             if tx.row("SELECT 1 FROM reviews WHERE namespace_id = ? AND trial_id = ?", *key):
                 return False
-            return bool(tx.execute(sql, now_micros(), *key, self._before))
+            if is_marked := bool(tx.execute(sql, now_micros(), *key, self._before)):
+                tx.execute(_BLANK_DIAGNOSES, *key)
+            return is_marked
 
         with TrialLease(self._namespace, calls_hash).held(wait=False) as alone:
             return alone and self._database.write(mark)
@@ -158,6 +168,32 @@ class _Pruner:
         for (version,) in self._database.read(lambda tx: tx.rows(unused, *[namespace_id] * 3, WHOLE)):
             while self._database.write(partial(delete, version=version)):
                 pass
+
+    def _unused_builds(self, tx: Transaction, emptied: Collection[str] = ()) -> list[str]:
+        """A trial that is unfinished may have paid for builds that none of its runs has used yet."""
+        namespace_id = self._namespace.id
+        if not self._database.has_column(tx, "builds", "hits"):
+            return []
+        sql = """SELECT id, control_id, treatment_id FROM trials
+                 WHERE namespace_id = ? AND pruned_at IS NULL AND NOT finished"""
+        systems = {arm for trial, *arms in tx.rows(sql, namespace_id) if trial not in emptied for arm in arms}
+        sql = "SELECT id, system_id FROM builds WHERE namespace_id = ? AND built_at < ?"
+        unused = {id for id, system in tx.rows(sql, namespace_id, self._before) if system not in systems}
+        sql = "SELECT trial_id, retrieval FROM runs WHERE namespace_id = ? AND retrieval IS NOT NULL"
+        for trial, retrieval in tx.stream(sql, namespace_id) if unused else ():
+            if trial not in emptied:
+                unused.discard(read_retrieval(retrieval).build)
+        return sorted(unused)
+
+    def _delete_builds(self) -> list[str]:
+        """One at a time, since each may be large. One that has just been made again stays."""
+        sql = "DELETE FROM builds WHERE namespace_id = ? AND id = ? AND built_at < ?"
+
+        def delete(tx: Transaction, id: str) -> int:
+            return tx.execute(sql, self._namespace.id, id, self._before)
+
+        unused = self._database.read(self._unused_builds)
+        return [id for id in unused if self._database.write(partial(delete, id=id), durable=False)]
 
     def _delete_published(self) -> None:
         """The record of having sent a run's trace, once no trial has the run."""

@@ -157,6 +157,8 @@ def _counts(erasure: "Erasure") -> str:
         "decisions": len(erasure.decisions),
         "actions": len(erasure.actions),
         "versions": len(erasure.versions),
+        "builds": erasure.builds,
+        "trials of systems": len(erasure.trials),
         "texts with the phrase": erasure.texts_with_phrase,
     }
     listed = ", ".join(f"{name} ({count:,})" for name, count in named.items() if count)
