@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 
 from memtrial import Estimate
 from memtrial.cli.output import print_table, say
-from memtrial.cli.summary import COLOURS, print_accept_commands, print_cautions, print_harm
+from memtrial.cli.summary import COLOURS, print_accept_commands, print_builds, print_cautions, print_harm
 from memtrial.reports.experiment import sentences
-from memtrial.reports.experiment.table import TITLES, Row, rows
+from memtrial.reports.experiment.table import Row, rows
 from memtrial.reports.standing import shown_gate
 from memtrial.reports.warnings import alerts, cautions
 from memtrial.results import Experiment
@@ -20,8 +20,9 @@ def print_experiment(experiment: Experiment, where: str, will_blame: bool = Fals
     for alert in sentences.merged(experiment, alerts):
         say(f"WARNING: {alert}", colour="yellow", bold=True)
     say()
-    headers = ["memory", "result", "helped", "harmed", *(title.lower() for title in TITLES.values())]
-    print_table(headers, [line for row in rows(experiment) for line in _lines(row)])
+    table = rows(experiment)
+    headers = ["memory", "result", "helped", "harmed", *map(str.lower, table[0].cells)]
+    print_table(headers, [line for row in table for line in _lines(row)])
     say()
     for title, said in sentences.separation(experiment).items():
         say(f"{title}: {said}")
@@ -53,6 +54,8 @@ def print_estimates(estimates: Mapping[str, Estimate]) -> None:
         ["treatment", "calls", "cost", "time", "based on"], [_estimate_row(*pair) for pair in estimates.items()]
     )
     say()
+    for label, estimate in estimates.items():
+        print_builds(estimate, label)
     print_cautions(list(dict.fromkeys(warning for own in each for warning in own.warnings)))
     if more := max(agent.harmed_calls for own in each for agent in own.agents):
         say(f"One harmed case would take up to {plural(more, 'more call')} to confirm.")
@@ -63,12 +66,13 @@ def print_estimates(estimates: Mapping[str, Estimate]) -> None:
 def _lines(row: Row) -> Iterator[list[str]]:
     """The ranges go under their figures, since a terminal is narrow."""
     yield [row.label, row.result, row.helped, row.harmed, *(cell.figure for cell in row.cells.values())]
-    if any(ranges := [cell.range for cell in row.cells.values()]):
+    if any(ranges := [cell.detail for cell in row.cells.values()]):
         yield ["", "", "", "", *(f"({each})" if each else "" for each in ranges)]
 
 
 def _estimate_row(label: str, estimate: Estimate) -> list[str]:
     most = estimate.calls + sum(agent.most_calls - agent.calls for agent in estimate.agents)
     calls = whole(estimate.calls) + f" to {most:,}" * (most > estimate.calls)
-    basis = "earlier runs" if all(agent.measured for agent in estimate.agents) else "a guess"
+    measured = [*(agent.measured for agent in estimate.agents), *(arm.measured for arm in estimate.builds if arm.calls)]
+    basis = "earlier runs" if all(measured) else "a guess"
     return [label, calls, dollars(estimate.cost), duration(estimate.seconds), basis]

@@ -98,13 +98,7 @@ def print_estimate(estimate: Estimate) -> None:
         ],
     )
     say()
-    for arm in estimate.builds:
-        say(
-            f"The {arm.arm}'s system needs {plural(arm.builds, 'build')} ({arm.stored:,} more are stored), of "
-            f"{plural(arm.conversations, 'conversation')} in all. That is {plural(arm.calls, 'call')} in about "
-            f"{duration(arm.seconds)}, at "
-            + ("an unknown cost." if arm.cost is None else f"about {dollars(arm.cost)}.")
-        )
+    print_builds(estimate)
     for warning in estimate.warnings:
         say(f"Warning: {warning}", colour="yellow")
     if any(agent.most_calls > agent.calls for agent in estimate.agents):
@@ -123,6 +117,17 @@ def print_estimate(estimate: Estimate) -> None:
     if any(agent.cost is None and not agent.measured for agent in estimate.agents):
         say("To measure the cost and time first, run it with a small --max-calls. Those runs count toward the trial.")
     say("The table is screening alone. A suspect group can take several hundred more calls. No call was made.")
+
+
+def print_builds(estimate: Estimate, treatment: str = "The treatment's system") -> None:
+    for arm in estimate.builds:
+        name = "The control's system" if arm.arm == "control" else treatment
+        say(
+            f"{name} needs {plural(arm.builds, 'build')} ({arm.stored:,} more are stored), of "
+            f"{plural(arm.conversations, 'conversation')} in all. That is {plural(arm.calls, 'call')} in about "
+            f"{duration(arm.seconds)}, at "
+            + ("an unknown cost." if arm.cost is None else f"about {dollars(arm.cost)}.")
+        )
 
 
 def where_words(options: Mapping[str, Any]) -> str:

@@ -41,6 +41,7 @@ from memtrial.trials.store.lease import TrialLease
 from memtrial.trials.untested import Probe, is_opaque, unsent
 from memtrial.trials.user_checks import UserChecks
 from memtrial.verdicts.decide import Finding
+from memtrial.verdicts.words import Phase
 from memtrial_agents.core.attempt import Tokens
 from memtrial_memory import InputError, Memory
 from memtrial_memory.internal import now_micros
@@ -255,6 +256,9 @@ class TrialJob:
         record = assemble(store.head(trial_id), self.plan, runs, conclusion, findings, store.notes(trial_id))
         if self._systems:
             notes = {"diagnoses": list(diagnoses(record.cases, self.builds)), "builds": build_usage(runs, self.builds)}
+            if self.plan.settings.rules.treatments > 1:  # arms are compared on one build for each user
+                first = [run for run in runs if run.call.phase is Phase.SCREEN and not run.call.number]
+                notes["first_builds"] = build_usage(first, self.builds)
             for kind, note in notes.items():
                 store.set_note(trial_id, kind, note)
             record = replace(record, notes={**record.notes, **notes})

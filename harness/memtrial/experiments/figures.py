@@ -28,6 +28,18 @@ class Measure(StrEnum):
 
 
 @dataclass(frozen=True)
+class BuildFigures:
+    """What a system took to build each user's memory once, whenever it did. None is unknown."""
+
+    users: int
+    calls: int | None
+    tokens: int | None
+    cost: float | None
+    seconds: float | None
+    """The sum over its builds, which may have run side by side."""
+
+
+@dataclass(frozen=True)
 class Figures:
     """One memory's screening runs in an experiment, with each case counting alike. None is unknown."""
 
@@ -42,6 +54,13 @@ class Figures:
     """US dollars, for one run."""
     seconds: float | None
     """The mean of the cases' median latencies."""
+    builds: BuildFigures | None = None
+    """For a memory system that has figures."""
+
+    @property
+    def cases_right(self) -> float | None:
+        """In one run of each. It is a whole number unless a case's runs disagree."""
+        return None if self.right is None else round(self.right * self.cases, 6)
 
 
 @dataclass(frozen=True)
@@ -54,7 +73,7 @@ class Difference:
     """The label of the control, or of an earlier treatment."""
     estimate: float
     low: float | None
-    """With `high`, a range. All of a measure's ranges hold together 95% of the time. None for under three cases."""
+    """With `high`, a range. All of a measure's ranges hold together 95% of the time. None for too few cases."""
     high: float | None
 
     @property
@@ -77,18 +96,40 @@ def compare(labels: Sequence[str], trials: Sequence[TrialRecord]) -> tuple[list[
     # Where a treatment leaves a case's input as it was, the control's runs are its runs too.
     arms = [control, *({} if own is None else control | own for own in treatments)]
     values = [{measure: _by_case(measure, arm) for measure in Measure} for arm in arms]
-    figures = [
-        Figures(label, len(own[Measure.RIGHT]), *(fmean(each.values()) if each else None for each in own.values()))
-        for label, own in zip(labels, values, strict=True)
+    whole = [trial for trial, own in zip(trials, treatments, strict=True) if own]
+    builds = [
+        _builds(whole[0], Arm.CONTROL) if whole else None,
+        *(_builds(trial, Arm.TREATMENT) if own else None for trial, own in zip(trials, treatments, strict=True)),
     ]
+    figures = list(map(_figures, labels, values, builds))
+    users = [{}, *(_users_if_builds_vary(trial) for trial in trials)]
     pairs = list(combinations(range(len(labels)), 2))
     differences = [
-        _difference(measure, labels[later], labels[earlier], changes, len(pairs))
+        _difference(measure, labels[later], labels[earlier], changes, users[later] | users[earlier], len(pairs))
         for measure in Measure
         for earlier, later in pairs
         if (changes := _changes(values[earlier][measure], values[later][measure]))
     ]
     return figures, differences
+
+
+def _figures(label: str, values: Mapping[Measure, _ByCase], builds: BuildFigures | None) -> Figures:
+    right, tokens, cost, seconds = (fmean(values[each].values()) if values[each] else None for each in Measure)
+    return Figures(label, len(values[Measure.RIGHT]), right, tokens, cost, seconds, builds)
+
+
+def _builds(trial: TrialRecord, arm: Arm) -> BuildFigures | None:
+    if not (note := trial.notes.get("first_builds", {}).get(arm.value)):
+        return None
+    tokens = [note["input_tokens"], note["output_tokens"]]
+    return BuildFigures(
+        note["builds"], note["calls"], None if None in tokens else sum(tokens), note["cost"], note["seconds"]
+    )
+
+
+def _users_if_builds_vary(trial: TrialRecord) -> dict[str, str]:
+    """By case."""
+    return {case.case: each.build for case, each in zip(trial.cases, trial.plan.subjects, strict=True) if each.build}
 
 
 def _screening(trial: TrialRecord, control: dict[_Place, list[Run]]) -> dict[_Place, list[Run]] | None:
@@ -138,13 +179,14 @@ def _value(measure: Measure, run: Run) -> float | None:
     return run.attempt.cost if measure is Measure.COST else run.attempt.seconds
 
 
-def _changes(before: _ByCase, after: _ByCase) -> list[float]:
+def _changes(before: _ByCase, after: _ByCase) -> _ByCase:
     """Rounded, so that equal figures do not differ in their last bit."""
-    return [round(after[case] - value, 12) for case, value in before.items() if case in after]
+    return {case: round(after[case] - value, 12) for case, value in before.items() if case in after}
 
 
-def _difference(measure: Measure, label: str, against: str, changes: Sequence[float], pairs: int) -> Difference:
-    ends = paired_range(changes, pairs, of_shares=measure is Measure.RIGHT)
+def _difference(measure: Measure, label: str, against: str, changes: _ByCase, users: Mapping[str, str], pairs: int) -> Difference:
+    clusters = [users.get(case, case) for case in changes] if users else ()
+    ends = paired_range(list(changes.values()), pairs, of_shares=measure is Measure.RIGHT, clusters=clusters)
     noise = _CLOCK_NOISE * (measure is Measure.SECONDS)
     low, high = (ends[0] - noise, ends[1] + noise) if ends else (None, None)
-    return Difference(measure, label, against, fmean(changes), low, high)
+    return Difference(measure, label, against, fmean(changes.values()), low, high)

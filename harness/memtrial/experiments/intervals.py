@@ -1,6 +1,7 @@
 """A range for the mean of paired differences, one for each case."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
 from statistics import fmean
@@ -10,19 +11,39 @@ FEWEST_CASES = 3
 _MOST_DEGREES = 200  # past this, the quantile only shrinks, and by under 2%
 
 
-def paired_range(differences: Sequence[float], comparisons: int, *, of_shares: bool) -> tuple[float, float] | None:
+def paired_range(
+    differences: Sequence[float], comparisons: int, *, of_shares: bool, clusters: Sequence[str] = ()
+) -> tuple[float, float] | None:
     """Student's interval, widened so that all of `comparisons` hold together (Bonferroni). None for too few cases.
 
     Shares get two made-up cases, one won and one lost, as Bonett and Price advise for paired proportions. Otherwise
     a few cases that agree would give a range of no width.
+
+    `clusters` has a name for each case. Cases with the same name had the same luck, so the range is widened to what
+    it would be if each cluster were one observation.
     """
-    if len(differences) < FEWEST_CASES:
+    samples = [[*differences, 1.0, -1.0] if of_shares else differences]
+    if clusters:
+        samples.append(_by_cluster(differences, clusters))
+    if min(len(differences), *map(len, samples)) < FEWEST_CASES:
         return None
-    sample = [*differences, 1.0, -1.0] if of_shares else differences
+    ends = [end for sample in samples for end in _student_range(sample, comparisons)]
+    return (max(min(ends), -1), min(max(ends), 1)) if of_shares else (min(ends), max(ends))
+
+
+def _by_cluster(differences: Sequence[float], clusters: Sequence[str]) -> list[float]:
+    """Values with the mean of `differences`, whose standard error is the cluster-robust one."""
+    mean, excess = fmean(differences), defaultdict[str, float](float)
+    for cluster, each in zip(clusters, differences, strict=True):
+        excess[cluster] += each - mean
+    return [mean + each * len(excess) / len(differences) for each in excess.values()]
+
+
+def _student_range(sample: Sequence[float], comparisons: int) -> tuple[float, float]:
     mean, count = fmean(sample), len(sample)
     error = math.sqrt(math.fsum((each - mean) ** 2 for each in sample) / (count - 1) / count)
     margin = error * student_quantile(1 - (1 - CONFIDENCE) / comparisons, min(count - 1, _MOST_DEGREES))
-    return (max(mean - margin, -1), min(mean + margin, 1)) if of_shares else (mean - margin, mean + margin)
+    return mean - margin, mean + margin
 
 
 @cache

@@ -4,6 +4,7 @@ import json
 from dataclasses import asdict
 from xml.etree.ElementTree import Element
 
+from memtrial.experiments.figures import Figures
 from memtrial.experiments.record import ExperimentRecord
 from memtrial.reports.csv_report import as_csv, case_rows
 from memtrial.reports.experiment.sentences import best, headline, shared_runs, treatments
@@ -25,9 +26,9 @@ def render_json(experiment: ExperimentRecord) -> str:
         "finished": experiment.finished,
         "command": experiment.head.command,
         "calls": {"made": sum(trial.calls.made for trial in experiment.trials), "shared_runs": shared_runs(experiment)},
-        "control": asdict(control) | {"version": experiment.trials[0].control},
+        "control": _figures(control) | {"version": experiment.trials[0].control},
         "treatments": [
-            asdict(own)
+            _figures(own)
             | {"version": trial.treatment, "trial": trial.id, "gate": trial.gate, "result": result(trial)}
             | {verdict.value: count(trial, verdict) for verdict in Verdict}
             for own, trial in zip(others, experiment.trials, strict=True)
@@ -36,6 +37,10 @@ def render_json(experiment: ExperimentRecord) -> str:
         "trials": list(map(report_data, experiment.trials)),
     }
     return json.dumps(report, indent=2, ensure_ascii=False) + "\n"
+
+
+def _figures(own: Figures) -> dict[str, object]:
+    return asdict(own) | {"cases_right": own.cases_right}
 
 
 def render_csv(experiment: ExperimentRecord) -> str:

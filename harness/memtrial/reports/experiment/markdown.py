@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 from memtrial.experiments.record import ExperimentRecord
 from memtrial.reports.experiment import sentences
-from memtrial.reports.experiment.table import TITLES, Row, rows
+from memtrial.reports.experiment.table import Row, rows
 from memtrial.reports.groups import group_sentence, harmed_groups
 from memtrial.reports.markdown import _MARKS as MARKS
 from memtrial.reports.markdown import _harmed as harmed_table
@@ -30,7 +30,8 @@ def render_markdown(experiment: ExperimentRecord) -> str:
 def _blocks(experiment: ExperimentRecord) -> Iterator[str]:
     yield f"### {MARKS[sentences.experiment_gate(experiment)]} {sentences.headline(experiment, code)}"
     yield points("", sentences.merged(experiment, alerts), lambda alert: f"**Warning:** {prose(alert)}")
-    yield table(["Memory", "Result", "Helped", "Harmed", *TITLES.values()], list(map(_cells, rows(experiment))))
+    compared = rows(experiment)
+    yield table(["Memory", "Result", "Helped", "Harmed", *compared[0].cells], list(map(_cells, compared)))
     yield "\n".join(f"- **{title}.** {said}" for title, said in sentences.separation(experiment, code).items())
     yield " ".join(sentences.table_notes(experiment, code))
     for label, trial in sentences.treatments(experiment):
@@ -40,7 +41,7 @@ def _blocks(experiment: ExperimentRecord) -> Iterator[str]:
 
 def _cells(row: Row) -> list[str]:
     result = f"{MARKS[shown_gate(row.trial)]} {row.result}" if row.trial else row.result
-    figures = (f"{cell.figure} ({cell.range})" if cell.range else cell.figure for cell in row.cells.values())
+    figures = (f"{cell.figure} ({cell.detail})" if cell.detail else cell.figure for cell in row.cells.values())
     # Between two dollar signs, GitHub would set a formula.
     return [code(row.label), result, row.helped, row.harmed, *(each.replace("$", "\\$") for each in figures)]
 

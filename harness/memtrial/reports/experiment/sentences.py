@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 from memtrial.experiments.figures import Difference, Measure
-from memtrial.experiments.intervals import CONFIDENCE
+from memtrial.experiments.intervals import CONFIDENCE, FEWEST_CASES
 from memtrial.experiments.record import ExperimentRecord, worst
 from memtrial.reports.experiment.table import TITLES, result
 from memtrial.reports.standing import shown_gate
@@ -98,6 +98,13 @@ def table_notes(experiment: ExperimentRecord, name: Name = str) -> Iterator[str]
             f"as a sample of their like, and allows for all {memories * (memories - 1) // 2} pairs, at "
             f"{CONFIDENCE:.0%}. So one case can be harmed for certain while the share right is not shown to differ."
         )
+    if any(each.low is None for each in experiment.differences):
+        yield (
+            f"A range needs {FEWEST_CASES} cases, or {FEWEST_CASES} users if a system builds a different memory each "
+            "time."
+        )
+    if any(own.builds for own in experiment.figures):
+        yield "Build cost and time are for building each user's memory once, with the times added up. They have no range."
     if lacking := [name(own.label) for own in others if not own.cases]:
         yield f"There are no figures for {listed(lacking)}, since some or all of the cases have no runs."
     if any(each.separated for each in _of(experiment, Measure.SECONDS)):

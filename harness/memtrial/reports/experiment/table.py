@@ -3,25 +3,24 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from memtrial.experiments.figures import Difference, Figures, Measure
+from memtrial.experiments.figures import BuildFigures, Difference, Figures, Measure
 from memtrial.experiments.record import ExperimentRecord
 from memtrial.reports.groups import harmed_groups
 from memtrial.reports.standing import shown_gate
+from memtrial.sources.system import is_system
 from memtrial.trials.record import TrialRecord
 from memtrial.verdicts.words import Gate, Verdict
 from memtrial.wording import dollars, duration, plural, whole
 
 TITLES = {Measure.RIGHT: "Right", Measure.TOKENS: "Tokens", Measure.COST: "Cost", Measure.SECONDS: "Latency"}
+BUILD_COST, BUILD_TIME = "Build cost", "Build time"
 
 
 class Cell(NamedTuple):
     figure: str
-    difference: Difference | None
-    """From the control."""
-
-    @property
-    def range(self) -> str:
-        return show_range(self.difference) if self.difference else ""
+    detail: str = ""
+    """What goes under it: the range of its difference from the control, or what a build's cost was for."""
+    difference: Difference | None = None
 
 
 class Row(NamedTuple):
@@ -31,21 +30,30 @@ class Row(NamedTuple):
     result: str
     helped: str
     harmed: str
-    cells: Mapping[Measure, Cell]
+    cells: Mapping[str, Cell]
+    """By the title of the column. Every row has the same ones."""
+    builds: BuildFigures | None
 
 
 def rows(experiment: ExperimentRecord) -> list[Row]:
     """The control's first."""
     control, *treatments = experiment.figures
     against = {(each.label, each.measure): each for each in experiment.differences if each.against == control.label}
+    versions = [experiment.trials[0].plan.control, *(trial.plan.treatment for trial in experiment.trials)]
+    systems = {own.label for own, version in zip(experiment.figures, versions, strict=True) if is_system(version)}
 
-    def cells(own: Figures) -> dict[Measure, Cell]:
-        return {measure: Cell(_figure(measure, own), against.get((own.label, measure))) for measure in Measure}
+    def cell(measure: Measure, own: Figures) -> Cell:
+        difference = against.get((own.label, measure))
+        return Cell(_figure(measure, own), show_range(difference) if difference else "", difference)
+
+    def cells(own: Figures) -> dict[str, Cell]:
+        of_builds = _build_cells(own.builds, own.label in systems) if systems else {}
+        return {title: cell(measure, own) for measure, title in TITLES.items()} | of_builds
 
     return [
-        Row(control.label, None, "control", "", "", cells(control)),
+        Row(control.label, None, "control", "", "", cells(control), control.builds),
         *(
-            Row(own.label, trial, result(trial), _helped(trial), _harmed(trial), cells(own))
+            Row(own.label, trial, result(trial), _helped(trial), _harmed(trial), cells(own), own.builds)
             for own, trial in zip(treatments, experiment.trials, strict=True)
         ),
     ]
@@ -79,7 +87,7 @@ def show_change(measure: Measure, change: float) -> str:
 
 def show_range(difference: Difference) -> str:
     if difference.low is None or difference.high is None:
-        return "too few cases"
+        return "no range"
     low, high = (show_change(difference.measure, end) for end in (difference.low, difference.high))
     return low if low == high else f"{low} to {high}"
 
@@ -89,8 +97,21 @@ def _figure(measure: Measure, figures: Figures) -> str:
     if value is None:
         return "unknown"
     if measure is Measure.RIGHT:
-        return f"{min(max(value, 0.01), 0.99) if 0 < value < 1 else value:.0%}"  # only all is 100%, and only none 0%
+        share = min(max(value, 0.01), 0.99) if 0 < value < 1 else value  # only all is 100%, and only none 0%
+        cases = figures.cases_right or 0
+        return f"{cases:,.{int(cases % 1 > 0)}f} of {figures.cases:,}, {share:.0%}"
     return whole(value) if measure is Measure.TOKENS else dollars(value) if measure is Measure.COST else duration(value)
+
+
+def _build_cells(builds: BuildFigures | None, is_built: bool) -> dict[str, Cell]:
+    if not builds:
+        return dict.fromkeys((BUILD_COST, BUILD_TIME), Cell("unknown" if is_built else "not built"))
+    amounts = [plural(builds.calls, "call")] if builds.calls is not None else []
+    amounts += [plural(builds.tokens, "token")] if builds.tokens else []
+    return {
+        BUILD_COST: Cell(dollars(builds.cost), ", ".join(amounts)),
+        BUILD_TIME: Cell(duration(builds.seconds), plural(builds.users, "user")),
+    }
 
 
 def _helped(trial: TrialRecord) -> str:

@@ -48,6 +48,7 @@ def render_html(experiment: ExperimentRecord) -> str:
         rows=rows,
         bars=experiment_chart.bars(rows[1:]),
         panels=experiment_chart.panels(rows[1:]),
+        build_panels=experiment_chart.build_panels(rows),
         most_cases=_MOST_CASES,
         most_characters=_MOST_CHARACTERS,
         words=sentences,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from memtrial.experiments.figures import Measure
-from memtrial.reports.experiment.table import TITLES, Row, count, show_change
+from memtrial.reports.experiment.table import BUILD_COST, BUILD_TIME, TITLES, Row, count, show_change
 from memtrial.verdicts.words import Verdict
 
 _REACH = 47
@@ -55,15 +55,29 @@ def panels(treatments: Sequence[Row]) -> list[Panel]:
     return [Panel(TITLES[measure], _SIDES[measure], _marks(measure, treatments)) for measure in Measure]
 
 
+def build_panels(rows: Sequence[Row]) -> dict[str, list[tuple[Row, float]]]:
+    """By title, each system's bar. A panel in which all are unknown or nothing is left out."""
+    built = [(row, row.builds) for row in rows if row.builds]
+    amounts = {
+        BUILD_COST: [(row, own.cost or 0) for row, own in built],
+        BUILD_TIME: [(row, own.seconds or 0) for row, own in built],
+    }
+    return {
+        title: [(row, round(100 * amount / most, 2)) for row, amount in own]
+        for title, own in amounts.items()
+        if (most := max((amount for _, amount in own), default=0))
+    }
+
+
 def _marks(measure: Measure, treatments: Sequence[Row]) -> list[Mark]:
-    known = [each for row in treatments if (each := row.cells[measure].difference)]
+    known = [each for row in treatments if (each := row.cells[TITLES[measure]].difference)]
     widest = max((abs(end or 0) for each in known for end in (each.low, each.estimate, each.high)), default=0)
 
     def place(change: float) -> float:
         return round(50 + _REACH * change / (widest or 1), 2)
 
     def mark(row: Row) -> Mark:
-        if not (found := row.cells[measure].difference):
+        if not (found := row.cells[TITLES[measure]].difference):
             return Mark(row, "unknown")
         ends = None if found.low is None or found.high is None else (place(found.low), place(found.high))
         text = show_change(measure, found.estimate) + " points" * (measure is Measure.RIGHT)
