@@ -3,11 +3,14 @@
 import csv
 import json
 import random
+import sys
 from xml.etree import ElementTree
 
+import click
 import pytest
 from markdown_it import MarkdownIt
 
+from memtrial.cli.output import print_wide_table
 from memtrial.experiments.intervals import paired_range, student_quantile
 from support.agents import write
 from support.experiments import PRICE, Shop, arms, invoke
@@ -92,7 +95,8 @@ def test_each_file_says_which_treatment_did_harm(notes):
 @pytest.mark.parametrize("kind", ["notes", "systems"])
 def test_the_reports_are_drawn_again_from_the_store(kind, request):
     folder, _, files = request.getfixturevalue(kind)
-    invoke(folder, "report", "--markdown", "again.md", "--html", "again.html")
+    done = invoke(folder, "report", "--markdown", "again.md", "--html", "again.html")
+    assert ("This is BAD." in done.stdout) == (kind == "notes")  # which was run with --blame
     assert (folder / "again.md").read_text(encoding="utf-8") == files["markdown"]
     assert (folder / "again.html").read_text(encoding="utf-8") == files["html"]
 
@@ -107,6 +111,17 @@ def test_systems_show_the_cases_right_and_what_their_builds_took(systems):
         ("0 of 12", "not built"),
     ]
     assert "8 of 12" in done.stdout and "$4.00" in done.stdout
+    assert "unpriced.system.toml and the empty memory do harm." in done.stdout
+
+
+def test_a_narrow_terminal_gets_the_table_in_parts_with_no_figure_broken(monkeypatch, capsys):
+    monkeypatch.setenv("COLUMNS", "40")
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    print_wide_table(
+        ["memory", "right", "cost", "time"], [["a.md", "8 of 12, 67%", "$0.00014", "6.4 s"], ["", "(+5)", "", ""]]
+    )
+    lines = [line.split() for line in click.unstyle(capsys.readouterr().out).splitlines() if line.strip("─")]
+    assert lines[1:] == [["a.md", "8", "of", "12,", "67%", "$0.00014"], ["(+5)"], ["memory", "time"], ["a.md", "6.4", "s"]]
 
 
 def test_an_unknown_cost_is_not_compared_and_a_tie_names_no_winner(tmp_path):

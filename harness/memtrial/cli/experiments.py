@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Mapping
 
 from memtrial import Estimate
-from memtrial.cli.output import print_table, say
+from memtrial.causes.findings import stored_blame
+from memtrial.cli.fixes import print_blame
+from memtrial.cli.output import print_table, print_wide_table, say
 from memtrial.cli.summary import COLOURS, print_accept_commands, print_builds, print_cautions, print_harm
 from memtrial.reports.experiment import sentences
 from memtrial.reports.experiment.table import Row, rows
@@ -22,8 +24,7 @@ def print_experiment(experiment: Experiment, where: str, will_blame: bool = Fals
     say()
     table = rows(experiment)
     headers = ["memory", "result", "helped", "harmed", *map(str.lower, table[0].cells)]
-    print_table(headers, [line for row in table for line in _lines(row)])
-    say()
+    print_wide_table(headers, [line for row in table for line in _lines(row)])
     for title, said in sentences.separation(experiment).items():
         say(f"{title}: {said}")
     for note in sentences.table_notes(experiment):
@@ -33,7 +34,10 @@ def print_experiment(experiment: Experiment, where: str, will_blame: bool = Fals
         say(f"{label}, trial {trial.id}. {trial.headline}", colour=COLOURS[shown_gate(trial)])
         print_harm(trial)
         if trial.gate is Gate.FAIL and not will_blame:
-            say(f"To find the cause: memtrial blame {trial.id}{where}")
+            if blame := stored_blame(trial):
+                print_blame(blame)
+            else:
+                say(f"To find the cause: memtrial blame {trial.id}{where}")
         print_accept_commands(trial, where)
     say()
     print_cautions(sentences.merged(experiment, cautions))

@@ -3,6 +3,7 @@
 import io
 import os
 import re
+import shutil
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -105,6 +106,21 @@ def warn(text: str) -> None:
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     cells = [[printable(str(cell)) for cell in row] for row in (headers, *rows)]
     echo("\n".join(line.rstrip() for line in (_fitted if _stream().isatty() else _unwrapped)(cells)))
+
+
+def print_wide_table(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    """In a terminal too narrow for it, it comes in parts, each of which repeats the first column."""
+    room = shutil.get_terminal_size().columns if _stream().isatty() else sys.maxsize
+    widths = [max(map(len, column)) + 3 for column in zip(headers, *rows, strict=True)]
+    parts = [[0, 1]]
+    for column in range(2, len(headers)):
+        if sum(widths[each] for each in (*parts[-1], column)) > room:
+            parts.append([0])
+        parts[-1].append(column)
+    for part in parts:
+        lines = ([row[column] for column in part] for row in rows)
+        print_table([headers[column] for column in part], filter(any, lines))
+        say()
 
 
 def short(id: str | None) -> str:

@@ -31,6 +31,7 @@ _DOES_BETTER = {
     Measure.SECONDS: "was faster than",
 }
 _MOST_PAIRS = 6
+_EMPTY = "the empty memory"
 
 
 def treatments(experiment: ExperimentRecord) -> list[tuple[str, TrialRecord]]:
@@ -57,6 +58,7 @@ def best(experiment: ExperimentRecord) -> str | None:
 
 
 def headline(experiment: ExperimentRecord, name: Name = str) -> str:
+    name = _in_prose(name)
     by_result: dict[str, list[str]] = {each: [] for each in _OUTCOMES}
     for label, trial in treatments(experiment):
         by_result[result(trial)].append(name(label))
@@ -68,6 +70,7 @@ def headline(experiment: ExperimentRecord, name: Name = str) -> str:
 
 def separation(experiment: ExperimentRecord, name: Name = str) -> dict[str, str]:
     """By the title of each measure that is known for two memories, which of them the data can tell apart."""
+    name = _in_prose(name)
     marked = {experiment.head.labels[0]: "the control"} | {
         label: name(label) + ("" if shown_gate(trial) is Gate.PASS else f" ({result(trial)})")
         for label, trial in treatments(experiment)
@@ -80,9 +83,9 @@ def separation(experiment: ExperimentRecord, name: Name = str) -> dict[str, str]
                 f"{marked[label]} {_DOES_BETTER[measure]} {listed([plain[other] for other in others])}."
                 for label, others in sorted(_behind(differences).items(), key=lambda lead: -len(lead[1]))
             ]
-            leads = [lead.replace("the", "The", 1) if lead.startswith("the control ") else lead for lead in leads]
+            leads = list(map(_as_opening, leads))
             unsure = [f"{plain[each.label]} from {plain[each.against]}" for each in differences if not each.separated]
-            pairs = listed(unsure, _MOST_PAIRS) if leads or len(unsure) == 1 else "any two of them"
+            pairs = _any_of(unsure) if leads or len(unsure) == 1 else "any two of them"
             said[TITLES[measure]] = " ".join([*leads, *[f"The data cannot separate {pairs}."] * bool(unsure)])
     return said
 
@@ -105,7 +108,7 @@ def table_notes(experiment: ExperimentRecord, name: Name = str) -> Iterator[str]
         )
     if any(own.builds for own in experiment.figures):
         yield "Build cost and time are for building each user's memory once, with the times added up. They have no range."
-    if lacking := [name(own.label) for own in others if not own.cases]:
+    if lacking := [_in_prose(name)(own.label) for own in others if not own.cases]:
         yield f"There are no figures for {listed(lacking)}, since some or all of the cases have no runs."
     if any(each.separated for each in _of(experiment, Measure.SECONDS)):
         yield "The treatments ran one after another, so a change in the agent's load can look like one in latency."
@@ -136,16 +139,31 @@ def merged(experiment: ExperimentRecord, of: Callable[[TrialRecord], Sequence[st
     owners: defaultdict[str, list[str]] = defaultdict(list)
     for label, trial in treatments(experiment):
         for warning in dict.fromkeys(of(trial)):
-            owners[warning].append(name(label))
+            owners[warning].append(_in_prose(name)(label))
     everyone = len(experiment.trials)
     return [warning if len(own) == everyone else f"{listed(own)}: {warning}" for warning, own in owners.items()]
+
+
+def _in_prose(name: Name) -> Name:
+    """With `--treatment none`, "none does harm" would read as the opposite of what it means."""
+    return lambda label: _EMPTY if label == "none" else name(label)
+
+
+def _as_opening(sentence: str) -> str:
+    """A user's label keeps its case."""
+    return f"T{sentence[1:]}" if sentence.startswith(("the control ", f"{_EMPTY} ")) else sentence
+
+
+def _any_of(pairs: Sequence[str]) -> str:
+    more = len(pairs) - _MOST_PAIRS
+    return ", or ".join([*pairs[:_MOST_PAIRS], *[plural(more, "more pair")] * (more > 0)])
 
 
 def _choice(experiment: ExperimentRecord, name: Name) -> str:
     passed = _green(experiment)
     if label := best(experiment):
         others = " and the others that passed" * (len(passed) > 1)
-        return f" {name(label)} is right more often than the control{others}."
+        return " " + _as_opening(f"{name(label)} is right more often than the control{others}.")
     differences = [each for each in _of(experiment, Measure.RIGHT) if {each.label, each.against} <= set(passed)]
     beaten = {other for others in _behind(differences).values() for other in others}
     leading = [name(label) for label in passed if label not in beaten]

@@ -80,14 +80,18 @@ def show_change(measure: Measure, change: float) -> str:
         shown = f"{size * 100:.{int(0 < size < 0.01)}f}"
     elif measure is Measure.TOKENS:
         shown = f"{size:,.{int(0 < size < 1)}f}"
+    elif measure is Measure.COST:
+        shown = dollars(size)
     else:
-        shown = dollars(size) if measure is Measure.COST else duration(max(size, 0.001) if size else 0)
+        shown = duration(size) if size >= 0.001 else f"{size * 1000:.1f} ms"
     return f"{'-' if change < 0 else '+'}{shown}" if change else "0"
 
 
 def show_range(difference: Difference) -> str:
     if difference.low is None or difference.high is None:
         return "no range"
+    if difference.low == difference.high == 0:
+        return "the same"
     low, high = (show_change(difference.measure, end) for end in (difference.low, difference.high))
     return low if low == high else f"{low} to {high}"
 
