@@ -121,7 +121,12 @@ def test_a_narrow_terminal_gets_the_table_in_parts_with_no_figure_broken(monkeyp
         ["memory", "right", "cost", "time"], [["a.md", "8 of 12, 67%", "$0.00014", "6.4 s"], ["", "(+5)", "", ""]]
     )
     lines = [line.split() for line in click.unstyle(capsys.readouterr().out).splitlines() if line.strip("─")]
-    assert lines[1:] == [["a.md", "8", "of", "12,", "67%", "$0.00014"], ["(+5)"], ["memory", "time"], ["a.md", "6.4", "s"]]
+    assert lines[1:] == [
+        ["a.md", "8", "of", "12,", "67%", "$0.00014"],
+        ["(+5)"],
+        ["memory", "time"],
+        ["a.md", "6.4", "s"],
+    ]
 
 
 def test_an_unknown_cost_is_not_compared_and_a_tie_names_no_winner(tmp_path):

@@ -184,7 +184,9 @@ def _changes(before: _ByCase, after: _ByCase) -> _ByCase:
     return {case: round(after[case] - value, 12) for case, value in before.items() if case in after}
 
 
-def _difference(measure: Measure, label: str, against: str, changes: _ByCase, users: Mapping[str, str], pairs: int) -> Difference:
+def _difference(
+    measure: Measure, label: str, against: str, changes: _ByCase, users: Mapping[str, str], pairs: int
+) -> Difference:
     clusters = [users.get(case, case) for case in changes] if users else ()
     ends = paired_range(list(changes.values()), pairs, of_shares=measure is Measure.RIGHT, clusters=clusters)
     noise = _CLOCK_NOISE * (measure is Measure.SECONDS)

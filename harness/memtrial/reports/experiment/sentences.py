@@ -107,7 +107,7 @@ def table_notes(experiment: ExperimentRecord, name: Name = str) -> Iterator[str]
             "time."
         )
     if any(own.builds for own in experiment.figures):
-        yield "Build cost and time are for building each user's memory once, with the times added up. They have no range."
+        yield "Build cost and time are for building each user's memory once, with times added up. They have no range."
     if lacking := [_in_prose(name)(own.label) for own in others if not own.cases]:
         yield f"There are no figures for {listed(lacking)}, since some or all of the cases have no runs."
     if any(each.separated for each in _of(experiment, Measure.SECONDS)):
