@@ -24,6 +24,7 @@ from memtrial.trials.links import trial_links
 from memtrial.verdicts.words import ARMS
 from support import free_port
 from support.byte_server import ByteServer
+from support.experiments import Shop, arms, invoke
 from support.model_server import ModelServer, calling
 from support.suites import Project, model_agent
 from support.transcript_trials import ASKS, OPENING, chat_trial, coding_trial
@@ -212,6 +213,17 @@ def test_a_collector_gets_each_trace_once_across_failures_and_trials(tmp_path, d
     ids = [span.trace_id for span in of_kind(spans_of(collector.requests), "AGENT")]
     assert len(ids) == len(set(ids)) == 180
     assert publish(first, db=db_url, again=True).collector.traces == 120
+
+
+def test_an_experiment_sends_a_trace_for_each_call_and_the_shared_control_once(tmp_path, collector):
+    shop = Shop(tmp_path, cases=3, tables=f'[collector]\nurl = "{collector.url}"')
+    invoke(tmp_path, "run", *arms("same.md", "alike.md"), "--no-publish")
+    assert not collector.requests
+    assert invoke(tmp_path, "publish").exit_code == 0
+    assert len(of_kind(spans_of(collector.requests), "AGENT")) == len(shop.take_calls()) == 45
+    invoke(tmp_path, "run", *arms("same.md", "alike.md"), "--fresh")
+    ids = [span.trace_id for span in of_kind(spans_of(collector.requests), "AGENT")]
+    assert len(ids) == len(set(ids)) == 90
 
 
 def test_each_destination_gets_its_own_secrets_alone(tmp_path, collector, monkeypatch, capsys):
