@@ -80,6 +80,12 @@ def no_literal_credentials(table: dict[str, Any]) -> None:
             _require_reference(name, text)
 
 
+def no_literal_secrets_in(table: dict[str, Any]) -> None:
+    """For a client's settings, where even a plain "token" or "key" is a secret."""
+    for name, text in strings_in(table):
+        _no_literal_secrets({name: text})
+
+
 def strings_in(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
     """Each string, with the name that it stands under."""
     if isinstance(value, str):

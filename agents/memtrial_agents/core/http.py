@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     import aiohttp
 
 _CONNECT_SECONDS = 10
-_SPENT_QUOTA = re.compile(
+SPENT_QUOTA = re.compile(
     r"insufficient_quota|billing_hard_limit|credit balance|insufficient (balance|credits)|API usage limits", re.I
 )
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
@@ -137,7 +137,7 @@ def proxy_for(url: str) -> str | None:
 def proxy_failure(status: int, host: str) -> Refused | Unavailable:
     """For a proxy that would not open a tunnel to an https address."""
     message = f"The proxy answered HTTP {status} when asked for {host}."
-    if _is_temporary(status):
+    if is_temporary(status):
         return Unavailable(message)
     return Refused(f"Check the proxy's settings, in HTTPS_PROXY and NO_PROXY. {message}")
 
@@ -161,7 +161,7 @@ async def _read(answer: "aiohttp.ClientResponse") -> str:
 
 
 def _raise_for_spent_quota(response: Response) -> None:
-    if 400 <= response.status < 500 and _SPENT_QUOTA.search(response.text):
+    if 400 <= response.status < 500 and SPENT_QUOTA.search(response.text):
         raise Refused(f"The quota is spent. {response.summary}")
     if response.status == 402:
         raise Refused(f"The account has no credit left. {response.summary}")
@@ -175,11 +175,11 @@ def _raise_for_status(response: Response, retry_after: float | None) -> None:
         raise Refused(f"HTTP {status}: the server redirects. Give the final address.")
     if status in _REFUSALS:
         raise Refused(f"{_REFUSALS[status]} {response.summary}")
-    if _is_temporary(status):
+    if is_temporary(status):
         raise Unavailable(response.summary, retry_after=retry_after, throttled=status == 429)
 
 
-def _is_temporary(status: int) -> bool:
+def is_temporary(status: int) -> bool:
     return status in (408, 429) or status >= 500
 
 

@@ -30,6 +30,14 @@ def is_reference(value: str) -> bool:
     return bool(_REFERENCE.fullmatch(value))
 
 
+def holds_a_login(value: str) -> bool:
+    """Whether it is an address or a connection string with a password or a key in it."""
+    pairs = [part.partition("=") for part in re.split(r"[?&;\s]+", value.strip("; "))]
+    is_connection = len(pairs) > 1 and all(equals for _, equals, _ in pairs[1:])
+    has_secret = is_connection and any(secret and SECRET_NAME.search(name) for name, _, secret in pairs)
+    return has_secret or bool(_URL_PASSWORD.search(value))
+
+
 def resolve_secret(value: str) -> str:
     """The secret that a reference names, also after a scheme ("Bearer env:NAME"). Other text is returned as it is."""
     scheme, space, reference = value.rpartition(" ")
@@ -37,7 +45,7 @@ def resolve_secret(value: str) -> str:
         return value
     source, _, name = reference.partition(":")
     secret = (_from_environment(name) if source == "env" else _from_ssm(name)).strip()
-    _resolved.add(secret)
+    _resolved.update([secret, *_URL_PASSWORD.findall(secret)])
     return scheme + space + secret
 
 

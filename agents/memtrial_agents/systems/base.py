@@ -45,8 +45,10 @@ class MemorySystem:
 
     packages: ClassVar[tuple[str, ...]] = ()
     """Builds are reused only while these installed packages keep their versions."""
-    notice: ClassVar[str] = ""
-    """What every trial with it tells the user."""
+    variables: ClassVar[tuple[str, ...]] = ()
+    """Builds are reused only while these environment variables keep their values."""
+    replaced: ClassVar[tuple[str, ...]] = ()
+    """Options that it is never given, such as a production store's address. A change to them is untested."""
 
     def __init__(self, options: dict[str, Any], folder: Path) -> None:
         """`folder` is empty, and is deleted after `close`."""
@@ -55,6 +57,11 @@ class MemorySystem:
     def calls_a_model(cls, options: Mapping[str, Any]) -> bool:
         """If not, `add` counts as no call, and `deterministic` is true by default. Raise ValueError for bad options."""
         return True
+
+    @classmethod
+    def check(cls, options: Mapping[str, Any]) -> Iterable[str]:
+        """What every trial with it tells the user. Raise InputError if it cannot run here, as for want of a package."""
+        return ()
 
     def add(self, session: Session, scope: dict[str, str]) -> Any:
         """Learn from a conversation. It may return what that took, as a `Reply` or a dict with a Reply's names."""

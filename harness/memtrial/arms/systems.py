@@ -19,7 +19,7 @@ from memtrial.suite.config import Delivery
 from memtrial.suite.history import History, Scope, moment, user_name
 from memtrial.wording import listed
 from memtrial_agents.callers.adapters.retrieval import SOURCES
-from memtrial_agents.core.environment import referenced_variables
+from memtrial_agents.core.environment import referenced_variables, variables
 from memtrial_agents.systems.base import SYSTEM_TYPES, Remembered
 from memtrial_memory import Entry, InputError, Version
 from memtrial_memory.internal import content_hash, excerpt
@@ -193,8 +193,9 @@ def hits_block(hits: Sequence[Remembered], scope: Scope) -> Block:
 def system_identity(version: Version) -> str:
     """With what the version cannot hold: the installed packages, and the variables that its options name."""
     system = system_of(version)
-    variables = sorted(referenced_variables(dict(system.options)).items())
-    return content_hash(version.id, _installed(system.type), variables)
+    read = variables(*SYSTEM_TYPES[system.type].variables) if system.type in SYSTEM_TYPES else {}
+    read |= referenced_variables(dict(system.options))
+    return content_hash(version.id, _installed(system.type), sorted(read.items()))
 
 
 @cache

@@ -48,6 +48,12 @@ def varies(version: Version) -> bool:
     return is_system(version) and not any(entry.text == "deterministic = true" for entry in version.entries)
 
 
+def replaced_options(version: Version) -> tuple[str, ...]:
+    """The names of those that its type is never given."""
+    kind = json.loads(version.entries[0].metadata["value"]) if is_system(version) else ""
+    return SYSTEM_TYPES[kind].replaced if kind in SYSTEM_TYPES else ()
+
+
 def system_version(settings: Mapping[str, Any], target: str, code: Mapping[str, str]) -> Version:
     """`settings` has the type. A value is in its entry's metadata, so that blame changes it whole or not at all."""
     entries = list(_entries((), {"type": settings["type"], **dict(sorted(settings.items()))}))
@@ -85,7 +91,7 @@ def system_of(version: Version) -> System:
         kind,
         code.get("target", ""),
         json.loads(code.get("code", "{}")),
-        options,
+        {name: value for name, value in options.items() if name not in replaced_options(version)},
         settings.get("top_k"),
         settings.get("timeout", DEFAULT_TIMEOUT),
         settings.get("deterministic", False),

@@ -17,7 +17,7 @@ from memtrial.sources.system import DEFAULT_TIMEOUT, FileText, system_of, system
 from memtrial.sources.trees import Tree
 from memtrial_agents.core.config import JsonTable, Settings, Target
 from memtrial_agents.core.imports import imported_files
-from memtrial_agents.core.secrets import SECRET_SHAPES, redactor
+from memtrial_agents.core.secrets import SECRET_SHAPES, holds_a_login, redactor
 from memtrial_agents.systems.base import SYSTEM_TYPES
 from memtrial_memory import InputError
 from memtrial_memory.internal import content_hash, did_you_mean
@@ -58,14 +58,14 @@ class SystemReader:
         if location and not code:
             values["installed"] = self._installed(location)
         try:
-            calls_a_model = system_of(system_version(values, settings.target or "", code)).calls_a_model
+            system = system_of(system_version(values, settings.target or "", code))
         except InputError as error:
             raise InputError(f"{self._name}, {error}") from None
-        if values.pop("deterministic", not calls_a_model):
+        if values.pop("deterministic", not system.calls_a_model):
             values["deterministic"] = True
         version = system_version(values, settings.target or "", code)
-        if settings.type in SYSTEM_TYPES and (notice := SYSTEM_TYPES[settings.type].notice):
-            self._warnings.append(notice)
+        if settings.type in SYSTEM_TYPES:
+            self._warnings += SYSTEM_TYPES[settings.type].check(system.options)
         return LoadedMemory(version, label, tuple(self._warnings), path=self._path)
 
     def _settings(self) -> SystemSettings:
@@ -90,7 +90,7 @@ class SystemReader:
             return list(map(self._with_files, value))
         if not isinstance(value, dict):
             if isinstance(value, str):
-                _refuse_secrets(value, f"{self._name}: an option")
+                _refuse_secrets(value, f"{self._name}: an option", holds_a_login(value))
             return value
         if value.keys() == {"file"} and isinstance(value["file"], str):
             return FileText(self._text(self._folder / value["file"]))
@@ -156,6 +156,6 @@ class SystemReader:
         return text
 
 
-def _refuse_secrets(text: str, name: str) -> None:
-    if SECRET_SHAPES.search(text) or redactor()(text) != text:
+def _refuse_secrets(text: str, name: str, is_known: bool = False) -> None:
+    if is_known or SECRET_SHAPES.search(text) or redactor()(text) != text:
         raise InputError(f'{name} holds a secret, and a system is stored. Pass it as an option, written "env:NAME".')

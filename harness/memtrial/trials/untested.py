@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
+from memtrial.sources.system import replaced_options
 from memtrial.suite.agents import Agent
 from memtrial.trials.doubtful import unanswered, unsteady
 from memtrial.trials.plan import Plan
@@ -90,7 +91,7 @@ def find_gaps(
         *_ignored(plan),
         *_without_memory(plan, reach, runs, probes),
         *_undelivered(plan, reach),
-        *_same_hits(plan, runs),
+        *(list(_same_hits(plan, runs)) or _replaced(plan)),
         *_draft_keys(plan, reach, runs, findings),
         *_never_right(plan, reach, runs, findings),
         *_doubtful(plan, reach, runs, findings),
@@ -214,6 +215,17 @@ def _same_hits(plan: Plan, runs: Sequence[Run]) -> Iterator[Gap]:
         why = "both systems retrieved the same for every case"
         step = "Add a case, with its history, that the change applies to"
         yield Gap(UntestedReason.UNDELIVERED, "", why, step, range(len(plan.changes)))
+
+
+def _replaced(plan: Plan) -> Iterator[Gap]:
+    """Builds that vary would otherwise make a change of vector store look tested."""
+    names = set(replaced_options(plan.control)).intersection(replaced_options(plan.treatment))
+    keys = [change.entry.key for change in plan.changes] if names else []
+    if places := [at for at, key in enumerate(keys) if names.intersection(key.split(".")[1:2])]:
+        why = f"{plural(len(places), 'change')} reached no case, since memtrial puts its own store in place of yours"
+        yield Gap(
+            UntestedReason.UNDELIVERED, "", why, 'To test a store, use a class of your own: type = "python"', places
+        )
 
 
 def _ignored(plan: Plan) -> Iterator[Gap]:
