@@ -18,16 +18,21 @@ _SAMPLE_CHARACTERS = 200_000
 
 
 def parse_delimited(text: str, name: str, expect: Sequence[str], most_cases: int | None = None) -> Table:
-    csv.field_size_limit(max(csv.field_size_limit(), limits.FILE_BYTES))
-    if declared := _SEPARATOR_LINE.match(text):
-        separator, text = declared[1], text[declared.end() :]
-    else:
-        candidates = "\t,;|" if name.lower().endswith((".tsv", ".tab")) else ",;\t|"
-        separator = max(candidates, key=lambda candidate: _fit(text[:_SAMPLE_CHARACTERS], candidate, expect))
+    separator, start = find_separator(text, name, expect)
+    text = text[start:]
     shown = "a tab" if separator == "\t" else f'"{separator}"'
     advice = f"Name the column, or put a value that holds {shown} in double quotes."
     table = from_grid(name, _grid(text, separator, name), expect, advice, most_cases)
     return replace(table, decimal_comma=separator == ";")
+
+
+def find_separator(text: str, name: str, expect: Sequence[str]) -> tuple[str, int]:
+    """The separator, and where the rows start."""
+    csv.field_size_limit(max(csv.field_size_limit(), limits.FILE_BYTES))
+    if declared := _SEPARATOR_LINE.match(text):
+        return declared[1], declared.end()
+    candidates = "\t,;|" if name.lower().endswith((".tsv", ".tab")) else ",;\t|"
+    return max(candidates, key=lambda candidate: _fit(text[:_SAMPLE_CHARACTERS], candidate, expect)), 0
 
 
 def _lines(text: str) -> Iterator[str]:

@@ -1,0 +1,1 @@
+"""Conversations from traces and transcripts, and the suite that they become."""
