@@ -18,7 +18,9 @@ if TYPE_CHECKING:
     from memtrial.sources import LoadedMemory
     from memtrial.suite.config import SuiteSettings
 
-REVIEW_ADVICE = "It records what was said, right or wrong: check each row, then set its `reviewed` to yes."
+REVIEW_ADVICE = (
+    "It records what was said, right or wrong. Read it with `memtrial key review --draft`, then `memtrial key approve`."
+)
 
 optional_suite = click.option(
     "--suite",

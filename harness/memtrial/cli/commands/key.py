@@ -1,6 +1,7 @@
 """`memtrial key`."""
 
 import json
+from contextlib import suppress
 from dataclasses import asdict
 from itertools import groupby
 from pathlib import Path
@@ -29,7 +30,7 @@ _csv_option = click.option("--csv", "csv_file", type=OUTPUT_FILE, help="Write th
 
 @click.group("key")
 def command() -> None:
-    """Draft, review and compare answer keys."""
+    """Draft, review, approve and compare answer keys."""
 
 
 @command.command()
@@ -79,44 +80,87 @@ def draft(suite: Path, control: str | None, log: Path | None, **options: Any) ->
 @trial_argument
 @click.option("--agent", metavar="NAME", help="Only this agent's key.")
 @click.option("--all", "everything", is_flag=True, help="Every case that the control mostly fails, `help` cases too.")
+@click.option("--draft", "drafts", is_flag=True, help="List the rows that nobody has reviewed instead. Needs no trial.")
 @_json_option
 @_csv_option
 @where_options
 def review(
     trial: str | None, agent: str | None, everything: bool, json_file: Path | None, csv_file: Path | None, **store: Any
 ) -> None:
-    """List the cases whose baseline is wrong, beside what the agent said. The default is the latest trial."""
-    from memtrial.curation.keys.review import review_key
+    """List the cases whose baseline is wrong, beside what the agent said. The default is the latest trial.
+
+    --csv writes a sheet for a person to fill in, which `memtrial key approve` reads.
+    """
+    from memtrial.curation.keys.review import SHEET_COLUMNS, review_drafts, review_key, sheet_row
     from memtrial.files.writing import write_atomic, write_csv
     from memtrial_memory.internal import excerpt
 
-    stored = memtrial.load(trial, **store)
-    doubts = review_key(stored, agent, everything)
-    rows = [
-        asdict(doubt)
-        | {
-            "said": ", ".join(f"{value} {times}/{doubt.runs}" for value, times in doubt.said.items()),
-            "text": " · ".join(text for name, text in doubt.columns.items() if name != "id" and text),
-        }
-        for doubt in doubts
-    ]
+    if (drafts := store.pop("drafts")) and (trial or everything):
+        raise click.UsageError("--draft reads the keys and not a trial, so it takes neither TRIAL nor --all.")
+    stored = None if drafts else memtrial.load(trial, **store)
+    doubts = review_key(stored, agent, everything) if stored else review_drafts(store["suite"] or Path(), agent)
+    rows = list(map(sheet_row, doubts))
+    _require_no_answers(csv_file)
     if json_file:
-        document = {"format": 1, "trial": stored.id, "doubts": list(map(asdict, doubts))}
+        document = {"format": 1, "trial": stored and stored.id, "doubts": list(map(asdict, doubts))}
         write_atomic(json_file, json.dumps(document, indent=2) + "\n")
     if csv_file:
-        write_csv(csv_file, ["agent", "case", "field", "expected", "said", "role", "note", "text"], rows)
+        write_csv(csv_file, SHEET_COLUMNS, rows)
     cases = [list(fields) for _, fields in groupby(rows, key=lambda row: (row["agent"], row["case"]))]
     for fields in cases[:_MOST_SHOWN]:
         first = fields[0]
         say(f"{first['agent']} {first['case']}: {excerpt(first['text'], 300)}", bold=True)
         for row in fields:
-            say(f"  {row['field']}: the key expects {row['expected']}; the agent said {row['said']}")
+            said = f"; the agent said {row['said']}" if stored else ""
+            say(f"  {row['field']}: the key expects {row['expected']}{said}")
         say(f"  note: {excerpt(first['note'], 300)}\n" if first["note"] else "")
     more = f" These are the first {_MOST_SHOWN}; --csv writes them all." if len(cases) > _MOST_SHOWN else ""
+    if not stored:
+        advice = " `memtrial key approve` takes a filled-in --csv sheet, --case ID or --all." if cases else ""
+        say(f"Nobody has reviewed {plural(len(cases), 'row')}.{more}{advice}" if cases else "No row is a draft.")
+        return
     advice = " Correct the key, accept both values as a|b, or set `role` to help." if cases else ""
     say(f"The baseline is wrong in {plural(len(cases), 'case')} of trial {stored.id}.{more}{advice}")
     if unrun := sum(not case.control.runs for case in stored.cases if agent in (None, case.agent)):
         say(f"{plural(unrun, 'case')} had no control run to judge by. `memtrial run --run-unaffected` runs every case.")
+
+
+def _require_no_answers(sheet: Path | None) -> None:
+    """A list may be written again, but a person's answers are never overwritten."""
+    from memtrial.files.tables import Row, read_table
+
+    rows: list[Row] = []
+    if sheet and sheet.is_file() and not sheet.absolute().is_relative_to("/dev"):
+        with suppress(memtrial.InputError):
+            rows = read_table(sheet).rows
+    if any(row.cells.get("answer") or row.cells.get("reviewed") for row in rows):
+        raise memtrial.InputError(f"{sheet} holds reviewed answers, and is never overwritten. Name a new file.")
+
+
+@command.command()
+@click.argument("sheet", required=False, type=click.Path(path_type=Path))
+@click.option("--case", "cases", multiple=True, metavar="ID", help="Approve this case's row as it stands. Repeatable.")
+@click.option("--all", "everything", is_flag=True, help="Approve every drafted row that is not flagged as unstable.")
+@click.option("--agent", metavar="NAME", help="Only this agent's key.")
+@click.option("--suite", type=click.Path(path_type=Path), default=".", help="Default: memtrial.toml.")
+@encoding_option
+def approve(
+    sheet: Path | None, cases: tuple[str, ...], everything: bool, agent: str | None, suite: Path, encoding: str | None
+) -> None:
+    """Put reviewed answers into the key, and mark their rows as reviewed. The rest of its file stays as it is.
+
+    SHEET is one from `memtrial key review --csv`, with yes under `reviewed` or a new value under `answer`.
+    """
+    from memtrial.curation.keys.approve import approve as approve_rows
+
+    if not (sheet or cases or everything):
+        raise click.UsageError("Say what was reviewed: a SHEET from `memtrial key review --csv`, --case ID or --all.")
+    keys, warnings = approve_rows(suite, sheet, cases, everything, agent, curating.decoder_for(encoding))
+    for warning in warnings:
+        warn(warning)
+    for key in keys:
+        left = f" Still a draft: {plural(key.unreviewed, 'row')}." if key.unreviewed else ""
+        say(f"{key.name}: approved {plural(key.approved, 'row')} and changed {plural(key.corrected, 'cell')}.{left}")
 
 
 @command.command()
@@ -133,12 +177,13 @@ def compare(
     from memtrial.curation.keys.agreement import compare_keys
     from memtrial.files.writing import write_atomic, write_csv
 
+    _require_no_answers(csv_file)
     found = compare_keys(a, b, curating.decoder_for(encoding), curating.optional_settings(suite, encoding))
     rows = [(row.case, row.field, row.a, row.b) for row in found.disagreements]
     if json_file:
         write_atomic(json_file, json.dumps({"format": 1, **asdict(found)}, indent=2) + "\n")
     if csv_file:
-        write_csv(csv_file, ["case", "field", "a", "b"], rows)
+        write_csv(csv_file, ["case", "field", "a", "b", "answer"], [(*row, "") for row in rows])
     alone = ((a, found.only_in_a), (b, found.only_in_b))
     for warning in (*found.warnings, *(f"Only {path} has the cases {listed(ids)}." for path, ids in alone if ids)):
         warn(warning)

@@ -107,9 +107,12 @@ def write_draft(
     answers: Answers,
     warnings: Sequence[str] = (),
     doubts: Mapping[str, str] | None = None,
+    notes: Mapping[str, str] | None = None,
 ) -> Written:
-    """`doubts` are further reasons to flag a case."""
+    """`doubts` are further reasons to flag a case, and `notes` are remarks that flag nothing."""
     rows = [{"id": case_id, **_drafted(fields, said, (doubts or {}).get(case_id))} for case_id, said in answers.items()]
+    for row in rows if notes else ():
+        row["note"] = "; ".join(filter(None, (row["note"], notes and notes.get(row["id"]))))
     unstable = [row["id"] for row in rows if row.get("unstable") == "yes"]
     flagged = [f"These rows are flagged as unstable, so check them first: {listed(unstable)}."] if unstable else []
     columns = dict.fromkeys(["id", *(field.name for field in fields), "role", "split", "reviewed", "unstable", "note"])

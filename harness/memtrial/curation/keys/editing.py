@@ -21,7 +21,6 @@ Edits = Mapping[int, Mapping[str, str]]
 """By row's number, the new text of some columns. A column that the table lacks is added."""
 
 
-
 def edited(data: bytes, table: Table, edits: Edits, decoder: Decoder, expect: Sequence[str]) -> bytes:
     """The file's new content. It is read back first, and refused unless it differs in just these cells."""
     quiet = replace(decoder, warn=lambda _: None)
@@ -32,7 +31,9 @@ def edited(data: bytes, table: Table, edits: Edits, decoder: Decoder, expect: Se
             new = _in_workbook(data, table, edits, added)
         else:
             text, encoding = quiet.decode_with_encoding(data, table.name)
-            text = _in_csv(text, table, edits, added, expect) if table.row_word == "row" else _in_json(text, table, edits)
+            text = (
+                _in_csv(text, table, edits, added, expect) if table.row_word == "row" else _in_json(text, table, edits)
+            )
             new = _encoded(text, encoding, data)
         before, after = (parse_table(each, table.name, quiet, sheet=table.sheet, expect=expect) for each in (data, new))
         if [row.cells for row in after.rows] == [row.cells | edits[row.number] for row in before.rows]:
@@ -76,7 +77,9 @@ def _in_csv(text: str, table: Table, edits: Edits, added: Sequence[str], expect:
         for column, value in cells.items():
             rows[number] += [""] * (positions[column] + 1 - len(rows[number]))
             needs_quotes = re.search(rf'[{mark}"\r\n]', value)
-            rows[number][positions[column]] = '"' + defuse(value).replace('"', '""') + '"' if needs_quotes else defuse(value)
+            rows[number][positions[column]] = (
+                '"' + defuse(value).replace('"', '""') + '"' if needs_quotes else defuse(value)
+            )
     return text[:start] + "".join(separator.join(rows[number]) + end for number, end in ends.items())
 
 
@@ -98,7 +101,6 @@ def _in_json(text: str, table: Table, edits: Edits) -> str:
 def _in_workbook(data: bytes, table: Table, edits: Edits, added: Sequence[str]) -> bytes:
     """Edits the sheet's XML, since saving with openpyxl would lose charts, pictures and every formula's result."""
     import openpyxl
-
 
     book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True, keep_links=False)
     sheet = book[table.sheet] if table.sheet else book.worksheets[0]
@@ -133,6 +135,7 @@ def _row_with(row: re.Match[str], values: Mapping[int, str]) -> str:
         if re.search(rf"<{prefix}f\b", old := cells.get(column, "")):
             continue  # a formula is somebody's work, and reading back will refuse the edit
         style = "".join(re.findall(r' s="\d+"', old.partition(">")[0]))
-        text = f'<{prefix}is><{prefix}t xml:space="preserve">{escape(value)}</{prefix}t></{prefix}is>'
-        cells[column] = f'<{prefix}c r="{get_column_letter(column)}{row["number"]}"{style} t="inlineStr">{text}</{prefix}c>'
+        text = value and f'<{prefix}is><{prefix}t xml:space="preserve">{escape(value)}</{prefix}t></{prefix}is>'
+        style += ' t="inlineStr"' if value else ""
+        cells[column] = f'<{prefix}c r="{get_column_letter(column)}{row["number"]}"{style}>{text}</{prefix}c>'
     return re.sub(r' spans="[^"]*"', "", row["start"]) + "".join(cells[column] for column in sorted(cells))
