@@ -6,15 +6,92 @@ from typing import Any
 
 import click
 
-from memtrial.cli.curating import REVIEW_ADVICE, decoder_for, mapping_option, optional_settings, optional_suite, tell
+from memtrial.cli.curating import (
+    REVIEW_ADVICE,
+    decoder_for,
+    mapping_option,
+    memory_loader,
+    optional_settings,
+    optional_suite,
+    tell,
+)
 from memtrial.cli.options import OUTPUT_FILE, encoding_option, open_store, store_options
+from memtrial.cli.output import say
 
 _INPUT_FILE = click.Path(path_type=Path)
 
 
 @click.group("cases")
 def command() -> None:
-    """Get cases from a ticket API, a log or recorded decisions. No file is ever overwritten."""
+    """Get cases from traces, transcripts, a ticket API, a log or recorded decisions. No file is ever overwritten."""
+
+
+@command.command("import")
+@click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
+@click.option("--project", metavar="NAME", help="The project to read from Phoenix.")
+@click.option("--agent", help="Also write a suite for this agent: FILE.py:FUNCTION, a command, or a service's address.")
+@click.option(
+    "--grade",
+    multiple=True,
+    type=click.Choice(["tools", "arguments", "reply"]),
+    help="What the key expects. Repeatable. Default: tools and reply, or the fields of the suite if there is one.",
+)
+@click.option("--out", type=OUTPUT_FILE, default="cases.csv", show_default=True, help="A new file of cases.")
+@click.option("--key", type=OUTPUT_FILE, default="key.csv", show_default=True, help="A new file for the draft key.")
+@click.option("--suite", type=_INPUT_FILE, help="The suite to write, or to draft for. Default: memtrial.toml.")
+@click.option(
+    "--limit", type=click.IntRange(1, 100_000), default=200, show_default=True, help="The latest so many cases."
+)
+@click.option("--since", type=click.DateTime(), metavar="DATE", help="Conversations that start from this local time.")
+@click.option("--until", type=click.DateTime(), metavar="DATE", help="Conversations that start before this one.")
+@click.option("--exclude", multiple=True, type=_INPUT_FILE, help="Cases that you already have. Repeatable.")
+@click.option("--memory", multiple=True, help="A memory whose lines are removed from users' messages. Repeatable.")
+@click.option("--sheet", metavar="NAME", help="The sheet to read, if a source is a workbook.")
+@encoding_option
+def import_(
+    sources: tuple[str, ...], agent: str | None, grade: tuple[str, ...], suite: Path | None, **options: Any
+) -> None:
+    """Turn traces or chat transcripts into cases, with a draft key from what happened.
+
+    A SOURCE is the address of Phoenix, or a file or folder of Phoenix spans, OTLP traces, Langfuse exports or
+    transcripts.
+    """
+    from memtrial.curation.importing.choosing import Selection
+    from memtrial.curation.importing.cleaning import Cleaner
+    from memtrial.curation.importing.reading import Recordings
+    from memtrial.curation.importing.suite import Destination, agent_settings, import_cases
+    from memtrial.files.tables import read_table
+    from memtrial.files.text import display_name
+    from memtrial.location import suite_file
+
+    since, until = (options[name] and options[name].astimezone() for name in ("since", "until"))
+    file = suite_file(suite or ".")
+    to = Destination(options["out"], options["key"], file, None if agent is None else agent_settings(agent))
+    to.require_free()
+    settings = None if agent or grade else optional_settings(suite, options["encoding"])
+    decoder, load = decoder_for(options["encoding"]), memory_loader(suite, None, None)
+    memory = [entry.text for spec in options["memory"] for entry in load(spec, decoder.encoding).version.entries]
+    known = [read_table(path, decoder, expect=["id"]) for path in options["exclude"]]
+    recordings = Recordings()
+    for source in sources:
+        if source.startswith(("http://", "https://")):
+            from memtrial.publishing.destinations import configured
+            from memtrial.publishing.phoenix_reading import project_spans
+
+            if phoenix := configured(file, source).phoenix:
+                recordings.read_phoenix(project_spans(phoenix, options["project"], since, until))
+        else:
+            recordings.read_path(Path(source), decoder, options["sheet"])
+    selection = Selection(options["limit"], since and since.timestamp(), until and until.timestamp(), known)
+    imported = import_cases(recordings, selection, to, Cleaner(memory), grade, settings)
+    tell(imported.cases, "case")
+    tell(imported.key, "row", REVIEW_ADVICE)
+    if agent:
+        say(f"Wrote {display_name(file)}.")
+    elif imported.settings:
+        say(
+            f"\nA suite needs these settings for them. With --agent, memtrial writes it for you.\n\n{imported.settings}"
+        )
 
 
 @command.command()

@@ -10,7 +10,13 @@ from memtrial.sources.items import is_secret
 from memtrial_agents.core.secrets import REDACTED, SECRET_SHAPES, redactor
 
 _INJECTED = re.compile(r"<(system[-_]reminder|system|memory|memories|instructions)>.*?(?:</\1>|\Z)", re.DOTALL | re.I)
-_CREDENTIALS = re.compile(r"(?<=Bearer )[\w.~+/=-]{16,}|\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]+|(?<=://)[^/:@\s]*:[^/@\s]+(?=@)")
+_CREDENTIALS = re.compile(
+    r"(?<=Bearer )[\w.~+/=-]{16,}|(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]+|(?<=://)[^/:@\s]*:[^/@\s]+(?=@)"
+)
+# The digit tells "my password is hunter22" from "my password is forgotten".
+_NAMED_IN_PROSE = re.compile(
+    r"(?i)((?:password|passcode|api[ _-]?key|token|secret)(?: is:? | ?[:=] ?))(?=\S{0,99}\d)\S{6,}"
+)
 _NAMED_IN_JSON = re.compile(r'("([\w-]{1,60})":\s*")(?:[^"\\]|\\.)+')
 _FEWEST_WORDS = 4  # a user could well type a shorter line of the memory
 
@@ -28,7 +34,8 @@ class Cleaner:
 
     def text(self, text: str) -> str:
         text = _CREDENTIALS.sub(REDACTED, SECRET_SHAPES.sub(REDACTED, self._redact(text)))
-        return _NAMED_IN_JSON.sub(lambda found: found[1] + REDACTED if is_secret(found[2], "word") else found[0], text)
+        text = _NAMED_IN_JSON.sub(lambda found: found[1] + REDACTED if is_secret(found[2], "word") else found[0], text)
+        return _NAMED_IN_PROSE.sub(rf"\1{REDACTED}", text)
 
     def _own_words(self, text: str) -> str:
         text = _INJECTED.sub("", text)

@@ -1,18 +1,31 @@
 """What one trace says: the user's message, the reply, and each tool call once."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from memtrial.curation.importing.messages import USER, Call, Message, Turn, calls_of, messages_in, reply_of, turns_of
+from memtrial.curation.importing.messages import (
+    SYSTEM,
+    USER,
+    Call,
+    Message,
+    Turn,
+    calls_of,
+    messages_in,
+    reply_of,
+    turns_of,
+)
 from memtrial.curation.importing.spans import ASIDE, LLM, TOOL, Span
 from memtrial.curation.importing.values import decoded, folded
 from memtrial.files import limits
 from memtrial.files.cells import as_text, fold
 
+_SELF = re.compile(r"<[\w.<>]+( object at \w+)?>")
 _QUESTIONS = ("message", "usermessage", "userinput", "input", "question", "query", "text", "prompt", "content")
 _REPLIES = ("output", "finaloutput", "reply", "response", "answer", "result", "text", "content", "message")
 _NOT_THE_USERS = ("system", "instruction", "memor", "context", "history", "notes", "session", "thread", "config")
+_FEWEST_PROMPT_WORDS = 4
 
 
 @dataclass(frozen=True)
@@ -62,7 +75,7 @@ def _ancestors(span: Span, by_id: dict[str, Span]) -> Iterator[Span]:
 def _is_next_turn(earlier: Span, span: Span, asked: dict[str, list[Turn]]) -> bool:
     """Or else it is a further step in answering the same message."""
     before, now = ([turn.user for turn in asked[each.id]] for each in (earlier, span))
-    return now[-2:-1] == before[-1:] and now != before or (span.kind != LLM and span.name == earlier.name)
+    return (now[-2:-1] == before[-1:] and now != before) or (span.kind != LLM and span.name == earlier.name)
 
 
 def _exchange(group: Sequence[Span], last: Span, asked: dict[str, list[Turn]], failed: bool) -> Exchange:
@@ -71,6 +84,9 @@ def _exchange(group: Sequence[Span], last: Span, asked: dict[str, list[Turn]], f
     for span in models:  # an agent that keeps its own sessions shows the history only to its model
         if not history and span.id in asked and opening.user in asked[span.id][-1].user:
             history = asked[span.id][:-1]
+    for message in (message for span in models for message in messages_in(span.input) if message.role == SYSTEM):
+        if len(message.text.split()) >= _FEWEST_PROMPT_WORDS:  # a program may record its whole prompt as its input
+            opening = replace(opening, user=opening.user.replace(message.text, "").strip())
     said = _answered(last.output)
     replies = (reply_of(_answered(span.output)) for span in (last, *reversed(models)))
     calls = _calls(group) or calls_of(said)[len(opening.calls) if _holds_history(last.output) else 0 :]
@@ -80,7 +96,9 @@ def _exchange(group: Sequence[Span], last: Span, asked: dict[str, list[Turn]], f
 
 def _calls(group: Sequence[Span]) -> tuple[Call, ...]:
     """A call shows twice, when the model asks for it and when the tool runs. Each request takes one run with it."""
-    requests = [(at, call) for at, span in enumerate(group) if span.kind == LLM for call in calls_of(_answered(span.output))]
+    requests = [
+        (at, call) for at, span in enumerate(group) if span.kind == LLM for call in calls_of(_answered(span.output))
+    ]
     runs = {at: span.call for at, span in enumerate(group) if span.call}
     for asked_at, call in requests:
         named = [at for at, run in runs.items() if run.name == call.name and at > asked_at]
@@ -98,7 +116,9 @@ def _asked(span: Span) -> list[Turn]:
         is_apart = question and (not turns or turns[-1].reply)  # {"question": ..., "chat_history": [...]}
         return [*turns, Turn(question)] if is_apart else turns
     if isinstance(value, dict) and not question:
-        value = {name: each for name, each in value.items() if not any(map(fold(str(name)).__contains__, _NOT_THE_USERS))}
+        value = {
+            name: each for name, each in value.items() if not any(map(fold(str(name)).__contains__, _NOT_THE_USERS))
+        }
         value = next(iter(value.values())) if len(value) == 1 else value
     text = question or (as_text(value).strip() if value else "")
     return [Turn(text)] if text else []
@@ -108,7 +128,8 @@ def _unwrapped(value: Any) -> Any:
     """A decorator records a function's input as its args and kwargs."""
     if not (isinstance(value, dict) and isinstance(value.get("args"), list) and isinstance(value.get("kwargs"), dict)):
         return value
-    return value["kwargs"] if _member(value["kwargs"], _QUESTIONS) or not value["args"] else value["args"][0]
+    given = [each for each in value["args"] if not (isinstance(each, str) and _SELF.fullmatch(each))]
+    return value["kwargs"] if _member(value["kwargs"], _QUESTIONS) or not given else given[0]
 
 
 def _member(value: Any, names: Sequence[str]) -> str:

@@ -11,7 +11,9 @@ _OF_A_TRACE = {"sessionid", "projectid", "observations", "htmlpath", "bookmarked
 
 def is_langfuse(record: Record) -> bool:
     names = folded(record).keys()
-    return names >= {"id", "traceid", "starttime"} or (names >= {"id", "timestamp", "input"} and bool(names & _OF_A_TRACE))
+    return names >= {"id", "traceid", "starttime"} or (
+        names >= {"id", "timestamp", "input"} and bool(names & _OF_A_TRACE)
+    )
 
 
 def langfuse_spans(written: Record) -> Iterator[Span]:

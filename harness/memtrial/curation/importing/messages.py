@@ -91,7 +91,7 @@ def calls_of(messages: Sequence[Message]) -> tuple[Call, ...]:
 
 
 def messages_in(value: Any) -> list[Message]:
-    """Those of a message, a list, a request or a response. None, if the value is something else."""
+    """Those of a message, a list, a request or a response. There are none in any other value."""
     value = decoded(value)
     if isinstance(value, list):
         if len(value) == 2 and all(isinstance(each, str) for each in value) and fold(value[0]) in ROLES:
@@ -106,6 +106,13 @@ def messages_in(value: Any) -> list[Message]:
             return messages_in(alternatives)[:1]
     inner = (value[name] for name in (*LISTS, "message", "input", "output", "content") if name in value)
     return next(filter(None, map(messages_in, inner)), [])
+
+
+def content_parts(content: Any) -> Any:
+    """The list of parts that a cell or an attribute holds as JSON. Any other content stays as it was written."""
+    parts = decoded(content)
+    kinds = {as_text(part.get("type")) or next(iter(part), "") for part in objects_in(parts)}
+    return parts if isinstance(parts, list) and kinds & {*_TEXTS, *_CALLS, *_RESULTS, "toolUse"} else content
 
 
 def role_of(record: Record) -> str | None:
@@ -158,4 +165,6 @@ def _calls(value: Any) -> Iterator[Call]:
         call = an_object(outer.get("function")) or outer
         if name := as_text(first(call, "name", "toolName")):
             arguments = decoded(first(call, "arguments", "args", "input"))
-            yield Call(name, {} if arguments is None else arguments, as_text(first(outer, "call_id", "id", "toolUseId")))
+            yield Call(
+                name, {} if arguments is None else arguments, as_text(first(outer, "call_id", "id", "toolUseId"))
+            )

@@ -42,7 +42,9 @@ def protobuf_requests(data: bytes) -> list[Record]:
 
     with suppress(DecodeError):
         pieces = [data] if data.startswith(_FIRST_FIELD) else _framed(data)
-        return [request for piece in pieces if (request := MessageToDict(ExportTraceServiceRequest.FromString(piece)))]
+        requests = [ExportTraceServiceRequest.FromString(piece) for piece in pieces]
+        # Text that opens with an empty line can pass for a message of unknown fields.
+        return [MessageToDict(each) for each in requests if any(batch.scope_spans for batch in each.resource_spans)]
     return []
 
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from memtrial.curation.importing.messages import Call
-from memtrial.curation.importing.values import Record, an_object, decoded, first, objects_in, seconds
+from memtrial.curation.importing.messages import Call, content_parts
+from memtrial.curation.importing.values import Record, an_object, decoded, first, seconds
 from memtrial.files import limits
 from memtrial.files.cells import as_text
 
@@ -16,7 +16,14 @@ KINDS = {
     **dict.fromkeys(("retriever", "retrieval", "embedding", "embeddings", "reranker", "prompt", "event"), ASIDE),
     **dict.fromkeys(("guardrail", "evaluator", "create_agent"), ASIDE),
 }
-_SESSIONS = ("session.id", "gen_ai.conversation.id", "langfuse.session.id")
+_KIND_NAMES = (
+    "openinference.span.kind",
+    "gen_ai.operation.name",
+    "langfuse.observation.type",
+    "traceloop.span.kind",
+    "llm.request.type",
+)
+_SESSIONS = ("session.id", "gen_ai.conversation.id", "traceloop.association.properties.session_id")
 _SESSIONS_IN_METADATA = ("session_id", "thread_id", "conversation_id")
 
 
@@ -49,22 +56,29 @@ def span_of(
     def get(*names: str) -> Any:
         return next((found for name in names if (found := _gathered(attributes, name)) not in (None, "")), None)
 
-    written = get("openinference.span.kind", "gen_ai.operation.name", "traceloop.span.kind", "llm.request.type")
-    kind = KINDS.get(as_text(written).lower(), STEP)
+    kind = KINDS.get(as_text(get(*_KIND_NAMES)).lower(), STEP)
     asked, answered = _messages_in_events(events)
-    given = get("llm.input_messages", "gen_ai.input.messages", "gen_ai.prompt") or asked
-    made = get("llm.output_messages", "gen_ai.output.messages", "gen_ai.completion") or answered
-    given, made = given or get("input.value", "traceloop.entity.input"), made or get("output.value")
+    # OpenLLMetry also gives the input of a step as a "user message", with LangChain's tags and settings inside it.
+    given, made = (_entity(get(f"traceloop.entity.{side}"), side) for side in ("input", "output"))
+    arguments = given or get("gen_ai.tool.call.arguments")
+    given = given or get("llm.input_messages", "gen_ai.input.messages", "gen_ai.prompt") or asked
+    made = made or get("llm.output_messages", "gen_ai.output.messages", "gen_ai.completion") or answered
+    given = given or get("input.value", "langfuse.observation.input", "langfuse.trace.input")
+    made = made or get("output.value", "langfuse.observation.output", "langfuse.trace.output")
     call = None
     if kind == TOOL:
-        arguments = get("gen_ai.tool.call.arguments") or given
         tool = as_text(get("tool.name", "gen_ai.tool.name")) or name.removeprefix("execute_tool ")
-        call = tool_call(tool, arguments, as_text(get("gen_ai.tool.call.id", "tool_call.id", "tool.id")))
+        call = tool_call(tool, arguments or given, as_text(get("gen_ai.tool.call.id", "tool_call.id", "tool.id")))
     metadata = an_object(get("metadata"))
     session = as_text(get(*_SESSIONS) or first(metadata, *_SESSIONS_IN_METADATA))
     trace, own, parent = ids
     from_a_trial = {"trial", "arm", "case"} <= metadata.keys()
     return Span(trace, own, parent, name, kind, seconds(started) or 0, given, made, session, failed, call, from_a_trial)
+
+
+def _entity(value: Any, side: str) -> Any:
+    wrapper = an_object(value)
+    return first(wrapper, f"{side}s", f"{side}_str") if "kwargs" in wrapper and "args" not in wrapper else value
 
 
 def tool_call(name: str, given: Any, call_id: str = "") -> Call:
@@ -118,12 +132,10 @@ def _messages_in_events(events: Sequence[Record]) -> tuple[list[Record], list[Re
         body = an_object(event.get("attributes"))
         match as_text(event.get("name")).split("."):
             case ["gen_ai", role, "message"]:
-                asked.append({**body, "role": role, "content": _parts(body.get("content"))})
+                asked.append({**body, "role": role, "content": content_parts(body.get("content"))})
             case ["gen_ai", "choice"] if not answered:
-                message = an_object(body.get("message")) or {"content": _parts(first(body, "message", "content"))}
+                message = an_object(body.get("message")) or {
+                    "content": content_parts(first(body, "message", "content"))
+                }
                 answered.append({**message, "role": "assistant"})
     return asked, answered
-
-
-def _parts(content: Any) -> Any:
-    return parts if isinstance(parts := decoded(content), list) and objects_in(parts) else content

@@ -2,7 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 
-from memtrial.curation.importing.messages import LISTS, ROLES, Conversation, messages_in, read_message, role_of, turns_of
+from memtrial.curation.importing.messages import (
+    LISTS,
+    ROLES,
+    Conversation,
+    content_parts,
+    messages_in,
+    read_message,
+    role_of,
+    turns_of,
+)
 from memtrial.curation.importing.values import Record, decoded, first, folded, seconds
 from memtrial.files.cells import as_text, fold
 from memtrial_memory import InputError
@@ -11,7 +20,9 @@ from memtrial_memory.internal import excerpt
 ROLE_COLUMNS = ("role", "from", "sender", "speaker", "author")
 _TEXT_COLUMNS = ("content", "text", "message", "value", "body", "utterance", "parts")
 _CONVERSATIONS = tuple(
-    name + suffix for suffix in ("id", "") for name in ("conversation", "session", "thread", "chat", "dialogue", "ticket")
+    name + suffix
+    for suffix in ("id", "")
+    for name in ("conversation", "session", "thread", "chat", "dialogue", "ticket")
 )
 _TIMES = ("timestamp", "time", "createdat", "sentat", "created", "datetime", "date")
 _POSITIONS = ("turn", "index", "position", "sequence", "seq")
@@ -42,7 +53,7 @@ def from_message_rows(rows: Sequence[tuple[str, Record]], name: str) -> Iterator
         members = folded(row)
         if (conversation := first(members, *_CONVERSATIONS)) is not None:  # a sheet may name it in its first row only
             source = f"conversation {as_text(conversation)}"
-        spelled = {"role": first(members, *ROLE_COLUMNS), "content": first(members, *_TEXT_COLUMNS)}
+        spelled = {"role": first(members, *ROLE_COLUMNS), "content": content_parts(first(members, *_TEXT_COLUMNS))}
         message = {**row, **spelled, "tool_calls": decoded(members.get("toolcalls"))}
         if not role_of(message):
             if not spelled["role"] and "type" in row:  # an item of the Responses API, such as a web search
