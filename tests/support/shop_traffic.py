@@ -1,7 +1,9 @@
 """Two customers' conversations with a shop's agent, and the scripted model that answers them."""
 
+import json
 import re
 
+from memtrial.files.tables import read_table
 from support.model_server import calling
 
 SESSIONS = {
@@ -10,9 +12,9 @@ SESSIONS = {
     "cy": ["Can I return shoes?"],
 }
 TOOL_CALLS = {
-    "ana": [[("look_up", 17)], [("look_up", 17), ("refund", 17)], []],
-    "bo": [[], [("look_up", 18), ("refund", 18), ("refund", 18)]],
-    "cy": [[]],
+    "ana": [("look_up", 17), ("look_up", 17), ("refund", 17)],
+    "bo": [("look_up", 18), ("refund", 18), ("refund", 18)],
+    "cy": [],
 }
 REPLIES = {
     "ana": ["Order 17 arrives in 3 days.", "I have refunded order 17.", "Happy to help."],
@@ -45,3 +47,17 @@ def _numbered(messages, *calls):
     for call in message["tool_calls"]:
         call["id"] += f"_{len(messages)}"
     return message
+
+
+def assert_imported(folder):
+    """That cases.csv and key.csv there hold these conversations, graded on their arguments and replies."""
+    cases, key = ([row.cells for row in read_table(folder / name).rows] for name in ("cases.csv", "key.csv"))
+    assert [json.loads(case["turns"]) for case in cases] == list(SESSIONS.values())
+    assert [json.loads(row["tools"]) for row in key] == [
+        [{"name": name, "arguments": {"order": order}} for name, order in calls] for calls in TOOL_CALLS.values()
+    ]
+    assert [[row[f"reply_{turn}"] for turn in (1, 2, 3)] for row in key] == [
+        [*replies, "*", "*"][:3] for replies in REPLIES.values()
+    ]
+    assert {(row["reviewed"], row["unstable"]) for row in key} == {("no", "no")}
+    assert "PRIVATE" not in repr((cases, key))

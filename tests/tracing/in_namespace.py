@@ -6,6 +6,7 @@ import re
 import socket
 import subprocess
 import time
+from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 import httpx
@@ -13,12 +14,17 @@ import pytest
 from phoenix.client import Client
 from playwright.sync_api import expect
 
+import memtrial
+import test_docs
 from memtrial import PublishError, publish
+from memtrial.cli.commands import cases
 from memtrial.cli.publishing import publish_if_configured
+from memtrial.publishing import phoenix_reading
 from memtrial.status import phoenix_check
 from memtrial.trials.links import trial_links
 from support.byte_server import ByteServer
 from support.model_server import ModelServer
+from support.shop_traffic import SESSIONS, assert_imported, shop_model
 from support.suites import Project, memtrial_command, model_agent
 from support.transcript_trials import ASKS, CLOSING, OPENING, chat_trial, coding_trial
 
@@ -272,3 +278,62 @@ def test_what_is_acknowledged_and_lost_is_sent_again_and_what_never_arrives_is_r
         assert_held(publish(trial, phoenix=proxy.url, timeout=12).trial)
     assert not any(faults.values())
     assert len(Client(base_url=URL).spans.get_spans(project_identifier="lossy", timeout=60)) == 8
+
+
+PRODUCTION = f"""
+import sys, time, httpx
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk import resources, trace
+from opentelemetry.sdk.trace.export import BatchSpanProcessor
+from pydantic_ai import InstrumentationSettings
+
+sys.path.append(".")
+from agent import agent
+
+provider = trace.TracerProvider(resource=resources.Resource({{"openinference.project.name": "shop"}}))
+provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter("{URL}/v1/traces")))
+agent.instrument_all(InstrumentationSettings(tracer_provider=provider))
+for said in {list(SESSIONS.values())}:
+    history = None
+    for text in said:
+        history = agent.run_sync(text, instructions="PRIVATE notes", message_history=history).all_messages()
+provider.shutdown()
+for _ in range(400):  # Phoenix stores spans some time after it accepts them
+    if httpx.get("{URL}/v1/projects/shop/spans", trust_env=False).text.count('"span_kind"') == 23:
+        break
+    time.sleep(0.3)
+"""
+
+
+def test_the_guide_from_traces_to_a_gate(tmp_path, monkeypatch):
+    guide = (test_docs.ROOT / "docs/import.md").read_text().partition("## From files")[0].replace(" skip=phoenix", "")
+    (page := tmp_path / "import.md").write_text(guide.replace("```sh", f"```python{PRODUCTION}```\n```sh", 1))
+    with ModelServer(shop_model) as model:
+        monkeypatch.setenv("OPENAI_BASE_URL", model.url)
+        monkeypatch.setenv("OPENAI_API_KEY", "none")
+        test_docs.test_the_examples_run(page, tmp_path)
+    folder = tmp_path / "reader"
+    assert len((folder / "memtrial.toml").read_text().splitlines()) <= 25
+    trial = memtrial.load(suite=folder)
+    assert [case.verdict for case in trial.cases].count("harmed") == 2
+    assert all(case.control.passed == case.control.runs > 0 for case in trial.cases)
+
+
+@pytest.mark.parametrize("source", ["server", "spans.json", "otlp.json", "table.csv", "table.jsonl"])
+def test_a_project_and_its_exports_give_the_same_cases(tmp_path, monkeypatch, source):
+    if not get("v1/projects/graph"):
+        recording = Path(__file__).parents[1] / "files/traces/openinference-langgraph.pb.gz"
+        headers = {"Content-Type": "application/x-protobuf", "Content-Encoding": "gzip", "x-project-name": "graph"}
+        httpx.post(f"{URL}/v1/traces", content=recording.read_bytes(), headers=headers, trust_env=False)
+    wait_for(lambda: (page := get("v1/projects/graph/spans")) and len(page.json()["data"]) == 40)
+    file = tmp_path / source
+    if source.startswith("table"):
+        table = Client(base_url=URL).spans.get_spans_dataframe(project_identifier="graph", timeout=60)
+        table.to_csv(file) if file.suffix == ".csv" else table.to_json(file, orient="records", lines=True)
+    elif source != "server":
+        file.write_bytes(get("v1/projects/graph/spans" + "/otlpv1" * (source == "otlp.json")).content)
+    monkeypatch.setattr(phoenix_reading, "_PAGE", 7)
+    monkeypatch.chdir(tmp_path)
+    given = [URL, "--project", "graph", "--since", "2026-01-01"] if source == "server" else [source]
+    cases.command(["import", *given, "--grade", "arguments", "--grade", "reply"], standalone_mode=False)
+    assert_imported(tmp_path)

@@ -63,7 +63,7 @@ class Recordings:
                 self.left_out["file", "with no traces or messages"] += 1
 
     def conversations(self) -> list[Conversation]:
-        return [*conversations_of(self.spans, self.left_out), *self.transcripts]
+        return [*conversations_of(self.spans, self.left_out), *transcripts.without_snapshots(self.transcripts)]
 
     def _read_file(self, path: Path, decoder: Decoder, sheet: str | None) -> bool:
         name, before = display_name(path), len(self.spans) + len(self.transcripts)
@@ -90,6 +90,8 @@ class Recordings:
                 self.spans += langfuse_spans(value)
             elif transcripts.is_message(value) or (rows and "type" in value):
                 rows.append((place, value))
+            elif request := transcripts.logged_request(value, place):
+                self.spans.append(request)
             elif conversation := transcripts.whole_transcript(value, place):
                 self.transcripts.append(conversation)
             elif inner := [(place, value[key]) for key in _WRAPPERS if isinstance(value.get(key), list | dict)]:

@@ -44,7 +44,7 @@ def conversations_of(spans: Iterable[Span], left_out: Counter[tuple[str, str]]) 
         waiting = by_words.get(_words(known))
         conversation = named.get(source) if is_named else waiting.pop() if waiting else None
         if not conversation:
-            conversations.append(conversation := Conversation(source, known, exchange.started, len(history)))
+            conversations.append(conversation := Conversation(source, known, exchange.started or None, len(history)))
         _add(conversation.turns, exchange)
         if is_named:
             named[source] = conversation

@@ -1,17 +1,20 @@
 """Chat transcripts: a conversation in each record, or a message in each row."""
 
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 
 from memtrial.curation.importing.messages import (
     LISTS,
     ROLES,
     Conversation,
+    Turn,
     content_parts,
     messages_in,
     read_message,
     role_of,
     turns_of,
 )
+from memtrial.curation.importing.spans import LLM, Span
 from memtrial.curation.importing.values import Record, decoded, first, folded, seconds
 from memtrial.files.cells import as_text, fold
 from memtrial_memory import InputError
@@ -24,6 +27,7 @@ _CONVERSATIONS = tuple(
     for suffix in ("id", "")
     for name in ("conversation", "session", "thread", "chat", "dialogue", "ticket")
 )
+_CONVERSATION_IDS = tuple(name for name in _CONVERSATIONS if name.endswith("id"))
 _TIMES = ("timestamp", "time", "createdat", "sentat", "created", "datetime", "date")
 _POSITIONS = ("turn", "index", "position", "sequence", "seq")
 
@@ -34,10 +38,30 @@ def whole_transcript(record: Record, place: str) -> Conversation | None:
     messages = next(filter(None, (messages_in(members.get(fold(name))) for name in LISTS)), None)
     if not messages:
         return None
-    messages += messages_in(members.get("response"))  # a log of requests keeps the answer beside each
-    name = first(members, *(name for name in _CONVERSATIONS if name.endswith("id")), "id")
+    name = first(members, *_CONVERSATION_IDS, "id")
     source = f"conversation {as_text(name)}" if name is not None else place
     return Conversation(source, turns_of(messages), seconds(first(members, *_TIMES)))
+
+
+def logged_request(record: Record, place: str) -> Span | None:
+    """A request to a model, with its response. Like a trace, each repeats the history, so it is joined as one."""
+    members = folded(record)
+    request, response = members.get("request") or members.get("messages"), members.get("response")
+    if not (response and messages_in(request)):
+        return None
+    started, session = seconds(first(members, *_TIMES)) or 0, as_text(first(members, *_CONVERSATION_IDS))
+    return Span(place, "request", "", "request", LLM, started, request, response, session)
+
+
+def without_snapshots(conversations: Sequence[Conversation]) -> list[Conversation]:
+    """A program may save a conversation again after each turn. Only the last copy counts."""
+    beginnings = [list(accumulate(each.turns, _chained, initial=0)) for each in conversations]
+    continued = {beginning for own in beginnings for beginning in own[1:-1]}
+    return [each for each, own in zip(conversations, beginnings, strict=True) if own[-1] not in continued]
+
+
+def _chained(before: int, turn: Turn) -> int:
+    return hash((before, turn.user, turn.reply))
 
 
 def is_message(record: Record) -> bool:
