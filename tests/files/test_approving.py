@@ -169,3 +169,82 @@ def test_a_merged_cell_is_refused_and_the_workbook_is_left_alone(suite, save, me
     before = Path("key.xlsx").read_bytes()
     code, said = memtrial(f"key approve {save('review.csv', SHEET)}")
     assert (code, "it was left alone" in said, Path("key.xlsx").read_bytes()) == (2, True, before)
+
+
+CHATS = 'id,turns\n1,"[""Hi"", ""Refund 17""]"\n2,Hello\n'
+CHECKS = """
+facts = { type = "contains" }
+like = { type = "similar", min = 0.5, turn = 2 }
+calls = { type = "trajectory" }
+names = { type = "list", path = "tool_calls.*.name" }
+avoids = { type = "excludes" }
+kind = { type = "excludes", expect = "guarantee" }
+"""
+BOT = """from memtrial import Reply, ToolCall
+    if "Refund" not in request.message:
+        return "We guarantee a reply." + memory[:0]
+    ending = "today" if request.seed % 2 else "now"
+    return Reply(f"1. I paid | sent $20.50 for KI-4 {ending}.", tool_calls=[ToolCall("pay", {"to": "a|b"})] * 2)"""
+
+
+def cells(name):
+    return [row.cells for row in read_table(Path(name)).rows]
+
+
+def test_checks_and_conversations_are_drafted_reviewed_and_corrected(suite, save, memtrial):
+    suite(CHATS, fields=CHECKS, top='turns_column = "turns"', decide=BOT)
+    assert "No run suggests what to expect of avoids" in memtrial("key draft --control none --repetitions 8")[1]
+    first, second = cells("key.csv")
+    assert "kind" not in first and (first["unstable"], second["unstable"]) == ("no", "no")
+    assert (first["facts"], first["names"], first["avoids"]) == ("20.50\nKI-4", "pay, pay", "*")
+    assert [second[name] for name in ("facts", "like", "calls", "names")] == ["*", "*", "[]", ""]
+
+    assert "desk 1: (1) Hi (2) Refund 17" in memtrial("key review --draft --csv drafts.csv")[1]
+    answers = {(row["case"], row["field"]): {"reviewed": "yes"} for row in cells("drafts.csv")}
+    fill_in("drafts.csv", answers | {("1", "facts"): {"answer": "paid|refunded\n20.50"}})
+    assert "approved 2 rows and changed 1 cell" in memtrial("key approve drafts.csv")[1]
+
+    run = f"run --control none --treatment {save('new.md', 'Be brief.')}"
+    memtrial(run)
+    _, said = memtrial("key review --csv review.csv")
+    assert 'kind: the key expects no "guarantee"; the agent said "guarantee" in reply 1: “We guarantee a' in said
+    assert [(row["case"], row["field"]) for row in cells("review.csv")] == [("1", "kind"), ("2", "kind")]
+    fill_in("review.csv", {("1", "kind"): {"answer": "*"}, ("2", "kind"): {"reviewed": "yes"}})
+    assert memtrial("key approve review.csv")[0] == 0
+    memtrial(run)
+    assert "wrong in 1 case " in memtrial("key review")[1]
+
+
+def test_a_suite_with_no_answer_key(suite, save, memtrial):
+    toml = suite(CHATS, fields=CHECKS.splitlines()[-1], top='turns_column = "turns"', decide=BOT)
+    save(toml, toml.read_text().replace('answer_key = "key.csv"\n', ""))
+    memtrial(f"run --control none --treatment {save('new.md', 'Be brief.')}")
+    assert "wrong in 2 cases" in memtrial("key review")[1]
+    assert memtrial("key review --draft") == (0, "No row is a draft.\n")
+    assert "desk has no answer_key" in memtrial("key approve --all")[1]
+    assert "There is nothing to draft" in memtrial("key draft --control none")[1]
+    save(toml, toml.read_text().replace("[fields]", '[fields]\nlike = { type = "similar" }'))
+    save("log.csv", 'id,reply\n1,Paid.\n2,"[""a"", ""b""]"\n')
+    assert 'answer_key = "key.csv"' in memtrial("key draft --log log.csv --reply-column reply")[1]
+    assert [row["like"] for row in cells("key.csv")] == ["Paid.", json.dumps(['["a", "b"]'])]
+
+
+def test_labellers_agree_whatever_the_order_of_phrases_or_arguments(suite, memtrial):
+    suite(CHATS, fields=CHECKS)
+    for name, facts, arguments, names in (
+        ("a", "x\ny", {"a": 1, "b": 2}, "p, q"),
+        ("b", "Y\nx", {"b": 2, "a": 1}, "q, p"),
+    ):
+        row = [1, facts, [{"name": "pay", "arguments": arguments}], names]
+        write_csv(Path(f"{name}.csv"), ["id", "facts", "calls", "names"], [row])
+    memtrial("key compare a.csv b.csv --csv differ.csv")
+    assert [row["field"] for row in cells("differ.csv")] == ["names"]
+
+
+def test_a_coding_agents_changed_files_are_drafted(suite, save, memtrial):
+    save("repo/AGENTS.md", "Edit a.py.\n")
+    decide = "(request.workspace / (request.workspace / 'AGENTS.md').read_text()[5:9]).write_text('x'); return 'Done.'"
+    fields = 'files = { type = "set", path = "$changed_files" }\ntests = { type = "command", command = ["true"] }'
+    suite("id,task\n1,Fix it\n", fields=f'{fields}\n[memory]\ndelivery = "files"\nworkspace = "repo"', decide=decide)
+    code, said = memtrial("key draft --control repo/AGENTS.md --repetitions 1")
+    assert (code, [(row["files"], "tests" in row) for row in cells("key.csv")]) == (0, [("a.py", False)]), said

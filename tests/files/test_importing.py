@@ -378,8 +378,9 @@ def test_bad_input_is_explained_and_nothing_is_written(save, memtrial, name, con
     assert (code, message in said, [path.name for path in Path().iterdir()]) == (2, True, [name]), said
 
 
-NAMES = """messages role content type text tool_calls function name arguments id lc kwargs args data context trace_id attributes
-input.value output.value span_kind resourceSpans scopeSpans spans key value traceId startTime input output choices parts"""
+NAMES = """messages role content type text tool_calls function name arguments id lc kwargs args data context trace_id
+attributes input.value output.value span_kind resourceSpans scopeSpans spans key value traceId startTime input output
+choices parts"""
 WORDS = ["user", "assistant", "tool", "LLM", "TOOL", "tool_use", "text", "Hi", "[1]", "", None, 1, True]
 VALUES = st.recursive(
     st.sampled_from(WORDS),

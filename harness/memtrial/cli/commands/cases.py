@@ -33,8 +33,8 @@ def command() -> None:
 @click.option(
     "--grade",
     multiple=True,
-    type=click.Choice(["tools", "arguments", "reply"]),
-    help="What the key expects. Repeatable. Default: tools and reply, or the fields of the suite if there is one.",
+    type=click.Choice(["tools", "arguments", "facts", "reply"]),
+    help="What the key expects. Repeatable. Default: the suite's fields, or else tools, facts and reply.",
 )
 @click.option("--out", type=OUTPUT_FILE, default="cases.csv", show_default=True, help="A new file of cases.")
 @click.option("--key", type=OUTPUT_FILE, default="key.csv", show_default=True, help="A new file for the draft key.")

@@ -42,7 +42,7 @@ def command() -> None:
 @click.option("--field", "fields", multiple=True, metavar="NAME", help="Only this field. Repeatable.")
 @click.option("--missing", is_flag=True, help="Only the cases that the agent's key has no row for.")
 @curating.mapping_option("--column", "FIELD=COLUMN", "The log's column for a field, if named otherwise. Repeatable.")
-@click.option("--reply-column", metavar="NAME", help="The log's column of whole JSON replies.")
+@click.option("--reply-column", metavar="NAME", help="The log's column of whole replies.")
 @click.option("--id-column", metavar="NAME", help="The log's column of ids. Default: as in the cases.")
 @click.option("--sheet", metavar="NAME", help="The log's sheet, in a workbook.")
 @click.option("--repetitions", type=click.IntRange(1, 100), metavar="N", help="Runs for each case.")
@@ -66,7 +66,7 @@ def draft(suite: Path, control: str | None, log: Path | None, **options: Any) ->
         from memtrial.options import CallOptions
 
         calling = CallOptions.of({**options, "progress": True})
-        written = draft_from_control(planned, load(control, encoding), repetitions, calling)
+        written = draft_from_control(planned, load(control, encoding, planned.suite.memory_files), repetitions, calling)
     else:
         cases = planned.suite.cases
         source = Log(cases.table, cases.id_column)
@@ -112,7 +112,7 @@ def review(
         say(f"{first['agent']} {first['case']}: {excerpt(first['text'], 300)}", bold=True)
         for row in fields:
             said = f"; the agent said {row['said']}" if stored else ""
-            say(f"  {row['field']}: the key expects {row['expected']}{said}")
+            say(f"  {row['field']}: the key expects {' · '.join(row['expected'].splitlines())}{said}")
         say(f"  note: {excerpt(first['note'], 300)}\n" if first["note"] else "")
     more = f" These are the first {_MOST_SHOWN}; --csv writes them all." if len(cases) > _MOST_SHOWN else ""
     if not stored:

@@ -5,13 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from memtrial.curation.keys.draft import write_draft
+from memtrial.curation.keys.recorded import need_a_key, recorded_answers
 from memtrial.curation.log import content_columns, contents
 from memtrial.curation.output import Written, require_output, write_rows
 from memtrial.files.cells import as_text
 from memtrial.files.records import from_records
 from memtrial.files.tables import Table
 from memtrial.grading.field_type import FIELD_TYPES, FieldType
-from memtrial.grading.grade import read_answer
+from memtrial.grading.transcript import Transcript, Turn
 from memtrial.sources.items import is_secret, without_secrets
 from memtrial_agents.core.extract import json_objects
 from memtrial_agents.core.json_paths import follow, steps
@@ -44,7 +45,7 @@ def cases_from_audit(
     for case_id, (cells, made) in groups.items():
         standing = [decision for decision in made if decision.status == DecisionStatus.VALID]
         rows.append(cells | {"id": case_id})
-        answers[case_id] = [read_answer(graded, _reply(decision)) for decision in standing or made]
+        answers[case_id] = recorded_answers(graded, [Transcript([Turn(_reply(each))]) for each in standing or made])
         if not standing:
             doubts[case_id] = f"decision {made[-1].id[:12]} rests on a belief that has since been withdrawn"
     skipped = len(decisions) - len(usable)
@@ -87,7 +88,7 @@ def _fields_answered(fields: Sequence[FieldType], replies: Sequence[str]) -> lis
         is_list = {name for output in outputs for name in names if isinstance(output.get(name), list)}
         tables = ({"name": name, "type": "set" if name in is_list else "text", "optional": True} for name in names)
         fields = list(map(FIELD_TYPES.validate, tables))
-    answered = [field for field in fields if any(follow(output, field.location) for output in outputs)]
+    answered = [field for field in need_a_key(fields) if any(follow(output, field.location) for output in outputs)]
     if not answered:
         raise InputError("No recorded output has a field of the suite. Check --agent, or each field's `path`.")
     return answered

@@ -10,6 +10,7 @@ from memtrial.curation.importing.reading import Recordings
 from memtrial.files.cells import wording
 from memtrial.files.nested import nested_value
 from memtrial.files.tables import Table
+from memtrial.suite.conversations import MOST_TURNS
 from memtrial_memory.internal import content_hash
 
 _WHOLE_PROMPT = re.compile(
@@ -36,6 +37,9 @@ def chosen_cases(recordings: Recordings, selection: Selection, cleaner: Cleaner)
     for conversation in sorted(recordings.conversations(), key=lambda each: each.started or 0):
         started = conversation.started
         turns = [cleaner.turn(turn) for turn in conversation.turns]
+        if len(turns) > MOST_TURNS:
+            left_out["later turn", f"over the limit of {MOST_TURNS} in a case"] += len(turns) - MOST_TURNS
+            del turns[MOST_TURNS:]
         # What the user said after a failure depends on it.
         usable = turns[: next((at for at, turn in enumerate(turns) if _flaw(turn, turn is turns[-1])), len(turns))]
         if started is None and (selection.since or selection.until):

@@ -6,25 +6,39 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from memtrial.curation.importing.messages import Conversation
+from memtrial.curation.keys.recorded import facts_in
 from memtrial.files.nested import nested_value
 from memtrial.suite.keys import KEY_COLUMNS
 
 TURNS = "turns"
 _TOOLS = {"type": "list", "path": "tool_calls.*.name"}
-_ARGUMENTS = {"type": "trajectory", "mode": "strict", "arguments": "exact"}
+_ARGUMENTS = {"type": "trajectory"}
+_FACTS = {"type": "contains"}
 _REPLY = {"type": "similar", "min": 0.5}
+_MOST_REPLIES = 5  # each takes two columns of the key
 _MOST_VALUE_WORDS = 5
-_MOST_JSON_FIELDS = 20
+_MOST_JSON_FIELDS = 12
 
 
 def fields_for(conversations: Sequence[Conversation], grade: Sequence[str]) -> dict[str, Mapping[str, Any]]:
-    replies = [reply for each in conversations if (reply := each.turns[-1].reply)]
+    """Each field's settings, by its name. `grade` holds some of tools, arguments, facts and reply."""
     has_calls = any(turn.calls for each in conversations for turn in each.turns)
-    grade = grade or [*["tools"] * has_calls, *["reply"] * bool(replies)]
+    grade = grade or [*["tools"] * has_calls, "facts", "reply"]
     fields: dict[str, Mapping[str, Any]] = {}
     if "tools" in grade or "arguments" in grade:
         fields["tools"] = _ARGUMENTS if "arguments" in grade else _TOOLS
-    return fields | ((_json_fields(replies) or {"reply": _REPLY}) if "reply" in grade else {})
+    last_replies = [reply for each in conversations if (reply := each.turns[-1].reply)]
+    if "reply" in grade and (values := _json_fields(last_replies)):
+        return fields | values
+    longest = max(len(each.turns) for each in conversations)
+    for number in range(1, min(longest, _MOST_REPLIES) + 1):
+        replies = [turn.reply for each in conversations for turn in each.turns[number - 1 : number]]
+        suffix, turn = (f"_{number}", {"turn": number}) if longest > 1 else ("", {})
+        if "facts" in grade and any(map(facts_in, replies)):
+            fields[f"facts{suffix}"] = _FACTS | turn
+        if "reply" in grade and any(replies):
+            fields[f"reply{suffix}"] = _REPLY | turn
+    return fields
 
 
 def _json_fields(replies: Sequence[str]) -> dict[str, Mapping[str, Any]]:

@@ -14,13 +14,14 @@ from typing import Any
 from memtrial.curation.importing.choosing import Selection, chosen_cases
 from memtrial.curation.importing.cleaning import Cleaner
 from memtrial.curation.importing.fields import TURNS, fields_for
-from memtrial.curation.importing.messages import Conversation, Turn
+from memtrial.curation.importing.messages import Conversation
 from memtrial.curation.importing.reading import MOST_PHOENIX_SPANS, Recordings
 from memtrial.curation.keys.draft import write_draft
-from memtrial.curation.keys.recorded import answer_given
+from memtrial.curation.keys.recorded import need_a_key, recorded_answers
 from memtrial.curation.output import Written, require_output, write_rows
 from memtrial.files.writing import require_new, write_atomic
 from memtrial.grading.field_type import FIELD_TYPES, FieldType
+from memtrial.grading.transcript import Transcript, Turn
 from memtrial.suite.config import SuiteSettings
 from memtrial.wording import plural
 from memtrial_agents.core.secrets import REDACTED
@@ -86,18 +87,24 @@ def import_cases(
     if recordings.whole_since:
         warnings.append(f"Only the latest {MOST_PHOENIX_SPANS:,} spans were read. --until reaches earlier ones.")
     if not cases:
+        if recordings.left_out["trace", "with no message from a user"]:
+            warnings.append("Have your instrumentation record the content of messages in its spans.")
         raise InputError(" ".join(["There is no conversation to make a case from, so nothing was written.", *warnings]))
     tables = {} if settings else fields_for([each for made in cases.values() for each in made], grade)
     fields = [FIELD_TYPES.validate({"name": name, **table}) for name, table in tables.items()]
-    fields = list(settings.fields.values()) if settings else fields
-    column = settings.turns_column if settings and isinstance(settings.turns_column, str) else TURNS
-    if settings and column != settings.turns_column:
+    fields = (
+        [field for field in need_a_key(settings.fields.values()) if not field.needs_workspace] if settings else fields
+    )
+    if not fields and not settings:
+        raise InputError("The replies have nothing of the kind that --grade names. Choose another, such as reply.")
+    column = settings.turns_column[0] if settings and len(settings.turns_column) == 1 else TURNS
+    if settings and (column,) != settings.turns_column:
         warnings.append(f'To run these cases, the suite needs turns_column = "{TURNS}".')
     rows = [
         {"id": case, column: json.dumps([turn.user for turn in made[-1].turns], ensure_ascii=False)}
         for case, made in cases.items()
     ]
-    answers = {case: [_answer(fields, each.turns) for each in made] for case, made in cases.items()}
+    answers = {case: recorded_answers(fields, list(map(_transcript, made))) for case, made in cases.items()}
     doubts = {case: doubt for case, made in cases.items() if (doubt := _doubt(made[-1], fields))}
     sources = {case: f"from {excerpt(cleaner.text(made[-1].source), 80)}" for case, made in cases.items()}
     toml = "" if settings else _toml(to, tables)
@@ -113,9 +120,13 @@ def import_cases(
     return Imported(written, key, toml)
 
 
-def _answer(fields: Sequence[FieldType], turns: Sequence[Turn]) -> Any:
-    calls = [[{"name": call.name, "arguments": call.arguments} for call in turn.calls] for turn in turns]
-    return answer_given(fields, [turn.reply for turn in turns], calls)
+def _transcript(conversation: Conversation) -> Transcript:
+    return Transcript(
+        [
+            Turn(turn.reply, [{"name": call.name, "arguments": call.arguments} for call in turn.calls], number)
+            for number, turn in enumerate(conversation.turns, 1)
+        ]
+    )
 
 
 def _doubt(conversation: Conversation, fields: Sequence[FieldType]) -> str:
@@ -150,8 +161,16 @@ def _toml(to: Destination, fields: Mapping[str, Mapping[str, Any]]) -> str:
     def beside_the_suite(path: Path) -> str:
         return Path(os.path.relpath(path.resolve(), to.suite.resolve().parent)).as_posix()
 
-    lines = [*settings({"cases": beside_the_suite(to.cases), "turns_column": TURNS}), "", "[fields]"]
+    lines = [
+        *settings({"cases": beside_the_suite(to.cases), "turns_column": TURNS, "untested": "block"}),
+        "",
+        "[fields]",
+    ]
     lines += (f"{name} = {{ {', '.join(settings(table))} }}" for name, table in fields.items())
     if to.agent:
-        lines += ["", "[agents.agent]", *settings({**to.agent, "answer_key": beside_the_suite(to.key)})]
+        lines += [
+            "",
+            "[agents.agent]",
+            *settings({**to.agent, "answer_key": beside_the_suite(to.key), "placebo": True}),
+        ]
     return "\n".join(lines) + "\n"

@@ -1,5 +1,6 @@
 """How far two labellers' keys agree."""
 
+import json
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass
@@ -8,8 +9,10 @@ from pathlib import Path
 from memtrial.files.ids import loosely
 from memtrial.files.tables import Row, Table, read_table
 from memtrial.files.text import Decoder
+from memtrial.grading.checks.base import Check
+from memtrial.grading.checks.trajectory import TrajectoryField
 from memtrial.grading.field_type import FieldType
-from memtrial.grading.values import NotAValueError, fold, show_value
+from memtrial.grading.values import NotAValueError, Value, fold, show_value
 from memtrial.suite.cases import find_id_column, rows_by_id
 from memtrial.suite.config import SuiteSettings
 from memtrial.suite.key_cells import UNGRADED, KeyColumn
@@ -113,6 +116,17 @@ def _shared_columns(
     return [(name, column, in_b[name]) for name, column in in_a.items() if name in in_b]
 
 
+def _label(field: FieldType | None, value: Value) -> Hashable:
+    """The order of a check's phrases, or of a tool's arguments, means nothing."""
+    if isinstance(field, TrajectoryField):
+        return json.dumps(json.loads(str(value)), sort_keys=True)
+    return (
+        frozenset(map(fold, value))
+        if isinstance(field, Check) and isinstance(value, tuple)
+        else fold(show_value(value))
+    )
+
+
 def _labeller(field: FieldType | None, table: Table, column: str) -> Callable[[str], Hashable]:
     """Equal labels for cells that accept the same values: "a|b" and "B | A"."""
     reader = KeyColumn(field, table, column) if field else None
@@ -120,7 +134,7 @@ def _labeller(field: FieldType | None, table: Table, column: str) -> Callable[[s
     def label(cell: str) -> Hashable:
         try:
             if reader:
-                return frozenset(fold(show_value(value)) for value in reader.accepted(cell))
+                return frozenset(_label(field, value) for value in reader.accepted(cell))
         except NotAValueError:
             pass  # a misspelt value is a disagreement to show, and `memtrial lint` explains it
         return frozenset(map(loosely, cell.split("|")))

@@ -15,7 +15,7 @@ from memtrial.files.writing import require_writable, write_atomic
 from memtrial.grading.values import NotAValueError
 from memtrial.suite import Suite
 from memtrial.suite.cases import find_id_column, rows_by_id
-from memtrial.suite.key_cells import KeyColumn
+from memtrial.suite.key_cells import KeyColumn, expected_of_all
 from memtrial.suite.keys import key_columns
 from memtrial.suite.problems import Problems
 from memtrial.wording import listed, plural
@@ -23,6 +23,7 @@ from memtrial_memory import InputError
 from memtrial_memory.internal import excerpt, not_one_of
 
 _SHEET_COLUMNS = ("case", "field", "answer")
+_NO_ROWS = Table("", (), [])
 _YES, _NO = ("yes", "y", "x", "ok", "true", "1"), ("", "no", "n", "false", "0")
 
 
@@ -55,8 +56,13 @@ class _Key:
         self.columns = key_columns(self.table, settings)
         self.rows = dict(rows_by_id(self.table, find_id_column(self.table, settings), Problems(), self.key.rows))
         self.ids = IdMatcher(self.key.rows)
-        graded = (each for each in self.key.fields if each.name in self.columns)
-        self.readers = {each.name: KeyColumn(each, self.table, self.columns[each.name]) for each in graded}
+        # A field with `expect` may have no column yet. An answer for one case adds it.
+        self.readers = {
+            each.name: KeyColumn(
+                each, self.table if each.name in self.columns else _NO_ROWS, self.columns.get(each.name, "")
+            )
+            for each in self.key.fields
+        }
 
     def cell(self, case: str, name: str) -> str:
         return self.rows[case].cells.get(self.columns.get(name, ""), "")
@@ -72,8 +78,10 @@ class _Key:
     def holds(self, case: str, name: str, shown: str) -> bool:
         """Whether a sheet shows this cell, allowing for what a spreadsheet does to numbers and dates."""
         cell, reader = self.cell(case, name), self.readers[name]
+        if shown == show_expected(self.suite.settings.fields[name], self.key.rows[case].expected.get(name, ())):
+            return True
         with suppress(NotAValueError):
-            if shown == show_expected(reader.accepted(cell)) or reader.accepted(shown) == reader.accepted(cell):
+            if reader.accepted(shown) == reader.accepted(cell):
                 return True
         return loosely(shown) == loosely(cell or NO_VALUE)
 
@@ -87,8 +95,10 @@ def approve(
     keys = {
         name: by_table.setdefault(id(key.table), _Key(suite, name))
         for name, key in suite.keys.items()
-        if agent in (None, name)
+        if agent in (None, name) and suite.settings.agents[name].answer_key
     }
+    if not keys:
+        raise _no_key(agent or next(iter(suite.keys)))
     problems = Problems()
     if sheet:
         _read_sheet(read_table(sheet, decoder, expect=_SHEET_COLUMNS), suite, keys, problems)
@@ -108,6 +118,10 @@ def approve(
     for file, content in contents.items():
         write_atomic(file, content)
     return list(map(_summary, by_table.values())), problems.warnings
+
+
+def _no_key(agent: str) -> InputError:
+    return InputError(f"{agent} has no answer_key to put answers in. Change `expect` in the suite, or give it a key.")
 
 
 def _case(key: _Key, written: str, where: str) -> str:
@@ -147,6 +161,8 @@ def _read_row(sheet: Table, row: Row, suite: Suite, keys: dict[str, _Key]) -> No
         raise InputError(f"{where('reviewed')}: it says no, beside an answer. Write yes, or clear the answer.")
     if (agent := get("agent")) and agent not in suite.keys:
         raise InputError(f"{where('agent')}: {not_one_of(agent, suite.keys)}")
+    if agent and get("answer") and not suite.settings.agents[agent].answer_key:
+        raise _no_key(agent)
     if not agent and len(set(map(id, keys.values()))) > 1:
         raise InputError(f"{sheet.name} does not say whose key it is for. Choose with --agent: {', '.join(keys)}.")
     if not (key := keys.get(agent or next(iter(keys)))):
@@ -162,7 +178,8 @@ def _read_row(sheet: Table, row: Row, suite: Suite, keys: dict[str, _Key]) -> No
             "Put a new value under `answer`. If the key has changed since, write the sheet again."
         )
     try:
-        key.readers[name].accepted(answer)
+        if answer or not expected_of_all(suite.settings.fields[name]):
+            key.readers[name].accepted(answer)
     except NotAValueError as error:
         raise InputError(f"{where('answer')}: {error}") from None
     if key.checked.setdefault(case, {}).setdefault(name, answer) != answer:
@@ -182,7 +199,7 @@ def _approve_the_rest(key: _Key, everything: bool) -> Iterator[str]:
     for case, row in key.key.rows.items():
         if row.reviewed or key.columns["reviewed"] in key.edits.get(key.rows[case].number, {}):
             continue
-        is_checked = case in key.checked and key.checked[case].keys() >= row.expected.keys() & key.readers.keys()
+        is_checked = case in key.checked and key.checked[case].keys() >= row.expected.keys() & key.columns.keys()
         if is_checked or (everything and fold(key.cell(case, "unstable")) not in _YES):
             key.approve(case)
         elif everything:

@@ -1,16 +1,22 @@
 """Drafting an answer key from what was said before. A draft records habit, not truth, until someone reviews it."""
 
+import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from memtrial.curation.keys.recorded import NOTHING_TO_GRADE, need_a_key, recorded_answers
 from memtrial.curation.log import Log, content_columns, contents, require_column
 from memtrial.curation.output import Written, require_output, write_rows
 from memtrial.files.ids import IdMatcher
+from memtrial.files.nested import nested_value
 from memtrial.files.tables import Row
+from memtrial.grading.checks.base import Check
+from memtrial.grading.checks.text import SimilarField
 from memtrial.grading.field_type import FieldType
-from memtrial.grading.grade import Answer, read_answer
+from memtrial.grading.grade import Answer
+from memtrial.grading.transcript import Transcript, Turn
 from memtrial.grading.values import Checked, Invalid, NotAValueError, Value, fold
 from memtrial.suite import Suite, read_suite
 from memtrial.suite.key_cells import UNGRADED, KeyColumn, as_cell
@@ -58,7 +64,14 @@ class Draft:
         if not case_ids:
             raise InputError(f"The key of {agent} already has a row for every case.")
         chosen = [field for name, field in settings.fields.items() if name in fields]
-        graded = chosen or (key.fields if key else settings.fields.values())
+        has_columns = key and settings.agents[agent].answer_key
+        graded = need_a_key(chosen or (key.fields if key and has_columns else settings.fields.values()))
+        if not graded:
+            raise InputError(
+                "There is nothing to draft: the suite already says what these fields expect of every case."
+            )
+        if not settings.agents[agent].answer_key:
+            problems.warnings.append(f'To use this key, give agents.{agent} the setting answer_key = "{out.name}".')
         return cls(suite, agent, tuple(graded), case_ids, out, problems.warnings)
 
     def write(self, answers: Answers, warnings: Sequence[str] = ()) -> Written:
@@ -74,6 +87,8 @@ def draft_from_log(draft: Draft, log: Log, columns: Mapping[str, str], reply_col
         raise InputError(f"--column: {not_one_of(unknown, draft.suite.settings.fields)}")
     if reply_column:
         found = {"": require_column(table, reply_column)}
+        if draft.suite.settings.agents[draft.agent].turns_column:  # the column has only each conversation's last reply
+            draft = replace(draft, fields=tuple(field for field in draft.fields if not isinstance(field.turn, int)))
     else:
         found = {field.name: column for field in draft.fields if (column := table.find(field.name))} | found
         draft = replace(draft, fields=tuple(f for name, f in draft.suite.settings.fields.items() if name in found))
@@ -84,10 +99,10 @@ def draft_from_log(draft: Draft, log: Log, columns: Mapping[str, str], reply_col
             )
     readers = {} if reply_column else {field.name: KeyColumn(field, table, found[field.name]) for field in draft.fields}
 
-    def answer(row: Row) -> Answer | None:
+    def answers(own: Sequence[Row]) -> Sequence[Answer | None]:
         if reply_column:
-            return read_answer(draft.fields, row.cells[found[""]])
-        return {name: _logged(reader, row.cells[found[name]]) for name, reader in readers.items()}
+            return recorded_answers(draft.fields, [Transcript([Turn(row.cells[found[""]])]) for row in own])
+        return [{name: _logged(reader, row.cells[found[name]]) for name, reader in readers.items()} for row in own]
 
     rows = _rows_by_case(draft.suite, log, set(found.values()))
     if not any(case_id in rows for case_id in draft.case_ids):
@@ -98,7 +113,7 @@ def draft_from_log(draft: Draft, log: Log, columns: Mapping[str, str], reply_col
         for column in found.values()
         if cases.table.find(column) in cases.other_names
     ]
-    return draft.write({case_id: list(map(answer, rows.get(case_id, ()))) for case_id in draft.case_ids}, warnings)
+    return draft.write({case_id: answers(rows.get(case_id, ())) for case_id in draft.case_ids}, warnings)
 
 
 def write_draft(
@@ -115,6 +130,12 @@ def write_draft(
         row["note"] = "; ".join(filter(None, (row["note"], notes and notes.get(row["id"]))))
     unstable = [row["id"] for row in rows if row.get("unstable") == "yes"]
     flagged = [f"These rows are flagged as unstable, so check them first: {listed(unstable)}."] if unstable else []
+    if checks := [
+        each.name for each in fields if isinstance(each, Check) and all(row[each.name] == UNGRADED for row in rows)
+    ]:
+        flagged.append(
+            f"No run suggests what to expect of {listed(checks)}. Replace each * there that you want graded."
+        )
     columns = dict.fromkeys(["id", *(field.name for field in fields), "role", "split", "reviewed", "unstable", "note"])
     return write_rows(out, list(columns), rows, [*warnings, *flagged])
 
@@ -128,12 +149,15 @@ def _drafted(fields: Sequence[FieldType], said: Sequence[Answer | None], doubt: 
         for answer in said:
             value = Invalid("", "") if answer is None else answer.get(field.name)
             assert not isinstance(value, Checked)  # that takes a key
-            if isinstance(value, Invalid):
+            if value is NOTHING_TO_GRADE:
+                usable[UNGRADED] += 1
+            elif isinstance(value, Invalid):
                 unusable[f'unusable "{value.given}"' if value.given else "no answer"] += 1
             elif value is None and not field.optional:
                 unusable["no answer"] += 1
             else:
-                usable[spellings.setdefault(fold(as_cell(value)), as_cell(value))] += 1
+                cell = _cell(field, value)
+                usable[spellings.setdefault(fold(cell), cell)] += 1
         cells[field.name] = usable.most_common(1)[0][0] if usable else UNGRADED
         if unusable or len(usable) > 1:
             tally = (
@@ -143,6 +167,14 @@ def _drafted(fields: Sequence[FieldType], said: Sequence[Answer | None], doubt: 
             remarks.append(f"{field.name}: {', '.join(tally)}")
     marks = {"role": "guard", "split": "dev", "reviewed": "no", "unstable": "yes" if remarks else "no"}
     return {**marks, "note": "; ".join(remarks), **cells}
+
+
+def _cell(field: FieldType, value: Value) -> str:
+    if isinstance(field, Check) and isinstance(value, tuple):
+        return "\n".join(value)
+    if isinstance(field, SimilarField) and value and nested_value(value) is not None:  # or it would list alternatives
+        return json.dumps([value], ensure_ascii=False)
+    return as_cell(value)
 
 
 def _logged(reader: KeyColumn, cell: str) -> Value | Invalid:

@@ -6,12 +6,17 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from memtrial.grading.checks.base import Check
+from memtrial.grading.field_type import FieldType
 from memtrial.grading.grade import show_actual
 from memtrial.grading.values import Value, show_value
 from memtrial.results import Trial
 from memtrial.suite import Suite, load_suite
 from memtrial.suite.agents import Agent
+from memtrial.suite.cases import Case, find_id_column, rows_by_id
 from memtrial.suite.key_cells import UNGRADED
+from memtrial.suite.keys import key_columns
+from memtrial.suite.problems import Problems
 from memtrial.trials.case_result import CaseResult
 from memtrial.trials.runs import Run
 from memtrial.verdicts.words import Arm, Reason, Status
@@ -52,18 +57,30 @@ def review_key(trial: Trial, agent: str | None = None, everything: bool = False)
 
 
 def review_drafts(path: Path, agent: str | None) -> list[Doubt]:
-    """Each graded field of the rows that nobody has reviewed. A key that agents share is listed once."""
+    """Each graded cell of the rows that nobody has reviewed. A key that agents share is listed once."""
     suite = read_for_review(path, agent)
-    owners = {id(key.table): name for name, key in reversed(suite.keys.items()) if agent in (None, name)}
-    return [
-        Doubt(
-            name, case, field, show_expected(accepted), {}, 0, row.role, row.note, dict(suite.cases.by_id[case].columns)
-        )
-        for name in reversed(owners.values())
-        for case, row in suite.keys[name].rows.items()
-        if not row.reviewed
-        for field, accepted in (row.expected or {suite.keys[name].fields[0].name: ()}).items()
-    ]
+    owners: dict[int, str] = {}
+    for name in (name for name in suite.keys if agent in (None, name) and suite.settings.agents[name].answer_key):
+        owners.setdefault(id(suite.keys[name].table), name)
+    return [doubt for name in owners.values() for doubt in _drafts(suite, name)]
+
+
+def _drafts(suite: Suite, agent: str) -> Iterator[Doubt]:
+    key = suite.keys[agent]
+    columns = key_columns(key.table, suite.settings)
+    for case, written in rows_by_id(key.table, find_id_column(key.table, suite.settings), Problems(), key.rows):
+        if not (row := key.rows[case]).reviewed:
+            shown = _as_read(suite.agents[agent], suite.cases.by_id[case])
+            for name in [name for name in row.expected if name in columns] or [key.fields[0].name]:
+                cell = written.cells.get(columns.get(name, "")) or NO_VALUE
+                yield Doubt(agent, case, name, cell, {}, 0, row.role, row.note, shown)
+
+
+def _as_read(agent: Agent, case: Case) -> dict[str, str]:
+    """A list of messages is easier to read as numbered turns."""
+    columns = agent.settings.turns_column
+    turns = " ".join(f"({number}) {text}" for number, text in enumerate(agent.turns(case), 1))
+    return dict(case.columns) | ({columns[0]: turns} if len(columns) == 1 else {})
 
 
 def read_for_review(path: Path, agent: str | None, encoding: str | None = None) -> Suite:
@@ -81,7 +98,9 @@ def sheet_row(doubt: Doubt) -> dict[str, Any]:
     }
 
 
-def show_expected(accepted: Sequence[Value]) -> str:
+def show_expected(field: FieldType, accepted: Sequence[Value]) -> str:
+    if accepted and isinstance(field, Check):
+        return field.show_expected(accepted)
     return " | ".join(show_value(value) or NO_VALUE for value in accepted) or UNGRADED
 
 
@@ -90,9 +109,9 @@ def _doubts(case: CaseResult) -> Iterator[Doubt]:
     runs = [run for run in case.runs if run.call.arm is Arm.CONTROL and run.status is not Status.MISSING]
     for bit, field in enumerate(item.agent.fields):
         if any(run.wrong >> bit & 1 for run in runs):
-            expected = show_expected(item.key.expected[field.name])
+            expected = show_expected(field, item.key.expected[field.name])
             said = dict(Counter(_said(run, item.agent, field.name) for run in runs).most_common())
-            note, columns = item.key.note, dict(item.case.columns)
+            note, columns = item.key.note, _as_read(item.agent, item.case)
             yield Doubt(case.agent, case.case, field.name, expected, said, len(runs), case.role, note, columns)
 
 
