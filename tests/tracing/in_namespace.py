@@ -329,7 +329,9 @@ def test_a_project_and_its_exports_give_the_same_cases(tmp_path, monkeypatch, so
     file = tmp_path / source
     if source.startswith("table"):
         table = Client(base_url=URL).spans.get_spans_dataframe(project_identifier="graph", timeout=60)
-        table.to_csv(file) if file.suffix == ".csv" else table.to_json(file, orient="records", lines=True)
+        table.to_csv(file) if file.suffix == ".csv" else table.to_json(
+            file, orient="records", lines=True, date_format="iso"
+        )
     elif source != "server":
         file.write_bytes(get("v1/projects/graph/spans" + "/otlpv1" * (source == "otlp.json")).content)
     monkeypatch.setattr(phoenix_reading, "_PAGE", 7)

@@ -150,7 +150,8 @@ def read_message(record: Record) -> Message | None:
         else:
             others.add(kind)
     text = "\n".join(filter(None, texts)).strip()
-    if role == USER and others.intersection(_RESULTS):  # Anthropic sends a tool's result as the user
+    # Anthropic sends a tool's result as the user. Where its content was not recorded, the message is empty.
+    if role == USER and (others.intersection(_RESULTS) or body.get("tool_call_id") or not (text or others)):
         return Message(TOOL)
     # LangChain repeats each call in the provider's own form, so only one of these places is read.
     listed = first(body, "tool_calls", "toolCalls", "function_call") or first(

@@ -17,18 +17,27 @@ _LENGTH_BYTES = 4
 def otlp_spans(request: Record) -> Iterator[Span]:
     for batch in objects_in(first(folded(request), *BATCHES)):
         for scope in objects_in(first(folded(batch), "scopespans", "instrumentationlibraryspans")):
-            for span in map(folded, objects_in(scope.get("spans"))):
-                yield span_of(
-                    [_hex(span.get(name)) for name in ("traceid", "spanid", "parentspanid")],
-                    as_text(span.get("name")),
-                    span.get("starttimeunixnano"),
-                    an_object(span.get("status")).get("code") in (2, "STATUS_CODE_ERROR"),
-                    _attributes(span.get("attributes")),
-                    [
-                        {"name": event.get("name"), "attributes": _attributes(event.get("attributes"))}
-                        for event in objects_in(span.get("events"))
-                    ],
-                )
+            yield from map(otlp_span, objects_in(scope.get("spans")))
+
+
+def is_otlp_span(record: Record) -> bool:
+    """Phoenix's API lists them with no request around them."""
+    return folded(record).keys() >= {"traceid", "spanid", "starttimeunixnano"}
+
+
+def otlp_span(record: Record) -> Span:
+    span = folded(record)
+    return span_of(
+        [_hex(span.get(name)) for name in ("traceid", "spanid", "parentspanid")],
+        as_text(span.get("name")),
+        span.get("starttimeunixnano"),
+        an_object(span.get("status")).get("code") in (2, "STATUS_CODE_ERROR"),
+        _attributes(span.get("attributes")),
+        [
+            {"name": event.get("name"), "attributes": _attributes(event.get("attributes"))}
+            for event in objects_in(span.get("events"))
+        ],
+    )
 
 
 def protobuf_requests(data: bytes) -> list[Record]:
@@ -73,6 +82,8 @@ def _attributes(pairs: Any) -> dict[str, Any]:
 
 def _value(typed: Any) -> Any:
     for kind, value in folded(an_object(typed)).items():
+        if value is None:  # Phoenix names every kind, and fills in one
+            continue
         if kind == "arrayvalue":
             return [_value(member) for member in objects_in(an_object(value).get("values"))]
         if kind == "kvlistvalue":

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -25,6 +26,8 @@ from memtrial_memory import InputError
 MOST_PHOENIX_SPANS = 50_000
 _SUFFIXES = (*JSON_SUFFIXES, ".csv", ".tsv", ".xlsx", ".pb", ".binpb", ".gz")
 _WRAPPERS = ("data", "spans", "trace", "traces", "observations", "session", "conversations", "items", "results")
+# Phoenix's table has the span's id as its index and again as a column, and pandas saves both.
+_INDEX_OF_SPANS = re.compile(r'\A"?context\.span_id"?(?=.*context\.span_id)')
 _EXPECTED = (*transcripts.ROLE_COLUMNS, "content", "messages", "context.trace_id", "input", "output")
 
 
@@ -84,6 +87,8 @@ class Recordings:
                 unknown += 1
             elif folded(value).keys() & otlp.BATCHES:
                 self.spans += otlp.otlp_spans(value)
+            elif otlp.is_otlp_span(value):
+                self.spans.append(otlp.otlp_span(value))
             elif is_phoenix_span(value):
                 self.spans.append(phoenix_span(value))
             elif is_langfuse(value):
@@ -126,6 +131,6 @@ def _values(data: bytes, name: str, decoder: Decoder, sheet: str | None) -> Iter
             values = parse_json_values(text, name)
             yield from ((f"{name}, line {line}" if len(values) > 1 else name, value) for line, value in values)
             return
-        data = text.encode()
+        data = _INDEX_OF_SPANS.sub("index", text, 1).encode()
     table = parse_table(data, name, decoder, sheet=sheet, expect=_EXPECTED)
     yield from ((table.where(row), row.cells) for row in table.rows)

@@ -61,8 +61,11 @@ def span_of(
     # OpenLLMetry also gives the input of a step as a "user message", with LangChain's tags and settings inside it.
     given, made = (_entity(get(f"traceloop.entity.{side}"), side) for side in ("input", "output"))
     arguments = given or get("gen_ai.tool.call.arguments")
-    given = given or get("llm.input_messages", "gen_ai.input.messages", "gen_ai.prompt") or asked
-    made = made or get("llm.output_messages", "gen_ai.output.messages", "gen_ai.completion") or answered
+    if kind != LLM:  # its own input is whole, and a list of messages on it may not be
+        given, made = given or get("input.value"), made or get("output.value")
+    # Phoenix adds llm.* to the gen_ai attributes that it is sent, and loses some parts of messages in doing so.
+    given = given or get("gen_ai.input.messages", "llm.input_messages", "gen_ai.prompt") or asked
+    made = made or get("gen_ai.output.messages", "llm.output_messages", "gen_ai.completion") or answered
     given = given or get("input.value", "langfuse.observation.input", "langfuse.trace.input")
     made = made or get("output.value", "langfuse.observation.output", "langfuse.trace.output")
     call = None
