@@ -14,6 +14,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from memtrial.curation.importing import reading
+from memtrial.curation.importing.choosing import Selection, chosen_cases
+from memtrial.curation.importing.cleaning import Cleaner
 from memtrial.curation.importing.reading import Recordings
 from memtrial.files.tables import read_table
 from memtrial.files.text import Decoder
@@ -296,6 +299,14 @@ def test_secrets_prompts_and_memory_stay_out_of_every_file(save, memtrial, monke
     assert turns()[1:] == [["My password is forgotten"], ["Pay"], ["Hello"]]
     assert column("key.csv", "unstable") == ["yes", "no", "yes", "no"]
     assert "1 conversation whose message holds a system prompt" in said
+
+
+def test_sessions_that_the_limit_on_spans_may_have_cut_are_left_out(monkeypatch):
+    monkeypatch.setattr(reading, "MOST_PHOENIX_SPANS", 20)
+    spans = (span(f"t{n}", "a", None, n, "AGENT", f"Ask {n}", "Yes.", session_id=n // 3) for n in range(30, -1, -1))
+    (recordings := Recordings()).read_phoenix(spans)
+    cases = chosen_cases(recordings, Selection(99), Cleaner())
+    assert [made[0].turns[0].user for made in cases.values()] == [f"Ask {n}" for n in range(15, 31, 3)]
 
 
 def test_a_line_that_most_cases_share_is_pointed_out(save, memtrial):

@@ -339,3 +339,6 @@ def test_a_project_and_its_exports_give_the_same_cases(tmp_path, monkeypatch, so
     given = [URL, "--project", "graph", "--since", "2026-01-01"] if source == "server" else [source]
     cases.command(["import", *given, "--grade", "arguments", "--grade", "reply"], standalone_mode=False)
     assert_imported(tmp_path)
+    if source == "server":
+        with pytest.raises(memtrial.InputError, match='Did you mean "graph"'):
+            cases.command(["import", URL, "--project", "grahp", "--out", "a", "--key", "b"], standalone_mode=False)

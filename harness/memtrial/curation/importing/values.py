@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
 
 from memtrial.files import limits
@@ -13,6 +14,7 @@ from memtrial.files.nested import nested_value
 Record = Mapping[str, Any]
 
 _LATEST_SECOND = 1e11  # a larger count since 1970 is in a smaller unit
+_fold = lru_cache(maxsize=4096)(fold)  # every record repeats the same few names
 
 
 def decoded(value: Any) -> Any:
@@ -44,7 +46,7 @@ def an_object(value: Any) -> Record:
 
 def folded(record: Record) -> dict[str, Any]:
     """With traceId, trace_id and `Trace ID` all as traceid."""
-    return {fold(str(name)): value for name, value in record.items()}
+    return {_fold(str(name)): value for name, value in record.items()}
 
 
 def first(record: Record, *names: str) -> Any:
