@@ -236,7 +236,7 @@ def test_a_retrieval_agent_is_graded_on_evidence_and_the_engine_is_a_system(proj
             'line 2: it has no list of "messages"',
         ),
         ("history.jsonl", '{"user_id": "ana", "messages": []}\n{"user_id": ', "history.jsonl, line 2"),
-        ("history.jsonl", '{"user": "ana", "messages": []}', 'line 1: it has no "user_id"'),
+        ("history.jsonl", '{"name": "ana", "messages": []}', 'line 1: it has no "user_id"'),
         ("history.jsonl", '{"user_id": "ana", "time": "03/04/26", "messages": []}', "line 1: .* is not a time"),
         (
             "history.jsonl",

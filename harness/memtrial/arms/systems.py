@@ -14,15 +14,14 @@ from memtrial.files.text import Decoder
 from memtrial.sources.system import System, system_of
 from memtrial.suite import Suite
 from memtrial.suite.agents import Agent
+from memtrial.suite.case_histories import CaseHistories, scope_of
 from memtrial.suite.cases import Case
-from memtrial.suite.config import Delivery
-from memtrial.suite.history import History, Scope, moment, user_name
-from memtrial.wording import listed
+from memtrial.suite.history import Scope
 from memtrial_agents.callers.adapters.retrieval import SOURCES
 from memtrial_agents.core.environment import referenced_variables, variables
 from memtrial_agents.systems.base import SYSTEM_TYPES, Remembered
 from memtrial_memory import Entry, InputError, Version
-from memtrial_memory.internal import content_hash, excerpt
+from memtrial_memory.internal import content_hash
 
 
 class Search(NamedTuple):
@@ -72,11 +71,6 @@ class Systems:
 
     def __init__(self, suite: Suite, builds: BuildCache, homes: Iterable[Path]) -> None:
         """`homes` are the folders in which the systems' files may be."""
-        settings = suite.settings
-        if not settings.history:
-            raise InputError(
-                'A memory system is built from conversations. Name them in the suite: history = "history.jsonl".'
-            )
         for name, agent in suite.agents.items():
             if agent.retrieves or agent.delivery.as_files:
                 raise InputError(
@@ -87,22 +81,9 @@ class Systems:
         """Set so that no build of another trial is reused."""
         self.searches: dict[Scope, set[Search]] = {}
         """One build answers all of a user's, since it cannot be opened again."""
-        self.warnings: list[str] = []
-        self._homes, self._cases = list(homes), suite.cases
-        cases = suite.cases.by_id.values()
-        scopes = {case.id: {scope_of(agent.delivery, case) for agent in suite.agents.values()} for case in cases}
-        decoder = Decoder(settings.encoding, self.warnings.append)
-        self.history = History(self.folder / settings.history, decoder, set[Scope]().union(*scopes.values()))
+        self._homes, self._cases, self._histories = list(homes), suite.cases, CaseHistories(suite)
+        self.history, self.warnings = self._histories.history, self._histories.warnings
         self.history_digest = cache(self.history.digest)
-        if suite.cases.date_column and not self.history.has_times:
-            raise InputError(f'{self.history.name}: with date_column, each conversation needs a "time". Add them.')
-        if without := [id for id, own in scopes.items() if not all(map(self.history.count, own))]:
-            if len(without) == len(scopes):
-                raise InputError(
-                    f"{self.history.name} has no conversation for any case. Check that scope in [memory] names the "
-                    "column of the cases that holds their user, spelt as the history does."
-                )
-            self.warnings.append(f"{self.history.name} has no conversation for the users of {listed(without)}.")
 
     def block(self, version: Version, agent: Agent, case: Case) -> "SystemBlock":
         delivery, scope = agent.delivery, scope_of(agent.delivery, case)
@@ -116,7 +97,7 @@ class Systems:
             if name not in hidden
         )
         query = "\n".join(dict.fromkeys(filter(None, texts)))
-        search = Search(self.history.count(scope, self._time_of(case)), query, delivery.top_k)
+        search = Search(self._histories.seen(scope, case), query, delivery.top_k)
         self.searches.setdefault(scope, set()).add(search)
         search = search.of(version)
         identity = content_hash(system_identity(version), self.history_digest(scope, search.seen), search)
@@ -130,14 +111,6 @@ class Systems:
                 if all(Decoder(warn=len).read_text(home / name) == text for name, text in system.code.items()):
                     return str(home.absolute())
         return ""
-
-    def _time_of(self, case: Case) -> float | None:
-        if not (column := self._cases.date_column) or not (cell := case.columns[column]):
-            return None
-        try:
-            return moment(cell).timestamp()
-        except ValueError as error:
-            raise InputError(f"{self._cases.table.name}, case {excerpt(case.id)}, column {column}: {error}") from None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -176,10 +149,6 @@ class SystemView:
 
     def view(self, case: Case) -> Block:
         return self._systems.block(self._version, self._agent, case)
-
-
-def scope_of(delivery: Delivery, case: Case) -> Scope:
-    return tuple((name, user_name(case.columns[column])) for name, column in sorted(delivery.scope.items()))
 
 
 def hits_block(hits: Sequence[Remembered], scope: Scope) -> Block:

@@ -7,7 +7,9 @@ from pathlib import Path
 from memtrial.arms.workspaces import with_workspaces
 from memtrial.lint import LintFindings, lint
 from memtrial.sources import LoadedMemory
+from memtrial.sources.system import is_system
 from memtrial.suite import Suite, read_suite
+from memtrial.suite.case_histories import CaseHistories
 from memtrial.suite.problems import Problems
 from memtrial_memory import Version
 
@@ -40,6 +42,9 @@ def check_up(
         with problems.gathering():
             workspaces = with_workspaces(suite, old, new, {})
             problems.warnings += [*workspaces.warnings, *(f"Not tested: {part}." for part in workspaces.unloaded)]
+    if suite and (suite.settings.history or any(is_system(each.version) for each in memories)):
+        with problems.gathering():
+            problems.warnings += CaseHistories(suite).warnings
     findings = lint(suite, old.version, new.version) if suite else LintFindings(warnings=())
     warnings = tuple(dict.fromkeys((*problems.warnings, *findings.warnings)))
     return Checkup(suite, tuple(dict.fromkeys(problems.errors)), warnings, findings.copied)

@@ -1,27 +1,28 @@
 """The conversations from which a system builds each user's memory. They wait on disk, since there may be very many."""
 
 import json
-import re
 import tempfile
 import unicodedata
 import weakref
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
+from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from memtrial.files.cells import as_text
-from memtrial.files.dates import read_date
+from memtrial.files import limits
+from memtrial.files.cells import as_text, trim
 from memtrial.files.ids import whole_number
 from memtrial.files.json_text import parse_json_values
-from memtrial.files.text import Decoder, display_name
+from memtrial.files.text import Decoder, display_name, require_merged, unfenced
+from memtrial.suite.chat_exports import conversations_in, read_conversation
 from memtrial.suite.problems import Problems
+from memtrial.wording import plural
 from memtrial_memory import InputError
-from memtrial_memory.internal import content_hash, excerpt
+from memtrial_memory.internal import content_hash
 
-_EXAMPLE = 'Write {"user_id": "ana", "time": "2026-03-31T09:00:00Z", "messages": [{"role": "user", "content": "Hi"}]}.'
-_LATEST_SECOND = 1e11  # a larger count since 1970 is in milliseconds
+_MOST_ERRORS = 50
 
 Scope = tuple[tuple[str, str], ...]
 """Whose memory it is, such as (("user_id", "ana"),). Empty if the suite has one memory for all."""
@@ -39,27 +40,25 @@ class History:
 
     def __init__(self, path: Path, decoder: Decoder, wanted: Collection[Scope]) -> None:
         self.name = display_name(path)
+        self.users: set[str] = set()
+        """The first two."""
         self._spool = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._spool.close)
         self._places: dict[Scope, list[_Place]] = {scope: [] for scope in wanted}
-        self.users: set[str] = set()
-        self._timed: dict[bool, int] = {}
-        problems, names = Problems(), {tuple(name for name, _ in scope) for scope in wanted}
-        for line, record in _records(path, decoder):
-            try:
-                self._take(line, record, names)
-            except ValueError as error:
-                problems.errors.append(f"{self.name}, line {line}: {error}")
+        self._timed: dict[bool, str] = {}
+        problems = Problems()
+        with problems.gathering():
+            problems.errors += islice(self._read(path, decoder), _MOST_ERRORS)
         problems.raise_errors()
         if len(self._timed) == 2:
-            raise InputError(f'{self.name}, line {self._timed[False]}: it has no "time", and other lines do. Add one.')
+            raise InputError(f'{self.name}, {self._timed[False]}: it has no "time", and others do. Add one.')
         if () in wanted and len(self.users) > 1:
             raise InputError(
                 f"{self.name} has several users, whose memories would be mixed. Give each case its user, with "
                 'scope = { user_id = "COLUMN" } in [memory].'
             )
-        for places in self._places.values():
-            places.sort()
+        if repeats := sum(map(self._sort, self._places.values())):
+            decoder.warn(f"{self.name} repeats {plural(repeats, 'conversation')}, time and all. Each is added once.")
 
     @property
     def has_times(self) -> bool:
@@ -74,77 +73,85 @@ class History:
         return content_hash(scope, [place.digest for place in self._places[scope][:count]])
 
     def session(self, scope: Scope, index: int) -> tuple[str | None, list[list[str]]]:
-        """Its time, and each message's id, role, content and speaker."""
+        """Its time, and each message's id, role, content and speaker.
+
+        An id that memtrial gives counts within the user's own history, so other users' lines never change it.
+        """
         place = self._places[scope][index]
         self._spool.seek(place.start)
         time, messages = json.loads(self._spool.read(place.size))
-        return time, messages
+        return time, [[id or f"c{index + 1}m{number}", *rest] for number, id, *rest in messages]
 
-    def _take(self, line: int, record: Any, scope_names: Collection[Sequence[str]]) -> None:
-        if not isinstance(record, dict) or not isinstance(record.get("messages"), list):
-            raise ValueError(f'it has no list of "messages". {_EXAMPLE}')
-        time = moment(record["time"]) if as_text(record.get("time")) else None
-        self._timed.setdefault(time is not None, line)
-        if len(self.users) < 2 and (user := user_name(record.get("user_id"))):
+    @cached_property
+    def message_ids(self) -> set[str]:
+        """Of every wanted scope. It is large, so most trials never ask for it."""
+        places = ((scope, index) for scope, own in self._places.items() for index in range(len(own)))
+        return {id for place in places for id, *_ in self.session(*place)[1]}
+
+    def _read(self, path: Path, decoder: Decoder) -> Iterator[str]:
+        """Yields what is wrong."""
+        scope_names = {tuple(name for name, _ in scope) for scope in self._places}
+        for where, record in _records(path, decoder):
+            try:
+                self._take(where, record, scope_names)
+            except ValueError as error:
+                yield f"{self.name}, {where}: {error}"
+
+    def _take(self, where: str, record: Any, scope_names: Collection[Sequence[str]]) -> None:
+        conversation = read_conversation(record)
+        time = conversation.time
+        said = [
+            [number, each.id, each.role, each.content, each.name]
+            for number, each in enumerate(conversation.messages, 1)
+            if each.content.strip()
+        ]
+        if said:
+            self._timed.setdefault(time is not None, where)
+        if len(self.users) < 2 and (user := user_name(conversation.value("user_id"))):
             self.users.add(user)
-        messages = [_message(each, f"{line}:{number}") for number, each in enumerate(record["messages"], 1)]
-        data = json.dumps([time and time.isoformat(), [each for each in messages if each[2].strip()]]).encode()
         for names in scope_names:
-            scope = tuple((name, user_name(record.get(name))) for name in names)
+            scope = tuple((name, user_name(conversation.value(name))) for name in names)
             for name in (name for name, value in scope if not value):
                 raise ValueError(f'it has no "{name}", which the suite\'s scope needs. Add it.')
-            if scope in self._places and any(each[2].strip() for each in messages):
-                place = _Place(time.timestamp() if time else 0, self._spool.tell(), len(data), content_hash(data.hex()))
+            if said and scope in self._places:
+                text = json.dumps([time and time.isoformat(), said])
+                place = _Place(time.timestamp() if time else 0, self._spool.tell(), len(text), content_hash(text))
                 self._places[scope].append(place)
-                self._spool.write(data)
+                self._spool.write(text.encode())
+
+    def _sort(self, places: list[_Place]) -> int:
+        """Exports that overlap repeat conversations. Returns how many it dropped."""
+        count = len(places)
+        places.sort()
+        # With no time, or only a day, a user may well have said the same thing again.
+        firsts = {(place.digest if place.time % 86_400 else place.start): place for place in reversed(places)}
+        places[:] = sorted(firsts.values())
+        return count - len(places)
 
 
 def user_name(value: object) -> str:
     """A spreadsheet may have made 1042 into 1042.0."""
-    return unicodedata.normalize("NFC", whole_number(as_text(value).strip()))
+    return unicodedata.normalize("NFC", whole_number(trim(as_text(value))))
 
 
-def moment(value: object) -> datetime:
-    """A time with no zone is in UTC. Raises ValueError."""
-    text = as_text(value).strip()
-    with suppress(ValueError, OverflowError, OSError):
-        if re.fullmatch(r"\d{9,13}(\.\d+)?", text):
-            return datetime.fromtimestamp(float(text) / (1000 if float(text) > _LATEST_SECOND else 1), UTC)
-        time = datetime.fromisoformat(text.removesuffix(" UTC"))
-        return time.replace(tzinfo=time.tzinfo or UTC)
-    if ":" not in text and (day := read_date(text)):
-        return datetime(day.year, day.month, day.day, tzinfo=UTC)
-    raise ValueError(
-        f'"{excerpt(text)}" is not a time that can be read one way only. Write it as 2026-03-31T09:00:00Z.'
-    )
-
-
-def _message(given: Any, default_id: str) -> list[str]:
-    if not isinstance(given, Mapping) or not as_text(given.get("role")) or "content" not in given:
-        raise ValueError(f'message {default_id.partition(":")[2]} needs a "role" and a "content". {_EXAMPLE}')
-    content = given["content"]
-    if isinstance(content, list):
-        content = "\n".join(as_text(part.get("text") if isinstance(part, dict) else part) for part in content).strip()
-    return [
-        as_text(given.get("id")) or default_id,
-        as_text(given["role"]),
-        as_text(content),
-        as_text(given.get("name")),
-    ]
-
-
-def _records(path: Path, decoder: Decoder) -> Iterator[tuple[int, Any]]:
+def _records(path: Path, decoder: Decoder) -> Iterator[tuple[str, Any]]:
     """Plain JSON Lines are read a line at a time. From the first line that is not, the file is read whole."""
-    read = 0
-    with suppress(OSError, ValueError, RecursionError), path.open(encoding="utf-8-sig") as file:
-        for number, line in enumerate(file, 1):
-            if line.strip():
-                if not isinstance(record := json.loads(line), dict):
-                    break
-                yield number, record
+    name, read = display_name(path), 0
+    with suppress(OSError, UnicodeError, InputError), path.open(encoding="utf-8-sig") as file:
+        for number, line in enumerate(iter(lambda: file.readline(limits.FILE_BYTES), ""), 1):
+            for _, value in parse_json_values(line, name):
+                yield from _unwrapped(value, number)
             read = number
-        else:
-            return
-    for number, value in parse_json_values(decoder.read_text(path), display_name(path)):
-        if number > read:
-            yield from enumerate(value, 1) if isinstance(value, list) else [(number, value)]
+        return
+    if read and path.stat().st_size > limits.FILE_BYTES:
+        raise InputError(f"{name}, line {read + 1}: this is not one JSON value in UTF-8, as the lines before it are.")
+    require_merged(text := unfenced(decoder.read_text(path)), name)
+    for number, value in parse_json_values(text, name):
+        yield from _unwrapped(value, number) if number > read else ()
+
+
+def _unwrapped(value: Any, line: int) -> Iterator[tuple[str, Any]]:
+    if (inner := conversations_in(value)) is None:
+        yield f"line {line}", value
+    for number, each in enumerate(inner or (), 1):
+        yield f"{f'line {line}, ' * (line > 1)}conversation {number}", each

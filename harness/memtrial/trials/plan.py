@@ -11,12 +11,13 @@ from memtrial.arms.blocks import Block
 from memtrial.arms.placebos import padded
 from memtrial.arms.revision import delivered_as
 from memtrial.arms.spec import BackendFactory
-from memtrial.arms.systems import Systems, scope_of
+from memtrial.arms.systems import Systems
 from memtrial.grading.values import Value
 from memtrial.options import RunOptions
 from memtrial.sources.system import is_system, varies
 from memtrial.suite import Suite
 from memtrial.suite.agents import Agent
+from memtrial.suite.case_histories import scope_of
 from memtrial.suite.cases import Case
 from memtrial.suite.config import Delivery
 from memtrial.suite.keys import KeyRow

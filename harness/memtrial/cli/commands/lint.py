@@ -25,7 +25,7 @@ _MOST_SHOWN = 200
 @encoding_option
 @store_options
 def command(suite: Path, control: str, treatment: str, strict: bool, json_file: Path | None, **options: Any) -> None:
-    """Check a suite, its cases, its keys and two memories, without calling an agent. Exits 2 on errors."""
+    """Check a suite, its cases, keys and history, and two memories, without calling an agent. Exits 2 on errors."""
     from memtrial.files.writing import write_atomic
     from memtrial.lint.checkup import check_up
     from memtrial.lint.ungraded import graded_fields
