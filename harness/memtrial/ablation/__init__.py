@@ -1,0 +1,1 @@
+"""Finding what a memory can do without: which entries are needed, harmful, unneeded or untested."""
