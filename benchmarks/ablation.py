@@ -156,7 +156,7 @@ def _trial(rng: random.Random, lab: SimulatedLab, smaller: Subset, search: Searc
             counts: list[int] = []
             for runs in (case.outcomes(Arm.TREATMENT), case.outcomes(Arm.CONTROL)):
                 counts += (len(runs) - passes(runs) if harms else passes(runs), len(runs))
-            suspects.append(Suspect((number,), 1, harms, smaller, _EVERYTHING, Rates.of(*counts)))
+            suspects.append(Suspect((number,), 1, harms, smaller, _EVERYTHING, Rates.of(*counts), proven=True))
     return decide_gate(schedule, findings)[0] is Gate.PASS, suspects
 
 

@@ -13,6 +13,7 @@ from memtrial.ablation.screening import Suspect
 from memtrial.arms.placebos import FILLERS
 from memtrial.causes.bisect import locate
 from memtrial.causes.probe import OutOfCallsError, Probe, Subset, together
+from memtrial.verdicts.evidence import Evidence
 from memtrial_memory.internal import content_hash
 
 MOST_TOGETHER = 12
@@ -20,7 +21,7 @@ _MOST_ALTERNATIVES = 8
 _MOST_LOOKS = 20
 _LIKELY, _SURE = 12, 100
 """Odds. With a steady agent they take two runs, and four."""
-_WORTH_A_SEARCH = 20
+_DISMISSED, _WORTH_A_SEARCH = 0.1, 5
 _FRAGILE_FILLERS = 2
 
 
@@ -47,45 +48,61 @@ class Finding:
     """For an entry of the cause, what has the same effect in its place."""
 
 
-class Inquiry:
-    """`known` entries have been confirmed on another case, so they come first and need less evidence."""
+class Known(NamedTuple):
+    """The entries that have been confirmed on other cases. They are tried first, and need less evidence."""
 
+    entries: Subset
+    covered: Subset
+    """Those that have a cover, and their covers."""
+
+
+class Inquiry:
     def __init__(self, lab: Lab, suspect: Suspect, attempt: int, threshold: float) -> None:
         self._lab, self._suspect, self._threshold = lab, suspect, threshold
         about = (suspect.mask, suspect.harms, self._view(suspect.start), self._view(suspect.end), attempt)
         self._name = content_hash(*about)[:12]
         self._received = frozenset().union(*(lab.cases[case].received for case in suspect.cases))
-        self._probe: Probe[Subset] = Probe(suspect.rates, self._fresh_run, random.Random(self._name), self._view)
-        self._probe.cases = len(suspect.cases)
+        rng = random.Random(self._name)
+        self._probe = Probe(suspect.rates, self._fresh_run, rng, self._view, self._received, len(suspect.cases))
         self._fresh_draws: Counter[tuple[int, str]] = Counter()
         self._right: defaultdict[Hashable, dict[tuple[int, str], bool]] = defaultdict(dict)
 
-    async def follow(self, known: Subset, newest: Subset) -> Finding | None:
-        """Among the known entries alone. The `newest` are likeliest, since the others have failed to flip it."""
+    async def follow(self, known: Known, newest: Subset) -> Finding | None:
+        """Among the `newest` of the known entries alone."""
         with suppress(OutOfCallsError):
-            if cause := await self._among_known(self._suspect.start, self._suspect.end, known, newest):
-                return await self._with_alternatives(cause, known, _LIKELY)
+            if cause := await self._among(self._suspect.start, self._suspect.end, newest):
+                # Whatever this case could do without, another still needs an entry that has no cover.
+                is_settled = not self._suspect.harms and known.covered.isdisjoint(cause)
+                return Finding(self._suspect, cause) if is_settled else await self._with_alternatives(cause, known)
         return None
 
-    async def lead(self, known: Subset) -> Finding | None:
-        """Among all the entries, once fresh runs have borne the suspicion out."""
+    async def holds_up(self) -> bool:
+        """Whether a few fresh pairs bear the suspicion out. A search for what is not there takes many more."""
+        evidence, sides = Evidence(_DISMISSED), (self._suspect.end, self._suspect.start)
+        for _ in range(_MOST_LOOKS):
+            evidence.add(*await together(*(self._fresh_run(side, 0) for side in sides)))
+            if evidence.given_up or evidence.peak >= _WORTH_A_SEARCH:
+                break
+        return evidence.peak >= _WORTH_A_SEARCH
+
+    async def lead(self, known: Known) -> Finding | None:
+        """Among all the entries."""
         start, end = self._suspect.start, self._suspect.end
         with suppress(OutOfCallsError):
-            if await self._probe.fits(end, start, _WORTH_A_SEARCH) and (cause := await self._find(start, end, known)):
-                if await self._is_fragile(start, cause, known):
-                    return Finding(self._suspect, cause, fragile=True)
+            cause = await self._among(start, end, known.entries) or await self._find(start, end, known.entries)
+            if cause and await self._is_fragile(start, cause, known.entries):
+                return Finding(self._suspect, cause, fragile=True)
+            if cause:
                 return await self._with_alternatives(cause, known, _SURE)
         return None
 
-    async def _among_known(self, start: Subset, end: Subset, known: Subset, newest: Subset) -> Cause:
+    async def _among(self, start: Subset, end: Subset, known: Subset) -> Cause:
         own = (known & end) - start
-        if not own or not await self._looks_flipped(start | own):
-            return {}
-        return await self._find(start, start | own, known, newest & own)
+        return await self._find(start, start | own, own) if own and await self._looks_flipped(start | own) else {}
 
-    async def _find(self, start: Subset, end: Subset, known: Subset, likely: Subset | None = None) -> Cause:
+    async def _find(self, start: Subset, end: Subset, known: Subset) -> Cause:
         """Empty if nothing is confirmed. An entry that was picked by bad luck drops out here."""
-        found = await self._fewest(start, end - start, known, likely or self._received)
+        found = await self._fewest(start, end - start, known)
         for entry in sorted(found):
             memory = start | found
             if entry in known:
@@ -97,10 +114,9 @@ class Inquiry:
             return {}
         return {entry: self._tally(start | found, entry) for entry in sorted(found)}
 
-    async def _fewest(self, start: Subset, candidates: Subset, known: Subset, likely: Subset) -> Subset:
+    async def _fewest(self, start: Subset, candidates: Subset, known: Subset) -> Subset:
         """Bisection finds the last entry that it takes, so any others lie before that one."""
-        order = sorted(candidates, key=lambda entry: (entry not in likely, entry not in known, entry))
-        self._probe.delivered = likely
+        order = sorted(candidates, key=lambda entry: (entry not in self._received, entry not in known, entry))
         found: Subset = frozenset()
         while order and len(found) < MOST_TOGETHER:
             entry = await locate(self._probe, start | found, [[each] for each in order])
@@ -111,16 +127,16 @@ class Inquiry:
                 break
         return frozenset()
 
-    async def _with_alternatives(self, cause: Cause, known: Subset, odds: float) -> Finding:
+    async def _with_alternatives(self, cause: Cause, known: Known, odds: float = _LIKELY) -> Finding:
         """Taking an entry out of the whole memory changes nothing while another does the same."""
         finding, start = Finding(self._suspect, cause), self._suspect.start.union(cause)
         with suppress(OutOfCallsError):
             for entry in cause:
                 others, end = finding.alternatives.setdefault(entry, []), self._suspect.end - {entry}
                 while len(others) < _MOST_ALTERNATIVES and await self._looks_flipped(end, yes=_SURE, no=odds):
-                    rest = start - {entry}
-                    other = await self._among_known(rest, end, known, known) or await self._find(rest, end, known)
-                    if not other or await self._is_fragile(rest, other, known):
+                    rest, confirmed = start - {entry}, known.entries | known.covered
+                    other = await self._among(rest, end, confirmed) or await self._find(rest, end, confirmed)
+                    if not other or await self._is_fragile(rest, other, confirmed):
                         break
                     others.append(other)
                     end = end.difference(other)
@@ -131,10 +147,12 @@ class Inquiry:
         case, *others = self._suspect.cases
         if others or not self._lab.cases[case].uses_placebos or known.issuperset(cause):
             return False
-        memory, fillers = start | known.intersection(cause), range(1, len(FILLERS) + 1)
-        first = await together(*(self._run(memory, case, self._look(0), filler) for filler in fillers))
-        again = (self._looks_flipped(memory, _SURE, filler=each) for each in fillers if first[each - 1])
-        return sum(await together(*again)) >= _FRAGILE_FILLERS
+        memory, flips = start | known.intersection(cause), 0
+        for fillers in (range(first, len(FILLERS) + 1, 2) for first in (1, 2)):  # the rest only after a sign of it
+            looks = (self._looks_flipped(memory, _SURE, no=1, filler=each) for each in fillers)
+            if not (flips := flips + sum(await together(*looks))):
+                break
+        return flips >= _FRAGILE_FILLERS
 
     async def _looks_flipped(self, memory: Subset, yes: float = _LIKELY, no: float = _LIKELY, filler: int = 0) -> bool:
         """Wald's test between the suspect's two rates, to these odds. Asking again reads the same runs first."""

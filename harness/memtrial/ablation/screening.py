@@ -11,9 +11,9 @@ from memtrial.causes.probe import Rates, Subset, together
 from memtrial.verdicts.evidence import wealth
 
 FIRST_PAIRS = 3
-_MOST_PAIRS = 12
+_MOST_PAIRS = 10
 # Three pairs that all agree fall just below the first, and three that all differ rise above the second.
-_CLEAR, _SUSPECT, _SUSPECT_AT_THE_END = 0.33, 10, 2
+_CLEAR, _SUSPECT, _SUSPECT_AT_THE_END = 0.33, 10, 3
 _MORE_SPLITS = 2
 
 
@@ -29,6 +29,8 @@ class Suspect:
     end: Subset
     rates: Rates
     """How often a run is flipped with `start`, and with `end`."""
+    proven: bool = False
+    """Whether a trial has confirmed it, and not just screening."""
     group: str = ""
 
 

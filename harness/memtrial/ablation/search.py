@@ -7,13 +7,13 @@ most turn out to rest on an entry that another case has already found.
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
-from memtrial.ablation.inquiry import Finding, Inquiry
+from memtrial.ablation.inquiry import Finding, Inquiry, Known
 from memtrial.ablation.lab import Lab
 from memtrial.ablation.screening import Suspect, screen, unstick
 from memtrial.causes.probe import NOTHING, Subset, together
 
 _MOST_ATTEMPTS = 3
-_LEAST_THRESHOLD = 100
+_LEAST_THRESHOLD = 50
 _SEARCHES_FOR_ONE_MORE = 4
 
 
@@ -65,22 +65,36 @@ class Search:
         """They all harm, or none does. What is known changes only between steps, so a replay takes the same ones."""
         harms, tried = pending[0].harms, NOTHING
         attempts: Counter[Suspect] = Counter()
+        done: set[Suspect] = set()
 
         def inquiry(suspect: Suspect) -> Inquiry:
             return Inquiry(self._lab, suspect, attempts[suspect], self._threshold)
 
+        async def lead(suspect: Suspect, known: Known) -> Finding | None:
+            own = inquiry(suspect)
+            if suspect.proven or await own.holds_up():
+                return await own.lead(known)
+            done.add(suspect)
+            return None
+
         while pending:
-            known = self.entries(harms)
-            if newest := known - tried:
-                tried = known
+            known = Known(self.entries(harms), NOTHING if harms else self._covered())
+            if newest := known.entries - tried:
+                tried = known.entries
                 findings = await together(*(inquiry(each).follow(known, newest) for each in pending))
             else:
                 pending.sort(key=lambda each: (attempts[each], not self._is_reviewed(each), -each.rates.gap))
                 leaders = list(self._leaders(pending, 1 + attempts.total() // _SEARCHES_FOR_ONE_MORE))
-                findings = await together(*(inquiry(each).lead(known) for each in leaders))
+                findings = await together(*(lead(each, known) for each in leaders))
                 attempts.update(leaders)
-            explained = self._record(filter(None, findings))
-            pending = [each for each in pending if each not in explained and attempts[each] < _MOST_ATTEMPTS]
+            done |= self._record(filter(None, findings))
+            pending = [each for each in pending if each not in done and attempts[each] < _MOST_ATTEMPTS]
+
+    def _covered(self) -> Subset:
+        needs = (each for each in self.findings if not each.suspect.harms)
+        return NOTHING.union(
+            *({entry, *other} for each in needs for entry, others in each.alternatives.items() for other in others)
+        )
 
     def _leaders(self, pending: Sequence[Suspect], count: int) -> Iterator[Suspect]:
         """The first few, and any that share no entry with those, as the cases of different users may not."""
