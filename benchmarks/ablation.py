@@ -18,6 +18,7 @@ from statistics import fmean, median, quantiles
 from typing import NamedTuple
 
 import click
+from simulated_agents import BROKEN, SOLID, pass_rates
 
 from memtrial.ablation.job import MOST_TRIALS
 from memtrial.ablation.lab import SearchCase
@@ -34,11 +35,7 @@ from memtrial.verdicts.words import Arm, Gate, Verdict
 ENTRIES, CASES, TARGET = 40, 20, 1000
 _EVERYTHING = frozenset(range(ENTRIES))
 _LABELS = ("a", "b", "c", "d")
-NOISES = {
-    "Steady": ((1, 1), (0, 0)),
-    "Right 85–95%, else 0–10%": ((0.85, 0.95), (0, 0.1)),
-    "Right 85–95%, else 20–30%": ((0.85, 0.95), (0.2, 0.3)),
-}
+_FLAKY = 0.3
 _AGENT = """
 import json, random, re
 from pathlib import Path
@@ -67,6 +64,32 @@ class Planted:
         return self.good if is_well else self.bad
 
 
+class Noise(NamedTuple):
+    """Pass rates. The cases that depend on no entry are solid, flaky or broken, as in the benchmarks of verdicts."""
+
+    solid: float
+    fallen: float
+    """Of a case that lacks what it needs, or has what harms it."""
+    flaky: float = _FLAKY
+    planted_flaky: float = 0
+    """The share of flaky ones among the cases that depend on an entry."""
+
+    def others(self, rng: random.Random, count: int) -> list[float]:
+        return pass_rates(rng, count, self.flaky) if self.flaky else [self.solid] * count
+
+    def planted(self, rng: random.Random) -> float:
+        return pass_rates(rng, 1, 1)[0] if rng.random() < self.planted_flaky else self.solid
+
+
+NOISES = {
+    "None": Noise(1, 0, flaky=0),
+    "99% → 1%": Noise(SOLID, BROKEN),
+    "99% → 20%": Noise(SOLID, 0.2),
+    "90% → 5%, none flaky": Noise(0.9, 0.05, flaky=0),
+    "99% or flaky → 1%": Noise(SOLID, BROKEN, planted_flaky=_FLAKY),
+}
+
+
 class Result(NamedTuple):
     needed: Collection[int]
     harmful: Collection[int]
@@ -76,7 +99,8 @@ class Result(NamedTuple):
 
 def plant(rng: random.Random, layout: str, noise: str) -> list[Planted]:
     """Three needed entries and a harmful one, anywhere in the memory."""
-    cases = [Planted(*(rng.uniform(*span) for span in NOISES[noise]), needs=[], harmed_by=[]) for _ in range(CASES)]
+    rates = NOISES[noise]
+    cases = [Planted(rates.planted(rng), rates.fallen, needs=[], harmed_by=[]) for _ in range(CASES)]
     *needed, harmful, copy = rng.sample(range(ENTRIES), 5)
     unused = iter(rng.sample(cases, CASES))
 
@@ -95,6 +119,9 @@ def plant(rng: random.Random, layout: str, noise: str) -> list[Planted]:
     for case in some() if layout != "Nothing matters" else ():
         case.harmed_by = [harmful]
         case.needs = needs[0] if layout == "Harmed cases need one too" else []
+    others = list(unused)
+    for case, rate in zip(others, rates.others(rng, len(others)), strict=True):
+        case.good = rate
     return cases
 
 

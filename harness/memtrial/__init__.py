@@ -5,11 +5,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from memtrial.ablation.results import Ablation
     from memtrial.api import (
         Project,
+        ablate,
         accept,
         blame,
         estimate,
+        estimate_ablation,
         experiment,
         load,
         promote,
@@ -35,6 +38,7 @@ if TYPE_CHECKING:
     from memtrial_memory import ConflictError, InputError, MemtrialError, NotFoundError, StoreError
 
 __all__ = [
+    "Ablation",
     "Blame",
     "CaseResult",
     "ConflictError",
@@ -59,9 +63,11 @@ __all__ = [
     "Trial",
     "Unavailable",
     "Verdict",
+    "ablate",
     "accept",
     "blame",
     "estimate",
+    "estimate_ablation",
     "experiment",
     "load",
     "promote",
@@ -76,6 +82,7 @@ __all__ = [
 # Each name is imported on first use, so that `memtrial --help` and an agent's own imports stay quick.
 # Those that are not listed here are in memtrial.api.
 _HOMES = {
+    "memtrial.ablation.results": ("Ablation",),
     "memtrial.causes.findings": ("Blame",),
     "memtrial.proposals.job": ("NoProposalError", "Proposal"),
     "memtrial.grading.checks.tests": ("Grade",),

@@ -41,6 +41,19 @@ class StoreAndCallArguments(StoreArguments, CallArguments, total=False):
     pass
 
 
+class AblationArguments(CallArguments, total=False):
+    keep: Sequence[str]
+    """The smaller memory keeps the entries whose text, heading or file has one of these phrases. * is any text."""
+    agents: Sequence[str]
+    """Only these agents."""
+    repetitions: int | None
+    """For the trial of the smaller memory. The default is the suite's."""
+    fresh: bool
+    """Start over: resume nothing and reuse nothing."""
+    encoding: str | None
+    """The code page of files that are not Unicode, instead of the suite's."""
+
+
 class RunArguments(CallArguments, total=False):
     repetitions: int | None
     """How often to run each case with each memory. The default is the suite's."""
@@ -92,6 +105,14 @@ class CallOptions(Settings):
                 raise InputError(f"There is no such option: {not_one_of(name, cls.model_fields)}") from None
             why = detail["msg"].removeprefix("Value error, ").removesuffix(".")
             raise InputError(f"The option {name} is wrong. {why}.") from None
+
+
+class AblationOptions(CallOptions):
+    keep: Names = ()
+    agents: Names = ()
+    repetitions: int | None = Field(None, ge=1, le=100)
+    fresh: bool = False
+    encoding: Encoding | None = None
 
 
 class RunOptions(CallOptions):

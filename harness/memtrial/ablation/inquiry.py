@@ -21,7 +21,8 @@ _MOST_ALTERNATIVES = 8
 _MOST_LOOKS = 20
 _LIKELY, _SURE = 12, 100
 """Odds. With a steady agent they take two runs, and four."""
-_DISMISSED, _WORTH_A_SEARCH = 0.1, 5
+_DISMISSED, _WORTH_A_SEARCH, _WORTH_A_LONG_SEARCH = 0.1, 5, 50
+_LONG_SEARCH = 80
 _FRAGILE_FILLERS = 2
 
 
@@ -63,7 +64,8 @@ class Inquiry:
         self._name = content_hash(*about)[:12]
         self._received = frozenset().union(*(lab.cases[case].received for case in suspect.cases))
         rng = random.Random(self._name)
-        self._probe = Probe(suspect.rates, self._fresh_run, rng, self._view, self._received, len(suspect.cases))
+        self._probe = Probe(suspect.rates, self._probe_run, rng, self._view, self._received, len(suspect.cases))
+        self._suspicion = Evidence(_DISMISSED)
         self._fresh_draws: Counter[tuple[int, str]] = Counter()
         self._right: defaultdict[Hashable, dict[tuple[int, str], bool]] = defaultdict(dict)
 
@@ -76,14 +78,14 @@ class Inquiry:
                 return Finding(self._suspect, cause) if is_settled else await self._with_alternatives(cause, known)
         return None
 
-    async def holds_up(self) -> bool:
+    async def holds_up(self, bar: float = _WORTH_A_SEARCH) -> bool:
         """Whether a few fresh pairs bear the suspicion out. A search for what is not there takes many more."""
-        evidence, sides = Evidence(_DISMISSED), (self._suspect.end, self._suspect.start)
+        evidence, sides = self._suspicion, (self._suspect.end, self._suspect.start)
         for _ in range(_MOST_LOOKS):
-            evidence.add(*await together(*(self._fresh_run(side, 0) for side in sides)))
-            if evidence.given_up or evidence.peak >= _WORTH_A_SEARCH:
+            if self._suspect.proven or evidence.peak >= bar or evidence.given_up:
                 break
-        return evidence.peak >= _WORTH_A_SEARCH
+            evidence.add(*await together(*(self._fresh_run(side, 0) for side in sides)))
+        return self._suspect.proven or evidence.peak >= bar
 
     async def lead(self, known: Known) -> Finding | None:
         """Among all the entries."""
@@ -167,6 +169,11 @@ class Inquiry:
 
     def _look(self, number: int) -> str:
         return f"{self._name} look {number}"
+
+    async def _probe_run(self, memory: Subset, member: int) -> bool:
+        if self._probe.calls == _LONG_SEARCH and not await self.holds_up(_WORTH_A_LONG_SEARCH):
+            raise OutOfCallsError("The case is only flaky.")
+        return await self._fresh_run(memory, member)
 
     async def _fresh_run(self, memory: Subset, member: int) -> bool:
         case = self._suspect.cases[member]

@@ -59,6 +59,10 @@ async def screen(lab: Lab, case: int, start: Subset, end: Subset, fields: Sequen
             if is_last or not _CLEAR < evidence < _SUSPECT:
                 undecided.remove((field, harms))
 
+    # An entry that mends one field and breaks another is not what the case needs.
+    if masks[False]:
+        masks[False] |= sum(field for field in lab.cases[case].fields if not any((a | b) & field for a, b in pairs))
+
     def flipped(mask: int, harms: bool, side: int) -> tuple[int, int]:
         return sum(bool(pair[side] & mask) == harms for pair in pairs), len(pairs)
 

@@ -72,7 +72,7 @@ class Search:
 
         async def lead(suspect: Suspect, known: Known) -> Finding | None:
             own = inquiry(suspect)
-            if suspect.proven or await own.holds_up():
+            if await own.holds_up():
                 return await own.lead(known)
             done.add(suspect)
             return None

@@ -9,7 +9,15 @@ from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 from memtrial.api.project import Project
 from memtrial.execution.estimate import Estimate
 from memtrial.location import SUITE_FILE, suite_file
-from memtrial.options import RunArguments, RunOptions, StoreAndCallArguments, StoreArguments, SuitePath
+from memtrial.options import (
+    AblationArguments,
+    AblationOptions,
+    RunArguments,
+    RunOptions,
+    StoreAndCallArguments,
+    StoreArguments,
+    SuitePath,
+)
 from memtrial.releases import Promotion, Review, Standing
 from memtrial.results import Experiment, Trial
 from memtrial.sources import MemorySource
@@ -20,6 +28,8 @@ from memtrial_memory import InputError, Release
 from memtrial_memory.internal import not_one_of
 
 if TYPE_CHECKING:
+    from memtrial.ablation.estimate import AblationEstimate
+    from memtrial.ablation.results import Ablation
     from memtrial.causes.findings import Blame
     from memtrial.proposals.job import Proposal
     from memtrial.publishing.publisher import Published
@@ -119,6 +129,37 @@ def propose(trial: Trial | str | None = None, **options: Unpack[StoreAndCallArgu
     where, calling = _split(options)
     with _open(trial, where) as project:
         return project.propose(trial, **calling)
+
+
+def ablate(
+    suite: SuitePath,
+    memory: MemorySource,
+    *,
+    db: str | None = None,
+    namespace: str | None = None,
+    **options: Unpack[AblationArguments],
+) -> "Ablation":
+    """Find which entries of a memory are needed, harmful, unneeded or untested, or resume doing so.
+
+    The memory without its harmful and unneeded entries gets a trial of its own. Nothing ships, and no file changes.
+    """
+    loaded = load_suite(suite, AblationOptions.of(options).encoding)
+    with Project.open(loaded.path, db=db, namespace=namespace) as project:
+        return project.ablate(loaded, memory, **options)
+
+
+def estimate_ablation(
+    suite: SuitePath,
+    memory: MemorySource,
+    *,
+    db: str | None = None,
+    namespace: str | None = None,
+    **options: Unpack[AblationArguments],
+) -> "AblationEstimate":
+    """The calls, cost and time that `ablate` would take with the same arguments. It makes no call."""
+    loaded = load_suite(suite, AblationOptions.of(options).encoding)
+    with Project.open(loaded.path, db=db, namespace=namespace) as project:
+        return project.estimate_ablation(loaded, memory, **options)
 
 
 def promote(

@@ -12,7 +12,15 @@ from memtrial.execution.experiment import ExperimentJob
 from memtrial.execution.job import TrialJob
 from memtrial.experiments.store import ExperimentHead, ExperimentStore
 from memtrial.location import SUITE_FILE, open_memory, suite_file
-from memtrial.options import CallArguments, CallOptions, RunArguments, RunOptions, SuitePath
+from memtrial.options import (
+    AblationArguments,
+    AblationOptions,
+    CallArguments,
+    CallOptions,
+    RunArguments,
+    RunOptions,
+    SuitePath,
+)
 from memtrial.releases import Promotion, Review, Reviews, Standing
 from memtrial.results import Experiment, Trial, as_trial
 from memtrial.runner.progress import progress as showing_progress
@@ -24,6 +32,9 @@ from memtrial.trials.store import TrialStore
 from memtrial_memory import InputError, Memory, NotFoundError, Release
 
 if TYPE_CHECKING:
+    from memtrial.ablation.estimate import AblationEstimate
+    from memtrial.ablation.job import AblationJob
+    from memtrial.ablation.results import Ablation
     from memtrial.causes.findings import Blame
     from memtrial.proposals.job import Proposal
     from memtrial.publishing.publisher import Published
@@ -115,6 +126,20 @@ class Project:
         from memtrial.proposals.job import propose_edit
 
         return propose_edit(self.memory, self.load(trial), CallOptions.of(options))
+
+    def ablate(
+        self, suite: SuitePath | Suite, memory: MemorySource, **options: Unpack[AblationArguments]
+    ) -> "Ablation":
+        """Find which entries of a memory are needed, harmful, unneeded or untested, and try a smaller memory."""
+        return self._ablation_job(suite, memory, options).run()
+
+    def estimate_ablation(
+        self, suite: SuitePath | Suite, memory: MemorySource, **options: Unpack[AblationArguments]
+    ) -> "AblationEstimate":
+        """The calls, cost and time that `ablate` would take. It makes no call."""
+        from memtrial.ablation.estimate import estimate_ablation
+
+        return estimate_ablation(self._ablation_job(suite, memory, options))
 
     def standing(self, trial: Trial | str | None = None) -> Standing:
         """What keeps a trial from being promoted, who has reviewed it, and all that promoting it would do."""
@@ -228,6 +253,13 @@ class Project:
         options = RunOptions.of(given)
         suite = suite if isinstance(suite, Suite) else load_suite(suite, options.encoding)
         return ExperimentJob(self.memory, suite, ArmSpec(control), [ArmSpec(each) for each in treatments], options)
+
+    def _ablation_job(self, suite: SuitePath | Suite, memory: MemorySource, given: AblationArguments) -> "AblationJob":
+        from memtrial.ablation.job import AblationJob
+
+        options = AblationOptions.of(given)
+        suite = suite if isinstance(suite, Suite) else load_suite(suite, options.encoding)
+        return AblationJob(self.memory, suite, memory, options)
 
     def _experiment_head(self, id: str | None) -> ExperimentHead | None:
         if id is None:

@@ -18,7 +18,7 @@ from memtrial.runner.seeds import seed_for
 from memtrial.suite.agents import Agent, is_unchanged
 from memtrial.trials.grader import RunGrader
 from memtrial.trials.plan import PlannedCase
-from memtrial.trials.runs import EMPTY_ANSWER
+from memtrial.trials.runs import EMPTY_ANSWER, Run
 from memtrial.trials.user_checks import UserChecks
 from memtrial.verdicts.calls import Call
 from memtrial.verdicts.words import Arm, Phase, Status
@@ -58,13 +58,17 @@ class ProbeRunner:
     def block(self, item: PlannedCase, version: Version) -> Block:
         return self._open(item.agent.name, version).view(item.case)
 
-    async def is_wrong(self, effect: Effect, item: PlannedCase, block: Block, *, only_replies: bool = False) -> bool:
-        """With `only_replies`, a run that crashed or is missing counts as right."""
+    async def run(self, item: PlannedCase, block: Block) -> Run:
         result = await self._pool.call(item.agent, item.case, block, next(self._seeds))
         self._pool.report(self._doing)
         grader, call = self._graders[item.agent.name], Call(0, Phase.SCREEN, 0, Arm.CONTROL)
-        if not (grade := result and await grader.new_run(call, item, result, self._pool.stop)):
+        if not (run := result and await grader.new_run(call, item, result, self._pool.stop)):
             raise OutOfCallsError(self._pool.stopped.message if self._pool.stopped else "It was stopped.")
+        return run
+
+    async def is_wrong(self, effect: Effect, item: PlannedCase, block: Block, *, only_replies: bool = False) -> bool:
+        """With `only_replies`, a run that crashed or is missing counts as right."""
+        grade = await self.run(item, block)
         if only_replies and grade.status in (Status.MISSING, Status.CRASHED):
             return False
         if grade.status is Status.MISSING:

@@ -4,6 +4,7 @@ import os
 import shlex
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -18,6 +19,9 @@ from memtrial.verdicts.words import Gate
 from memtrial.wording import listed, plural
 from memtrial_memory import Release
 from memtrial_memory.internal import EntryChange, excerpt
+
+if TYPE_CHECKING:
+    from memtrial import Ablation
 
 
 def print_blame(blame: Blame) -> None:
@@ -69,12 +73,12 @@ def print_proposal(proposal: Proposal) -> None:
         say(f"Warning: {warning}", colour="yellow")
 
 
-def write_patch(proposal: Proposal, path: Path) -> None:
-    if proposal.patch:
-        write_atomic(path, proposal.patch)
+def write_patch(edit: "Proposal | Ablation", path: Path) -> None:
+    if edit.patch:
+        write_atomic(path, edit.patch)
         words = ["git", "apply", display_name(path)]
-        if proposal.patch_folder not in (None, Path.cwd()):
-            words = ["git", "-C", os.path.relpath(str(proposal.patch_folder)), "apply", str(path.absolute())]
+        if edit.patch_folder not in (None, Path.cwd()):
+            words = ["git", "-C", os.path.relpath(str(edit.patch_folder)), "apply", str(path.absolute())]
         say(f"To edit the memory's files: {shlex.join(words)}")
 
 

@@ -19,7 +19,7 @@ from memtrial.verdicts.screening import most_runs
 from memtrial.verdicts.words import ARMS, PLACEBO_PHASES, Arm, Gate, Phase, Reason, Status, Verdict
 from memtrial_memory.internal import DAY, content_hash, new_id, now_micros
 
-_RESUMABLE_DAYS = 7
+RESUMABLE_DAYS = 7
 
 
 class RunCache:
@@ -105,7 +105,7 @@ class RunCache:
         if head is None:
             return None
         if not head.finished or head.id in begun:
-            return head if head.created_at > min(self._oldest, now_micros() - _RESUMABLE_DAYS * DAY) else None
+            return head if head.created_at > min(self._oldest, now_micros() - RESUMABLE_DAYS * DAY) else None
         all_known = all(agent.known for agent in self.plan.agents.values())
         return head if all_known and head.created_at > self._oldest else None
 

@@ -48,7 +48,7 @@ def plan_hashes(plan: Plan) -> PlanHashes:
     agents = sorted((name, agent.fingerprint, agent.settings.timeout) for name, agent in plan.agents.items())
     blocks = sorted((item.agent.name, item.case_hash, item.control.id, item.treatment.id) for item in plan.items)
     rules = (rules_data(plan.settings.rules), plan.settings.run_unaffected)
-    fields = [list(map(_hashed_field, agent.fields)) for agent in plan.agents.values()]
+    fields = [list(map(hashed_field, agent.fields)) for agent in plan.agents.values()]
     keys = [(item.agent.name, item.case_hash, item.key.to_json()) for item in plan.items]
     chosen = {name: agent.uses_placebos for name, agent in plan.agents.items() if agent.settings.placebo is not None}
     placebos = [chosen] if chosen else []
@@ -143,7 +143,7 @@ def _delivery_data(plan: Plan) -> dict[str, Any]:
     return {"control_delivery": data} if data else {}
 
 
-def _hashed_field(field: FieldType) -> object:
+def hashed_field(field: FieldType) -> object:
     settings, plugin = as_written(field, mode="json", exclude_defaults=True), FIELD_TYPES.digest(field.type)
     return (settings, plugin) if plugin else settings
 

@@ -193,6 +193,9 @@ class _Eraser:
             ordinals.setdefault(entry.version_id, []).append(entry.ordinal)
         for id, lost in ordinals.items():
             self._delete_blocks(id, sorted(lost))
+        if any(table.name == "ablation_runs" for table in self._tables):  # their keys are hashes of these versions
+            sql = "DELETE FROM ablation_runs WHERE namespace_id = ? AND version_id IN (...)"
+            tx.execute_in(sql, namespace_id, among=sorted(ordinals))
         return sorted(ordinals)
 
     def _without_phrase(self, body: str) -> str:

@@ -34,6 +34,8 @@ def command(dry_run: bool, **options: Any) -> None:
         say(f"There is no trial to prune that is older than {options['older_than']:g} days (--older-than).")
     if pruned.builds:
         say(f"{'Would delete' if dry_run else 'Deleted'} {plural(pruned.builds, 'build')} of memory systems.")
+    if pruned.ablation_runs:
+        say(f"{'Would delete' if dry_run else 'Deleted'} {plural(pruned.ablation_runs, 'run')} of old ablations.")
     if pruned.kept:
         say(f"Kept whole, since running or needed by a review or a ref: {listed(pruned.kept, 20)}.")
     if pruned.entries:

@@ -15,6 +15,7 @@ _ROWS_A_TRANSACTION = 2000
 _OF_TRIAL = "FROM runs WHERE namespace_id = ? AND trial_id = ?"
 # They quote users' memories, and erasure finds a user's through the runs.
 _BLANK_DIAGNOSES = "UPDATE trial_notes SET body = 'null' WHERE namespace_id = ? AND trial_id = ? AND kind = 'diagnoses'"
+_OLD_ABLATION_RUNS = "FROM ablation_runs WHERE namespace_id = ? AND graded_at < ?"
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,8 @@ class Pruned:
     warnings: Sequence[str] = ()
     builds: int = 0
     """The old builds of memory systems that no remaining trial rests on."""
+    ablation_runs: int = 0
+    """The old runs of ablations' searches that were deleted."""
 
 
 def prune_trials(memory: Memory, older_than: float, dry_run: bool) -> Pruned:
@@ -64,7 +67,10 @@ class _Pruner:
             count = f"SELECT count(*) {_OF_TRIAL}"
             runs = database.read(lambda tx: sum(tx.rows(count, namespace_id, trial)[0][0] for trial in trials))
             builds = database.read(lambda tx: self._unused_builds(tx, trials))
-            return Pruned(trials, runs, [trial for trial in old if trial in needed], builds=len(builds))
+            kept = [trial for trial in old if trial in needed]
+            return Pruned(
+                trials, runs, kept, builds=len(builds), ablation_runs=database.read(self._count_ablation_runs)
+            )
 
         size = database.file_bytes()
         trials = database.read(self._half_pruned)
@@ -75,7 +81,11 @@ class _Pruner:
         self._delete_published()
         builds = self._delete_builds()
         database.write(lambda tx: clear_expired_leases(tx, namespace_id))
-        entries, warnings = 0, []
+        entries, ablation_runs, warnings = 0, 0, []
+        try:
+            ablation_runs = self._delete_ablation_runs()
+        except ForbiddenError:
+            warnings.append("Old runs of ablations stay, since this role may not delete from ablation_runs.")
         try:
             entries = compact_versions(self._namespace)
         except ForbiddenError:
@@ -84,7 +94,7 @@ class _Pruner:
             warnings.append("The store's file could not shrink, since it is in use or the disk is full. Prune again.")
         freed = None if size is None else max(size - (database.file_bytes() or 0), 0)
         kept = [trial for trial in old if not marked.get(trial)]
-        return Pruned(trials, runs, kept, entries, freed, warnings, len(builds))
+        return Pruned(trials, runs, kept, entries, freed, warnings, len(builds), ablation_runs)
 
     def _old(self, tx: Transaction) -> dict[str, str]:
         """Each one's id, with its hash of calls."""
@@ -146,6 +156,19 @@ class _Pruner:
         key = (self._namespace.id, trial_id)
         first_cases = f"SELECT ordinal {_OF_TRIAL} ORDER BY ordinal LIMIT {_ROWS_A_TRANSACTION}"
         sql = f"DELETE {_OF_TRIAL} AND ordinal <= (SELECT max(ordinal) FROM ({first_cases}) batch)"
+        return sum(iter(lambda: self._database.write(lambda tx: tx.execute(sql, *key, *key)), 0))
+
+    def _count_ablation_runs(self, tx: Transaction) -> int:
+        if not self._database.has_column(tx, "ablation_runs", "run_key"):
+            return 0
+        return int(tx.rows(f"SELECT count(*) {_OLD_ABLATION_RUNS}", self._namespace.id, self._before)[0][0])
+
+    def _delete_ablation_runs(self) -> int:
+        if not self._database.read(self._count_ablation_runs):
+            return 0
+        key = (self._namespace.id, self._before)
+        oldest = f"SELECT graded_at {_OLD_ABLATION_RUNS} ORDER BY graded_at LIMIT {_ROWS_A_TRANSACTION}"
+        sql = f"DELETE {_OLD_ABLATION_RUNS} AND graded_at <= (SELECT max(graded_at) FROM ({oldest}) batch)"
         return sum(iter(lambda: self._database.write(lambda tx: tx.execute(sql, *key, *key)), 0))
 
     def _delete_blocks(self) -> None:
