@@ -3,10 +3,10 @@ import random
 import signal
 import subprocess
 
-import ablation as benchmark
 import pytest
 from click.testing import CliRunner
 
+import ablation as benchmark
 import memtrial
 from memtrial import InputError
 from memtrial.cli import cli
@@ -87,7 +87,7 @@ def test_a_case_that_needs_one_entry_and_is_harmed_by_another_shows_both(tmp_pat
 
 
 def test_an_entry_that_mends_one_field_and_breaks_another_is_not_needed(tmp_path):
-    rules = 'return {"decision": "link" if "rule" in memory else "new", "urgent": "HALF" in memory and "ALPHA" not in memory}'
+    rules = 'return (RIGHT if "rule" in memory else WRONG) | {"urgent": "HALF" in memory and "ALPHA" not in memory}'
     project = desk(tmp_path, rules, f"- HALF rule.\n{NOTES}- ALPHA rule.\n", cases=1)
     project.edit("memtrial.toml", "[fields]\n", '[fields]\nurgent = "boolean"\n')
     project.write("key.csv", "id,decision,urgent\nC0,link,false\n")

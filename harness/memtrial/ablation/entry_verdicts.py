@@ -60,7 +60,9 @@ class EntryVerdicts:
                 unseen.why if unseen else self._why(facts, bool(covered_by)),
                 self._ids(facts.cases[verdict == "harmful"]),
                 sorted(facts.evidence.values(), key=lambda each: each.effect, reverse=True),
-                *(sorted(numbers[each] for each in own) for own in (facts.together_with, covers, covered_by)),  # type: ignore[arg-type]
+                together_with=sorted(numbers[each] for each in facts.together_with),
+                covers=sorted(numbers[each] for each in covers),
+                covered_by=sorted(numbers[each] for each in covered_by),
                 kept=place in kept,
                 removed=place in removed,
             )

@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 from itertools import accumulate
 
-from memtrial.causes.probe import HarmProbe, Subset
+from memtrial.causes.probe import HarmProbe, Probe, Subset
 
 _SURE = 0.995
 _SURE_OF_THE_ENTRY = 0.9
@@ -16,7 +16,7 @@ _MOST_STEPS = 150
 _UNDELIVERED_SHARE = 0.02
 
 
-async def locate(probe: HarmProbe, base: Subset, entries: Sequence[Sequence[int]]) -> int:
+async def locate(probe: HarmProbe | Probe[Subset], base: Subset, entries: Sequence[Sequence[int]]) -> int:
     """`entries` group the candidate edits. The harm must be absent with `base` alone, and there with them all."""
     # An entry that never reached the case can matter only by tipping a ranking, so it comes last and is unlikely.
     reached = [probe.delivered is None or entry[0] in probe.delivered for entry in entries]
