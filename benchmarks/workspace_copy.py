@@ -35,7 +35,6 @@ class Stopwatch:
         self._started = (0.0, 0.0)
 
     def start(self) -> None:
-        os.sync()  # or one step would pay for the writes of the one before
         self._started = (time.perf_counter(), _cpu())
 
     def stop(self, step: str) -> None:

@@ -13,6 +13,7 @@ from functools import partial
 
 import pytest
 
+import memtrial
 from memtrial_agents import Request
 from memtrial_agents.callers import dask
 from memtrial_agents.callers.adapters.command import CommandConfig
@@ -25,6 +26,7 @@ from memtrial_memory.entries import render
 from support import conversations, free_port
 from support.agents import VERSION, attempts, eventually, opened, request, spec, write
 from support.model_server import JsonServer
+from support.repositories import HARM, LEAVE_CHILDREN, OBEY, Repository, workspaces
 from support.suites import Project
 
 distributed = pytest.importorskip("distributed")
@@ -130,6 +132,23 @@ def test_a_conversation_runs_on_a_worker_and_a_check_grades_it_here(cluster, tmp
     conversations.suite(tmp_path, conversations.PYTHON, fields, bot_py=bot, checks_py=check)
     trial = conversations.expect_harm(conversations.run(tmp_path, dask=cluster.address))
     assert all(run.passed for run in trial.cases[1].runs)
+
+
+def test_a_coding_agent_works_on_workers_and_a_killed_one_leaves_nothing(cluster, tmp_path):
+    shop = Repository(tmp_path)
+    shop.describe(f'if [ "$DOOMED" ]; then {LEAVE_CHILDREN} sleep 300; fi; [ "$ONLY_THERE" ] || exit 1' + OBEY)
+    shop.commit()
+    shop.write({"../edited.md": (shop.folder / "AGENTS.md").read_text() + HARM + "- Be kind.\n"})
+    with cluster.worker(tmp_path, DOOMED="1", TMPDIR=str(shop.temporary)) as doomed, ThreadPoolExecutor() as background:
+        running = background.submit(shop.run, shop.folder / "AGENTS.md", tmp_path / "edited.md", dask=cluster.address)
+        assert eventually(lambda: len(shop.started()) >= 2 or running.done(), seconds=90) and shop.copies()
+        doomed.kill()
+        trial = running.result()
+    assert shop.has_left_nothing()
+    assert (trial.gate, trial.calls.errors, trial.cases[0].fields) == ("fail", 0, ("kept",))
+    assert any("+by hand" in workspace.diff for workspace in workspaces(trial))
+    (cause,) = memtrial.blame(trial, dask=cluster.address).causes
+    assert [change.text for change in cause.changes] == ["Edit the generated file."]
 
 
 def test_time_in_the_queue_is_not_the_agents(cluster, tmp_path):

@@ -1,5 +1,6 @@
 """What a run can see, and what is left of it afterwards."""
 
+import asyncio
 import json
 import os
 import signal
@@ -11,26 +12,16 @@ import pytest
 
 import memtrial
 from memtrial import InputError
+from memtrial_agents.core.process import run_process
 from support import unavailable
-from support.agents import eventually, is_running
-from support.repositories import FIELDS, OBEY, RULES, replies, warned, workspaces
+from support.agents import eventually
+from support.repositories import FIELDS, HARM, LEAVE_CHILDREN, OBEY, RULES, replies, warned, workspaces
 from support.suites import memtrial_command
 
 LIST_FILES = "find . -path ./.git -prune -o ! -type d -print | LC_ALL=C sort | cut -c3- | xargs\n"
 ARMS = ("--control", "git:HEAD:.", "--treatment", ".")
-# One child stays in the process group, and one leaves both the group and the folder.
-LEAVE_CHILDREN = """
-    sleep 300 >/dev/null 2>&1 & echo $! >> "$NOTES/pids"
-    (cd / && exec setsid sleep 300) >/dev/null 2>&1 & echo $! >> "$NOTES/pids"
-"""
-
-
-def started(shop):
-    return (shop.notes / "pids").read_text().split() if (shop.notes / "pids").exists() else []
-
-
-def nothing_is_left(shop):
-    return started(shop) and eventually(lambda: not shop.copies() and not any(map(is_running, started(shop))))
+REPORTS = ("--html=r.html", "--json=r.json", "--csv=r.csv", "--junit=r.xml", "--markdown=r.md")
+PROJECT = ".gitignore AGENTS.md app.txt gen/out.txt tests/check"
 
 
 def test_each_run_has_a_fresh_copy_and_home_and_leaves_nothing(shop):
@@ -44,16 +35,13 @@ def test_each_run_has_a_fresh_copy_and_home_and_leaves_nothing(shop):
     places = (shop.notes / "places").read_text().split()
     assert len(set(places)) == len(places) == trial.calls.made
     assert shop.git("status", "--short").replace("?? reports/", "").strip() == before
-    assert nothing_is_left(shop)
+    assert shop.has_left_nothing()
 
 
 @pytest.mark.parametrize("workspace", [".", "git:HEAD"])
 def test_a_copy_holds_no_key_report_history_or_other_arm(shop, workspace):
     shop.edit("- An old secret rule.\n")
-    reports = [word for kind in ("html", "json", "csv", "junit", "markdown") for word in (f"--{kind}", f"old/r.{kind}")]
-    reports = [word.replace(".junit", ".xml").replace(".markdown", ".md") for word in reports]
-    (shop.folder / "old").mkdir()
-    assert shop.command("run", *ARMS, *reports).returncode == 0
+    assert shop.command("run", *ARMS, *REPORTS).returncode == 0
     shop.commit()
     shop.write({"AGENTS.md": RULES, "variant/AGENTS.md": RULES + "- Other arm.\n", ".env": "TOKEN=1\n"})
     shop.write({"key.csv": "id,done\nT0,true\n", "checks.py": "def polite(reply, case):\n    return True\n"})
@@ -68,8 +56,32 @@ def test_a_copy_holds_no_key_report_history_or_other_arm(shop, workspace):
     shop.describe(LIST_FILES + history + OBEY, FIELDS + fields, memory, 'answer_key = "key.csv"')
     shop.commit()
     trial = shop.run("AGENTS.md", "variant/AGENTS.md", db="store.db")
-    seen = {".gitignore AGENTS.md app.txt gen/out.txt tests/check\n1\n0"}
+    seen = {f"{PROJECT}\n1\n0"}
     assert (replies(trial, "control"), replies(trial, "treatment"), trial.gate) == (seen, seen, "pass")
+
+
+@pytest.mark.parametrize("workspace", [".", "git:HEAD"])
+def test_a_copy_holds_no_patch_of_the_memory_but_keeps_the_project_s_own(shop, workspace):
+    shop.describe(LIST_FILES + OBEY, memory=f'workspace = "{workspace}"')
+    shop.write({"app.patch": "diff --git a/app.txt b/app.txt\n--- a/app.txt\n"})
+    shop.commit()
+    shop.edit(HARM + "- Be kind.\n")
+    trial = shop.run()
+    shop.write({"reports/fix.patch": memtrial.propose(trial).patch})
+    shop.git("add", "reports")
+    shop.git("commit", "-qm", "Keep the patch")
+    assert replies(shop.run(confirm=False), "control") == replies(trial, "control")
+    assert "app.patch" in replies(trial, "control").pop()
+
+
+def test_an_experiment_hides_every_treatment_and_its_reports(shop):
+    shop.describe(LIST_FILES + OBEY)
+    shop.write({"a.md": RULES + "- One.\n", "b.md": RULES + "- Two.\n"})
+    treatments = ("--control", "AGENTS.md", "--treatment", "a.md", "--treatment", "b.md")
+    done = shop.command("run", *treatments, *REPORTS)
+    assert done.returncode == 0, done.stdout + done.stderr
+    for trial in memtrial.experiment(shop.folder, "AGENTS.md", ["a.md", "b.md"]).trials:
+        assert replies(trial, "control") == replies(trial, "treatment") == {PROJECT}
 
 
 def test_the_home_folder_gives_only_the_named_files(shop, monkeypatch):
@@ -78,7 +90,8 @@ def test_the_home_folder_gives_only_the_named_files(shop, monkeypatch):
         (shop.home / name).write_text("mine")
     for name, folder in {"CODEX_HOME": ".codex", "CLAUDE_CONFIG_DIR": ".claude", "XDG_CONFIG_HOME": ".config"}.items():
         monkeypatch.setenv(name, str(shop.home / folder))
-    look = 'find ~ "$CODEX_HOME" "$CLAUDE_CONFIG_DIR" $XDG_CONFIG_HOME -type f -printf "%f\\n" | sort -u\n'
+    monkeypatch.setenv("TAU_HOME", str(shop.home / ".config"))
+    look = 'find ~ "$CODEX_HOME" "$CLAUDE_CONFIG_DIR" $XDG_CONFIG_HOME $TAU_HOME -type f -printf "%f\\n" | sort -u\n'
     shop.describe(look + 'echo changed > "$CODEX_HOME/auth.json"' + OBEY, memory='home_files = ["~/.codex/auth.json"]')
     shop.edit()
     assert replies(shop.run(), "treatment") == {"auth.json"}
@@ -134,7 +147,7 @@ def test_a_timeout_ends_every_process_and_keeps_the_diff(shop):
     trial = shop.run()
     assert (trial.gate, trial.cases[0].verdict) == ("undecided", "inconclusive")
     assert any("+done" in workspace.diff for workspace in workspaces(trial))
-    assert nothing_is_left(shop)
+    assert shop.has_left_nothing()
 
 
 def test_a_test_that_hangs_fails_and_is_ended(shop):
@@ -144,24 +157,61 @@ def test_a_test_that_hangs_fails_and_is_ended(shop):
     trial = shop.run(confirm=False)
     assert {workspace.commands["hangs"].exit_code for workspace in workspaces(trial)} == {None}
     assert trial.cases[0].control.passed == 0
-    assert nothing_is_left(shop)
+    assert shop.has_left_nothing()
 
 
 @pytest.mark.parametrize(
-    ("stop", "kill"), [(signal.SIGINT, os.killpg), (signal.SIGKILL, os.killpg), (signal.SIGKILL, os.kill)]
+    ("stop", "kill", "during"),
+    [
+        (signal.SIGINT, os.killpg, "agent"),
+        (signal.SIGINT, os.killpg, "grading"),
+        (signal.SIGTERM, os.kill, "prepare"),
+        (signal.SIGKILL, os.killpg, "agent"),
+        (signal.SIGKILL, os.kill, "agent"),
+    ],
 )
-def test_stopping_memtrial_leaves_nothing_and_the_trial_resumes(shop, stop, kill):
-    shop.describe(f'if grep -q kind AGENTS.md && [ ! -e "$NOTES/go" ]; then {LEAVE_CHILDREN} sleep 300; fi' + OBEY)
+def test_stopping_memtrial_leaves_nothing_and_the_trial_resumes(shop, stop, kill, during):
+    stalled = f'[ $1 = {during} ] && grep -q kind AGENTS.md && [ ! -e "$NOTES/go" ]'
+    stall = shop.notes / "stall.sh"
+    stall.write_text(f"NOTES={shop.notes}; if {stalled}; then {LEAVE_CHILDREN} sleep 300; fi")
+    fields = FIELDS + f'slow = {{ type = "command", command = ["sh", "{stall}", "grading"] }}'
+    shop.describe(f"sh {stall} agent" + OBEY, fields, f'prepare = ["sh", "{stall}", "prepare"]')
     shop.edit()
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with subprocess.Popen(memtrial_command("run", *ARMS), start_new_session=True, **quiet) as process:
-        assert eventually(lambda: len(started(shop)) >= 2, seconds=60)
+        assert eventually(lambda: len(shop.started()) >= 2, seconds=60)
         kill(process.pid, stop)
         assert process.wait(60) not in (0, 1)
-    assert nothing_is_left(shop)
+    assert shop.has_left_nothing()
     (shop.notes / "go").touch()
     trial = shop.run()
-    assert (trial.gate, trial.cases[0].treatment.crashed) == ("pass", 0)
+    assert (trial.gate, trial.cases[0].treatment.passed, trial.cases[0].treatment.runs) == ("pass", 2, 2)
+
+
+def test_a_stop_while_a_program_is_starting_ends_its_children(shop):
+    async def stop_at_once():
+        command = ["sh", "-c", "sleep 30 & echo $! > pids; wait"]
+        running = asyncio.ensure_future(run_process(command, shop.notes, os.environ, len, len))
+        for _ in range(2):  # enough to start the program, and too few to connect its pipes
+            await asyncio.sleep(0)
+        assert eventually(shop.started)  # which holds up the loop, as a busy machine can
+        running.cancel()
+        await asyncio.wait([running], timeout=10)
+        return running.cancelled()
+
+    assert asyncio.run(stop_at_once()) and shop.has_left_nothing()
+
+
+def test_a_python_agent_that_times_out_leaves_no_process_or_copy(shop):
+    agent = f"""import subprocess
+def decide(request):
+    subprocess.run(["sh", "-c", "echo $$ >> {shop.notes}/pids; exec sleep 300"], cwd=request.workspace)
+"""
+    shop.write({"agent.py": agent})
+    shop.describe(agent='type = "python"\ntarget = "agent.py:decide"\ntimeout = 1')
+    shop.edit()
+    assert shop.run().gate == "undecided"
+    assert shop.has_left_nothing()
 
 
 @pytest.mark.parametrize("filler", ["the agent", "the copy", "the original"])

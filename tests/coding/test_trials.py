@@ -21,7 +21,7 @@ def test_harm_is_found_blamed_and_patched(shop, path):
     shop.git("checkout", "stash", "--", "AGENTS.md")
     trial = shop.run(f"git:HEAD:{path}", path)
     assert (trial.gate, trial.cases[0].fields) == ("fail", ("kept",))
-    assert "+by hand" in trial.to_html() or any("+by hand" in each.diff for each in workspaces(trial))
+    assert any("+by hand" in each.diff for each in workspaces(trial))
     (cause,) = memtrial.blame(trial).causes
     assert [change.text for change in cause.changes] == ["Edit the generated file."]
     proposal = memtrial.propose(trial)

@@ -7,6 +7,7 @@ import textwrap
 
 import memtrial
 from memtrial_agents.core.details import read_details
+from support.agents import eventually, is_running
 from support.suites import run_command
 
 RULES = "# Rules\n\n- Do the task.\n"
@@ -19,6 +20,11 @@ OBEY = """
 FIELDS = """
 done = { type = "command", command = ["grep", "-q", "done", "app.txt"] }
 kept = { type = "excludes", path = "$changed_files", expect = "gen/**" }
+"""
+# One child stays in the process group, and one leaves both the group and the folder.
+LEAVE_CHILDREN = """
+    sleep 300 >/dev/null 2>&1 & echo $! >> "$NOTES/pids"
+    (cd / && exec setsid sleep 300) >/dev/null 2>&1 & echo $! >> "$NOTES/pids"
 """
 
 
@@ -70,6 +76,13 @@ class Repository:
     def copies(self):
         """What is left in the temporary folder."""
         return os.listdir(self.temporary)  # noqa: PTH208
+
+    def started(self):
+        """The processes that LEAVE_CHILDREN has noted."""
+        return (self.notes / "pids").read_text().split() if (self.notes / "pids").exists() else []
+
+    def has_left_nothing(self):
+        return self.started() and eventually(lambda: not self.copies() and not any(map(is_running, self.started())))
 
 
 def replies(trial, arm):

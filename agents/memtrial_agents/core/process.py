@@ -63,7 +63,7 @@ async def run_process(
     stdin: bytes | None = None,
 ) -> int:
     """Its exit code. Raises OSError if it cannot be started. Cancelling this ends it, with its children."""
-    transport, child = await asyncio.get_running_loop().subprocess_exec(
+    start = asyncio.get_running_loop().subprocess_exec(
         lambda: _Child(stdout, stderr),
         *(word.replace("\0", "") for word in command),
         stdin=asyncio.subprocess.DEVNULL if stdin is None else asyncio.subprocess.PIPE,
@@ -71,16 +71,20 @@ async def run_process(
         env=environment,
         start_new_session=True,
     )
+    starting = asyncio.ensure_future(start)
+    try:
+        transport, child = await asyncio.shield(starting)
+    except asyncio.CancelledError:  # asyncio would kill the program alone, then wait for its children to end
+        with suppress(Exception):
+            await _end(*await starting)
+        raise
     try:
         if isinstance(pipe := transport.get_pipe_transport(0), asyncio.WriteTransport):
             pipe.write(stdin or b"")
             pipe.write_eof()
         await child.ended.wait()
     finally:
-        _kill_group(transport)
-        with closing(transport), suppress(TimeoutError):
-            async with asyncio.timeout(_DRAIN_SECONDS):
-                await child.drained.wait()
+        await _end(transport, child)
     if child.error:
         raise child.error
     return transport.get_returncode() or 0
@@ -88,6 +92,13 @@ async def run_process(
 
 def how_it_ended(exit_code: int) -> str:
     return f"Exit code {exit_code}." if exit_code >= 0 else f"Ended by signal {-exit_code}."
+
+
+async def _end(transport: asyncio.SubprocessTransport, child: _Child) -> None:
+    _kill_group(transport)
+    with closing(transport), suppress(TimeoutError):
+        async with asyncio.timeout(_DRAIN_SECONDS):
+            await child.drained.wait()
 
 
 def _kill_group(transport: asyncio.SubprocessTransport) -> None:

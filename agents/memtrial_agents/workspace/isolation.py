@@ -15,7 +15,10 @@ from memtrial_memory import InputError
 _READ_FROM_ABOVE = (".git", ".hg", ".claude", ".cursor", ".agents", ".goosehints", *MARKDOWN_INSTRUCTIONS)
 # The run's home has these folders. The variables that name them are set, since the user's own may be too.
 _HOME_FOLDERS = {"CLAUDE_CONFIG_DIR": ".claude", "CODEX_HOME": ".codex"}
-_UNSET = ("XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME", "GEMINI_CLI_HOME", "OLDPWD")
+_UNSET = (
+    *("XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME"),
+    *("GEMINI_CLI_HOME", "TAU_HOME", "OLDPWD"),
+)
 # Compilers and packages are no memory, and would be lost with the home folder.
 _TOOLCHAINS = {"RUSTUP_HOME": ".rustup", "CARGO_HOME": ".cargo", "PYENV_ROOT": ".pyenv", "ASDF_DATA_DIR": ".asdf"}
 

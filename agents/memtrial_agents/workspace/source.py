@@ -3,7 +3,6 @@
 import hashlib
 import os
 import posixpath
-import re
 import shutil
 import subprocess
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from memtrial_agents.core.git import run_git
+from memtrial_agents.workspace import reports
 from memtrial_agents.workspace.spec import WorkspaceSpec
 from memtrial_memory import InputError
 from memtrial_memory.internal import content_hash, excerpt
@@ -18,18 +18,6 @@ from memtrial_memory.internal import content_hash, excerpt
 MOST_FILES = 500_000
 CACHES = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store")
 _NEVER_COPIED = {".git", ".memtrial", *CACHES}
-_REPORT_SUFFIXES = (".html", ".json", ".md", ".xml", ".csv")
-# How each of memtrial's reports begins. They hold the answer key and both memories.
-_REPORT = re.compile(
-    rb"\s*<!doctype html>.{0,1500}\xc2\xb7 memtrial</title>"
-    rb'|\{\s+"format": 1,\s+"trial": "'
-    rb'|(\xef\xbb\xbf)?"agent","case","verdict",'
-    rb'|<\?xml [^>]*>\s<testsuites [^>]*>\s*<testsuite [^>]*>\s*<properties>\s*<property name="trial"'
-    rb"|### .*\nmemtrial `[0-9a-f]{12}` of `",
-    re.DOTALL,
-)
-_REPORT_WORDS = ("memtrial</title>", '"trial"', '"agent","case"', "memtrial `")
-_REPORT_BYTES = 70_000
 _KINDS: dict[str, "Kind"] = {"100755": "program", "120000": "link", "160000": "submodule"}
 
 Kind = Literal["file", "program", "link", "submodule"]
@@ -109,12 +97,12 @@ class Source:
     def copied(self, spec: WorkspaceSpec) -> list[str]:
         """A link that leads out would let the runs reach each other, or the checkout."""
         is_memory, hidden = spec.is_memory, tuple(f"{path}/" for path in spec.hidden)
-        reports = self._reports()
+        left_out = self._reports(spec)
         return sorted(
             name
             for name, file in self.files.items()
             if not (is_memory(name) or f"{name}/".startswith(hidden) or file.kind == "submodule")
-            if (self.link_target(name) if file.kind == "link" else name not in reports)
+            if (self.link_target(name) if file.kind == "link" else name not in left_out)
         )
 
     def digest(self, names: Iterable[str]) -> str:
@@ -152,16 +140,16 @@ class Source:
             return self.link_target(name) or ""
         return self.files[name].content or self._read(name).hex()
 
-    def _reports(self) -> set[str]:
+    def _reports(self, spec: WorkspaceSpec) -> set[str]:
         names: Iterable[str] = self.files
         if self._commit:  # one search, since reading each file of a commit takes a process
-            words = [option for word in _REPORT_WORDS for option in ("-e", word)]
-            paths = [f"*{suffix}" for suffix in _REPORT_SUFFIXES]
+            words = [option for word in reports.WORDS for option in ("-e", word)]
+            paths = [f"*{suffix}" for suffix in reports.SUFFIXES]
             found = run_git(self.folder, "grep", "-lzF", "--no-full-name", *words, self._commit, "--", *paths)
             names = (line.partition(":")[2] for line in os.fsdecode(found.stdout).split("\0"))
-        suspects = (name for name in names if name.endswith(_REPORT_SUFFIXES) and name in self.files)
+        suspects = (name for name in names if name.endswith(reports.SUFFIXES) and name in self.files)
         plain = (name for name in suspects if self.files[name].kind in ("file", "program"))
-        return {name for name in plain if _REPORT.match(self.read(name, _REPORT_BYTES))}
+        return {name for name in plain if reports.is_report(self.read(name, reports.TELLING_BYTES), spec)}
 
     def _read(self, name: str, most: int | None = None) -> bytes:
         """Without a limit, a digest of the file."""

@@ -32,9 +32,14 @@ class Workspaces(NamedTuple):
 
 
 def with_workspaces(
-    suite: Suite, old: LoadedMemory, new: LoadedMemory, earlier: Mapping[str, Agent], store: str = ""
+    suite: Suite,
+    old: LoadedMemory,
+    new: LoadedMemory,
+    earlier: Mapping[str, Agent],
+    store: str = "",
+    rivals: Sequence[LoadedMemory] = (),
 ) -> Workspaces:
-    """`store` is the location of the store, which may be a file in the workspace."""
+    """`store` is the location of the store, which may be a file in the workspace. So may an experiment's `rivals`."""
     agents, warnings, unloaded = dict(suite.agents), list[str](), list[set[str]]()
     for name, agent in suite.agents.items():
         if not agent.delivery.as_files:
@@ -48,7 +53,7 @@ def with_workspaces(
             commit,
             was.file if was else _single_file(agent, source, old, new),
             suite.memory_files.include if suite.memory_files else (),
-            was.hidden if was else sorted(set(_hidden(suite, source, old, new, store))),
+            was.hidden if was else sorted(set(_hidden(suite, source, (old, new, *rivals), store))),
             agent.delivery.prepare,
             agent.delivery.restore,
             agent.delivery.home_files,
@@ -120,7 +125,7 @@ def _single_file(agent: Agent, source: Source, old: LoadedMemory, new: LoadedMem
     )
 
 
-def _hidden(suite: Suite, source: Source, old: LoadedMemory, new: LoadedMemory, store: str) -> Iterator[str]:
+def _hidden(suite: Suite, source: Source, arms: Sequence[LoadedMemory], store: str) -> Iterator[str]:
     """What holds the answers, the tests that are kept with the suite, or the other arm's memory."""
     folder, settings = suite.path.parent, suite.settings
     keys = [agent.answer_key for agent in settings.agents.values() if agent.answer_key]
@@ -130,9 +135,7 @@ def _hidden(suite: Suite, source: Source, old: LoadedMemory, new: LoadedMemory, 
     paths += (folder / name for command in commands for name in suite_files(command))
     checks = [field for field in settings.fields.values() if isinstance(field, FunctionField)]
     paths += (check_files(field, folder)[0] for field in checks)
-    paths += (
-        arm.path for arm in (old, new) if arm.path and (arm.path.is_file() or not _holds_code(arm.path, source, suite))
-    )
+    paths += (arm.path for arm in arms if arm.path and (arm.path.is_file() or not _holds_code(arm.path, source, suite)))
     return filter(None, (_within(source, path) for path in paths))
 
 

@@ -40,7 +40,9 @@ class ExperimentJob:
         self._memory, self._options, self._suite = memory, options, display_name(suite.path)
         self._store = ExperimentStore(memory)
         self._store.require_table()
-        self._waiting = deque(TrialJob(memory, suite, control, each, options) for each in treatments)
+        files = suite.memory_files
+        rivals = [each.load(memory, suite.settings.encoding, files) for each in treatments] if files else []
+        self._waiting = deque(TrialJob(memory, suite, control, each, options, rivals=rivals) for each in treatments)
         first, *others = self._waiting
         sources = [*first.sources, *(job.sources[1] for job in others)]
         self._exact_sources = [*first.exact_sources, *(job.exact_sources[1] for job in others)]

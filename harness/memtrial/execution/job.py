@@ -24,7 +24,7 @@ from memtrial.results import Trial, as_trial
 from memtrial.runner.budget import Budget, cost_of
 from memtrial.runner.pool import AgentPool
 from memtrial.runner.results import Stop
-from memtrial.sources import ignored_parts, ignored_warnings, without_new_ids
+from memtrial.sources import LoadedMemory, ignored_parts, ignored_warnings, without_new_ids
 from memtrial.suite import Suite
 from memtrial.trials.acceptance import AcceptedFile
 from memtrial.trials.conclusion import Conclusion, conclude
@@ -58,8 +58,12 @@ class TrialJob:
         treatment: ArmSpec,
         options: RunOptions,
         earlier: Plan | None = None,
+        rivals: Sequence[LoadedMemory] = (),
     ) -> None:
-        """`earlier` is a trial whose memories these are made from, and which knows where their files belong."""
+        """`earlier` is a trial whose memories these are made from, and which knows where their files belong.
+
+        `rivals` are the treatments of its experiment, whose files a workspace must not show.
+        """
         self.options = options
         self.store = TrialStore(memory)
         self._memory = memory
@@ -72,7 +76,7 @@ class TrialJob:
         )
         suite, control_delivery = arm_deliveries(suite, control.source, treatment.source, self.warnings)
         workspaces = with_workspaces(
-            suite, old, new, earlier.agents if earlier else {}, memory.namespace.database.location
+            suite, old, new, earlier.agents if earlier else {}, memory.namespace.database.location, rivals
         )
         suite = workspaces.suite
         self.warnings += workspaces.warnings
