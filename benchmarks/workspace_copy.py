@@ -93,11 +93,11 @@ def main(files: int, rounds: int) -> None:
             spec, source = WorkspaceSpec("."), Source(project, ".", "")
             workspaces = Workspaces(replace(spec, digest=source.digest(source.copied(spec))), project)
         with closing(workspaces):
-            steps = [lambda: plain_copy(project, watch), lambda: asyncio.run(run_copy(workspaces, watch))]
-            for _ in range(rounds):
-                for step in steps:
-                    step()
-                steps.reverse()
+            for turn in range(2 * rounds):
+                if turn % 4 in (0, 3):
+                    plain_copy(project, watch)
+                else:
+                    asyncio.run(run_copy(workspaces, watch))
     for name in watch.wall:
         print(f"{median(watch.wall[name]):6.2f} s wall {median(watch.cpu[name]):6.2f} s CPU  {name}")
     for clock, seconds in {"Wall": watch.wall, "CPU": watch.cpu}.items():
