@@ -11,7 +11,7 @@ from support.postgres import HOW_TO_INSTALL, PostgresServer, create_database, dr
 
 # Whatever the developer's shell is configured for, tests reach only what they started.
 for name in list(os.environ):
-    configures = name.startswith(("AWS_", "OPENAI_", "PHOENIX_", "OTEL_", "GITHUB_", "MEMTRIAL_"))
+    configures = name.startswith(("AWS_", "OPENAI_", "OPENROUTER_", "PHOENIX_", "OTEL_", "GITHUB_", "MEMTRIAL_"))
     if configures and not name.startswith(("MEMTRIAL_TEST_", "MEMTRIAL_DATA")):
         del os.environ[name]
 os.environ.update(

@@ -18,6 +18,8 @@ from markdown_it import MarkdownIt
 from docs import reference
 from docs.reference import commands, suite_file
 from support import unavailable
+from support.mem0_model import as_mem0_expects
+from support.model_server import ModelServer
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "datasets/README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -50,8 +52,14 @@ def steps_of(page):
             yield language, int(settings.get("exit", 0)), token.map[0] + 1, token.content
 
 
+@pytest.fixture
+def model_for_mem0():
+    with ModelServer(as_mem0_expects) as server:
+        yield server
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if any(steps_of(page))], ids=lambda page: page.name)
-def test_the_examples_run(page, tmp_path):
+def test_the_examples_run(page, tmp_path, request):
     shell = " ".join(text for kind, _, _, text in steps_of(page) if kind == "sh")
     for program in set(re.findall(r"\b(curl|git|jq) ", shell)):
         shutil.which(program) or unavailable(f"The page's examples need {program}. Install it.")
@@ -66,6 +74,9 @@ def test_the_examples_run(page, tmp_path):
         (tmp_path / "tau").symlink_to(Path(tau).absolute())  # alone, since its folder has another Python
     path = os.pathsep.join([str(tmp_path), str(Path(sys.executable).parent), os.environ["PATH"]])
     environment = {**os.environ, **identity, "PATH": path}
+    if page.name == "mem0.md":
+        model = request.getfixturevalue("model_for_mem0")
+        environment |= {"OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": "for-the-loopback-model", "HF_HUB_OFFLINE": "1"}
     done = subprocess.run([sys.executable, script], cwd=folder, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
 

@@ -14,7 +14,7 @@ def as_mem0_expects(request):
     """Each message of the user is a fact, unless the instructions say "Do not store" a word that it has."""
     if request.path.endswith("/embeddings"):
         return embeddings(request)
-    banned = re.findall(r"Do not store (?:an? )?(\w+)", section(request, "Custom Instructions"))
+    banned = re.findall(r"Do not store (?:an? |the )?(\w+)", section(request, "Custom Instructions"))
     said = re.findall(r"(?m)^user: (.*)", section(request, "New Messages"))
     return json.dumps({"memory": [{"text": f"Said: {text}"} for text in said if not any(w in text for w in banned)]})
 

@@ -57,7 +57,6 @@ def environment(monkeypatch):
     """A system takes the process's environment for its own."""
     before = dict(os.environ)
     os.environ.update(MODEL=KEY, HF_HUB_OFFLINE="1")
-    os.environ.pop("OPENROUTER_API_KEY", None)
     yield
     os.environ.clear()
     os.environ.update(before)
