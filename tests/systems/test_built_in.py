@@ -7,11 +7,15 @@ import os
 import sys
 from contextlib import closing, nullcontext
 from datetime import UTC, datetime
+from importlib import metadata
 from itertools import count
 
 import pytest
+import yaml
+from click.testing import CliRunner
 
 import memtrial
+from memtrial.cli import cli
 from memtrial_agents.systems.base import SYSTEM_TYPES, Message, Session
 from memtrial_agents.systems.messages import likely_sources
 from memtrial_agents.systems.retrieval import read_retrieval
@@ -155,6 +159,16 @@ def test_a_change_of_store_is_untested_although_the_builds_vary(project, model):
     assert [(each.change.entry.text, each.reason) for each in trial.untested] == [
         ('options.vector_store.config.collection_name = "new"', "undelivered")
     ]
+
+
+def test_the_workflow_installs_mem0_and_is_given_the_models_secret_but_not_the_stores(project, model, monkeypatch):
+    write(project.folder, {"new.system.toml": production(model)})
+    monkeypatch.chdir(project.folder)
+    assert CliRunner().invoke(cli, ["init", "--github", "--memory", "new.system.toml"]).exit_code == 0
+    job = yaml.safe_load((project.folder / ".github/workflows/memtrial.yml").read_text())["jobs"]["trial"]
+    steps = {step.get("name"): step for step in job["steps"]}
+    assert f"mem0ai=={metadata.version('mem0ai')}" in steps["Install memtrial"]["run"].split()
+    assert steps["Run the trial"]["env"] == {"MODEL": "${{ secrets.MODEL }}"}
 
 
 def test_langgraph_is_an_arm(project):

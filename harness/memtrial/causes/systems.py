@@ -33,5 +33,7 @@ def systems_of(memory: Memory, trial: Trial) -> Systems | None:
             item.case_id not in suite.cases.by_id
             or systems.block(plan.treatment, item.agent, item.case).id != item.treatment.id
         ):
-            raise InputError("The history, the cases or a system's packages have changed. Run the trial again first.")
+            raise InputError(
+                "The history, the cases, or a system's packages or variables have changed. Run the trial again first."
+            )
     return systems

@@ -37,7 +37,7 @@ jobs:
       - name: Install memtrial
         env:
           SOURCE: %{source}
-        run: python -m pip install "${SOURCE:?Set the repository variable MEMTRIAL_INSTALL to the address of memtrial}"
+        run: python -m pip install "${SOURCE:?Set the repository variable MEMTRIAL_INSTALL to the address of memtrial}"%{packages}
 
       # With the store, a later push reuses runs, and a job that is run again resumes.
       - name: Restore the store

@@ -76,12 +76,15 @@ def _workflow(
     memory = memory or example or github.usual_memory(folder)
     source = installed_source(root) if install is None else given_source(install, root)
     settings = SuiteSettings.model_validate(tomllib.loads(starter[suite].decode())) if starter else read_settings(suite)
-    secrets = github.secrets_needed(settings)
+    system = github.gated_system(memory)
+    secrets = github.secrets_needed(settings, system)
     has_workspace = any(agent.memory.as_files for agent in settings.agents.values())
     edited = "an instruction file" if has_workspace and memory.is_dir() else display_name(memory)
     steps = [f"Commit these files, and every pull request that edits {edited} gets a trial."]
     if has_workspace:
         steps.append("In the workflow, add a step that installs the coding agent and what your tests need.")
+    if system:
+        steps.append("In the workflow, add any other package or secret that the system needs, such as its model's.")
     if memory != example and not memory.exists():
         steps.append(f"{display_name(memory)} does not exist, and the workflow fails without it.{similar_file(memory)}")
     if secrets:
@@ -91,5 +94,5 @@ def _workflow(
             "This copy of memtrial came from a place that CI cannot reach. Set the repository variable "
             "MEMTRIAL_INSTALL to an address for pip, such as git+https://HOST/PATH@COMMIT."
         )
-    workflow = github.workflow_file(root, folder, memory, source, secrets, github.needs_history(settings))
+    workflow = github.workflow_file(root, folder, memory, source, secrets, github.needs_history(settings), system)
     return {**workflow, **(source.files if source else {})}, steps
