@@ -27,7 +27,8 @@ from support import conversations, free_port
 from support.agents import VERSION, attempts, eventually, opened, request, spec, write
 from support.model_server import JsonServer
 from support.repositories import HARM, LEAVE_CHILDREN, OBEY, Repository, workspaces
-from support.suites import Project
+from support.suites import Project, verdicts
+from support.systems import HARM_TO_A, SystemProject
 
 distributed = pytest.importorskip("distributed")
 
@@ -107,6 +108,13 @@ def cluster(tmp_path_factory):
 def events(folder, kind):
     lines = (folder / "events").read_text().splitlines() if (folder / "events").exists() else []
     return [int(line.split()[1]) for line in lines if line.startswith(kind)]
+
+
+def test_a_system_is_built_here_and_its_hits_reach_the_cluster(cluster, tmp_path):
+    project = SystemProject(tmp_path)
+    write(tmp_path, {"agent.py": (tmp_path / "agent.py").read_text() + "import os\nos.environ['ONLY_THERE']\n"})
+    assert verdicts(project.run(dask=cluster.address)) == HARM_TO_A
+    assert len(project.take_adds()) == 6
 
 
 def test_a_trial_outlives_a_worker_that_is_killed_during_a_run(desk, cluster, tmp_path):

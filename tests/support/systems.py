@@ -74,6 +74,7 @@ HISTORY = [
     conversation("cy", 6, "city is Rome"),
 ]
 CASES = "id,customer,question,city,evidence\nA,ana,Where?,Porto,ana-20-0\nB,bo,Where?,Oslo,bo-5-0\n"
+HARM_TO_A = {"A": ("harmed", "confirmed"), "B": ("no_change", "stable")}
 
 
 class SystemProject:

@@ -11,10 +11,9 @@ import memtrial
 from memtrial_agents.systems.retrieval import read_retrieval
 from support.agents import eventually, is_running, write
 from support.suites import memtrial_command, run_command, verdicts
-from support.systems import HISTORY, STORE, SystemProject, conversation
+from support.systems import HARM_TO_A, HISTORY, STORE, SystemProject, conversation
 
 ARMS = ("--control", "old.system.toml", "--treatment", "new.system.toml")
-HARM_TO_A = {"A": ("harmed", "confirmed"), "B": ("no_change", "stable")}
 
 
 @pytest.fixture
@@ -69,7 +68,8 @@ def test_only_what_changed_is_built_again(project):
 
 def test_a_system_that_varies_is_built_for_each_repetition_and_each_confirming_pair(project):
     project.system("new", 'keep = "first"', top="")
-    trial = project.run()
+    estimate, trial = memtrial.estimate(*project.arms), project.run()
+    assert trial.calls.made == estimate.calls + estimate.agents[0].harmed_calls
     assert verdicts(trial) == HARM_TO_A
     builds = [
         read_retrieval(run.attempt.retrieval).build

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from importlib.machinery import PathFinder
 from pathlib import Path
 
-_OWN_PACKAGES = ("memtrial", "memtrial_agents", "memtrial_memory")
+OWN_PACKAGES = ("memtrial", "memtrial_agents", "memtrial_memory")
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _PATH_CHANGES = ("sys.path.insert", "sys.path.append")
 
@@ -48,8 +48,8 @@ class _ImportWalk:
             done += len(unread)
             for path, package in unread:
                 nodes = list(ast.walk(_parse(path)))
-                self._search += _folders_added(nodes, [*path.parents[:3], *self._folders])
-                for name in _names_imported(nodes, package):
+                self._search += folders_added(nodes, [*path.parents[:3], *self._folders])
+                for name in names_imported(nodes, package):
                     if name not in seen and self._add(name):
                         seen.add(name)
         return list(self._packages)
@@ -57,7 +57,7 @@ class _ImportWalk:
     def _add(self, name: str) -> bool:
         """Add a module and the packages above it, and say whether it was found."""
         parts, search = name.split("."), self._search
-        if parts[0] in (*_OWN_PACKAGES, *sys.builtin_module_names):
+        if parts[0] in (*OWN_PACKAGES, *sys.builtin_module_names):
             return True
         for depth, part in enumerate(parts, 1):
             if not part or not (spec := PathFinder.find_spec(part, search)):
@@ -84,7 +84,7 @@ def _parse(path: Path) -> ast.Module:
         return ast.Module([], [])
 
 
-def _names_imported(nodes: Iterable[ast.AST], package: str) -> Iterator[str]:
+def names_imported(nodes: Iterable[ast.AST], package: str) -> Iterator[str]:
     for node in nodes:
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
@@ -101,7 +101,7 @@ def _absolute(module: str, level: int, package: str) -> str:
     return ".".join(filter(None, [*(parts[: len(parts) - level + 1] if level else ()), module]))
 
 
-def _folders_added(nodes: Iterable[ast.AST], bases: Sequence[Path]) -> Iterator[str]:
+def folders_added(nodes: Iterable[ast.AST], bases: Sequence[Path]) -> Iterator[str]:
     """Where a line such as sys.path.insert(0, str(HERE / "lib")) may point. These are searched last."""
     for node in nodes:
         if isinstance(node, ast.Call) and _dotted(node.func) in _PATH_CHANGES:

@@ -31,6 +31,7 @@ from memtrial_memory import InputError, MemtrialError
 from memtrial_memory.internal import storable
 
 MOST_LISTED_CHARACTERS = 2_000_000
+_MOST_SWEEPS = 5
 _TEXT_NAMES = ("text", "memory", "content")
 _SOURCE_NAMES = ("sources", "source_ids", "message_ids", "evidence", "source")
 _USAGE_NAMES = (
@@ -106,7 +107,7 @@ class _Build:
             if (most_characters := most_characters - len(text)) < 0:
                 return None
             sources = _member(each, *_SOURCE_NAMES) or _member(_member(each, "metadata"), *_SOURCE_NAMES)
-            sources = sources or self._ids_by_content.get(hash(text.strip()), ())
+            sources = sources or list(dict.fromkeys(self._ids_by_content.get(hash(text.strip()), ())))
             ids = sources if isinstance(sources, list | tuple | set) else [sources]
             if text.strip():
                 entries.append(Remembered(storable(redact(text.strip())), [storable(str(id)) for id in ids]))
@@ -156,9 +157,10 @@ class _Worker:
 
     def _load(self) -> Any:
         with_secrets(self._system["options"])  # so that they are blanked from the start
-        if not (target := self._system["target"]):
+        if not (target := self._system["code"]["target"]):
             return SYSTEM_TYPES[self._system["type"]]
         home = self._system["home"] or self._write_code()
+        sys.path[:0] = [os.path.normpath(Path(home, root)) for root in self._system["code"]["roots"]]
         location, _, name = target.rpartition(":")
         if not hasattr(module := UserModules(Path(home)).load(location), name):
             raise InputError(f'{location} has no class "{name}".')
@@ -166,7 +168,7 @@ class _Worker:
 
     def _write_code(self) -> Path:
         """As the system's version has it, since the files on disk differ."""
-        code: Mapping[str, str] = self._system["code"]
+        code: Mapping[str, str] = self._system["code"]["files"]
         depth = max((Path(name).parts.count("..") for name in code), default=0)
         home = self._root.joinpath("code", *["_"] * depth)
         home.mkdir(parents=True)
@@ -195,7 +197,8 @@ def main() -> None:
     def read() -> None:
         for line in requests:
             pending.put(line)
-        shutil.rmtree(root, ignore_errors=True)
+        for _ in range(_MOST_SWEEPS):  # builds may still be writing there
+            shutil.rmtree(root, ignore_errors=True)
         if hasattr(os, "killpg"):
             os.killpg(0, signal.SIGKILL)
         os._exit(0)

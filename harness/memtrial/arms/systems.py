@@ -108,7 +108,7 @@ class Systems:
         """A folder that holds exactly its code, so that the code finds the files beside it. Empty if there is none."""
         for home in self._homes:
             with suppress(InputError):
-                if all(Decoder(warn=len).read_text(home / name) == text for name, text in system.code.items()):
+                if all(Decoder(warn=len).read_text(home / name) == text for name, text in system.code.files.items()):
                     return str(home.absolute())
         return ""
 
@@ -164,7 +164,20 @@ def system_identity(version: Version) -> str:
     system = system_of(version)
     read = variables(*SYSTEM_TYPES[system.type].variables) if system.type in SYSTEM_TYPES else {}
     read |= referenced_variables(dict(system.options))
-    return content_hash(version.id, _installed(system.type), sorted(read.items()))
+    return content_hash(
+        version.id, _installed(system.type), list(map(_versions_of, system.code.libraries)), sorted(read.items())
+    )
+
+
+@cache
+def _versions_of(module: str) -> list[str]:
+    """Of the packages that provide it. Few have another name than it, and finding those reads every package."""
+    with suppress(metadata.PackageNotFoundError):
+        return [metadata.version(module)]
+    return sorted(map(metadata.version, _packages_by_module().get(module, ())))
+
+
+_packages_by_module = cache(metadata.packages_distributions)
 
 
 @cache

@@ -13,7 +13,7 @@ from memtrial.grading.field_type import TEXT
 from memtrial.runner.budget import cost_of
 from memtrial.runner.builds import is_built
 from memtrial.runner.pool import DEFAULT_CONCURRENCY, concurrency_of
-from memtrial.sources.system import system_of
+from memtrial.sources.system import system_of, varies
 from memtrial.suite.agents import Agent
 from memtrial.trials.plan import Plan
 from memtrial.verdicts.calls import Call, Outcome
@@ -47,7 +47,7 @@ class AgentEstimate:
     """Whether cost and time come from this agent's earlier runs, rather than from assumptions."""
     seconds_a_call: float = _ASSUMED_SECONDS
     harmed_calls: int = 0
-    """The further calls that it takes to confirm one plainly harmed case, with its placebos."""
+    """The further calls that it takes to confirm one plainly harmed case, with its placebos and builds."""
     harmed_cost: float | None = None
     harmed_seconds: float = 0
     probe_calls: int = 0
@@ -85,8 +85,7 @@ class Estimate:
     @property
     def cost(self) -> float | None:
         """US dollars. None if any agent's price is unknown."""
-        costs = [*(agent.cost for agent in self.agents), *(arm.cost for arm in self.builds)]
-        return None if None in costs else sum(cost or 0 for cost in costs)
+        return _total([*(agent.cost for agent in self.agents), *(arm.cost for arm in self.builds)])
 
 
 def estimate_job(job: TrialJob, shared: Container[int] = ()) -> Estimate:
@@ -130,6 +129,7 @@ def _estimate(job: TrialJob, shared: Container[int]) -> Estimate:
         spacing = max(latency / concurrency_of(agent, job.options), 60 / (agent.settings.requests_per_minute or 1e12))
         count, harmed = _count(plan, calls), _confirmation(plan, name)
         busy_seconds += count * latency
+        again = _confirming_builds(job, harmed)
         agents.append(
             AgentEstimate(
                 name,
@@ -144,9 +144,9 @@ def _estimate(job: TrialJob, shared: Container[int]) -> Estimate:
                 count * spacing,
                 bool(history),
                 latency,
-                _count(plan, harmed),
-                _cost(job, agent, harmed, history),
-                _count(plan, harmed) * spacing,
+                _count(plan, harmed) + sum(each.calls for each in again),
+                _total([_cost(job, agent, harmed, history), *(each.cost for each in again)]),
+                _count(plan, harmed) * spacing + sum(each.seconds for each in again),
                 _probe_calls(plan, agent) if count else 0,
             )
         )
@@ -155,6 +155,16 @@ def _estimate(job: TrialJob, shared: Container[int]) -> Estimate:
     builds = [each for arm in Arm if (each := _builds(job, arm, to_make))]
     seconds = max(shared_limit, *(agent.seconds for agent in agents)) + sum(each.seconds for each in builds)
     return Estimate(agents, seconds, job.warnings, builds)
+
+
+def _total(costs: Sequence[float | None]) -> float | None:
+    return None if None in costs else sum(cost or 0 for cost in costs)
+
+
+def _confirming_builds(job: TrialJob, calls: Sequence[Call]) -> list[BuildEstimate]:
+    """A system that varies is built again for each confirming pair."""
+    versions = {Arm.CONTROL: job.plan.control, Arm.TREATMENT: job.plan.treatment}
+    return [each for arm, version in versions.items() if varies(version) and (each := _builds(job, arm, calls))]
 
 
 def _builds(job: TrialJob, arm: Arm, calls: Sequence[Call]) -> BuildEstimate | None:

@@ -2,7 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -14,6 +16,7 @@ from memtrial.runner.progress import BUILDING
 from memtrial.runner.results import Stop
 from memtrial.runner.throttle import backoff
 from memtrial.sources.system import system_of
+from memtrial.suite.history import History, Scope
 from memtrial_agents.core.attempt import Tokens
 from memtrial_agents.core.prices import token_cost
 from memtrial_agents.protocol import Crash, Unavailable
@@ -24,11 +27,38 @@ from memtrial_memory.internal import excerpt
 
 _RETRIES = 4
 _LONGEST_WAIT = 300
+_SECONDS_TO_CLOSE = 2
+_MOST_IDLE = 3  # processes. Blame builds many versions of a system, and each may hold a model
 _UNPRICED = 'Have its add return what it took, as in {"cost": 0.002}, or its tokens and its model.'
 
 
 class _StoppedError(Exception):
     """The trial has stopped, so the build is given up."""
+
+
+class _Reader:
+    """Of what one build is given, and of what it gives back."""
+
+    def __init__(self, history: History) -> None:
+        self._history = history
+        self._given: set[str] = set()
+        self._entries: dict[Remembered, Remembered] = {}
+
+    def session(self, scope: Scope, index: int) -> Sequence[Any]:
+        time, messages = self._history.session(scope, index)
+        self._given.update(id for id, *_ in messages)
+        return time, messages
+
+    def entries(self, listed: Iterable[Any]) -> list[Remembered]:
+        """Equal entries share one object, since a dated suite lists them all at each date."""
+        entries = [Remembered(text, tuple(ids)) for text, ids in listed]
+        unknown = {id for entry in entries for id in entry.sources} - self._given
+        if leaked := unknown and unknown & self._history.message_ids:
+            raise Crash(
+                f"It gave an entry from message {excerpt(min(leaked))}, which this build was never given, so it shares "
+                "data between builds. Keep each one's data on its own object or in its own folder."
+            )
+        return [self._entries.setdefault(entry, entry) for entry in entries]
 
 
 class Builder:
@@ -45,6 +75,8 @@ class Builder:
         self._budget, self._stop, self._show = budget, stop, show
         self._slots = asyncio.Semaphore(concurrency)
         self._processes: dict[str, SystemProcess] = {}
+        self._building: Counter[str] = Counter()
+        self._closing: list[asyncio.Task[None]] = []
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._added = self._to_add = 0
 
@@ -74,8 +106,7 @@ class Builder:
         for task in self._tasks.values():
             task.cancel()
         await asyncio.gather(*self._tasks.values(), return_exceptions=True)
-        for process in self._processes.values():
-            await process.close()
+        await asyncio.gather(*self._closing, *(process.close() for process in self._processes.values()))
 
     def _task(self, block: SystemBlock, key: str) -> asyncio.Task[None] | None:
         """None if it is built already."""
@@ -88,6 +119,7 @@ class Builder:
 
     async def _build_and_keep(self, block: SystemBlock, key: str) -> None:
         async with self._slots:
+            self._building[block.version.id] += 1
             try:
                 if not self._is_over(False):
                     build, stored = await self._build(block)
@@ -97,36 +129,52 @@ class Builder:
             except (Crash, Unavailable) as error:
                 whose = f"the memory of {', '.join(value for _, value in block.scope)}" if block.scope else "its memory"
                 system = system_of(block.version)
-                name = f"The system {system.target or system.type} ({block.version.id[:12]})"
+                name = f"The system {system.name} ({block.version.id[:12]})"
                 self._stop(
                     Stop(f"{name} could not build {excerpt(whose, 100)}. {excerpt(str(error), 1000)}", failed=True)
                 )
+            finally:
+                self._building[block.version.id] -= 1
 
     async def _build(self, block: SystemBlock) -> tuple[Build, Stored]:
-        process, searches = self._process(block), block.searches
-        calls = searches[-1].seen * system_of(block.version).calls_a_model
+        process = self._process(block)
+        calls = block.searches[-1].seen * system_of(block.version).calls_a_model
         # The calls are set aside together, since half a build is of no use. Its cost shows only as it goes.
         if over := self._budget.set_aside(calls):
             self._stop(over)
             raise _StoppedError
         ask = partial(_with_retries, process, next(process.numbers))
+        try:
+            build, stored = await self._fill_and_search(block, calls, ask)
+        except (Crash, Unavailable, _StoppedError):
+            with suppress(Crash, Unavailable, TimeoutError):  # it may hold more than its folder
+                await asyncio.wait_for(ask("close"), _SECONDS_TO_CLOSE)
+            raise
+        await ask("close")
+        return build, stored
+
+    async def _fill_and_search(self, block: SystemBlock, calls: int, ask: Callable[..., Any]) -> tuple[Build, Stored]:
+        searches = block.searches
         hits: dict[str, tuple[list[Remembered], float]] = {}
         stored: dict[int, list[Remembered]] = {}
         spent: list[tuple[Tokens, float | None]] = []
+        reader = _Reader(block.systems.history)
         started = time.perf_counter()
         await ask("open", dict(block.scope))
         for search, following in zip(searches, [*searches[1:], None], strict=True):
             while len(spent) < search.seen:
-                spent.append(await self._add(block, len(spent), ask))
+                spent.append(await self._add(block, reader.session(block.scope, len(spent)), ask))
             asked = time.perf_counter()
             found = await ask("search", search.query, search.k)
-            hits[search.key] = list(map(Remembered._make, found)), round(time.perf_counter() - asked, 6)
+            took = round(time.perf_counter() - asked, 6)
+            hits[search.key] = reader.entries(found), took
             if (not following or following.seen > search.seen) and (listed := await ask("entries")) is not None:
-                stored[search.seen] = list(map(Remembered._make, listed))
-        await ask("close")
+                stored[search.seen] = reader.entries(listed)
         return Build(hits, _usage(spent, calls, time.perf_counter() - started)), stored
 
-    async def _add(self, block: SystemBlock, index: int, ask: Callable[..., Any]) -> tuple[Tokens, float | None]:
+    async def _add(
+        self, block: SystemBlock, session: Sequence[Any], ask: Callable[..., Any]
+    ) -> tuple[Tokens, float | None]:
         system = system_of(block.version)
         if self._is_over(True):
             raise _StoppedError
@@ -135,23 +183,23 @@ class Builder:
             raise _StoppedError
         tokens, cost = Tokens(), None if system.calls_a_model else 0.0
         try:
-            usage = await ask("add", *block.systems.history.session(block.scope, index))
+            usage = await ask("add", *session)
             tokens = Tokens._make(usage["tokens"])
             cost = next((each for each in (usage["cost"], cost) if each is not None), None)
             cost = token_cost(tokens, None, usage["model"], None) if cost is None else cost
         finally:
             if system.calls_a_model:
-                self._budget.settle_add(
-                    cost, f"the system {system.target or system.type} did not say what it spent. {_UNPRICED}"
-                )
+                self._budget.settle_add(cost, f"the system {system.name} did not say what it spent. {_UNPRICED}")
         self._added += 1
         self._show(BUILDING, self._added, self._to_add)
         return tokens, cost
 
     def _process(self, block: SystemBlock) -> SystemProcess:
         if block.version.id not in self._processes:
+            for idle in [id for id in self._processes if not self._building[id]][:-_MOST_IDLE]:
+                self._closing.append(asyncio.create_task(self._processes.pop(idle).close()))
             system = system_of(block.version)
-            told = {name: getattr(system, name) for name in ("type", "target", "options", "code")}
+            told = {"type": system.type, "options": system.options, "code": system.code._asdict()}
             told["home"] = block.systems.home_of(system)
             self._processes[block.version.id] = SystemProcess(told, block.systems.folder, system.timeout)
         return self._processes[block.version.id]

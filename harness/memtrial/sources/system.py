@@ -1,10 +1,10 @@
 """A memory system as a version: its settings, options and code are entries, so that it can be built from the store."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from memtrial_agents.systems.base import SYSTEM_TYPES
 from memtrial_memory import Entry, InputError, Version
@@ -25,17 +25,29 @@ class FileText:
     text: str
 
 
+class Code(NamedTuple):
+    """A class of the user's own. Its names are a stored format."""
+
+    target: str = ""
+    files: Mapping[str, str] = {}
+    """The target's file and its local imports, by their paths from the system's file."""
+    roots: Sequence[str] = ()
+    libraries: Sequence[str] = ()
+
+
 @dataclass(frozen=True)
 class System:
     type: str
-    target: str
-    code: Mapping[str, str]
-    """The target's file and its local imports, by their paths from the system's file."""
+    code: Code
     options: Mapping[str, Any]
     top_k: int | None
     timeout: float
     deterministic: bool
     calls_a_model: bool
+
+    @property
+    def name(self) -> str:
+        return self.code.target or self.type
 
 
 def is_system(version: Version) -> bool:
@@ -54,23 +66,23 @@ def replaced_options(version: Version) -> tuple[str, ...]:
     return SYSTEM_TYPES[kind].replaced if kind in SYSTEM_TYPES else ()
 
 
-def system_version(settings: Mapping[str, Any], target: str, code: Mapping[str, str]) -> Version:
+def system_version(settings: Mapping[str, Any], code: Code) -> Version:
     """`settings` has the type. A value is in its entry's metadata, so that blame changes it whole or not at all."""
     entries = list(_entries((), {"type": settings["type"], **dict(sorted(settings.items()))}))
-    if target:
-        files = ", ".join(f"{name} {content_hash(text)[:8]}" for name, text in sorted(code.items()))
-        metadata = {"target": target, "code": json.dumps(code, sort_keys=True)}
-        entries.insert(1, Entry("system:code", f"code = {target}" + f" ({files})" * bool(files), metadata=metadata))
+    if code.target:
+        files = ", ".join(f"{name} {content_hash(text)[:8]}" for name, text in sorted(code.files.items()))
+        text = f"code = {code.target}" + f" ({files})" * bool(files)
+        entries.insert(1, Entry("system:code", text, metadata={"code": json.dumps(code._asdict(), sort_keys=True)}))
     return Version.of(entries)
 
 
 @lru_cache(maxsize=64)
 def system_of(version: Version) -> System:
     settings: dict[Any, Any] = {}
-    code: Mapping[str, str] = {}
+    code = Code()
     for entry in version.entries:
         if entry.key == "system:code":
-            code = entry.metadata
+            code = Code(**json.loads(entry.metadata["code"]))
         elif "place" in entry.metadata:
             *path, name = json.loads(entry.metadata["place"])
             table = settings
@@ -80,23 +92,24 @@ def system_of(version: Version) -> System:
             table[name] = entry.before + entry.text + entry.after if is_file else json.loads(entry.metadata["value"])
     kind, options = settings["type"], _with_lists(settings.get("options", {}))
     if kind != "python" and kind not in SYSTEM_TYPES:
-        raise InputError(
-            f"type: {not_one_of(kind, ['python', *SYSTEM_TYPES])} If it is a plug-in's, install that package."
-        )
+        raise InputError(unknown_type(kind))
     try:
         calls_a_model = kind == "python" or SYSTEM_TYPES[kind].calls_a_model(options)
     except ValueError as error:
         raise InputError(f"options: {error}") from None
     return System(
         kind,
-        code.get("target", ""),
-        json.loads(code.get("code", "{}")),
+        code,
         {name: value for name, value in options.items() if name not in replaced_options(version)},
         settings.get("top_k"),
         settings.get("timeout", DEFAULT_TIMEOUT),
         settings.get("deterministic", False),
         calls_a_model,
     )
+
+
+def unknown_type(kind: str) -> str:
+    return f"type: {not_one_of(kind, ['python', *SYSTEM_TYPES])} If it is a plug-in's, install that package."
 
 
 def _entries(place: Place, value: Any) -> Iterator[Entry]:

@@ -1,20 +1,18 @@
 """Reading a *.system.toml, with the code and the files that it names, from the disk or from a git revision."""
 
-import ast
 import os
 import tomllib
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import pydantic
 
-from memtrial.files import limits
 from memtrial.files.text import Decoder, require_merged, unfenced, unix_newlines
 from memtrial.sources.file_names import is_hidden
 from memtrial.sources.loaded import LoadedMemory
-from memtrial.sources.system import DEFAULT_TIMEOUT, FileText, system_of, system_version
-from memtrial.sources.trees import Tree
+from memtrial.sources.system import DEFAULT_TIMEOUT, Code, FileText, system_of, system_version, unknown_type
+from memtrial.sources.system_code import SystemCode
+from memtrial.sources.trees import DiskTree, Tree
 from memtrial_agents.core.config import JsonTable, Settings, Target
 from memtrial_agents.core.imports import imported_files
 from memtrial_agents.core.secrets import SECRET_SHAPES, holds_a_login, redactor
@@ -49,21 +47,21 @@ class SystemReader:
 
     def read(self, label: str) -> LoadedMemory:
         settings = self._settings()
+        if settings.type not in ("python", *SYSTEM_TYPES):
+            raise InputError(f"{self._name}, {unknown_type(settings.type)}")
         if bool(settings.target) != (settings.type == "python"):
             raise InputError(f'{self._name}: type = "python" and target = "store.py:Store" go together.')
         values = settings.model_dump(exclude_defaults=True, exclude={"target", "options"})
         values["options"] = {name: self._with_files(value) for name, value in settings.options.items()}
-        location = (settings.target or "").rpartition(":")[0]
-        code = self._code(location) if location else {}
-        if location and not code:
-            values["installed"] = self._installed(location)
+        code, installed = self._code(settings.target) if settings.target else (Code(), {})
+        values |= installed
         try:
-            system = system_of(system_version(values, settings.target or "", code))
+            system = system_of(system_version(values, code))
         except InputError as error:
             raise InputError(f"{self._name}, {error}") from None
         if values.pop("deterministic", not system.calls_a_model):
             values["deterministic"] = True
-        version = system_version(values, settings.target or "", code)
+        version = system_version(values, code)
         if settings.type in SYSTEM_TYPES:
             self._warnings += SYSTEM_TYPES[settings.type].check(system.options)
         return LoadedMemory(version, label, tuple(self._warnings), path=self._path)
@@ -96,40 +94,16 @@ class SystemReader:
             return FileText(self._text(self._folder / value["file"]))
         return {name: self._with_files(child) for name, child in value.items()}
 
-    def _code(self, location: str) -> dict[str, str]:
-        if os.path.isabs(location):  # noqa: PTH117
+    def _code(self, target: str) -> tuple[Code, dict[str, str]]:
+        """With the digest of a target that is installed, and not in the project."""
+        if os.path.isabs(location := target.rpartition(":")[0]):  # noqa: PTH117
             raise InputError(f"{self._name}, target: write the path from this file's folder.")
-        is_file = location.endswith(".py")
-        roots = list(dict.fromkeys([(self._folder / location).parent if is_file else self._folder, self._folder]))
-        pending = [self._folder / location] if is_file else list(self._module_files(self._folder, location.split(".")))
-        code: dict[str, str] = {}
-        while pending:
-            path = pending.pop()
-            if (name := Path(os.path.relpath(path, self._folder)).as_posix()) not in code:
-                if len(code) >= limits.MEMORY_FILES:
-                    raise InputError(f"{self._name}: its code has over the limit of {limits.MEMORY_FILES:,} files.")
-                code[name] = self._text(path)
-                pending += self._imports(path, code[name], roots)
-        return code
-
-    def _imports(self, path: Path, text: str, roots: list[Path]) -> Iterator[Path]:
-        try:
-            nodes = list(ast.walk(ast.parse(text)))
-        except (SyntaxError, RecursionError) as error:
-            line = f", line {error.lineno}: {error.msg}" if isinstance(error, SyntaxError) else ""
-            raise InputError(f"{self._tree.name(path)} is not valid Python{line}.") from None
-        for node in (node for node in nodes if isinstance(node, ast.Import | ast.ImportFrom)):
-            start = node.module.split(".") if isinstance(node, ast.ImportFrom) and node.module else []
-            level = node.level if isinstance(node, ast.ImportFrom) else 0
-            for root in path.parents[level - 1 : level] if level else roots:
-                for alias in node.names:
-                    yield from self._module_files(root, [*start, *alias.name.split(".")])
-
-    def _module_files(self, root: Path, parts: list[str]) -> Iterator[Path]:
-        for depth in range(1, len(parts) + 1):
-            base = root.joinpath(*parts[:depth])
-            files = (base / "__init__.py", base.with_name(f"{base.name}.py"))
-            yield from (path for path in files if self._tree.kind(self._tree.resolve(path)) == "file")
+        found = SystemCode(self._tree, self._folder, location, self._text)
+        self._warnings += found.warnings
+        if not found.files and not isinstance(self._tree, DiskTree):
+            self._warnings.append(f"{self._name}: {location} is not in that revision, so the installed one is used.")
+        code = Code(target, found.files, found.roots, sorted(found.libraries))
+        return code, {} if found.files else {"installed": self._installed(location)}
 
     def _installed(self, location: str) -> str:
         """A digest of a target that is not beside the file."""
