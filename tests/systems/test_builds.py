@@ -148,3 +148,12 @@ def test_blame_ends_the_processes_of_versions_that_it_has_done_with(project, mon
     (cause,) = memtrial.blame(trial, suite=project.folder, concurrency=1).causes
     assert [change.text for change in cause.changes] == ['options.keep = "first"']
     assert max(most) <= 3 < len(started)
+
+
+def test_blame_names_new_code_with_the_option_that_it_cannot_run_without(project):
+    write(project.folder, {"next.py": STORE.replace('self.options.get("keep")', 'self.options["prefer"]')})
+    text = 'type = "python"\ntarget = "next.py:Store"\ndeterministic = true\noptions = { prefer = "first", note = 1 }'
+    write(project.folder, {"new.system.toml": text})
+    (cause,) = memtrial.blame(trial := project.run(), suite=project.folder).causes
+    assert sorted(change.text.split()[0] for change in cause.changes) == ["code", "options.prefer"]
+    assert memtrial.propose(trial, suite=project.folder).trial.gate == "pass"

@@ -1,7 +1,7 @@
 """What a case is given when its arm is a memory system: a search, of a memory that is yet to be built."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, cached_property
@@ -79,6 +79,8 @@ class Systems:
         self.cache, self.folder = builds, suite.path.parent
         self.salt = ""
         """Set so that no build of another trial is reused."""
+        self.is_incomplete: Callable[[Version], bool] = lambda version: False
+        """Whether a version that blame made lacks an option that its code may need."""
         self.searches: dict[Scope, set[Search]] = {}
         """One build answers all of a user's, since it cannot be opened again."""
         self._homes, self._cases, self._histories = list(homes), suite.cases, CaseHistories(suite)

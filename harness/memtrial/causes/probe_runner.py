@@ -13,6 +13,7 @@ from memtrial.arms.systems import Systems
 from memtrial.causes.harms import Effect
 from memtrial.causes.probe import OutOfCallsError
 from memtrial.options import CallOptions
+from memtrial.runner.builds import IncompleteSystemError
 from memtrial.runner.pool import AgentPool
 from memtrial.runner.seeds import seed_for
 from memtrial.suite.agents import Agent, is_unchanged
@@ -46,6 +47,8 @@ class ProbeRunner:
         self._open = lru_cache(maxsize=64)(lambda name, version: DeliveryBackend(by_name[name], systems).open(version))
         self._pool = AgentPool(by_name.values(), suite.parent, options)
         self.budget = self._pool.budget
+        self.unbuildable_is_wrong = False
+        """A system that cannot be built shows no harm to blame, and is no fix to propose."""
         self._doing = ""
         self._seeds = map(seed_for, itertools.repeat(new_id()), itertools.count())
 
@@ -68,7 +71,10 @@ class ProbeRunner:
 
     async def is_wrong(self, effect: Effect, item: PlannedCase, block: Block, *, only_replies: bool = False) -> bool:
         """With `only_replies`, a run that crashed or is missing counts as right."""
-        grade = await self.run(item, block)
+        try:
+            grade = await self.run(item, block)
+        except IncompleteSystemError:
+            return self.unbuildable_is_wrong
         if only_replies and grade.status in (Status.MISSING, Status.CRASHED):
             return False
         if grade.status is Status.MISSING:

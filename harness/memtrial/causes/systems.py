@@ -1,5 +1,8 @@
 """Building a stored trial's systems again, with some of their changes."""
 
+from collections.abc import Sequence
+from functools import partial
+
 from memtrial.arms.systems import Systems
 from memtrial.causes.relocate import suite_path, working_folder
 from memtrial.execution.systems import systems_for
@@ -8,7 +11,7 @@ from memtrial.sources import LoadedMemory
 from memtrial.sources.system import is_system, system_of
 from memtrial.suite import load_suite
 from memtrial.trials.store.builds import BuildStore
-from memtrial_memory import InputError, Memory
+from memtrial_memory import InputError, Memory, Version
 
 
 def systems_of(memory: Memory, trial: Trial) -> Systems | None:
@@ -36,4 +39,11 @@ def systems_of(memory: Memory, trial: Trial) -> Systems | None:
             raise InputError(
                 "The history, the cases, or a system's packages or variables have changed. Run the trial again first."
             )
+    systems.is_incomplete = partial(_is_incomplete, arms)
     return systems
+
+
+def _is_incomplete(arms: Sequence[Version], version: Version) -> bool:
+    """Whether it lacks its code, or an option that its code has always had."""
+    keys = [{each.key for each in arm.entries} for arm in arms if system_of(arm).code == system_of(version).code]
+    return not keys or bool(set.intersection(*keys) - {each.key for each in version.entries})

@@ -125,6 +125,7 @@ def _search(
     runner = ProbeRunner(
         (effect.item.agent for effect in (*harms, *helps)), suite.path, options, systems_of(memory, trial)
     )
+    runner.unbuildable_is_wrong = True
     chosen, scores = _choose(runner, candidates(edits, causes, reworded), harms, helps)
     return _Choice(chosen, scores, len(helps), warnings), options.less(runner.budget.made, runner.budget.spent)
 

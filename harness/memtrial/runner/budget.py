@@ -75,6 +75,10 @@ class Budget:
         self._set_aside += calls
         return None
 
+    def give_back(self, calls: int) -> None:
+        """Those that were set aside for a build that ended early."""
+        self._set_aside -= calls
+
     def settle_add(self, cost: float | None, if_unpriced: str) -> None:
         self.made += 1
         self.adds += 1

@@ -36,16 +36,22 @@ class _StoppedError(Exception):
     """The trial has stopped, so the build is given up."""
 
 
+class IncompleteSystemError(Exception):
+    """A version that blame made cannot be built, since its code needs an option that it lacks."""
+
+
 class _Reader:
     """Of what one build is given, and of what it gives back."""
 
     def __init__(self, history: History) -> None:
         self._history = history
+        self.sessions = 0
         self._given: set[str] = set()
         self._entries: dict[Remembered, Remembered] = {}
 
     def session(self, scope: Scope, index: int) -> Sequence[Any]:
         time, messages = self._history.session(scope, index)
+        self.sessions += 1
         self._given.update(id for id, *_ in messages)
         return time, messages
 
@@ -75,6 +81,7 @@ class Builder:
         self._budget, self._stop, self._show = budget, stop, show
         self._slots = asyncio.Semaphore(concurrency)
         self._processes: dict[str, SystemProcess] = {}
+        self._incomplete: set[str] = set()
         self._building: Counter[str] = Counter()
         self._closing: list[asyncio.Task[None]] = []
         self._tasks: dict[str, asyncio.Task[None]] = {}
@@ -88,15 +95,16 @@ class Builder:
     async def retrieve(self, block: SystemBlock, replicate: object) -> tuple[Block, Retrieval] | None:
         """None if the build was not made."""
         key = block.build_key(replicate)
-        if task := self._task(block, key):
+        if block.version.id not in self._incomplete and (task := self._task(block, key)):
             await asyncio.shield(task)
+        if block.version.id in self._incomplete:
+            raise IncompleteSystemError
         if not ((build := block.systems.cache.get(key)) and block.search.key in build.hits):
             return None
         hits, seconds = build.hits[block.search.key]
         found = hits_block(hits, block.scope)
-        return placebo(found, block.placebo) if block.placebo else found, Retrieval(
-            hits, seconds, key, dict(block.owner)
-        )
+        retrieval = Retrieval(hits, seconds, key, dict(block.owner))
+        return placebo(found, block.placebo) if block.placebo else found, retrieval
 
     async def finish(self) -> None:
         """A build that has begun when a limit is reached is partly paid for, and the next run can use it."""
@@ -127,6 +135,9 @@ class Builder:
             except _StoppedError:
                 pass
             except (Crash, Unavailable) as error:
+                if isinstance(error, Crash) and block.systems.is_incomplete(block.version):
+                    self._incomplete.add(block.version.id)
+                    return
                 whose = f"the memory of {', '.join(value for _, value in block.scope)}" if block.scope else "its memory"
                 system = system_of(block.version)
                 name = f"The system {system.name} ({block.version.id[:12]})"
@@ -144,21 +155,24 @@ class Builder:
             self._stop(over)
             raise _StoppedError
         ask = partial(_with_retries, process, next(process.numbers))
+        reader = _Reader(block.systems.history)
         try:
-            build, stored = await self._fill_and_search(block, calls, ask)
+            build, stored = await self._fill_and_search(block, calls, reader, ask)
         except (Crash, Unavailable, _StoppedError):
+            self._budget.give_back(max(calls - reader.sessions, 0))
             with suppress(Crash, Unavailable, TimeoutError):  # it may hold more than its folder
                 await asyncio.wait_for(ask("close"), _SECONDS_TO_CLOSE)
             raise
         await ask("close")
         return build, stored
 
-    async def _fill_and_search(self, block: SystemBlock, calls: int, ask: Callable[..., Any]) -> tuple[Build, Stored]:
+    async def _fill_and_search(
+        self, block: SystemBlock, calls: int, reader: _Reader, ask: Callable[..., Any]
+    ) -> tuple[Build, Stored]:
         searches = block.searches
         hits: dict[str, tuple[list[Remembered], float]] = {}
         stored: dict[int, list[Remembered]] = {}
         spent: list[tuple[Tokens, float | None]] = []
-        reader = _Reader(block.systems.history)
         started = time.perf_counter()
         await ask("open", dict(block.scope))
         for search, following in zip(searches, [*searches[1:], None], strict=True):
