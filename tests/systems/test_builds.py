@@ -156,4 +156,5 @@ def test_blame_names_new_code_with_the_option_that_it_cannot_run_without(project
     write(project.folder, {"new.system.toml": text})
     (cause,) = memtrial.blame(trial := project.run(), suite=project.folder).causes
     assert sorted(change.text.split()[0] for change in cause.changes) == ["code", "options.prefer"]
-    assert memtrial.propose(trial, suite=project.folder).trial.gate == "pass"
+    proposal = memtrial.propose(trial.id, suite=project.folder)
+    assert (proposal.scores[0].harms_left, proposal.trial.gate) == (1, "pass")

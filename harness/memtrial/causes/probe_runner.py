@@ -9,13 +9,14 @@ from typing import TypeVar
 
 from memtrial.arms.backends import DeliveryBackend
 from memtrial.arms.blocks import Block
-from memtrial.arms.systems import Systems
+from memtrial.arms.systems import SystemBlock, Systems
 from memtrial.causes.harms import Effect
 from memtrial.causes.probe import OutOfCallsError
 from memtrial.options import CallOptions
 from memtrial.runner.builds import IncompleteSystemError
 from memtrial.runner.pool import AgentPool
 from memtrial.runner.seeds import seed_for
+from memtrial.sources.system import is_system
 from memtrial.suite.agents import Agent, is_unchanged
 from memtrial.trials.grader import RunGrader
 from memtrial.trials.plan import PlannedCase
@@ -62,6 +63,8 @@ class ProbeRunner:
         return self._open(item.agent.name, version).view(item.case)
 
     async def run(self, item: PlannedCase, block: Block) -> Run:
+        if is_system(block.version) and not isinstance(block, SystemBlock):  # a stored trial's has no history
+            block = self.block(item, block.version)
         result = await self._pool.call(item.agent, item.case, block, next(self._seeds))
         self._pool.report(self._doing)
         grader, call = self._graders[item.agent.name], Call(0, Phase.SCREEN, 0, Arm.CONTROL)
