@@ -58,7 +58,7 @@ class SuiteFile(pytest.File):
     def outcomes(self) -> dict[tuple[str, str], ReportOutcome]:
         notes = case_notes(self.trial)
         cases = {(case.agent, case.case): case for case in self.trial.cases}
-        return {name: case_outcome(case, notes.get(name, "")) for name, case in cases.items()}
+        return {name: case_outcome(self.trial, case, notes.get(name, "")) for name, case in cases.items()}
 
     @cached_property
     def _result(self) -> Trial | Exception:

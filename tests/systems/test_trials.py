@@ -11,7 +11,7 @@ import memtrial
 from memtrial_agents.systems.retrieval import read_retrieval
 from support.agents import eventually, is_running, write
 from support.suites import memtrial_command, run_command, verdicts
-from support.systems import HARM_TO_A, HISTORY, STORE, SystemProject, conversation
+from support.systems import HARM_TO_A, HISTORY, STORE, SUITE, SystemProject, conversation
 
 ARMS = ("--control", "old.system.toml", "--treatment", "new.system.toml")
 
@@ -90,7 +90,7 @@ def test_a_system_that_varies_is_built_for_each_repetition_and_each_confirming_p
         ('hide = "city"', "not_retrieved"),
         ('on_add = \'self.facts["noise"] = "noise: much"\'', "not_used"),
         ('hide = "city"\nunlisted = true', "unknown"),
-        ('keep = "first"\nunlisted = true', "stale"),
+        ('keep = "first"\nunlisted = true', "unknown"),
     ],
 )
 def test_it_says_where_it_broke(tmp_path, options, stage, evidence):
@@ -99,6 +99,13 @@ def test_it_says_where_it_broke(tmp_path, options, stage, evidence):
     )
     project.system("new", options)
     assert stages(project.run()) == {"A": stage}
+
+
+def test_a_field_that_both_arms_get_wrong_does_not_hide_where_it_broke(tmp_path):
+    project = SystemProject(tmp_path, cases="id,customer,question,city,car\nA,ana,Where?,Porto,red\n")
+    write(tmp_path, {"memtrial.toml": SUITE.format(top="").replace("[fields]", '[fields]\ncar = "text"')})
+    (found,) = project.run().diagnoses.values()
+    assert (found.stage, found.field) == ("stale", "city")
 
 
 def test_a_case_sees_only_earlier_history(tmp_path):

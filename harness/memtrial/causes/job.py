@@ -15,6 +15,7 @@ from memtrial.causes.variants import Variants
 from memtrial.grading.field_type import FIELD_TYPES
 from memtrial.options import CallOptions
 from memtrial.results import Trial
+from memtrial.sources.system import is_setting
 from memtrial.trials.format1 import plan_hashes
 from memtrial.trials.store import TrialStore
 from memtrial.trials.store.holdout import Holdout
@@ -114,7 +115,7 @@ def describe(edits: Edits, cause: Subset) -> list[BlamedChange]:
 def _former_place(change: EntryChange) -> str:
     """What else differed, since an entry can do harm by moving, with the very same words."""
     old, new = change.before, change.after
-    if not (old and new):
+    if not (old and new) or is_setting(new):
         return ""
     parts = [f"in {old.source}"] if old.source != new.source else []
     if old.headings != new.headings:

@@ -6,7 +6,14 @@ from memtrial import Estimate
 from memtrial.causes.findings import stored_blame
 from memtrial.cli.fixes import print_blame
 from memtrial.cli.output import print_table, print_wide_table, say
-from memtrial.cli.summary import COLOURS, print_accept_commands, print_builds, print_cautions, print_harm
+from memtrial.cli.summary import (
+    COLOURS,
+    print_accept_commands,
+    print_blame_command,
+    print_builds,
+    print_cautions,
+    print_harm,
+)
 from memtrial.reports.experiment import sentences
 from memtrial.reports.experiment.table import Row, rows
 from memtrial.reports.standing import shown_gate
@@ -37,7 +44,7 @@ def print_experiment(experiment: Experiment, where: str, will_blame: bool = Fals
             if blame := stored_blame(trial):
                 print_blame(blame)
             else:
-                say(f"To find the cause: memtrial blame {trial.id}{where}")
+                print_blame_command(trial, where)
         print_accept_commands(trial, where)
     say()
     print_cautions(sentences.merged(experiment, cautions))

@@ -34,7 +34,7 @@ def print_blame(blame: Blame) -> None:
             if change.before is not None:
                 say(f"  it was: {change.before}")
             if change.entry not in (change.text, ""):
-                say(f"  in the entry: {excerpt(change.entry, 300)}")
+                say(f"  it is part of: {excerpt(change.entry, 300)}")
         for text in cause.displaced:
             say(f"  it pushes out of the top k: {excerpt(text, 300)}")
         say()

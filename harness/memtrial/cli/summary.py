@@ -25,14 +25,25 @@ from memtrial.reports.groups import (
 from memtrial.reports.placebos import placebo_usage, standing_lines
 from memtrial.reports.sentences import calls_summary, change_summary, uneven_arms, what_changed
 from memtrial.reports.standing import shown_gate
+from memtrial.reports.systems import (
+    BUILD_TITLES,
+    blame_step,
+    build_rows,
+    diagnosis_of,
+    retrieved_lines,
+    stages_summary,
+    where_it_broke,
+)
 from memtrial.reports.warnings import alerts, cautions
 from memtrial.results import Trial
+from memtrial.trials.case_result import CaseResult
 from memtrial.trials.usage import Usage
 from memtrial.verdicts.words import Gate, Verdict
 from memtrial.wording import dollars, duration, plural, whole
+from memtrial_memory.internal import excerpt
 
 COLOURS = {Gate.PASS: "green", Gate.FAIL: "red", Gate.UNDECIDED: "yellow"}
-_MOST_CHANGES = 5
+_MOST_CHANGES = _MOST_DIAGNOSES = 5
 _MOST_GROUPS, _MOST_HELPED_GROUPS = 5, 2
 _MOST_HARMED = 15
 _MOST_WARNINGS = 10
@@ -47,6 +58,9 @@ def print_trial(trial: Trial, by_split: bool = False) -> None:
     print_harm(trial)
     _print_reach(trial)
     _print_usage(trial)
+    if builds := build_rows(trial):
+        say()
+        print_table(list(map(str.lower, BUILD_TITLES)), builds)
     say()
     print_cautions(cautions(trial))
     say(f"Trial {trial.id}. {change_summary(trial)} {calls_summary(trial)}")
@@ -65,6 +79,11 @@ def print_cautions(warnings: Sequence[str]) -> None:
         say(f"Warning: {warning}", colour="yellow")
     if len(warnings) > _MOST_WARNINGS:
         say(f"The report has {plural(len(warnings) - _MOST_WARNINGS, 'more warning')}.", colour="yellow")
+
+
+def print_blame_command(trial: Trial, where: str) -> None:
+    if step := blame_step(trial, where):
+        say(f"To find the cause: {step}")
 
 
 def print_accept_commands(trial: Trial, where: str) -> None:
@@ -181,6 +200,19 @@ def _print_harmed(trial: Trial) -> None:
         say(f"The report has the other {len(harmed) - _MOST_HARMED:,}.")
     for line in standing_lines(trial):
         say(line)
+    if trial.plan.has_system:
+        _print_diagnoses(trial, harmed)
+
+
+def _print_diagnoses(trial: Trial, harmed: Sequence[CaseResult]) -> None:
+    say()
+    say(f"Where it broke. {stages_summary(trial)}".rstrip(), bold=True)
+    for case in harmed[:_MOST_DIAGNOSES]:
+        say(f"  {case.agent} on {excerpt(case.case, 60)}: {where_it_broke(diagnosis_of(trial, case))}".rstrip())
+        for line in retrieved_lines(trial, case):
+            say(f"    {line}")
+    if len(harmed) > _MOST_DIAGNOSES:
+        say(f"  The report has the other {len(harmed) - _MOST_DIAGNOSES:,}.")
 
 
 def _print_groups(trial: Trial) -> None:
@@ -203,9 +235,9 @@ def _print_lines(title: str, lines: Sequence[str], most: int, colour: str | None
 
 
 def _print_reach(trial: Trial) -> None:
-    if trial.changes:
+    if lines := list(reach_lines(trial, _MOST_CHANGES)):
         say()
-    for line in reach_lines(trial, _MOST_CHANGES):
+    for line in lines:
         say(line)
 
 

@@ -13,7 +13,7 @@ from memtrial_memory.internal import not_one_of
 
 _SUMMARY = ("trial", "suite", "gate", "headline", "finished", "control", "treatment", "alarms", "warnings")
 _CASE = ("agent", "case", "verdict", "reason", "fields", "control", "treatment", "role", "split")
-_CASE_IF_SET = ("accepted", "placebos", "note", "what_changed")
+_CASE_IF_SET = ("accepted", "placebos", "note", "what_changed", "diagnosis")
 _GROUP = ("agent", "by", "value", "verdict", "reason", "accepted")
 _RANK = {verdict: place for place, verdict in enumerate(Verdict)}
 

@@ -39,7 +39,7 @@ def _ways(
         undone = frozenset(sorted(cause)[-min(member, len(cause))] for cause in causes)
         yield _undoing(edits, undone), undone, {}
     yield _undoing(edits, blamed), blamed, {}
-    if reworded := [edit for edit in blamed if _is_reworded(edits.all[edit])]:
+    if reworded := [edit for edit in blamed if edits.is_prose(edit) and _is_reworded(edits.all[edit])]:
         yield "drop the sentence", blamed.difference(reworded), dict.fromkeys(reworded, "")
     for name, rewritten in rewordings.items():
         yield name, blamed.difference(rewritten), rewritten
@@ -49,11 +49,11 @@ def _ways(
 
 def _is_reworded(edit: Edit) -> bool:
     """An entry that only moved, or whose metadata changed, has done nothing to be dropped for."""
-    return edit.kind == "edited" and edit.change is not None and edit.before != edit.after
+    return edit.kind == "edited" and edit.before != edit.after
 
 
 def _undoing(edits: Edits, undone: Subset) -> str:
-    if any(edits.all[edit].change is None for edit in undone):
+    if not all(map(edits.is_prose, undone)):
         return "revert the change"
     kinds = {edits.all[edit].kind for edit in undone}
     verb = "drop" if kinds == {"added"} else "restore" if kinds == {"removed"} else "revert"

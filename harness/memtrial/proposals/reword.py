@@ -56,7 +56,7 @@ def _ask(model: BlockingModel, edits: Edits, blamed: Subset, examples: Mapping[s
     found: Rewordings = {}
     for number in sorted(blamed):
         edit = edits.all[number]
-        if edit.after is None or edit.change is None:
+        if edit.after is None or edit.change is None or not edits.is_prose(number):
             continue
         facts = {"sentence": edit.after, "entry": edits.changes[edit.change].entry.text, **examples}
         answer = redactor()(model.ask(Question(_SYSTEM, json.dumps(facts, ensure_ascii=False), _SCHEMA)).output)

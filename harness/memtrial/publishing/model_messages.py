@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from memtrial.reports.transcripts import ToolUse, exchanges, opening
 from memtrial.trials.case_result import CaseResult
+from memtrial.trials.given import given_block
 from memtrial.trials.runs import Run
 from memtrial_agents.core.details import ModelStep, read_details
 from memtrial_agents.models.base import text_for_history
@@ -25,7 +26,7 @@ def last_request(case: CaseResult, run: Run) -> tuple[list[Message], Message | N
     answered = run.attempt.status == "answered"
     if not item.agent.prompt:
         return [], Message("assistant", run.attempt.text, turns[-1].calls) if answered else None
-    system, first = opening(item, item.block_for(run.call).text)
+    system, first = opening(item, given_block(item, run).text)
     sent = [Message("system", system), Message("user", first)]
     calls, later = [call for turn in turns for call in turn.calls], [turn.message or "" for turn in turns[1:]]
     steps = read_details(run.attempt.details).steps or [

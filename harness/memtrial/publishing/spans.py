@@ -22,6 +22,7 @@ from memtrial.publishing.model_messages import Message, last_request
 from memtrial.reports.transcripts import command_ending, exchanges, has_transcript
 from memtrial.results import Trial
 from memtrial.trials.case_result import CaseResult
+from memtrial.trials.given import given_block
 from memtrial.trials.runs import Run
 from memtrial_agents.core.details import read_details
 from memtrial_agents.core.secrets import redactor
@@ -159,7 +160,7 @@ class SpanMaker:
             "attempts": run.result.attempts,
             "grade": run.label,
         }
-        if isinstance(block := case.item.block_for(run.call), Placebo):
+        if isinstance(block := given_block(case.item, run), Placebo):
             facts |= {"placebo": run.call.placebo, "fillers": block.fillers}
         if checks := check_results(case, run):
             facts["checks"] = {check.name.removeprefix("check "): check.label for check in checks}
@@ -176,7 +177,7 @@ class SpanMaker:
 
 def _retrieval(trace: Trace) -> tuple[str, Attributes]:
     item = trace.case.item
-    delivery, entries = item.agent.delivery, item.block_for(trace.run.call).entries
+    delivery, entries = item.agent.delivery, given_block(item, trace.run).entries
     attributes: Attributes = {"input.value": delivery.query_for(item.case.columns)}
     shown = size = 0
     while shown < min(len(entries), MOST_DOCUMENTS) and size < MOST_CHARACTERS:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from memtrial.arms.blocks import to_spans
+from memtrial.reports.systems import are_different_kinds, system_change
 from memtrial.trials.case_result import CaseResult
 from memtrial.trials.record import TrialRecord
 from memtrial.trials.untested import Gap, UntestedReason
@@ -31,7 +32,9 @@ def gap_message(trial: TrialRecord, gap: Gap) -> str:
 
 
 def untested_first(trial: TrialRecord) -> list[int]:
-    """Places in `trial.changes`."""
+    """Places in `trial.changes`. Between two kinds of memory everything differs, so a list would say nothing."""
+    if are_different_kinds(trial):
+        return []
     return sorted(range(len(trial.changes)), key=lambda place: place not in trial.gap_of)
 
 
@@ -40,6 +43,8 @@ def untested_label(trial: TrialRecord, place: int) -> str:
     if not (gap := trial.gap_of.get(place)):
         return ""
     why = f": {_LABELS[gap.reason].format(gap.agent)}" if trial.reach.cases[place] else ""
+    if trial.plan.has_system and gap.reason is UntestedReason.UNDELIVERED:
+        why = ": it changed nothing that was retrieved"
     return f"Untested{' and accepted' * trial.is_accepted(gap)}{why}"
 
 
@@ -47,6 +52,8 @@ def reach_words(trial: TrialRecord, place: int) -> str:
     """Such as "Reached T1 and T4.", or "Reached no case. Untested." """
     if trial.plan.erased:
         return ""
+    if trial.plan.has_system:  # every case is searched with the whole system, whether or not an option matters to it
+        return f"{label}." if (label := untested_label(trial, place)) else ""
     cases = trial.reach.cases[place]
     if place in trial.reach.without_a_case:
         reached = "no case: its user has none"
@@ -58,11 +65,13 @@ def reach_words(trial: TrialRecord, place: int) -> str:
 
 
 def reach_lines(trial: TrialRecord, most: int = MOST_CHANGES) -> Iterator[str]:
-    for place in untested_first(trial)[:most]:
+    places = untested_first(trial)
+    for place in places[:most]:
         change = trial.changes[place]
-        yield f'{change.kind.capitalize()} "{excerpt(change.entry.text, 70)}". {reach_words(trial, place)}'.rstrip()
-    if len(trial.changes) > most:
-        yield f"The report has {plural(len(trial.changes) - most, 'more change')}."
+        what = system_change(change) if trial.plan.has_system else f'"{excerpt(change.entry.text, 70)}"'
+        yield f"{change.kind.capitalize()} {what}. {reach_words(trial, place)}".rstrip()
+    if len(places) > most:
+        yield f"The report has {plural(len(places) - most, 'more change')}."
 
 
 def changes_received(trial: TrialRecord, case: CaseResult) -> str:

@@ -8,6 +8,7 @@ from memtrial.reports.coverage import changes_received
 from memtrial.reports.groups import harmed_groups
 from memtrial.reports.outcomes import case_notes
 from memtrial.reports.sentences import what_changed
+from memtrial.reports.systems import diagnosis_of, where_it_broke
 from memtrial.trials.record import TrialRecord
 from memtrial.trials.usage import Usage, mean_tokens
 from memtrial.verdicts.words import ARMS
@@ -38,7 +39,11 @@ def case_rows(trial: TrialRecord) -> list[dict[str, object]]:
         row |= {"accepted": case.accepted, "changes": changes_received(trial, case)}
         row |= {"harmed_groups": "; ".join(labels.get((case.agent, case.case), ()))}
         row |= {"placebo_runs": len(case.placebo_runs), "note": notes.get((case.agent, case.case), "")}
-        rows.append(row | {"what_changed": what_changed(case)})
+        row["what_changed"] = what_changed(case)
+        if trial.plan.has_system:
+            found = diagnosis_of(trial, case)
+            row |= {"stage": found.stage.value if found else "", "where_it_broke": where_it_broke(found)}
+        rows.append(row)
     return rows
 
 

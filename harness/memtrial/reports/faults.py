@@ -9,6 +9,7 @@ from memtrial.grading.field_type import NO_VALUE, FieldType
 from memtrial.grading.grade import show_actual
 from memtrial.grading.values import Checked
 from memtrial.trials.case_result import CaseResult
+from memtrial.trials.diagnosis import harmed_fields
 from memtrial.trials.runs import Run
 from memtrial.verdicts.words import Arm, Status, Verdict
 from memtrial.wording import listed
@@ -137,8 +138,7 @@ def failed_turn(case: CaseResult, run: Run) -> int:
 
 
 def _failure(case: CaseResult, run: Run) -> Failure:
-    names = [name for name in case.item.field_names(run.wrong) if name in case.fields or not case.fields]
-    if (found := field_results(case, run, names)) or run.answer(case.item.agent) is not None:
+    if (found := field_results(case, run, harmed_fields(case, run))) or run.answer(case.item.agent) is not None:
         return Failure(run, found, "")
     where = f" at message {turn}" if (turn := failed_turn(case, run)) else ""
     return Failure(run, (), f"{_NO_ANSWER[run.status]}{where}: {excerpt(run.attempt.text, 140)}")

@@ -9,6 +9,7 @@ from memtrial.reports.groups import suite_state
 from memtrial.reports.outcomes import case_notes
 from memtrial.reports.placebos import placebo_usage
 from memtrial.reports.sentences import headline
+from memtrial.reports.systems import diagnosis_of, retrieved
 from memtrial.reports.warnings import all_warnings
 from memtrial.trials.case_result import CaseResult, Placebos
 from memtrial.trials.format1 import rules_data
@@ -71,9 +72,9 @@ def report_data(trial: TrialRecord) -> dict[str, Any]:
         "untested": [_untested(each) for each in trial.untested],
         "changes_without_a_case": 0 if trial.plan.erased else len(trial.reach.without_a_case),
         "token_changes": [asdict(change) for change in trial.token_changes],
-        **{kind: trial.notes.get(kind) for kind in ("blame", "impact", "holdout")},
+        **{kind: trial.notes.get(kind) for kind in ("blame", "impact", "holdout", "builds")},
         "groups": [_group(group) for group in trial.groups],
-        "cases": [_case(case) | {"note": notes.get((case.agent, case.case), "")} for case in trial.cases],
+        "cases": [_case(trial, case) | {"note": notes.get((case.agent, case.case), "")} for case in trial.cases],
     }
 
 
@@ -124,8 +125,8 @@ def _failure(failure: Failure) -> dict[str, Any]:
     }
 
 
-def _case(case: CaseResult) -> dict[str, Any]:
-    failure = usual_failure(case)
+def _case(trial: TrialRecord, case: CaseResult) -> dict[str, Any]:
+    failure, diagnosis = usual_failure(case), diagnosis_of(trial, case)
     return {
         "agent": case.agent,
         "case": case.case,
@@ -145,4 +146,6 @@ def _case(case: CaseResult) -> dict[str, Any]:
         "placebo_runs": len(case.placebo_runs),
         "what_changed": str(failure or ""),
         "failure": failure and _failure(failure),
+        "diagnosis": diagnosis and diagnosis._asdict(),
+        "retrieved": {each.arm: [hit._asdict() for hit in each.hits] for each in retrieved(trial, case)} or None,
     }

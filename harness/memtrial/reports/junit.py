@@ -6,6 +6,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from memtrial.reports.coverage import gap_message, reach_lines
 from memtrial.reports.outcomes import ReportOutcome, case_notes, case_outcome, group_outcomes
 from memtrial.reports.sentences import headline
+from memtrial.reports.systems import build_lines
 from memtrial.reports.warnings import all_warnings
 from memtrial.trials.record import TrialRecord
 from memtrial.verdicts.words import Gate
@@ -26,7 +27,7 @@ def junit_suites(trial: TrialRecord) -> Element:
     notes = case_notes(trial)
     for case in trial.cases:
         seconds = sum(run.attempt.seconds for run in (*case.runs, *case.placebo_runs))
-        outcome = case_outcome(case, notes.get((case.agent, case.case), ""))
+        outcome = case_outcome(trial, case, notes.get((case.agent, case.case), ""))
         _test(suites[case.agent], case.case, outcome, case.verdict.value, seconds)
     for agent, name, kind, outcome in group_outcomes(trial):
         _test(suites[agent], name, outcome, kind)
@@ -36,7 +37,7 @@ def junit_suites(trial: TrialRecord) -> Element:
         _test(suite, f"(untested: {gap.reason})", ReportOutcome("skipped", gap_message(trial, gap)), "untested")
     if trial.gate is Gate.UNDECIDED:
         _test(_suite(root, trial, "(trial)"), "(gate)", ReportOutcome("error", headline(trial)), "undecided")
-    if lines := list(reach_lines(trial, _MOST_CHANGES)):
+    if lines := [*reach_lines(trial, _MOST_CHANGES), *build_lines(trial)]:
         SubElement(root[0], "system-out").text = "\n".join(lines)
     if warnings := all_warnings(trial):
         SubElement(root[0], "system-err").text = "\n".join(f"Warning: {warning}" for warning in warnings)

@@ -21,6 +21,19 @@ from memtrial.reports.placebos import standing_lines
 from memtrial.reports.sentences import calls_summary, change_summary, headline
 from memtrial.reports.sources import source_name
 from memtrial.reports.standing import shown_gate
+from memtrial.reports.systems import (
+    BUILD_TITLES,
+    BUILDS_ASIDE,
+    STAGES,
+    blame_step,
+    build_rows,
+    code_diff,
+    diagnosis_of,
+    how_sure,
+    retrieved,
+    stages_summary,
+    system_change,
+)
 from memtrial.reports.transcripts import case_texts
 from memtrial.reports.warnings import alerts, cautions
 from memtrial.trials.case_result import CaseResult
@@ -58,11 +71,13 @@ def _blocks(trial: TrialRecord) -> Iterator[str]:
     yield _points("", trial.alarms, lambda agent: prose(suite_message(trial, agent)))
     yield _points("Harmed groups", harmed_groups(trial), lambda group: _harmed_group(trial, group))
     harmed = [case for case in trial.cases if case.verdict is Verdict.HARMED]
-    yield _harmed(sorted(harmed, key=lambda case: case.accepted))
+    harmed.sort(key=lambda case: case.accepted)
+    yield _harmed(harmed)
+    yield _where_it_broke(trial, harmed)
     yield _points("", standing_lines(trial), prose)
     blame = trial.notes.get("blame") or {}
-    if not blame and trial.conclusion.harmed_groups:
-        yield f"To find the cause: {code(f'memtrial blame {trial.id}')}"
+    if not blame and trial.conclusion.harmed_groups and (step := blame_step(trial)):
+        yield f"To find the cause: {code(step)}"
     yield _points("Cause", blame.get("causes", ()), _cause)
     yield _points("Unexplained", blame.get("unexplained", ()), lambda left: f"{_whose(left)}: {prose(left['why'])}")
     yield _impact(trial.notes.get("impact") or {})
@@ -73,6 +88,8 @@ def _blocks(trial: TrialRecord) -> Iterator[str]:
         yield f"**Helped:** {listed(names)}."
     yield _points("Helped groups", helped_groups(trial), lambda group: prose(group_sentence(group)), 2)
     yield _points("The edit", untested_first(trial), lambda place: _entry_change(trial, place))
+    if builds := build_rows(trial):
+        yield f"**Builds.** {BUILDS_ASIDE}\n\n{table(list(BUILD_TITLES), builds)}"
     yield _points("Warnings", cautions(trial), prose)
 
 
@@ -114,6 +131,21 @@ def _what_changed(case: CaseResult) -> str:
     return "".join(f"{code(fault, 320)}; " for fault in faults[:_MOST_FAULTS]) + more + code(last, 320)
 
 
+def _where_it_broke(trial: TrialRecord, harmed: Sequence[CaseResult]) -> str:
+    def point(case: CaseResult) -> str:
+        lead, lines = f"{code(case.agent)} on {code(case.case)}:", []
+        if found := diagnosis_of(trial, case):
+            lead += f" **{STAGES[found.stage]}.** {prose(found.why + how_sure(found))}"
+            lines += [f"The entry: {code(found.entry, 300)}"] * bool(found.entry)
+        for each in retrieved(trial, case):
+            lines.append(f"The {each.arm} retrieved {listed([code(text, 160) for text in each.texts], 3) or 'nothing'}")
+        return "\n  - ".join([lead, *lines])
+
+    if not (trial.plan.has_system and harmed):
+        return ""
+    return f"**Where it broke.** {stages_summary(trial)}\n\n{_points('', harmed, point)}"
+
+
 def _harmed_group(trial: TrialRecord, group: GroupResult) -> str:
     step = "" if group.accepted else f" If it is intended: {code(accept_command(trial, group), 400)}"
     return prose(group_message(trial, group)) + step
@@ -144,6 +176,8 @@ def _cause(cause: Mapping[str, Any]) -> str:
 
 def _entry_change(trial: TrialRecord, place: int) -> str:
     change = trial.changes[place]
+    if code_diff(change):
+        return prose(f"{change.kind.capitalize()} {system_change(change)}. {reach_words(trial, place)}")
     before = change.before.text if change.before else None
     shown = _change(change.kind, change.entry.text, before, change.entry.source)
     return f"{shown} {prose(reach_words(trial, place))}".rstrip()

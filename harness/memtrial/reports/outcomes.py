@@ -15,6 +15,7 @@ from memtrial.reports.groups import (
 )
 from memtrial.reports.placebos import fragile_cases, harm_stands, harmed_cases, what_fillers_did
 from memtrial.reports.sentences import REASONS, what_changed
+from memtrial.reports.systems import blame_step, diagnosis_of, retrieved_lines, where_it_broke
 from memtrial.reports.transcripts import has_transcript, transcript_text
 from memtrial.trials.case_result import CaseResult
 from memtrial.trials.record import TrialRecord
@@ -27,7 +28,7 @@ class ReportOutcome(NamedTuple):
     status: Literal["passed", "failure", "error", "skipped"]
     message: str
     transcript: str = ""
-    """Of a run that shows the harm."""
+    """Of a run that shows the harm, with what each arm retrieved."""
 
     @property
     def in_full(self) -> str:
@@ -54,7 +55,7 @@ def case_notes(trial: TrialRecord) -> dict[tuple[str, str], str]:
     return notes
 
 
-def case_outcome(case: CaseResult, note: str = "") -> ReportOutcome:
+def case_outcome(trial: TrialRecord, case: CaseResult, note: str = "") -> ReportOutcome:
     """Only harm is a failure. A case that was not run, or that settles nothing, is not called a pass."""
     message = f"{case.verdict.replace('_', ' ').capitalize()}. {REASONS[case.reason]}"
     if case.runs:
@@ -66,10 +67,12 @@ def case_outcome(case: CaseResult, note: str = "") -> ReportOutcome:
         message += " The expected value stands only in the treatment memory, so it may have been copied."
     if case.verdict is not Verdict.NO_CHANGE:
         message = f"{message} {what_changed(case)}".rstrip()
+    if broke := where_it_broke(diagnosis_of(trial, case)):
+        message = f"{message}\nWhere it broke: {broke}"
     if case.accepted:
         return ReportOutcome("skipped", f"Accepted as intended. {message}")
     if case.verdict is Verdict.HARMED:
-        return ReportOutcome("failure", message, _failed_run(case))
+        return ReportOutcome("failure", message, "\n".join([*retrieved_lines(trial, case, 10, 300), _failed_run(case)]))
     if case.reason in UNFINISHED:
         return ReportOutcome("error", message)
     undone = case.verdict is Verdict.INCONCLUSIVE or case.reason is Reason.UNAFFECTED
@@ -93,9 +96,8 @@ def group_outcomes(trial: TrialRecord) -> Iterator[GroupOutcome]:
     for group in notable_groups(trial):
         outcome = ReportOutcome("skipped", group_message(trial, group))
         if group.verdict is Verdict.HARMED and not group.accepted:
-            steps = (
-                f"To find the cause: `memtrial blame {trial.id}`. If it is intended: `{accept_command(trial, group)}`."
-            )
+            steps = f"To find the cause: `{blame}`. " if (blame := blame_step(trial)) else ""
+            steps += f"If it is intended: `{accept_command(trial, group)}`."
             outcome = ReportOutcome("failure", f"{outcome.message} {steps}")
         if group.verdict is not Verdict.HELPED:
             yield GroupOutcome(group.agent, f"(group {group.label})", group.verdict.value, outcome)

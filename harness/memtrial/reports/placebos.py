@@ -33,7 +33,7 @@ def what_fillers_did(placebos: Placebos | None) -> str:
 def why_it_stands(trial: TrialRecord, agent: str, placebos: Placebos | None, is_pattern: bool = False) -> str:
     """Why a harm is not called fragile, as a clause. Empty where placebos had no part to play."""
     plan = trial.plan
-    if plan.settings.rules.is_first_method:
+    if plan.settings.rules.is_first_method or plan.builds_vary:
         return ""
     if placebos and placebos.finished:
         return _UNEXPLAINED

@@ -14,6 +14,7 @@ from memtrial.reports.groups import (
 )
 from memtrial.reports.placebos import fragile_cases
 from memtrial.reports.standing import with_standing
+from memtrial.reports.systems import system_changes
 from memtrial.trials.case_result import CaseResult
 from memtrial.trials.groups import GroupResult
 from memtrial.trials.record import TrialRecord
@@ -117,7 +118,8 @@ def _fragile_remark(trial: TrialRecord) -> str:
 
 def change_summary(trial: TrialRecord) -> str:
     settings = trial.plan.delivery_changes
-    return _entries_summary(trial) + (f" Delivery changed: {listed(settings)}." if settings else "")
+    changed = system_changes(trial) if trial.plan.has_system else _entries_summary(trial)
+    return changed + (f" Delivery changed: {listed(settings)}." if settings else "")
 
 
 def _entries_summary(trial: TrialRecord) -> str:
@@ -129,7 +131,8 @@ def _entries_summary(trial: TrialRecord) -> str:
 
 
 def calls_summary(trial: TrialRecord) -> str:
-    parts = [f"{plural(trial.calls.made, 'call')} made"]
+    adds = trial.head.invocation.adds or 0
+    parts = [f"{plural(trial.calls.made, 'call')} made" + f" ({adds:,} for builds)" * bool(adds)]
     runs = [run for case in trial.cases for run in (*case.runs, *case.placebo_runs)]
     origins = Counter(run.origin for run in runs)
     if reused := [run for run in runs if run.origin is Origin.REUSED]:
@@ -138,7 +141,7 @@ def calls_summary(trial: TrialRecord) -> str:
         parts.append(f"{len(reused):,} {kinds} runs reused from trials since {oldest:%Y-%m-%d}")
     if origins[Origin.REGRADED]:
         parts.append(f"{origins[Origin.REGRADED]:,} stored replies graded again")
-    if (kept := origins[Origin.MADE] - trial.calls.made) > 0:
+    if (kept := origins[Origin.MADE] - trial.calls.made + adds) > 0:
         parts.append(f"{plural(kept, 'run')} already stored")
     if skipped := sum(not subject.affected for subject in trial.plan.subjects):
         parts.append(f"{plural(skipped, 'unaffected case')} skipped")

@@ -8,6 +8,7 @@ from memtrial.reports.groups import notable_groups, suite_message, suites_that_a
 from memtrial.reports.repeated_calls import repeated_calls, unseen_calls
 from memtrial.suite.agents import Agent
 from memtrial.trials.case_result import CaseResult
+from memtrial.trials.given import given_block
 from memtrial.trials.record import TrialRecord
 from memtrial.trials.untested import is_known_unread, is_opaque
 from memtrial.verdicts.words import ARMS, Arm, Reason, Status
@@ -141,4 +142,6 @@ def _tokens_ignore_the_memory(cases: Sequence[CaseResult]) -> bool:
     counts = ({run.attempt.tokens.input for run in case.runs} for case in ran)
     if not all(len(seen) == 1 and None not in seen and 0 not in seen for seen in counts):
         return False
-    return any(abs(len(case.item.control.text) - len(case.item.treatment.text)) > _TRUNCATION_SHOWS_AT for case in ran)
+    one_of_each = ((case.item, {run.call.arm: run for run in case.runs}.values()) for case in ran)
+    lengths = ([len(given_block(item, run).text) for run in runs] for item, runs in one_of_each)
+    return any(max(own) - min(own) > _TRUNCATION_SHOWS_AT for own in lengths)

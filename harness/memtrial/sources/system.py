@@ -55,6 +55,11 @@ def is_system(version: Version) -> bool:
     return any(first.key == TYPE_KEY and "place" in first.metadata for first in version.entries[:1])
 
 
+def is_setting(entry: Entry) -> bool:
+    """Whether it is a system's code, or a value that cannot be changed a sentence at a time as a file's text can."""
+    return entry.key.startswith("system:") and ("value" in entry.metadata or "code" in entry.metadata)
+
+
 def varies(version: Version) -> bool:
     """Whether it is a system whose builds differ. This needs no plug-in, so a stored trial opens without one."""
     return is_system(version) and not any(entry.text == "deterministic = true" for entry in version.entries)

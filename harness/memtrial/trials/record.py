@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from memtrial.arms.blocks import delivered
 from memtrial.trials.case_result import CaseResult, case_result
 from memtrial.trials.conclusion import Conclusion
+from memtrial.trials.diagnosis import Diagnosis, Stage
 from memtrial.trials.groups import GroupResult, group_results, worst_first
 from memtrial.trials.head import TrialHead
 from memtrial.trials.plan import Plan
@@ -93,6 +94,16 @@ class TrialRecord:
             for gap in self.gaps
             for change in [self.changes[place] for place in gap.changes] or (None,)
         ]
+
+    @cached_property
+    def diagnoses(self) -> Mapping[tuple[str, str], Diagnosis]:
+        """If the treatment is a memory system: where each harmed case broke, by agent and case."""
+        return {
+            (note["agent"], note["case"]): Diagnosis(
+                Stage(note["stage"]), **{name: note[name] for name in Diagnosis._fields[1:] if name in note}
+            )
+            for note in self.notes.get("diagnoses", ())
+        }
 
     @cached_property
     def reach(self) -> Reach:

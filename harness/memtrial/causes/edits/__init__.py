@@ -8,6 +8,7 @@ from typing import Literal
 from memtrial.causes.edits.frames import Reframing, reframed, reframings
 from memtrial.causes.edits.layout import Overlay, Place
 from memtrial.causes.edits.sentences import Sentence, join_sentences, split_sentences
+from memtrial.sources.system import is_setting
 from memtrial_memory import Entry, Version
 from memtrial_memory.internal import EntryChange, diff_entries, has_derived_key, pair_by_identity
 
@@ -76,6 +77,11 @@ class Edits:
         frames = [frame for number, frame in self._frames.items() if number in applied]
         return reframed(self._with_entries(set(applied).difference(self._frames), rewritten or {}), frames)
 
+    def is_prose(self, number: int) -> bool:
+        """Whether an edit is to an entry's words. A system's setting has its value elsewhere, so cannot be reworded."""
+        change = self.all[number].change
+        return change is not None and not is_setting(self.changes[change].entry)
+
     def with_filler(self, applied: Collection[int], number: int, filler: str) -> Version | None:
         """With a filler in the place of one edit's new sentence. None if that edit is more than a new sentence."""
         edit = self.all[number]
@@ -112,7 +118,7 @@ class Edits:
     def _divide(self, number: int, change: EntryChange) -> None:
         start = len(self.all)
         old, new = (split_sentences(entry.text) if entry else [] for entry in (change.before, change.after))
-        whole = (
+        whole = is_setting(change.entry) or (
             change.before and change.after and (_is_moved(change) or change.before.metadata != change.after.metadata)
         )
         aligned: list[tuple[Aligned, int | None]] = []

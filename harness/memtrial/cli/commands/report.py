@@ -20,7 +20,7 @@ def command(trial: str | None, **options: Any) -> None:
     from memtrial.cli.experiments import print_experiment
     from memtrial.cli.fixes import print_blame
     from memtrial.cli.output import say
-    from memtrial.cli.summary import print_accept_commands, print_trial, where_words
+    from memtrial.cli.summary import print_accept_commands, print_blame_command, print_trial, where_words
 
     outputs = take_outputs(options)
     with memtrial.Project.open(**options, create=False) as project:
@@ -34,6 +34,6 @@ def command(trial: str | None, **options: Any) -> None:
         say()
         print_blame(blame)
     elif stored.gate == "fail":
-        say(f"To find the cause: memtrial blame {stored.id}{where_words(options)}")
+        print_blame_command(stored, where_words(options))
     print_accept_commands(stored, where_words(options))
     write_outputs(stored, outputs)

@@ -76,7 +76,13 @@ def command(suite: Path, treatments: Sequence[str], dry_run: bool, blame: bool, 
         from memtrial.cli.experiments import print_estimates
         from memtrial.cli.output import say
         from memtrial.cli.publishing import publish_if_configured
-        from memtrial.cli.summary import print_accept_commands, print_estimate, print_trial, where_words
+        from memtrial.cli.summary import (
+            print_accept_commands,
+            print_blame_command,
+            print_estimate,
+            print_trial,
+            where_words,
+        )
         from memtrial.location import suite_file
 
     outputs = take_outputs(options)
@@ -99,7 +105,7 @@ def command(suite: Path, treatments: Sequence[str], dry_run: bool, blame: bool, 
     if blame and trial.gate == "fail":
         (trial,) = _with_blame([trial], store, options)
     elif trial.gate == "fail":
-        say(f"To find the cause: memtrial blame {trial.id}{where_words({'suite': suite, **store})}")
+        print_blame_command(trial, where_words({"suite": suite, **store}))
     print_accept_commands(trial, where_words({"suite": suite, **store}))
     with after_verdict(trial):
         write_outputs(trial, outputs, folder)
@@ -156,12 +162,13 @@ def _with_blame(
     from memtrial.cli.fixes import print_blame
     from memtrial.cli.output import say, warn
     from memtrial.options import CallOptions
+    from memtrial.reports.systems import are_different_kinds
 
     calling = {name: options[name] for name in options.keys() & CallOptions.model_fields}
     made, spent = sum(each.calls.made for each in trials), sum(each.head.invocation.cost for each in trials)
     left, searched = CallOptions(progress=True, **calling).less(made, spent), list(trials)
     for place, trial in enumerate(trials):
-        if trial.gate != "fail":
+        if trial.gate != "fail" or are_different_kinds(trial):
             continue
         say(f"\nWith {trial.head.invocation.treatment_label}:" if trials[1:] else "")
         blame = stored_blame(trial)

@@ -10,6 +10,7 @@ from memtrial.reports.html.pool import Pool
 from memtrial.reports.html.shifts import Shifts
 from memtrial.reports.outcomes import case_notes
 from memtrial.reports.sentences import REASONS, what_changed
+from memtrial.reports.systems import STAGES, diagnosis_of, how_sure, telling_run
 from memtrial.reports.transcripts import DIFF_IS_CUT, has_transcript, messages_of
 from memtrial.trials.case_result import CaseResult
 from memtrial.trials.record import TrialRecord
@@ -78,12 +79,20 @@ def list_data(trial: TrialRecord, cases: Sequence[CaseResult], shifts: Shifts) -
             "shift": shifts.place(case),
             "marks": [kinds[_kind(run)] for run in case.runs],
             "placebos": [kinds[_kind(run)] for run in case.placebo_runs],
+            "diagnosis": _diagnosis(trial, case),
             "note": sayings[notes.get((case.agent, case.case), "")],
         }
         for case in cases
     ]
     return {
-        "words": {"verdicts": VERDICTS, "reasons": REASONS, "noValue": NO_VALUE, "diffIsCut": DIFF_IS_CUT},
+        "words": {
+            "verdicts": VERDICTS,
+            "reasons": REASONS,
+            "noValue": NO_VALUE,
+            "diffIsCut": DIFF_IS_CUT,
+            "stages": STAGES,
+        },
+        "hasSystem": trial.plan.has_system,
         "agents": [_agent(name, trial) for name in trial.plan.agents],
         "columns": list(cases[0].item.case.columns),
         "titleColumns": title_columns(trial),
@@ -118,6 +127,13 @@ def _agent(name: str, trial: TrialRecord) -> Mapping[str, object]:
         "hasTranscript": has_transcript(agent),
         "turnColumns": agent.settings.turns_column or (),
     }
+
+
+def _diagnosis(trial: TrialRecord, case: CaseResult) -> Mapping[str, object] | None:
+    if not (found := diagnosis_of(trial, case)):
+        return None
+    runs = [run.result.id for arm in Arm if (run := telling_run(trial, case, arm))]
+    return {"stage": found.stage, "why": found.why + how_sure(found), "entry": found.entry, "runs": runs}
 
 
 def _key(case: CaseResult) -> _Key:

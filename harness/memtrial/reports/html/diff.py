@@ -7,12 +7,16 @@ from typing import Any, NamedTuple
 
 from memtrial.reports.coverage import untested_label
 from memtrial.reports.html.shifts import Shifts, where
+from memtrial.reports.systems import are_different_kinds, code_diff
+from memtrial.sources.system import is_setting
 from memtrial.trials.record import TrialRecord
 from memtrial_agents.workspace.memory_files import NOTES
 from memtrial_memory import Entry
 from memtrial_memory.internal import EntryChange
 
 _MOST_CHANGES = 1000
+_MOST_CODE_LINES = 2000
+_CODE_TAGS = {"+": "ins", "-": "del"}
 _TAGS = {"same": "span", "added": "ins", "removed": "del"}
 
 Blamed = Mapping[str, Any]
@@ -27,6 +31,8 @@ class Words(NamedTuple):
 
 def shown_changes(trial: TrialRecord, shifts: Shifts) -> list[dict[str, object]]:
     """In the memory's order. Of too many, those that were blamed are kept."""
+    if are_different_kinds(trial):
+        return []
     causes = trial.notes.get("blame", {}).get("causes", ())
     by_entry: dict[tuple[str, str], list[Blamed]] = {}
     for blamed in (blamed for cause in causes for blamed in cause["changes"]):
@@ -51,10 +57,15 @@ def _show(place: int, change: EntryChange, blame: Sequence[Blamed], cases: int, 
         "where": where(change.entry),
         "words": list(_words(change, blame)),
         "besides": _besides(change),
+        "code": [(_CODE_TAGS.get(line[:1], "span"), line) for line in _cut(code_diff(change).splitlines())],
         "blamed": bool(blame),
         "cases": cases,
         "harmed": harmed,
     }
+
+
+def _cut(lines: list[str]) -> list[str]:
+    return [*lines[:_MOST_CODE_LINES], "… The rest is left out."] if lines[_MOST_CODE_LINES:] else lines
 
 
 def _sides(change: EntryChange) -> list[Entry]:
@@ -85,7 +96,7 @@ def _find(entry: Entry | None, sentences: Sequence[str | None]) -> list[tuple[in
 def _besides(change: EntryChange) -> str:
     """What changed other than the text."""
     before, after = change.before, change.after
-    if not (before and after):
+    if not (before and after) or is_setting(after):  # a setting's metadata is its value again, or whole files of code
         return ""
     if after.source == NOTES:  # its metadata is a stored format, which can hold a whole file
         return "The details differ." * (before.text == after.text)

@@ -7,7 +7,7 @@ from urllib.parse import quote, urlencode
 
 from markupsafe import Markup
 
-from memtrial.reports import fragile, groups, placebos, sentences
+from memtrial.reports import fragile, groups, placebos, sentences, systems
 from memtrial.reports.coverage import gap_message
 from memtrial.reports.html.cases import VERDICTS, in_order, list_data, loss, title_columns
 from memtrial.reports.html.diff import shown_changes
@@ -26,7 +26,7 @@ from memtrial_memory.internal import from_micros
 
 _ASSETS = (
     *("report.css", "cases.css", "transcript.css"),
-    *("dom.js", "data.js", "state.js", "marks.js", "transcript.js", "run.js", "case.js"),
+    *("dom.js", "data.js", "state.js", "marks.js", "transcript.js", "retrieval.js", "run.js", "case.js"),
     *("breakdown.js", "list.js", "main.js"),
 )
 GATES = {"pass": "Passed", "fail": "Failed", "undecided": "Undecided"}
@@ -71,6 +71,8 @@ def summary_context(trial: TrialRecord, shifts: Shifts, report: str = "") -> dic
         "group_words": groups,
         "placebo_words": placebos,
         "fragile_words": fragile,
+        "system_words": systems,
+        "builds": systems.build_rows(trial),
         "groups": shown_groups(trial),
         "notes": case_notes(trial),
         "report": report,

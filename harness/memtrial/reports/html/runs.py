@@ -13,10 +13,12 @@ from memtrial.reports.html.pool import Pool
 from memtrial.reports.html.shell import script_json
 from memtrial.reports.html.transcripts import TranscriptPool
 from memtrial.reports.transcripts import has_transcript, opening
+from memtrial.sources.system import is_system
 from memtrial.suite.agents import Agent
 from memtrial.trials.case_result import CaseResult
+from memtrial.trials.given import hits_of, unpadded_block
 from memtrial.trials.runs import Run
-from memtrial.wording import dollars, duration
+from memtrial.wording import dollars, duration, listed
 from memtrial_memory.internal import storable
 
 _LINES = re.compile(r"[^\n]*\n+|[^\n]+")
@@ -38,13 +40,14 @@ class _Pools:
         self._texts = Pool[str]()
         self._answers = Pool[tuple[tuple[str, str], ...] | None]()
         self._facts = Pool[tuple[object, ...]]()
+        self._hits = Pool[tuple[tuple[int, str], ...]]()
         self._transcripts = TranscriptPool(self._texts)
 
     def case(self, case: CaseResult) -> object:
         blocks = [self._blocks[block] for block in (case.item.control, case.item.treatment) if case.runs]
         padded = [self._blocks[self._block_for(case, run)] for run in case.placebo_runs]
         agent, runs = case.item.agent, (*case.runs, *case.placebo_runs)
-        packed = [self._run(run, agent) for run in runs]
+        packed = [(*self._run(run, agent), *self._retrieval(case, run)) for run in runs]
         if not (runs and has_transcript(agent)):
             return blocks, packed, padded
         system, first = opening(case.item, "")
@@ -67,13 +70,21 @@ class _Pools:
             "pieces": list(pieces),
             "texts": list(self._texts),
             "answers": list(self._answers),
+            "hitLists": list(self._hits),
             "facts": list(self._facts),
             "transcripts": list(self._transcripts.packed),
         }
 
     def _block_for(self, case: CaseResult, run: Run) -> Block:
-        block = case.item.block(run.call.arm)
+        block = unpadded_block(case.item, run)
         return self._padded(block, run.call.placebo) if run.call.placebo else block
+
+    def _retrieval(self, case: CaseResult, run: Run) -> tuple[int, ...]:
+        """With a system, each run has a block of its own, and the hits that it was made from."""
+        if not is_system(case.item.block(run.call.arm).version):
+            return ()
+        hits = tuple((self._texts[hit.text], listed(hit.sources)) for hit in hits_of(run) or ())
+        return self._blocks[self._block_for(case, run)], self._hits[hits]
 
     def _run(self, run: Run, agent: Agent) -> tuple[object, ...]:
         result, attempt = run.result, run.attempt

@@ -1,6 +1,6 @@
 """An edit as its approver needs to see it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from fastapi import APIRouter
@@ -13,9 +13,11 @@ from memtrial.reports.html.cases import in_order, loss, title_columns
 from memtrial.reports.html.page import summary_context
 from memtrial.reports.html.shifts import Shifts
 from memtrial.reports.html.transcripts import MarkedRun, marked_run
+from memtrial.reports.systems import telling_run
 from memtrial.reports.transcripts import DIFF_IS_CUT, has_transcript
 from memtrial.results import Trial
 from memtrial.trials.case_result import CaseResult
+from memtrial.trials.given import given_block
 from memtrial.trials.links import trial_links
 from memtrial.trials.runs import Run
 from memtrial.verdicts.words import ARMS, Arm, Reason, Verdict
@@ -91,7 +93,7 @@ def impact_page(
             shown=shown,
             expected=expected,
             diff_is_cut=DIFF_IS_CUT,
-            traces=[trace for arm in ARMS if shown and (trace := _trace(shown, arm, numbers[arm]))],
+            traces=list(_traces(trial, shown, numbers)) if shown else [],
             phoenix=trial_links(trial),
         )
 
@@ -117,14 +119,23 @@ def _changed(case: CaseResult) -> bool:
     return case.verdict is not Verdict.NO_CHANGE and case.reason is not Reason.BASELINE_WRONG
 
 
-def _trace(case: CaseResult, arm: Arm, number: int) -> Trace | None:
-    """With no such run, the first that ended as most of the arm's did."""
+def _traces(trial: Trial, case: CaseResult, numbers: Mapping[Arm, int]) -> Iterator[Trace]:
+    chosen = {arm: found for arm in ARMS if (found := _chosen(trial, case, arm, numbers[arm]))}
+    blocks = {arm: case.item.block(arm) for arm in ARMS}
+    blocks |= {arm: given_block(case.item, runs[index]) for arm, (runs, index) in chosen.items()}
+    for arm, (runs, index) in chosen.items():
+        entries = blocks[arm].entries
+        others = {entry.text for other, block in blocks.items() if other is not arm for entry in block.entries}
+        own = [entry for entry in entries if entry.text not in others]
+        transcript = marked_run(case, runs[index]) if has_transcript(case.item.agent) else None
+        yield Trace(arm, runs, index, own, entries, grade(case, runs[index]), transcript)
+
+
+def _chosen(trial: Trial, case: CaseResult, arm: Arm, number: int) -> tuple[list[Run], int] | None:
+    """With no such run, the one that a diagnosis rests on, or else the first that ended as most of the arm's did."""
     if not (runs := [run for run in case.runs if run.call.arm is arm]):
         return None
     labels = [run.label for run in runs]
-    index = number - 1 if 0 < number <= len(runs) else labels.index(max(labels, key=labels.count))
-    other = case.item.treatment if arm is Arm.CONTROL else case.item.control
-    entries, others = case.item.block(arm).entries, {entry.text for entry in other.entries}
-    own = [entry for entry in entries if entry.text not in others]
-    transcript = marked_run(case, runs[index]) if has_transcript(case.item.agent) else None
-    return Trace(arm, runs, index, own, entries, grade(case, runs[index]), transcript)
+    telling = telling_run(trial, case, arm)
+    usual = runs.index(telling) if telling else labels.index(max(labels, key=labels.count))
+    return runs, number - 1 if 0 < number <= len(runs) else usual

@@ -61,11 +61,11 @@ function runLine(row) {
 // Placebo runs come last.
 function runsOf(row) {
   const [ownBlocks, runs, placeboBlocks, transcripts, opening] = runLine(row);
-  const { texts, answers, facts, blocks, fillers, pieces } = runPools;
+  const { texts, answers, facts, blocks, fillers, pieces, hitLists } = runPools;
   const marks = [...row.marks, ...row.placebos];
-  return runs.map(([reply, toolCalls, reasoning, answer, fact, started, seed, id], index) => {
+  return runs.map(([reply, toolCalls, reasoning, answer, fact, started, seed, id, given, hitList], index) => {
     const mark = marks[index];
-    const block = placeboBlocks[index - row.marks.length] ?? ownBlocks[ARMS.indexOf(mark.arm)];
+    const block = given ?? placeboBlocks[index - row.marks.length] ?? ownBlocks[ARMS.indexOf(mark.arm)];
     const [duration, cost, attempts, model, readMemory, tokens] = facts[fact];
     return {
       ...mark,
@@ -74,6 +74,8 @@ function runsOf(row) {
       toolCalls: texts[toolCalls],
       reasoning: texts[reasoning],
       answer: answers[answer],
+      hitList,
+      hits: hitLists[hitList]?.map(([text, sources]) => ({ text: texts[text], sources })),
       fillers: fillers[block] ?? [],
       transcript: transcripts && (() => readTranscript(transcripts[index])),
       behaviour: transcripts && runPools.transcripts[transcripts[index]][0],

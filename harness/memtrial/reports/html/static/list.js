@@ -94,6 +94,7 @@ function rowLink(row, open) {
   const tags = [
     (behindAlarm(row) || behindGroup(row)) && el("span.tag.harmed", "got worse"),
     inHarmedGroup.has(row.place) && row.verdict !== "harmed" && el("span.tag", "in a harmed group"),
+    row.diagnosis && el("span.tag", data.words.stages[row.diagnosis.stage].toLowerCase()),
     row.accepted && el("span.tag", "accepted"),
     row.copied && el("span.tag.inconclusive", "copied"),
     row.key.split === "holdout" && el("span.tag", row.spent ? "held out, spent" : "held out"),

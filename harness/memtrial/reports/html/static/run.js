@@ -120,7 +120,8 @@ function withDifferencesMarked(row, run) {
   const [block, shift] = [run.memory(), shiftOf(row)];
   if (!shift) return [block];
   const spans = run.arm === "control" ? [...shift.left, ...shift.replaced] : [...shift.entered, ...shift.edited];
-  const entries = spread(spans).sort((a, b) => a - b).map((ordinal) => data.entries[run.arm][ordinal][0]);
+  const differing = () => spread(spans).sort((a, b) => a - b).map((ordinal) => data.entries[run.arm][ordinal][0]);
+  const entries = data.hasSystem ? ownHits(row, run) : differing();
   const parts = [];
   let at = 0;
   for (const text of run.placebo ? run.fillers : entries) {

@@ -8,6 +8,7 @@ const CLOSED = { case: null, of: null, run: null };
 const hasRun = (test) => (row) => row.marks.some(test);
 const KINDS = new Map([
   ["lost", ["Lost runs", (row) => row.lost]],
+  ...Object.entries(data.words.stages).map(([stage, label]) => [stage, [label, (row) => row.diagnosis?.stage === stage]]),
   ["fragile", ["Fragile", (row) => row.reason === "fragile"]],
   ["ran", ["Were run", (row) => row.marks.length > 0]],
   ["help", ["Meant to be fixed", (row) => row.key.role === "help"]],
@@ -51,7 +52,7 @@ const searchable = (text) => text.normalize("NFKD").replace(/\p{Diacritic}/gu, "
 
 function searchText(row) {
   const { expected, note } = row.key;
-  const texts = () => [...row.case, ...row.messages, row.agent, row.reason, row.said, note, ...expected, ...saidAndDone(row)];
+  const texts = () => [...row.case, ...row.messages, row.agent, row.reason, row.said, row.diagnosis?.entry, note, ...expected, ...saidAndDone(row)];
   return (row.searchText ??= searchable(texts().join("\n")));
 }
 
