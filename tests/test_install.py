@@ -41,6 +41,9 @@ def test_the_demo_tells_the_whole_story_and_its_last_command_works(installed, tm
         "added: Anything that says charged twice",
         "drop the sentence",
         "held out",
+        "Stored but stale: 2 cases",
+        "The treatment retrieved “Delivery address: 8 Mill Lane, York”",
+        'edited: options.duplicates = "skip"',
         "promote",
     ]
     rest = done.stdout
@@ -52,6 +55,7 @@ def test_the_demo_tells_the_whole_story_and_its_last_command_works(installed, tm
         "symptom.html",
         "shortcut.html",
         "proposal.html",
+        "address.html",
     }
     assert installed(folder, "-m", "memtrial", "promote", rest.split()[0]).returncode == 0
 

@@ -9,7 +9,7 @@ import click
 
 from memtrial.cli.output import say
 
-_STORIES = ("support", "refund", "incident")
+_STORIES = ("support", "refund", "incident", "address")
 
 
 @click.command()
@@ -23,7 +23,8 @@ def command(story: str, folder: Path | None) -> None:
     """See memtrial at work, with no key, account or server.
 
     support (the default): a harmful edit is caught, blamed and mended. refund: a worker dies mid-refund.
-    incident: a belief is contradicted, and the rollback that rested on it is blocked.
+    incident: a belief is contradicted, and the rollback that rested on it is blocked. address: support's last scene
+    alone, in which a change to the writer of a memory sends parcels to old addresses.
     """
     if folder is None:  # never one that exists, since its files may have been edited since
         names = itertools.chain([story], (f"{story}-{number}" for number in itertools.count(2)))
