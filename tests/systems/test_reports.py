@@ -13,7 +13,7 @@ import memtrial
 from memtrial.cli import cli
 from memtrial.publishing.spans import SpanMaker, traces_of
 from support.agents import write
-from support.systems import STORE, SystemProject, conversation
+from support.systems import STORE, SUITE, SystemProject, conversation
 from web.served import serving
 
 OLD = "Lisbon <img src=x onerror=alert(1)> </script> `@team` | \x1b[2J"
@@ -31,6 +31,7 @@ def project(tmp_path_factory):
     project.system("old", f'keep = "last"\n{usage}')
     project.system("new", f'keep = "first"\n{usage}')
     edited = (project.folder / "new.system.toml").read_text().replace("store.py", "edited.py")
+    write(project.folder, {"memtrial.toml": SUITE.format(top="") + "placebo = true\n"})
     write(project.folder, {"edited.py": STORE + "# <b>A remark</b>\n", "new.system.toml": edited})
     return project
 
@@ -46,6 +47,7 @@ def trial(project):
 def test_each_text_report_says_where_it_broke_what_was_retrieved_and_what_builds_took(project, trial, tmp_path):
     files = [word for kind in ("markdown", "junit", "csv") for word in (f"--{kind}", str(tmp_path / kind))]
     done = CliRunner().invoke(cli, ["report", trial.id, "--suite", str(project.folder), *files])
+    assert done.exit_code == 0, done.output or done.exception
     markdown, junit = (tmp_path / "markdown").read_text(), ElementTree.parse(tmp_path / "junit")
     for text in (done.stdout, markdown, "".join(junit.getroot().itertext())):
         assert "Stored but stale" in text and "$11.50" in text and "2,300" in text and "\x1b[2J" not in text

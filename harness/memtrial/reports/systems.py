@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from memtrial.sources.system import is_system
+from memtrial.sources.system import code_of, is_system
 from memtrial.trials.case_result import CaseResult
 from memtrial.trials.diagnosis import Diagnosis, Stage, telling_runs
 from memtrial.trials.given import hits_of
@@ -69,8 +69,8 @@ def system_changes(trial: TrialRecord) -> str:
 
 def system_change(change: EntryChange) -> str:
     """What follows "Edited" or "Added"."""
-    old, new = _code(change)
-    if files := [name for name in sorted(old | new) if old.get(name) != new.get(name)]:
+    old, new = code_of(change.before).files, code_of(change.after).files
+    if files := [name for name in sorted({*old, *new}) if old.get(name) != new.get(name)]:
         return f"the code in {listed(files)}"
     if change.entry.source:
         return f"the file of {change.entry.source}"
@@ -80,10 +80,10 @@ def system_change(change: EntryChange) -> str:
 
 def code_diff(change: EntryChange) -> str:
     """Empty unless the change is to a system's code."""
-    old, new = _code(change)
+    old, new = code_of(change.before).files, code_of(change.after).files
     return "\n".join(
         line
-        for name in sorted(old | new)
+        for name in sorted({*old, *new})
         if old.get(name) != new.get(name)
         for line in (name, *_hunks(old.get(name, ""), new.get(name, "")))
     )
@@ -91,12 +91,6 @@ def code_diff(change: EntryChange) -> str:
 
 def _hunks(old: str, new: str) -> list[str]:
     return list(difflib.unified_diff(old.splitlines(), new.splitlines(), lineterm=""))[2:]
-
-
-def _code(change: EntryChange) -> list[dict[str, str]]:
-    """Before and after, each file's text by its name."""
-    sides = (entry.metadata if entry and entry.key == "system:code" else {} for entry in (change.before, change.after))
-    return [json.loads(side.get("code", "{}")) for side in sides]
 
 
 def diagnosis_of(trial: TrialRecord, case: CaseResult) -> Diagnosis | None:

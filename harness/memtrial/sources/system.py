@@ -60,6 +60,11 @@ def is_setting(entry: Entry) -> bool:
     return entry.key.startswith("system:") and ("value" in entry.metadata or "code" in entry.metadata)
 
 
+def code_of(entry: Entry | None) -> Code:
+    """Empty unless it is a system's code."""
+    return Code(**json.loads(entry.metadata.get("code", "{}"))) if entry and entry.key == "system:code" else Code()
+
+
 def varies(version: Version) -> bool:
     """Whether it is a system whose builds differ. This needs no plug-in, so a stored trial opens without one."""
     return is_system(version) and not any(entry.text == "deterministic = true" for entry in version.entries)
@@ -87,7 +92,7 @@ def system_of(version: Version) -> System:
     code = Code()
     for entry in version.entries:
         if entry.key == "system:code":
-            code = Code(**json.loads(entry.metadata["code"]))
+            code = code_of(entry)
         elif "place" in entry.metadata:
             *path, name = json.loads(entry.metadata["place"])
             table = settings
