@@ -5,8 +5,9 @@ from functools import lru_cache
 
 from memtrial.arms.blocks import Block
 from memtrial.arms.placebos import placebo
-from memtrial.arms.systems import hits_block, scope_of
+from memtrial.arms.systems import hits_block
 from memtrial.sources.system import is_system
+from memtrial.suite.case_histories import scope_of
 from memtrial.trials.plan import PlannedCase
 from memtrial.trials.runs import Run
 from memtrial_agents.systems.base import Remembered
