@@ -114,6 +114,12 @@ def test_systems_show_the_cases_right_and_what_their_builds_took(systems):
     assert "unpriced.system.toml and the empty memory do harm." in done.stdout
 
 
+def test_each_report_says_where_a_system_broke(systems):
+    _, done, files = systems
+    for report in (done.stdout, files["markdown"], files["html"]):
+        assert "Stored but not retrieved: 12 cases." in report and "city: Oslo" in report
+
+
 def test_a_narrow_terminal_gets_the_table_in_parts_with_no_figure_broken(monkeypatch, capsys):
     monkeypatch.setenv("COLUMNS", "40")
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)

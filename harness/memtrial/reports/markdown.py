@@ -46,7 +46,7 @@ from memtrial_agents.workspace.memory_files import NOTES
 
 T = TypeVar("T")
 
-_MARKS = {Gate.PASS: "✅", Gate.FAIL: "❌", Gate.UNDECIDED: "⚠️"}
+MARKS = {Gate.PASS: "✅", Gate.FAIL: "❌", Gate.UNDECIDED: "⚠️"}
 _MOST_ROWS = 10
 _MOST_POINTS = 5
 _MOST_FAULTS = 3
@@ -65,35 +65,35 @@ def within_limit(parts: Iterator[str]) -> list[str]:
 
 
 def _blocks(trial: TrialRecord) -> Iterator[str]:
-    yield f"### {_MARKS[shown_gate(trial)]} {prose(headline(trial))}"
-    yield _points("", alerts(trial), lambda alert: f"**Warning:** {prose(alert)}", _MOST_ROWS)
+    yield f"### {MARKS[shown_gate(trial)]} {prose(headline(trial))}"
+    yield points("", alerts(trial), lambda alert: f"**Warning:** {prose(alert)}", _MOST_ROWS)
     yield _verdicts(trial)
-    yield _points("", trial.alarms, lambda agent: prose(suite_message(trial, agent)))
-    yield _points("Harmed groups", harmed_groups(trial), lambda group: _harmed_group(trial, group))
+    yield points("", trial.alarms, lambda agent: prose(suite_message(trial, agent)))
+    yield points("Harmed groups", harmed_groups(trial), lambda group: _harmed_group(trial, group))
     harmed = [case for case in trial.cases if case.verdict is Verdict.HARMED]
     harmed.sort(key=lambda case: case.accepted)
-    yield _harmed(harmed)
-    yield _where_it_broke(trial, harmed)
-    yield _points("", standing_lines(trial), prose)
+    yield harmed_table(harmed)
+    yield diagnoses_block(trial, harmed)
+    yield points("", standing_lines(trial), prose)
     blame = trial.notes.get("blame") or {}
     if not blame and trial.conclusion.harmed_groups and (step := blame_step(trial)):
         yield f"To find the cause: {code(step)}"
-    yield _points("Cause", blame.get("causes", ()), _cause)
-    yield _points("Unexplained", blame.get("unexplained", ()), lambda left: f"{_whose(left)}: {prose(left['why'])}")
+    yield points("Cause", blame.get("causes", ()), _cause)
+    yield points("Unexplained", blame.get("unexplained", ()), lambda left: f"{_whose(left)}: {prose(left['why'])}")
     yield _impact(trial.notes.get("impact") or {})
     if fragile := fragile_lines(trial):
-        yield f"**Fragile.** {FRAGILE_LEAD}\n\n{_points('', fragile, prose, _MOST_ROWS)}"
+        yield f"**Fragile.** {FRAGILE_LEAD}\n\n{points('', fragile, prose, _MOST_ROWS)}"
     if helped := [case for case in trial.cases if case.verdict is Verdict.HELPED]:
         names = [f"{code(case.agent)} on {code(case.case)}{' (may be copied)' * case.copied}" for case in helped]
         yield f"**Helped:** {listed(names)}."
-    yield _points("Helped groups", helped_groups(trial), lambda group: prose(group_sentence(group)), 2)
-    yield _points("The edit", untested_first(trial), lambda place: _entry_change(trial, place))
+    yield points("Helped groups", helped_groups(trial), lambda group: prose(group_sentence(group)), 2)
+    yield points("The edit", untested_first(trial), lambda place: _entry_change(trial, place))
     if builds := build_rows(trial):
         yield f"**Builds.** {BUILDS_ASIDE}\n\n{table(list(BUILD_TITLES), builds)}"
-    yield _points("Warnings", cautions(trial), prose)
+    yield points("Warnings", cautions(trial), prose)
 
 
-def _points(title: str, things: Sequence[T], show: Callable[[T], str], most: int = _MOST_POINTS) -> str:
+def points(title: str, things: Sequence[T], show: Callable[[T], str], most: int = _MOST_POINTS) -> str:
     lines = [f"- {show(thing)}" for thing in things[:most]]
     if len(things) > most:
         lines.append(f"- and {len(things) - most:,} more")
@@ -110,7 +110,7 @@ def _verdicts(trial: TrialRecord) -> str:
     return table(headers, rows) + _the_rest(len(counts), "more agent")
 
 
-def _harmed(cases: Sequence[CaseResult]) -> str:
+def harmed_table(cases: Sequence[CaseResult]) -> str:
     rows = [
         [
             f"{code(case.agent)} on {code(case.case)}{' (accepted)' * case.accepted}",
@@ -131,7 +131,7 @@ def _what_changed(case: CaseResult) -> str:
     return "".join(f"{code(fault, 320)}; " for fault in faults[:_MOST_FAULTS]) + more + code(last, 320)
 
 
-def _where_it_broke(trial: TrialRecord, harmed: Sequence[CaseResult]) -> str:
+def diagnoses_block(trial: TrialRecord, harmed: Sequence[CaseResult]) -> str:
     def point(case: CaseResult) -> str:
         lead, lines = f"{code(case.agent)} on {code(case.case)}:", []
         if found := diagnosis_of(trial, case):
@@ -143,7 +143,7 @@ def _where_it_broke(trial: TrialRecord, harmed: Sequence[CaseResult]) -> str:
 
     if not (trial.plan.has_system and harmed):
         return ""
-    return f"**Where it broke.** {stages_summary(trial)}\n\n{_points('', harmed, point)}"
+    return f"**Where it broke.** {stages_summary(trial)}\n\n{points('', harmed, point)}"
 
 
 def _harmed_group(trial: TrialRecord, group: GroupResult) -> str:

@@ -7,10 +7,7 @@ from memtrial.experiments.record import ExperimentRecord
 from memtrial.reports.experiment import sentences
 from memtrial.reports.experiment.table import Row, rows
 from memtrial.reports.groups import group_sentence, harmed_groups
-from memtrial.reports.markdown import _MARKS as MARKS
-from memtrial.reports.markdown import _harmed as harmed_table
-from memtrial.reports.markdown import _points as points
-from memtrial.reports.markdown import within_limit
+from memtrial.reports.markdown import MARKS, diagnoses_block, harmed_table, points, within_limit
 from memtrial.reports.markdown_text import code, prose, table
 from memtrial.reports.sentences import headline
 from memtrial.reports.standing import shown_gate
@@ -49,7 +46,9 @@ def _cells(row: Row) -> list[str]:
 def _treatment(label: str, trial: TrialRecord) -> Iterator[str]:
     yield f"**{code(label)}**, trial {code(trial.id)}. {prose(headline(trial))}"
     yield points("", harmed_groups(trial), lambda group: prose(group_sentence(group)))
-    yield harmed_table([case for case in trial.cases if case.verdict is Verdict.HARMED])
+    harmed = sorted((case for case in trial.cases if case.verdict is Verdict.HARMED), key=lambda case: case.accepted)
+    yield harmed_table(harmed)
+    yield diagnoses_block(trial, harmed)
     causes = (trial.notes.get("blame") or {}).get("causes", ())
     blamed = dict.fromkeys(change["text"] for cause in causes for change in cause["changes"])
     yield points("", list(blamed), lambda text: f"Blamed: {code(text, 300)}")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from memtrial.experiments.record import ExperimentRecord
-from memtrial.reports import fragile, groups
+from memtrial.reports import fragile, groups, systems
 from memtrial.reports import sentences as trial_words
 from memtrial.reports.coverage import reach_lines
 from memtrial.reports.experiment import sentences, table
@@ -56,6 +56,7 @@ def render_html(experiment: ExperimentRecord) -> str:
         trial_words=trial_words,
         group_words=groups,
         fragile_words=fragile,
+        system_words=systems,
         shown_gate=shown_gate,
         reach_lines=reach_lines,
         trial_links=trial_links,
