@@ -79,7 +79,8 @@ class Recordings:
 
     def _read_values(self, values: Iterable[tuple[str, Any]], name: str) -> int:
         """Returns how many were not understood."""
-        rows, unknown = [], 0
+        rows: list[tuple[str, Any]] = []
+        unknown = 0
         for place, value in values:
             if isinstance(value, list):
                 unknown += self._read_values(((f"{place}, item {at}", each) for at, each in enumerate(value, 1)), place)

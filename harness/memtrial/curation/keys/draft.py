@@ -127,7 +127,7 @@ def write_draft(
     """`doubts` are further reasons to flag a case, and `notes` are remarks that flag nothing."""
     rows = [{"id": case_id, **_drafted(fields, said, (doubts or {}).get(case_id))} for case_id, said in answers.items()]
     for row in rows if notes else ():
-        row["note"] = "; ".join(filter(None, (row["note"], notes and notes.get(row["id"]))))
+        row["note"] = "; ".join(filter(None, (row["note"], (notes or {}).get(row["id"]))))
     unstable = [row["id"] for row in rows if row.get("unstable") == "yes"]
     flagged = [f"These rows are flagged as unstable, so check them first: {listed(unstable)}."] if unstable else []
     if checks := [
@@ -172,7 +172,9 @@ def _drafted(fields: Sequence[FieldType], said: Sequence[Answer | None], doubt: 
 def _cell(field: FieldType, value: Value) -> str:
     if isinstance(field, Check) and isinstance(value, tuple):
         return "\n".join(value)
-    if isinstance(field, SimilarField) and value and nested_value(value) is not None:  # or it would list alternatives
+    if (
+        isinstance(field, SimilarField) and isinstance(value, str) and value and nested_value(value) is not None
+    ):  # or it would list alternatives
         return json.dumps([value], ensure_ascii=False)
     return as_cell(value)
 

@@ -8,6 +8,7 @@ import zipfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 from xml.sax.saxutils import escape
 
 from memtrial.files.cells import as_text, defuse, fold, trim
@@ -88,8 +89,11 @@ def _in_json(text: str, table: Table, edits: Edits) -> str:
     records = dict(values)
     if table.row_word == "item":
         whole = values[0][1]
-        lists = [whole] if isinstance(whole, list) else [each for each in whole.values() if isinstance(each, list)]
-        records = dict(enumerate(max(lists, key=len) if lists else whole.values(), 1))
+        lists: list[list[Any]] = (
+            [whole] if isinstance(whole, list) else [each for each in whole.values() if isinstance(each, list)]
+        )
+        longest = max(lists or [list(whole.values())], key=len)
+        records = dict(enumerate(longest, 1))
     for number, cells in edits.items():
         spellings = {fold(name): name for name in records[number]}
         records[number].update({spellings.get(fold(column), column): value for column, value in cells.items()})
@@ -104,7 +108,7 @@ def _in_workbook(data: bytes, table: Table, edits: Edits, added: Sequence[str]) 
 
     book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True, keep_links=False)
     sheet = book[table.sheet] if table.sheet else book.worksheets[0]
-    sheet.reset_dimensions()  # type: ignore[union-attr]
+    sheet.reset_dimensions()
     top = enumerate(sheet.iter_rows(max_row=table.rows[0].number - 1, values_only=True), 1)
     header, positions = _positions({at: [trim(as_text(each)) for each in cells] for at, cells in top}, table, added)
     changes = {header: {name: name for name in added}, **edits}
@@ -118,7 +122,7 @@ def _in_workbook(data: bytes, table: Table, edits: Edits, added: Sequence[str]) 
     with zipfile.ZipFile(io.BytesIO(data)) as old, zipfile.ZipFile(packed, "w") as new:
         for member in old.infolist():
             content = old.read(member)
-            if member.filename == sheet._worksheet_path:  # type: ignore[union-attr]
+            if member.filename == sheet._worksheet_path:  # type: ignore[attr-defined]
                 xml = re.sub(pattern, row, content.decode())
                 content = (re.sub(r"<(\w+:)?dimension [^>]*/>", "", xml) if added else xml).encode()
             new.writestr(member, content)

@@ -35,8 +35,8 @@ def facts_in(text: str) -> tuple[str, ...]:
 
 def recorded_answers(fields: Sequence[FieldType], transcripts: Sequence[Transcript | None]) -> list[Answer | None]:
     """One for each run of a case. None is a run that failed."""
-    runs = [transcript and Graded(transcript, {}) for transcript in transcripts]
-    answers = [run and _answer(fields, run) for run in runs]
+    runs = [None if transcript is None else Graded(transcript, {}) for transcript in transcripts]
+    answers = [None if run is None else _answer(fields, run) for run in runs]
     answered = [(run, answer) for run, answer in zip(runs, answers, strict=True) if run and answer]
     for field in fields if len(answered) > 1 else ():
         if isinstance(field, Check):
