@@ -204,6 +204,8 @@ def test_each_keeps_every_message_with_its_speaker_and_source_and_for_one_user(b
 def test_mem0_extracts_as_on_the_day_and_from_any_role(build, model):
     with build("mem0", llm=served(model), embedder="hashed", prompt="Be brief.", threshold=0.5) as system:
         system.add(session(("Human", "I moved to Porto yesterday"), ("ai", "Noted")), ANA)
+        system.add(session(("system", "Be kind."), ("tool", "Nothing that Mem0 reads")), ANA)
+        assert len(model.requests) == 1
         assert system.search("moved to Porto", ANA, 5) == [("Said: I moved to Porto yesterday", ["m0"])]
         assert system.search("Porto or Lisbon or Oslo or somewhere else", ANA, 5) == []
     titles = ("Observation Date", "Current Date", "New Messages", "Custom Instructions")

@@ -28,8 +28,12 @@ _OF_ADD: dict[str, tuple[type, ...]] = {"infer": (bool,), "prompt": (str,)}
 _OF_SEARCH: dict[str, tuple[type, ...]] = {"threshold": (float, int), "rerank": (bool,)}
 _OLD_PROMPTS = ("custom_fact_extraction_prompt", "custom_update_memory_prompt", "custom_prompt")
 _SCOPES = ("user_id", "agent_id", "run_id")
-# Mem0's extraction passes over any role but its own, and does not say so.
-_ROLES = dict.fromkeys(("assistant", "ai", "agent", "bot", "model"), "assistant") | {"tool": "tool", "function": "tool"}
+# Any other role is the user's. Mem0's extraction would pass over a role that it does not know, such as "human".
+_ROLES = {
+    **dict.fromkeys(("assistant", "ai", "agent", "bot", "model"), "assistant"),
+    **dict.fromkeys(("system", "developer"), "system"),
+    **dict.fromkeys(("tool", "function"), "tool"),
+}
 
 
 class Mem0System(MemorySystem):
@@ -77,14 +81,17 @@ class Mem0System(MemorySystem):
             yield "OPENROUTER_API_KEY is set, so Mem0 sends its model's calls to OpenRouter."
 
     def add(self, session: Session, scope: dict[str, str]) -> Reply:
-        said, infers = said_in(session), self._of_add["infer"]
-        dated = {"created_at": session.time.isoformat()} if session.time else {}
         self._mem0.day = session.time.date() if session.time else None
-        for messages in [session.messages] * bool(said) if infers else [[message] for message in said]:
-            chat = [_as_chat(message, message in said) for message in messages]
-            for added in self._mem0.call("add", chat, **_ids(scope), metadata=dated, **self._of_add):
-                ids = likely_sources(added["memory"], said) if infers else [messages[0].id]
-                self._sources[added["id"]] = ids
+        named = (
+            _ids(scope) | self._of_add | {"metadata": {"created_at": session.time.isoformat()} if session.time else {}}
+        )
+        if not named["infer"]:
+            for message in said_in(session):
+                for added in self._mem0.call("add", [_as_chat(message)], **named):
+                    self._sources[added["id"]] = [message.id]
+        elif spoken := [each for each in session.messages if _as_chat(each)["role"] in ("user", "assistant")]:
+            for added in self._mem0.call("add", list(map(_as_chat, session.messages)), **named):
+                self._sources[added["id"]] = likely_sources(added["memory"], spoken)
         return self._mem0.meter.take()
 
     def search(self, query: str, scope: dict[str, str], k: int) -> list[Remembered]:
@@ -132,8 +139,8 @@ def _has_a_table(part: Mapping[str, Any]) -> bool:
     return isinstance(part.get("config", {}), dict)
 
 
-def _as_chat(message: Message, is_said: bool) -> dict[str, str]:
-    return {"role": _ROLES.get(message.role.lower(), "user") if is_said else "system", "content": with_speaker(message)}
+def _as_chat(message: Message) -> dict[str, str]:
+    return {"role": _ROLES.get(message.role.lower(), "user"), "content": with_speaker(message)}
 
 
 def _ids(scope: Mapping[str, str]) -> dict[str, str]:
