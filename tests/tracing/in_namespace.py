@@ -26,6 +26,7 @@ from support.byte_server import ByteServer
 from support.model_server import ModelServer
 from support.shop_traffic import SESSIONS, assert_imported, shop_model
 from support.suites import Project, memtrial_command, model_agent
+from support.systems import SystemProject
 from support.transcript_trials import ASKS, CLOSING, OPENING, chat_trial, coding_trial
 
 URL = "http://127.0.0.1:6006"
@@ -342,3 +343,19 @@ def test_a_project_and_its_exports_give_the_same_cases(tmp_path, monkeypatch, so
     if source == "server":
         with pytest.raises(memtrial.InputError, match='Did you mean "graph"'):
             cases.command(["import", URL, "--project", "grahp", "--out", "a", "--key", "b"], standalone_mode=False)
+
+
+def test_a_system_s_runs_arrive_with_their_hits(tmp_path):
+    trial = SystemProject(tmp_path, top=f'name = "systems"\nphoenix = {{ url = "{URL}" }}').run()
+    publish(trial)
+    assert_held(trial := memtrial.load(trial.id, suite=tmp_path))
+    run = next(run for run in trial.cases[0].runs if run.call.arm == "treatment")
+
+    def retrieved():
+        found = get("v1/projects/systems/spans", trace_id=run.result.id)
+        return (
+            [span["attributes"] for span in found.json()["data"] if span["span_kind"] == "RETRIEVER"] if found else []
+        )
+
+    wait_for(retrieved, 30)
+    assert retrieved()[0]["retrieval.documents.1.document.content"] == "city: Lisbon"

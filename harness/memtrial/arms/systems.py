@@ -81,8 +81,8 @@ class Systems:
         """Set so that no build of another trial is reused."""
         self.is_incomplete: Callable[[Version], bool] = lambda version: False
         """Whether a version that blame made lacks an option that its code may need."""
-        self.searches: dict[Scope, set[Search]] = {}
-        """One build answers all of a user's, since it cannot be opened again."""
+        self._searches: dict[Scope, set[Search]] = {}
+        self._in_order: dict[Scope, dict[int | None, list[Search]]] = {}
         self._homes, self._cases, self._histories = list(homes), suite.cases, CaseHistories(suite)
         self.history, self.warnings = self._histories.history, self._histories.warnings
         self.history_digest = cache(self.history.digest)
@@ -100,11 +100,20 @@ class Systems:
         )
         query = "\n".join(dict.fromkeys(filter(None, texts)))
         search = Search(self._histories.seen(scope, case), query, delivery.top_k)
-        self.searches.setdefault(scope, set()).add(search)
+        if search not in (searches := self._searches.setdefault(scope, set())):
+            searches.add(search)
+            self._in_order[scope] = {}
         search = search.of(version)
         identity = content_hash(system_identity(version), self.history_digest(scope, search.seen), search)
         everything = range(len(version.entries))
         return SystemBlock(identity, version, everything, False, systems=self, scope=scope, search=search)
+
+    def searches(self, scope: Scope, version: Version) -> list[Search]:
+        """The earliest first. One build answers all of a user's, since it cannot be opened again."""
+        in_order, top_k = self._in_order[scope], system_of(version).top_k
+        if top_k not in in_order:
+            in_order[top_k] = sorted({search.of(version) for search in self._searches[scope]})
+        return in_order[top_k]
 
     def home_of(self, system: System) -> str:
         """A folder that holds exactly its code, so that the code finds the files beside it. Empty if there is none."""
@@ -126,8 +135,8 @@ class SystemBlock(Block):
 
     @cached_property
     def searches(self) -> list[Search]:
-        """All that its build makes, the earliest first."""
-        return sorted({search.of(self.version) for search in self.systems.searches[self.scope]})
+        """All that its build makes."""
+        return self.systems.searches(self.scope, self.version)
 
     @property
     def owner(self) -> Scope:

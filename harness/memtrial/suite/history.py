@@ -4,10 +4,12 @@ import json
 import tempfile
 import unicodedata
 import weakref
+from bisect import bisect_left
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import islice
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -66,7 +68,8 @@ class History:
 
     def count(self, scope: Scope, before: float | None = None) -> int:
         """Of conversations."""
-        return sum(before is None or place.time < before for place in self._places[scope])
+        places = self._places[scope]
+        return len(places) if before is None else bisect_left(places, before, key=attrgetter("time"))
 
     def digest(self, scope: Scope, count: int) -> str:
         """Of the first so many."""
