@@ -1,6 +1,7 @@
 """Trials of memory systems: python benchmarks/systems.py luck|history"""
 
 import json
+import sys
 import tempfile
 from collections import Counter
 from datetime import UTC, datetime, timedelta
@@ -8,7 +9,7 @@ from pathlib import Path
 from statistics import median
 
 import click
-from measuring import MEMTRIAL, measure
+from measuring import measure
 
 import memtrial
 
@@ -53,6 +54,11 @@ class Writer:
 
     def close(self):
         pass
+"""
+_TRIAL = """
+import pathlib, resource, sys, memtrial
+assert memtrial.run(".", *sys.argv[1:]).gate == "pass"
+pathlib.Path("kilobytes").write_text(str(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss))
 """
 _SMALL_TALK = (
     "Thanks for waiting while we looked into order {}, which left the warehouse on time and should arrive soon."
@@ -110,19 +116,19 @@ def luck(trials: int, loses: float, one_build: bool) -> None:
 @click.option("--users", default=20, show_default=True)
 @click.option("--engine", is_flag=True, help="Make the control memtrial's own engine, which stores every message.")
 def history(sizes: tuple[int, ...], users: int, engine: bool) -> None:
-    """The time and memory of a whole command, as the history grows."""
-    print("| Conversations | File | Wall | CPU | Peak memory |\n|---|---|---|---|---|")
+    """The time and memory of a whole trial, in a process of its own, as the history grows."""
+    print("| Conversations | File | Wall | CPU | memtrial's memory | Largest process |\n|---|---|---|---|---|---|")
     for size in sizes:
         with tempfile.TemporaryDirectory() as name:
             write_suite(folder := Path(name), users, size)
             old, new = write_writers(folder, (0, 0), deterministic=True)
             if engine:
                 old.write_text('type = "memtrial"')
-            run = measure(MEMTRIAL, "run", "--control", old, "--treatment", new, "--html", "r.html", cwd=folder)
-            if run.exit_code:
-                raise click.ClickException(f"A harmless change should give exit 0, not {run.exit_code}.")
+            if (run := measure(sys.executable, "-c", _TRIAL, old, new, cwd=folder)).exit_code:
+                raise click.ClickException("A harmless change should pass.")
+            own = int((folder / "kilobytes").read_text()) / 1024
             file = f"{(folder / 'history.jsonl').stat().st_size / 1e6:.1f} MB"
-            took = f"{run.wall:.1f} s | {run.cpu:.1f} s | {run.megabytes:.0f} MB"
+            took = f"{run.wall:.1f} s | {run.cpu:.1f} s | {own:.0f} MB | {run.megabytes:.0f} MB"
             print(f"| {users * size:,} | {file} | {took} |", flush=True)
 
 

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import takewhile
 from typing import Any
 
 from memtrial.arms.blocks import Block
@@ -43,28 +44,36 @@ class IncompleteSystemError(Exception):
 class _Reader:
     """Of what one build is given, and of what it gives back."""
 
-    def __init__(self, history: History) -> None:
-        self._history = history
+    def __init__(self, history: History, scope: Scope) -> None:
+        self._history, self._scope = history, scope
         self.sessions = 0
-        self._given: set[str] = set()
         self._entries: dict[Remembered, Remembered] = {}
+        self._named_after: dict[str, int] = {}
+        """For each source, how many conversations the build had been given when it first named it."""
 
-    def session(self, scope: Scope, index: int) -> Sequence[Any]:
-        time, messages = self._history.session(scope, index)
+    def next_session(self) -> Sequence[Any]:
         self.sessions += 1
-        self._given.update(id for id, *_ in messages)
-        return time, messages
+        return self._history.session(self._scope, self.sessions - 1)
 
     def entries(self, listed: Iterable[Any]) -> list[Remembered]:
         """Equal entries share one object, since a dated suite lists them all at each date."""
         entries = [Remembered(text, tuple(ids)) for text, ids in listed]
-        unknown = {id for entry in entries for id in entry.sources} - self._given
-        if leaked := unknown and unknown & self._history.message_ids:
+        for id in (id for entry in entries for id in entry.sources):
+            self._named_after.setdefault(id, self.sessions)
+        return [self._entries.setdefault(entry, entry) for entry in entries]
+
+    def require_own_sources(self) -> None:
+        """The history is read again, since its ids may be too many to hold."""
+        unknown = dict(self._named_after)
+        for index in takewhile(lambda _: unknown, range(self.sessions)):
+            for id, *_ in self._history.session(self._scope, index)[1]:
+                if unknown.get(id, 0) > index:
+                    del unknown[id]
+        if leaked := unknown and unknown.keys() & self._history.message_ids:
             raise Crash(
                 f"It gave an entry from message {excerpt(min(leaked))}, which this build was never given, so it shares "
                 "data between builds. Keep each one's data on its own object or in its own folder."
             )
-        return [self._entries.setdefault(entry, entry) for entry in entries]
 
 
 class Builder:
@@ -155,7 +164,7 @@ class Builder:
             self._stop(over)
             raise _StoppedError
         ask = partial(_with_retries, process, next(process.numbers))
-        reader = _Reader(block.systems.history)
+        reader = _Reader(block.systems.history, block.scope)
         try:
             build, stored = await self._fill_and_search(block, calls, reader, ask)
         except (Crash, Unavailable, _StoppedError):
@@ -177,13 +186,14 @@ class Builder:
         await ask("open", dict(block.scope))
         for search, following in zip(searches, [*searches[1:], None], strict=True):
             while len(spent) < search.seen:
-                spent.append(await self._add(block, reader.session(block.scope, len(spent)), ask))
+                spent.append(await self._add(block, reader.next_session(), ask))
             asked = time.perf_counter()
             found = await ask("search", search.query, search.k)
             took = round(time.perf_counter() - asked, 6)
             hits[search.key] = reader.entries(found), took
             if (not following or following.seen > search.seen) and (listed := await ask("entries")) is not None:
                 stored[search.seen] = reader.entries(listed)
+        reader.require_own_sources()
         return Build(hits, _usage(spent, calls, time.perf_counter() - started)), stored
 
     async def _add(
