@@ -12,9 +12,10 @@ from memtrial.arms import systems
 from memtrial.runner import builds, progress
 from memtrial.sources.system import system_of
 from memtrial_agents.systems.process import SystemProcess
+from memtrial_agents.systems.retrieval import read_retrieval
 from support.agents import eventually, is_running, write
 from support.suites import memtrial_command, verdicts
-from support.systems import HARM_TO_A, STORE, SystemProject
+from support.systems import HARM_TO_A, STORE, SystemProject, conversation
 
 # It starts a program, as a system with a local database server would, and then hangs.
 HANGS = """on_add = '''
@@ -158,3 +159,12 @@ def test_blame_names_new_code_with_the_option_that_it_cannot_run_without(project
     assert sorted(change.text.split()[0] for change in cause.changes) == ["code", "options.prefer"]
     proposal = memtrial.propose(trial.id, suite=project.folder)
     assert (proposal.scores[0].harms_left, proposal.trial.gate) == (1, "pass")
+
+
+def test_a_hit_in_a_message_s_very_words_comes_from_those_that_its_case_has_seen(tmp_path):
+    history = [conversation("ana", day, "city is Porto") for day in (3, 20)]
+    cases = "id,customer,asked,question,city\nA,ana,2026-01-10,Where?,Porto\nB,ana,2026-01-30,Where?,Porto\n"
+    project = SystemProject(tmp_path, history, cases, top='date_column = "asked"')
+    write(tmp_path, {"store.py": STORE + "Store.search = lambda self, *_: ['city is Porto', 'Made up']\n"})
+    found = [read_retrieval(case.runs[0].attempt.retrieval).hits for case in project.run().cases]
+    assert [[hit.sources for hit in hits] for hits in found] == [[("ana-3-0",), ()], [("ana-3-0", "ana-20-0"), ()]]

@@ -53,7 +53,6 @@ class _Build:
         self._store: Any = None
         self._folder: Path | None = None
         self._scope: dict[str, str] = {}
-        self._ids_by_content: dict[int, list[str]] = {}
 
     def open(self, scope: dict[str, str]) -> None:
         self._scope, self._folder = scope, Path(tempfile.mkdtemp(dir=self._root))
@@ -61,8 +60,6 @@ class _Build:
 
     def add(self, time: str | None, messages: list[list[str]]) -> dict[str, Any]:
         session = Session(datetime.fromisoformat(time) if time else None, [Message(*each) for each in messages])
-        for message in session.messages:
-            self._ids_by_content.setdefault(hash(message.content.strip()), []).append(message.id)
         given = self._call("add", session, dict(self._scope))
         usage = Reply(**{name: _member(given, name) for name in _USAGE_NAMES})
         model = usage.model if isinstance(usage.model, str) else None
@@ -106,8 +103,7 @@ class _Build:
                 )
             if (most_characters := most_characters - len(text)) < 0:
                 return None
-            sources = _member(each, *_SOURCE_NAMES) or _member(_member(each, "metadata"), *_SOURCE_NAMES)
-            sources = sources or list(dict.fromkeys(self._ids_by_content.get(hash(text.strip()), ())))
+            sources = _member(each, *_SOURCE_NAMES) or _member(_member(each, "metadata"), *_SOURCE_NAMES) or ()
             ids = sources if isinstance(sources, list | tuple | set) else [sources]
             if text.strip():
                 entries.append(Remembered(storable(redact(text.strip())), [storable(str(id)) for id in ids]))

@@ -6,18 +6,17 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import takewhile
 from typing import Any
 
 from memtrial.arms.blocks import Block
 from memtrial.arms.placebos import placebo
 from memtrial.arms.systems import Build, BuildUsage, Stored, SystemBlock, hits_block
 from memtrial.runner.budget import Budget
+from memtrial.runner.build_reader import BuildReader
 from memtrial.runner.progress import BUILDING
 from memtrial.runner.results import Stop
 from memtrial.runner.throttle import backoff
 from memtrial.sources.system import system_of
-from memtrial.suite.history import History, Scope
 from memtrial_agents.core.attempt import Tokens
 from memtrial_agents.core.prices import token_cost
 from memtrial_agents.protocol import Crash, Unavailable
@@ -39,41 +38,6 @@ class _StoppedError(Exception):
 
 class IncompleteSystemError(Exception):
     """A version that blame made cannot be built, since its code needs an option that it lacks."""
-
-
-class _Reader:
-    """Of what one build is given, and of what it gives back."""
-
-    def __init__(self, history: History, scope: Scope) -> None:
-        self._history, self._scope = history, scope
-        self.sessions = 0
-        self._entries: dict[Remembered, Remembered] = {}
-        self._named_after: dict[str, int] = {}
-        """For each source, how many conversations the build had been given when it first named it."""
-
-    def next_session(self) -> Sequence[Any]:
-        self.sessions += 1
-        return self._history.session(self._scope, self.sessions - 1)
-
-    def entries(self, listed: Iterable[Any]) -> list[Remembered]:
-        """Equal entries share one object, since a dated suite lists them all at each date."""
-        entries = [Remembered(text, tuple(ids)) for text, ids in listed]
-        for id in (id for entry in entries for id in entry.sources):
-            self._named_after.setdefault(id, self.sessions)
-        return [self._entries.setdefault(entry, entry) for entry in entries]
-
-    def require_own_sources(self) -> None:
-        """The history is read again, since its ids may be too many to hold."""
-        unknown = dict(self._named_after)
-        for index in takewhile(lambda _: unknown, range(self.sessions)):
-            for id, *_ in self._history.session(self._scope, index)[1]:
-                if unknown.get(id, 0) > index:
-                    del unknown[id]
-        if leaked := unknown and unknown.keys() & self._history.message_ids:
-            raise Crash(
-                f"It gave an entry from message {excerpt(min(leaked))}, which this build was never given, so it shares "
-                "data between builds. Keep each one's data on its own object or in its own folder."
-            )
 
 
 class Builder:
@@ -164,7 +128,7 @@ class Builder:
             self._stop(over)
             raise _StoppedError
         ask = partial(_with_retries, process, next(process.numbers))
-        reader = _Reader(block.systems.history, block.scope)
+        reader = BuildReader(block.systems.history, block.scope)
         try:
             build, stored = await self._fill_and_search(block, calls, reader, ask)
         except (Crash, Unavailable, _StoppedError):
@@ -176,7 +140,7 @@ class Builder:
         return build, stored
 
     async def _fill_and_search(
-        self, block: SystemBlock, calls: int, reader: _Reader, ask: Callable[..., Any]
+        self, block: SystemBlock, calls: int, reader: BuildReader, ask: Callable[..., Any]
     ) -> tuple[Build, Stored]:
         searches = block.searches
         hits: dict[str, tuple[list[Remembered], float]] = {}
@@ -193,7 +157,7 @@ class Builder:
             hits[search.key] = reader.entries(found), took
             if (not following or following.seen > search.seen) and (listed := await ask("entries")) is not None:
                 stored[search.seen] = reader.entries(listed)
-        reader.require_own_sources()
+        reader.trace_sources()
         return Build(hits, _usage(spent, calls, time.perf_counter() - started)), stored
 
     async def _add(

@@ -1,6 +1,7 @@
 """The conversations from which a system builds each user's memory. They wait on disk, since there may be very many."""
 
 import json
+import struct
 import tempfile
 import unicodedata
 import weakref
@@ -9,7 +10,6 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import islice
-from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -34,7 +34,10 @@ class _Place(NamedTuple):
     time: float
     start: int
     size: int
-    digest: str
+    digest: bytes
+
+
+_PACKED = struct.Struct("=dqq16s")  # as a tuple, a place would take six times the memory
 
 
 class History:
@@ -46,7 +49,7 @@ class History:
         """The first two."""
         self._spool = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._spool.close)
-        self._places: dict[Scope, list[_Place]] = {scope: [] for scope in wanted}
+        self._places: dict[Scope, bytearray] = {scope: bytearray() for scope in wanted}
         self._timed: dict[bool, str] = {}
         problems = Problems()
         with problems.gathering():
@@ -68,19 +71,21 @@ class History:
 
     def count(self, scope: Scope, before: float | None = None) -> int:
         """Of conversations."""
-        places = self._places[scope]
-        return len(places) if before is None else bisect_left(places, before, key=attrgetter("time"))
+        count = len(self._places[scope]) // _PACKED.size
+        return (
+            count if before is None else bisect_left(range(count), before, key=lambda at: self._place(scope, at).time)
+        )
 
     def digest(self, scope: Scope, count: int) -> str:
         """Of the first so many."""
-        return content_hash(scope, [place.digest for place in self._places[scope][:count]])
+        return content_hash(scope, [self._place(scope, index).digest.hex() for index in range(count)])
 
     def session(self, scope: Scope, index: int) -> tuple[str | None, list[list[str]]]:
         """Its time, and each message's id, role, content and speaker.
 
         An id that memtrial gives counts within the user's own history, so other users' lines never change it.
         """
-        place = self._places[scope][index]
+        place = self._place(scope, index)
         self._spool.seek(place.start)
         time, messages = json.loads(self._spool.read(place.size))
         return time, [[id or f"c{index + 1}m{number}", *rest] for number, id, *rest in messages]
@@ -88,8 +93,11 @@ class History:
     @cached_property
     def message_ids(self) -> set[str]:
         """Of every wanted scope. It is large, so most trials never ask for it."""
-        places = ((scope, index) for scope, own in self._places.items() for index in range(len(own)))
+        places = ((scope, index) for scope in self._places for index in range(self.count(scope)))
         return {id for place in places for id, *_ in self.session(*place)[1]}
+
+    def _place(self, scope: Scope, index: int) -> _Place:
+        return _Place._make(_PACKED.unpack_from(self._places[scope], index * _PACKED.size))
 
     def _read(self, path: Path, decoder: Decoder) -> Iterator[str]:
         """Yields what is wrong."""
@@ -118,18 +126,19 @@ class History:
                 raise ValueError(f'it has no "{name}", which the suite\'s scope needs. Add it.')
             if said and scope in self._places:
                 text = json.dumps([time and time.isoformat(), said])
-                place = _Place(time.timestamp() if time else 0, self._spool.tell(), len(text), content_hash(text))
-                self._places[scope].append(place)
+                digest = bytes.fromhex(content_hash(text))
+                self._places[scope] += _PACKED.pack(
+                    time.timestamp() if time else 0, self._spool.tell(), len(text), digest
+                )
                 self._spool.write(text.encode())
 
-    def _sort(self, places: list[_Place]) -> int:
+    def _sort(self, packed: bytearray) -> int:
         """Exports that overlap repeat conversations. Returns how many it dropped."""
-        count = len(places)
-        places.sort()
+        places = sorted(map(_Place._make, _PACKED.iter_unpack(bytes(packed))))
         # With no time, or only a day, a user may well have said the same thing again.
         firsts = {(place.digest if place.time % 86_400 else place.start): place for place in reversed(places)}
-        places[:] = sorted(firsts.values())
-        return count - len(places)
+        packed[:] = b"".join(_PACKED.pack(*place) for place in sorted(firsts.values()))
+        return len(places) - len(firsts)
 
 
 def user_name(value: object) -> str:
