@@ -39,7 +39,7 @@ def team(postgres):
     dump = re.sub(rb"(?m)^COMMENT ON EXTENSION .*", b"", dump)  # the extension is the admin's
     restore = [postgres.programs / "psql", "-qv", "ON_ERROR_STOP=1", team.owner]
     subprocess.run(restore, input=dump, check=True, stdout=subprocess.DEVNULL)
-    team.execute(team.owner, re.sub(".* ON (trial_leases|ablation_runs) .*", "", block("grants.sql")))  # not there yet
+    team.execute(team.owner, re.sub(".* ON (trial_leases|ablation_runs|builds) .*", "", block("grants.sql")))  # later
     yield team
     drop_database(postgres.url, name)
     team.execute(postgres.url, f"DROP ROLE {', '.join(team.roles)}")
