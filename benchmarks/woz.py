@@ -1,7 +1,8 @@
 """Stale memory on WOZ 2.0, where users change their minds: python benchmarks/woz.py "$MEMTRIAL_DATA/woz2"
 
 The control's writer keeps each slot's last value, and the treatment's keeps the first. Which dialogues go stale is
-worked out here, without memtrial, and compared with what the `memtrial run` command reports.
+worked out here, without memtrial, and compared with what the `memtrial run` command reports. Three other faults show
+that the diagnosis does not call everything stale.
 """
 
 import csv
@@ -10,6 +11,7 @@ import shutil
 import tempfile
 from collections import Counter
 from collections.abc import Callable
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +46,7 @@ sources = {sources}
 """
 # What the writer reads, and whether its entries name their messages and the key has an evidence column.
 SETUPS = (("labels", True), ("labels", False), ("ontology", True), ("ontology", False))
+FAULTS = ("drops", "hides", "rewords")
 
 Json = dict[str, Any]
 
@@ -61,6 +64,8 @@ def write_suite(folder: Path, data: Path, dialogues: list[Json], reads: str, sou
     }
     for keep in ("first", "last"):
         files[f"{keep}.system.toml"] = SYSTEM.format(keep=keep, sources=json.dumps(sources), reads=reads)
+    for fault in FAULTS:
+        files[f"{fault}.system.toml"] = files["last.system.toml"] + f'{fault} = "area"\n'
     for name, text in files.items():
         (folder / name).write_text(text, encoding="utf-8")
     cases, key = [["id", "question"]], [["id", *SLOTS, "evidence"]]
@@ -91,26 +96,31 @@ def goes_stale(dialogue: Json, read: Callable[[Json], Json]) -> bool:
     return any(own and own[0] != own[-1] == dialogue["final"].get(slot) for slot, own in values.items())
 
 
-def trial(data: Path, dialogues: list[Json], reads: str, sources: bool) -> Json:
+def run(data: Path, dialogues: list[Json], reads: str, sources: bool, treatment: str) -> tuple[int, dict[str, str]]:
+    """The exit code, and the stage of each harmed case."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         write_suite(folder, data, dialogues, reads, sources)
-        arms = ("--control", "last.system.toml", "--treatment", "first.system.toml")
+        arms = ("--control", "last.system.toml", "--treatment", f"{treatment}.system.toml")
         took = measure(MEMTRIAL, "run", *arms, "--db", "sqlite:///woz.db", "--json", "out.json", cwd=folder)
         report = json.loads((folder / "out.json").read_text(encoding="utf-8"))
+    harmed = (case for case in report["cases"] if case["verdict"] == "harmed")
+    return took.exit_code, {case["case"]: case["diagnosis"]["stage"] for case in harmed}
+
+
+def stale_trial(data: Path, dialogues: list[Json], reads: str, sources: bool) -> Json:
+    exit_code, named = run(data, dialogues, reads, sources, "first")
     matcher = Writer({"ontology": (data / "ontology.json").read_text(encoding="utf-8")}, None)
     labelled = {each["id"] for each in dialogues if goes_stale(each, lambda turn: turn["state"])}
     matched = {each["id"] for each in dialogues if goes_stale(each, lambda turn: matcher.match(turn["text"]))}
     stale = labelled if reads == "labels" else matched
-    named = {case["case"]: case["diagnosis"]["stage"] for case in report["cases"] if case["verdict"] == "harmed"}
     return {
-        "exit code": took.exit_code,
+        "exit code": exit_code,
         "go stale": len(stale),
         "named": len(stale & named.keys()),
         "called": dict(Counter(named[id] for id in stale & named.keys())),
         "others named": len(named.keys() - stale),
         "named, of those whose labels change": f"{len(labelled & named.keys())} of {len(labelled)}",
-        "CPU seconds": round(took.cpu),
     }
 
 
@@ -125,8 +135,11 @@ def main(data: Path, split: str) -> None:
     click.echo(f"{len(dialogues)} dialogues")
     for reads, sources in SETUPS:
         click.echo(
-            f"Reads {reads}, {'with' if sources else 'without'} sources: {trial(data, dialogues, reads, sources)}"
+            f"Reads {reads}, {'with' if sources else 'without'} sources: {stale_trial(data, dialogues, reads, sources)}"
         )
+    for fault, sources in product(FAULTS, (True, False)):
+        stages = Counter(run(data, dialogues, "labels", sources, fault)[1].values())
+        click.echo(f"It {fault} the area, {'with' if sources else 'without'} sources: {dict(stages)}")
 
 
 if __name__ == "__main__":

@@ -28,13 +28,16 @@ class Writer:
         labels = _parsed(self._options.get("labels", "null"))
         for message in (each for each in session.messages if each.role == "user"):
             for slot, value in (labels[message.id] if labels else self.match(message.content)).items():
-                held, text = self._facts.get(slot), f"Preferred {slot}: {value}"
+                if slot == self._options.get("drops"):
+                    continue
+                mark = " is" if slot == self._options.get("rewords") else ":"  # the agent knows only the colon
+                held, text = self._facts.get(slot), f"Preferred {slot}{mark} {value}"
                 if not held or (self._options["keep"] == "last" and held["text"] != text):
                     self._facts[slot] = {"text": text, "sources": [message.id] * self._options["sources"]}
         return {"cost": 0}
 
     def search(self, query: str, scope: object, k: int) -> list[dict[str, Any]]:
-        return self.entries(scope)[:k]
+        return [fact for slot, fact in self._facts.items() if slot != self._options.get("hides")][:k]
 
     def entries(self, scope: object) -> list[dict[str, Any]]:
         return list(self._facts.values())

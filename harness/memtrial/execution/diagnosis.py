@@ -37,16 +37,23 @@ def _of_each_run(case: CaseResult, block: SystemBlock, builds: BuildStore) -> It
     held = partial(_held, said, cache(partial(builds.stored, seen=block.search.seen)))
     control = held(next(iter(telling_runs(case, Arm.CONTROL)), None), item.control)
     wrong = [run for run in telling_runs(case, Arm.TREATMENT) if run.attempt.retrieval]
+    known: dict[object, Diagnosis] = {}
     for run in wrong[:_MOST_RUNS]:
-        answer = run.answer(item.agent) if run.status is Status.ANSWERED else None
-        reply = None if answer is None else run.attempt.text
-        tracer = FactTracer(said, item.key.evidence, control, held(run, block), reply)
-        found = (
-            tracer.trace(field, item.key.expected.get(field.name, ()), (answer or {}).get(field.name))
-            for field in item.agent.fields
-            if field.name in harmed_fields(case, run)
-        )
-        yield min(found, key=lambda each: list(Stage).index(each.stage))._replace(run=run.result.id)
+        if (alike := (run.attempt.retrieval, run.status, run.attempt.text, run.answer_json)) not in known:
+            known[alike] = _of_run(case, run, partial(FactTracer, said, item.key.evidence, control, held(run, block)))
+        yield known[alike]
+
+
+def _of_run(case: CaseResult, run: Run, tracer_for: Callable[[str | None], FactTracer]) -> Diagnosis:
+    item = case.item
+    answer = run.answer(item.agent) if run.status is Status.ANSWERED else None
+    tracer = tracer_for(None if answer is None else run.attempt.text)
+    found = (
+        tracer.trace(field, item.key.expected.get(field.name, ()), (answer or {}).get(field.name))
+        for field in item.agent.fields
+        if field.name in harmed_fields(case, run)
+    )
+    return min(found, key=lambda each: list(Stage).index(each.stage))._replace(run=run.result.id)
 
 
 def _held(said: Said, stored: Callable[[str], Sequence[Remembered] | None], run: Run | None, block: Block) -> Held:

@@ -88,8 +88,14 @@ def undated(text: str) -> tuple[str, ...]:
 
 def likeness(one: Remembered, other: Remembered) -> float:
     """The share of their words that both have."""
-    ours, theirs = set(words(one.text)), set(words(other.text))
-    return len(ours & theirs) / (len(ours | theirs) or 1)
+    ours, theirs = _word_set(one.text), _word_set(other.text)
+    shared = len(ours & theirs)
+    return shared / (len(ours) + len(theirs) - shared or 1)
+
+
+@lru_cache(maxsize=16_384)
+def _word_set(text: str) -> frozenset[str]:
+    return frozenset(words(text))
 
 
 @lru_cache(maxsize=4096)

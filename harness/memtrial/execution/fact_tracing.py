@@ -113,9 +113,9 @@ class _Fact:
         if all(stored) and not any(hits):
             return _found(Stage.NOT_RETRIEVED, f"{name} was stored, but not retrieved.", stored[0])
         lost = [original for original, copy in zip(self.originals, stored, strict=True) if not copy]
-        others = [each for each in treatment.entries if each not in stored and self._may_be(each, lost)]
+        rest = [each for each in treatment.entries if each not in stored]
         older = next((hit for hit in treatment.hits for original in lost if self._is_older(hit, original)), None)
-        doubtful = next((each for each in others if self._value.is_in(each.text)), None)
+        doubtful = next((each for each in rest if self._value.is_in(each.text) and self._may_be(each, lost)), None)
         if older and not doubtful:
             why = f"The agent answered from an older value, and {name}"
             if treatment.is_whole:
@@ -125,14 +125,15 @@ class _Fact:
             how = "retrieved" if entry in treatment.hits else "stored, and not retrieved"
             why = f"An entry with {name} was {how}. memtrial cannot tell whether it is the fact that the case needs."
             return _found(Stage.UNKNOWN, why, entry)
-        return self._missing([each for each in others if not self._is_earlier_answer(each)])
+        return self._missing()
 
-    def _missing(self, others: Sequence[Remembered]) -> Diagnosis:
+    def _missing(self) -> Diagnosis:
         treatment, name = self._tracer.treatment, self._name
         if not treatment.is_whole:
             return _found(Stage.UNKNOWN, f"No entry with {name} was retrieved. {_UNLISTED} one was stored.")
-        if others:
-            closest = max(others, key=lambda each: likeness(each, self.originals[0]))
+        alike_first = sorted(treatment.entries, key=lambda each: -likeness(each, self.originals[0]))
+        others = (each for each in alike_first if self._may_be(each, self.originals))
+        if closest := next((each for each in others if not self._is_earlier_answer(each)), None):
             why = f"No stored entry has {name}. memtrial cannot tell whether one says it in other words."
             return _found(Stage.UNKNOWN, why, closest)
         why = f"The entry with {name} is not in the memory. It was never stored, or dropped."
@@ -167,8 +168,11 @@ class _Fact:
         origins = self._evidence if has_value else set[str]().union(*map(self._origin, lost))
         if entry.sources and origins and origins.isdisjoint(entry.sources):
             return False
-        closest = max(self._tracer.control.entries, key=lambda each: likeness(each, entry))
-        return has_value or self._value.is_in(closest.text) or likeness(closest, entry) < _ALIKE
+        if has_value:
+            return True
+        least = max(_ALIKE, *(likeness(each, entry) for each in lost))
+        other_facts = (each for each in self._tracer.control.entries if likeness(each, entry) >= least)
+        return all(self._value.is_in(each.text) for each in other_facts)
 
     def _is_older(self, hit: Remembered, original: Remembered) -> bool:
         """It gave the wrong answer, opens as the original does, came before it, and is gone from the control."""
