@@ -64,6 +64,7 @@ def test_a_fact_in_other_words_is_not_called_missing():
     assert trace(["Resides at Oporto@2", CAT], answer="Oporto") == ("unknown", "Resides at Oporto")
     assert trace([CAT], ["Resides at Oporto"], answer="unknown") == ("unknown", "Resides at Oporto")
     assert trace(["Resides at Oporto@chat"], answer="unknown")[0] == "unknown"  # a source that is no message
+    assert trace(["Lives in Oporto"], answer="unknown", control=[NEW, "Lives in style"])[0] == "unknown"  # like both
     assert trace(["Has a grey cat"], answer="unknown") == ("never_stored", "")
 
 

@@ -170,9 +170,9 @@ class _Fact:
             return False
         if has_value:
             return True
-        least = max(_ALIKE, *(likeness(each, entry) for each in lost))
-        other_facts = (each for each in self._tracer.control.entries if likeness(each, entry) >= least)
-        return all(self._value.is_in(each.text) for each in other_facts)
+        to_beat = max((likeness(each, entry) for each in lost), default=0)
+        scores = ((likeness(each, entry), each) for each in self._tracer.control.entries)
+        return all(self._value.is_in(each.text) for score, each in scores if score >= _ALIKE and score > to_beat)
 
     def _is_older(self, hit: Remembered, original: Remembered) -> bool:
         """It gave the wrong answer, opens as the original does, came before it, and is gone from the control."""
