@@ -3,10 +3,10 @@ import random
 import signal
 import subprocess
 
+import planted_entries
 import pytest
 from click.testing import CliRunner
 
-import ablation as benchmark
 import memtrial
 from memtrial import InputError
 from memtrial.cli import cli
@@ -262,6 +262,8 @@ def test_bad_input_is_refused_before_any_call(tmp_path, monkeypatch, arguments, 
 
 def test_noisy_agents_give_the_planted_entries():
     rng = random.Random(0)
-    plantings = [benchmark.plant(rng, layout, "99% → 1%") for layout in benchmark.LAYOUTS * 4]
-    exact, wrong = zip(*(benchmark.judge(each, benchmark.simulate(rng, each)) for each in plantings), strict=True)
+    plantings = [planted_entries.plant(rng, layout, "99% → 1%") for layout in planted_entries.LAYOUTS * 4]
+    exact, wrong = zip(
+        *(planted_entries.judge(each, planted_entries.simulate(rng, each)) for each in plantings), strict=True
+    )
     assert sum(exact) >= len(plantings) - 1 and not any(wrong)

@@ -8,7 +8,7 @@ from memtrial.ablation.job import AblationJob
 from memtrial.ablation.screening import FIRST_PAIRS
 from memtrial.execution.estimate import estimate_job
 
-# Runs with a steady agent, from benchmarks/ablation.py.
+# Runs with a steady agent, from benchmarks/planted_entries.py.
 _TO_BISECT_AN_ENTRY, _TO_CONFIRM_AN_ENTRY, _FOR_A_CASE = 3, 25, 12
 
 

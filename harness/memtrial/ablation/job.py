@@ -1,6 +1,5 @@
 """Ablating a memory: search, try the smaller memory as a whole, and search again if that trial shows more."""
 
-import os
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -27,32 +26,22 @@ from memtrial.proposals.patch import NoPatchError, make_patch
 from memtrial.results import Trial
 from memtrial.runner.budget import Budget
 from memtrial.sources import MemorySource
-from memtrial.sources.system import SUFFIX
 from memtrial.suite import Suite
 from memtrial.trials.store.holdout import Holdout
 from memtrial.trials.untested import Gap, UntestedReason, unsent
 from memtrial.verdicts.words import ARMS, Gate, Phase, Verdict
 from memtrial.wording import listed
-from memtrial_memory import InputError, Memory, Version
+from memtrial_memory import Memory, Version
 from memtrial_memory.internal import excerpt
 
 MOST_TRIALS = 3
 _CHARACTERS_A_TOKEN = 4
 
 
-def refuse_a_system(source: MemorySource) -> None:
-    if not isinstance(source, Version) and (name := os.fspath(source)).endswith(SUFFIX):
-        raise InputError(
-            f"{excerpt(name, 200)} is a memory system, which has no fixed entries to take out. Ablate a file, a folder "
-            "or a stored version, such as an export of what the system holds."
-        )
-
-
 class AblationJob:
     """Making one reads and checks everything, and calls nothing."""
 
     def __init__(self, memory: Memory, suite: Suite, source: MemorySource, given: AblationOptions) -> None:
-        refuse_a_system(source)
         options = RunOptions.of(given.model_dump(exclude={"keep"}))
         self._memory, self._suite, self._source, self.options = memory, suite, source, options
         loaded = ArmSpec(source).load(memory, suite.settings.encoding, suite.memory_files)

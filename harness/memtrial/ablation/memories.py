@@ -9,6 +9,7 @@ from memtrial.causes.edits import Edits
 from memtrial.causes.probe import Subset
 from memtrial.sources.formats.markdown import MarkdownFormat
 from memtrial.sources.memory_format import MemoryFile
+from memtrial.sources.system import is_system
 from memtrial_agents.workspace.memory_files import NOTES
 from memtrial_memory import Entry, InputError, Version
 from memtrial_memory.internal import excerpt
@@ -18,6 +19,11 @@ MOST_ENTRIES = 5000
 
 class Memories:
     def __init__(self, whole: Version, label: str) -> None:
+        if is_system(whole):
+            raise InputError(
+                f"{label} is a memory system, which has no fixed entries to take out. Ablate a file, a folder or a "
+                "stored version, such as an export of what the system holds."
+            )
         self.whole = whole
         self.entries = {place: entry for place, entry in enumerate(whole.entries) if entry.source != NOTES}
         """By ordinal. Notes on how files are saved are left out, and are in every version."""

@@ -1,4 +1,4 @@
-"""Ablation against entries planted in a made-up memory: python benchmarks/ablation.py [--tries N] [--seed N]
+"""Ablation against entries planted in a made-up memory: python benchmarks/planted_entries.py [--tries N] [--seed N]
 
 The search and the schedule of the last trial are the product's own, and every call of both is counted. The agent is a
 coin whose bias depends on which entries it is given. --real runs the command itself instead.
