@@ -17,7 +17,7 @@ from memtrial_memory import Memory, StoreError
 from memtrial_memory.db import open_database
 from released.record import HERE, answers
 from released.test_promises import known_then, unpack
-from support import conversations
+from support import ablations, conversations
 from support.postgres import create_database, drop_database
 
 RELEASE = HERE / "0.1.0"
@@ -144,6 +144,16 @@ def test_conversations_and_checks_wait_for_the_upgrade_and_cost_no_call_before_i
     team.execute(team.owner, block("grants.sql"))
     conversations.suite(tmp_path, conversations.PYTHON, bot_py=conversations.BOT)
     conversations.expect_harm(conversations.run(tmp_path, db=team.writer))
+
+
+def test_the_writers_role_ablates_before_the_upgrade_and_resumes_and_prunes_after_it(team, tmp_path):
+    project = ablations.desk(tmp_path, cases=1)
+    assert "upgrade the store" in ablations.ablate(project, db=team.writer, max_calls=6).why
+
+    Memory.open(team.owner).close()
+    team.execute(team.owner, block("grants.sql"))
+    assert [ablations.ablate(project, db=team.writer, max_calls=6).calls_reused for _ in range(2)] == [0, 6]
+    assert memtrial.prune(db=team.writer, older_than=0).ablation_runs == 12
 
 
 def test_the_writers_role_resumes_a_trial_and_the_upgrade_keeps_it(team, tmp_path):

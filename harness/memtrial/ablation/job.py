@@ -272,12 +272,12 @@ class AblationJob:
                 f"This ablation was resumed. memtrial cannot see whether the data files or services of {listed(names)} "
                 "changed in between. If they did, run it with --fresh."
             )
-        yield from self._unexplained_help()
+        yield from self._loose_ends_of_the_trial()
         if ids := [self.lab.items[each.suspect.cases[0]].case_id for each in self._search.findings if each.fragile]:
             yield f"{_case_names(ids)}: fragile. Filler sentences change the answer too, so no entry is named for it."
         yield from self._warnings
 
-    def _unexplained_help(self) -> Iterator[str]:
+    def _loose_ends_of_the_trial(self) -> Iterator[str]:
         known = {
             (item.agent.name, item.case_id) for at, item in enumerate(self.lab.items) if self._search.knows_harm_to(at)
         }
@@ -285,6 +285,8 @@ class AblationJob:
             helped = (case for case in trial.cases if case.verdict is Verdict.HELPED)
             if ids := [case.case for case in helped if (case.agent, case.case) not in known]:
                 yield f"{_case_names(ids)}: better with the smaller memory, but no entry was confirmed to harm it."
+            if ids := [case.case for case in trial.cases if case.verdict is Verdict.INCONCLUSIVE]:
+                yield f"{_case_names(ids)}: inconclusive in the trial, and so may depend on an entry that is dropped."
 
 
 _STAY = ("needed", "untested")

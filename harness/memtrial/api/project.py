@@ -139,7 +139,7 @@ class Project:
         """The calls, cost and time that `ablate` would take. It makes no call."""
         from memtrial.ablation.estimate import estimate_ablation
 
-        return estimate_ablation(self._ablation_job(suite, memory, options))
+        return estimate_ablation(self._ablation_job(suite, memory, {**options, "fresh": True}))
 
     def standing(self, trial: Trial | str | None = None) -> Standing:
         """What keeps a trial from being promoted, who has reviewed it, and all that promoting it would do."""

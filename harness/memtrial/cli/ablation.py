@@ -120,10 +120,13 @@ def next_step(ablation: Ablation, where: str) -> str:
 def print_ablation_estimate(estimate: AblationEstimate) -> None:
     cost = "an unknown cost" if estimate.cost is None else f"about {dollars(estimate.cost)}"
     calls = f"{plural(estimate.calls, 'call')} for {plural(estimate.entries, 'entry', 'entries')}"
-    say(f"This would make at least {calls}, in about {duration(estimate.seconds)}, at {cost}.", bold=True)
+    say(
+        f"From the start, this would make at least {calls}, in about {duration(estimate.seconds)}, at {cost}.",
+        bold=True,
+    )
     say(
         f"Each needed or harmful entry adds about {estimate.calls_an_entry:,} calls, and each case that depends on one "
-        f"about {estimate.calls_a_case:,}. A flaky agent takes more, and runs that can be reused take fewer."
+        f"about {estimate.calls_a_case:,}. A flaky agent takes more, and one whose runs are stored takes fewer."
     )
     for warning in estimate.warnings:
         say(f"Warning: {warning}", colour="yellow")
