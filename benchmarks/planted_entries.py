@@ -1,15 +1,13 @@
 """Ablation against entries planted in a made-up memory: python benchmarks/planted_entries.py [--tries N] [--seed N]
 
 The search and the schedule of the last trial are the product's own, and every call of both is counted. The agent is a
-coin whose bias depends on which entries it is given. --real runs the command itself instead.
+coin whose bias depends on which entries it is given. --real runs `memtrial.ablate` on files instead.
 """
 
 import asyncio
 import json
 import random
 import secrets
-import subprocess
-import sys
 import tempfile
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict, dataclass
@@ -20,6 +18,7 @@ from typing import NamedTuple
 import click
 from simulated_agents import BROKEN, SOLID, pass_rates
 
+import memtrial
 from memtrial.ablation.job import MOST_TRIALS
 from memtrial.ablation.lab import SearchCase
 from memtrial.ablation.screening import Suspect
@@ -187,7 +186,7 @@ def _trial(rng: random.Random, lab: SimulatedLab, smaller: Subset, search: Searc
     return decide_gate(schedule, findings)[0] is Gate.PASS, suspects
 
 
-def through_the_command(planted: Sequence[Planted]) -> Result:
+def through_the_product(planted: Sequence[Planted]) -> Result:
     rows = "".join(f"{case},{_LABELS[case % len(_LABELS)]}\n" for case in range(CASES))
     files = {
         "agent.py": _AGENT,
@@ -202,14 +201,12 @@ def through_the_command(planted: Sequence[Planted]) -> Result:
     with tempfile.TemporaryDirectory() as folder:
         for name, text in files.items():
             Path(folder, name).write_text(text, encoding="utf-8")
-        command = [sys.executable, "-m", "memtrial", "ablate", "memory.md", "--json", "out.json"]
-        code = subprocess.run(command, cwd=folder, stdout=subprocess.DEVNULL, check=False).returncode
-        report = json.loads(Path(folder, "out.json").read_text(encoding="utf-8"))
+        ablation = memtrial.ablate(folder, Path(folder, "memory.md"))
     needed, harmful = (
-        [place for place, entry in enumerate(report["entries"]) if entry["verdict"] == verdict]
+        [entry.number - 1 for entry in ablation.entries if entry.verdict == verdict]
         for verdict in ("needed", "harmful")
     )
-    return Result(needed, harmful, code == 0, report["calls"]["made"])
+    return Result(needed, harmful, ablation.gate is Gate.PASS, ablation.calls_made)
 
 
 LAYOUTS = (
@@ -221,18 +218,19 @@ LAYOUTS = (
 @click.command()
 @click.option("--tries", default=200, show_default=True, help="For each row.")
 @click.option("--seed", type=int, help="Default: a fresh one, which is printed.")
-@click.option("--real", is_flag=True, help="Run `memtrial ablate` itself, which takes a few seconds a try.")
-@click.option("--noise", "noises", type=click.IntRange(0, len(NOISES) - 1), multiple=True, help="Only this agent.")
-def main(tries: int, seed: int | None, real: bool, noises: Sequence[int]) -> None:
+@click.option("--real", is_flag=True, help="Run `memtrial.ablate` itself, which takes about a second a try.")
+@click.option("--noise", "noises", type=click.IntRange(0, len(NOISES) - 1), multiple=True, help="Only this noise.")
+@click.option("--layout", "layouts", type=click.IntRange(0, len(LAYOUTS) - 1), multiple=True, help="Only this layout.")
+def main(tries: int, seed: int | None, real: bool, noises: Sequence[int], layouts: Sequence[int]) -> None:
     seed = secrets.randbelow(10**6) if seed is None else seed
-    rng = random.Random(seed)
     print(f"Seed {seed}\n")
-    print(f"| Agent | Layout | Exact | And in {TARGET:,} calls | Wrong | Median calls | 95th percentile |")
+    print(f"| Noise | Layout | Exact | And in {TARGET:,} calls | Wrong | Median calls | 95th percentile |")
     print("|---|---|---|---|---|---|---|")
     for noise in [list(NOISES)[number] for number in noises] or NOISES:
-        for layout in LAYOUTS:
+        for layout in [LAYOUTS[number] for number in layouts] or LAYOUTS:
+            rng = random.Random(f"{seed} {noise} {layout}")
             plantings = [plant(rng, layout, noise) for _ in range(tries)]
-            results = [through_the_command(each) if real else simulate(rng, each) for each in plantings]
+            results = [through_the_product(each) if real else simulate(rng, each) for each in plantings]
             exact, wrong = zip(*map(judge, plantings, results), strict=True)
             calls = [result.calls for result in results]
             cheap = fmean(is_exact and count <= TARGET for is_exact, count in zip(exact, calls, strict=True))
