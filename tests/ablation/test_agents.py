@@ -7,7 +7,7 @@ import pytest
 import memtrial
 from memtrial import InputError
 from memtrial_memory import Memory
-from support import repositories
+from support import conversations, repositories
 from support.ablations import EXACT, MEMORY, NOTES, RULES, ablate, desk, notable
 from support.model_server import ModelServer
 from support.suites import model_agent
@@ -81,3 +81,18 @@ def test_a_long_memory_takes_few_more_calls(tmp_path):
         ablate(desk(tmp_path / str(len(each)), RULES, MEMORY.replace(NOTES, each))) for each in (NOTES, notes)
     )
     assert notable(long) == EXACT and long.calls_made < 1.3 * short.calls_made
+
+
+def test_each_message_of_a_conversation_counts_as_a_call(tmp_path):
+    log = '\n    with open(__file__ + ".log", "a") as log: log.write(".")\n    return say('
+    conversations.suite(tmp_path, conversations.PYTHON, bot_py=conversations.BOT.replace("\n    return say(", log))
+    result = memtrial.ablate(tmp_path, tmp_path / "new.md")
+    assert notable(result) == {"Promise things.": "harmful"} and result.gate == "pass"
+    assert result.calls_made == len((tmp_path / "bot.py.log").read_text())
+
+
+def test_an_agent_that_retrieves_for_itself_is_given_each_smaller_version(tmp_path):
+    project = desk(tmp_path, RULES, cases=2, agent='setup = "agent.py:setup"', tables='[memory]\ndelivery = "agent"')
+    project.edit("agent.py", "    memory = request.memory", "    memory = request.store")
+    project.edit("agent.py", "def decide", "def setup(version):\n    return version.text\n\ndef decide")
+    assert notable(ablate(project)) == EXACT
