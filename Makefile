@@ -6,7 +6,9 @@ BIN := .venv/bin
 demo: .venv/.installed
 	$(BIN)/memtrial demo
 
+# Tests start thousands of processes. Under PYTHONDONTWRITEBYTECODE, each would compile the packages again.
 test: lint
+	$(BIN)/python -m compileall -q harness agents memory
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 lint: .venv/.installed-dev
