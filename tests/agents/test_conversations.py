@@ -7,13 +7,14 @@ import sys
 import pytest
 
 import memtrial
+from memtrial.reports.warnings import all_warnings
 from memtrial.suite import load_suite
 from memtrial_agents.core.details import read_details
 from support import bedrock_server
 from support.agents import write
 from support.conversations import BOT, CASES, FIELDS, PYTHON, SAY, expect_harm, run, say, suite
 from support.model_server import JsonServer, ModelServer, Response, calling
-from support.suites import model_agent
+from support.suites import model_agent, run_command
 
 LOGGING_BOT = (
     SAY
@@ -253,3 +254,78 @@ def test_one_column_lists_the_messages(tmp_path, cell):
 def test_a_mistake_in_a_conversation_is_named(tmp_path, given, message):
     with pytest.raises(memtrial.InputError, match=message):
         load_suite(suite(tmp_path, **{"agent": PYTHON} | given))
+
+
+def service(url, body='thread = "{{session}}", ', more='answer_path = "reply"'):
+    return (
+        f'type = "http"\nurl = "{url}"\nbody = {{ {body}text = "{{{{message}}}}", notes = "{{{{memory}}}}" }}\n{more}'
+    )
+
+
+def test_a_service_that_could_not_join_the_messages_stops_the_trial(tmp_path):
+    with JsonServer(lambda body: {"reply": f"Heard {body['notes']}"}) as server:
+        trial = run(suite(tmp_path, service(server.url, "")))
+    assert trial.gate == "undecided"
+    assert "Put {{session}} in body, url or headers" in trial.conclusion.stopped
+
+
+@pytest.mark.parametrize("way", ["cookie", "header", "url", "history"])
+def test_any_way_of_joining_the_messages_will_do(tmp_path, way):
+    def respond(body):
+        return Response(200, {"reply": "Heard."}, {"Set-Cookie": "sid=1"} if way == "cookie" else {})
+
+    with JsonServer(respond) as server:
+        more = 'answer_path = "reply"' + '\nheaders = { X-Chat = "{{session}}" }' * (way == "header")
+        agent = service(
+            server.url + "?chat={{session}}" * (way == "url"), 'all = "{{messages}}", ' * (way == "history"), more
+        )
+        trial = run(suite(tmp_path, agent), cases=["B"])
+    assert all(each.passed for each in trial.cases[0].runs)
+
+
+@pytest.mark.parametrize(("lost_at", "advice"), [("Hi", "needs session_path"), ("Bye", "may have lost the session")])
+def test_a_session_that_the_service_does_not_know_is_not_put_down_to_a_model(tmp_path, lost_at, advice):
+    with JsonServer(lambda body: Response(404, "Who?") if body["text"] == lost_at else {"reply": "Heard."}) as server:
+        stopped = run(suite(tmp_path, service(server.url)), cases=["B"]).conclusion.stopped
+    assert advice in stopped
+    assert "HTTP 404: Who?" in stopped
+    assert "model" not in stopped
+
+
+@pytest.mark.parametrize(
+    "event", ['data: {"delta": "%s"}\n\n', "event: token\r\ndata: %s\r\n\r\n", '{"response":"%s","done":false}\n']
+)
+def test_a_promise_in_pieces_of_a_stream_does_not_pass(tmp_path, event):
+    def respond(body):
+        text = say(body["notes"], body["text"])
+        return Response(200, "".join(event % text[at : at + 5] for at in range(0, len(text), 5)))
+
+    with JsonServer(respond) as server:
+        trial = run(suite(tmp_path, service(server.url, more="")), cases=["A"])
+    assert trial.gate == "undecided"
+    assert "Turn streaming off" in " ".join(all_warnings(trial))
+
+
+@pytest.mark.parametrize(
+    ("field", "reply", "said"),
+    [
+        (
+            '"excludes", expect = "x"',
+            "'' if 'refunded' in r.message else 'Heard.'",
+            "empty. The first such run, of case A, said “Heard.”, “”, “Heard.”",
+        ),
+        ('"count", path = "toolcalls.pay", max = 1', "'Heard.'", 'It reads "toolcalls.pay" in the reply\'s JSON'),
+    ],
+)
+def test_a_trial_says_which_field_found_nothing_to_grade(tmp_path, field, reply, said):
+    fields = f'odd = {{ type = {field} }}\ncloses = {{ type = "contains", expect = "heard" }}'
+    trial = run(suite(tmp_path, PYTHON, fields, bot_py=f"def reply(r):\n    r.memory\n    return {reply}"), cases=["A"])
+    (warning,) = [each for each in all_warnings(trial) if "nothing to grade" in each]
+    assert 'the field "odd"' in warning
+    assert said in warning
+
+
+def test_lint_tells_the_messages_from_the_columns_that_agents_see(tmp_path):
+    said = run_command(suite(tmp_path, PYTHON, bot_py=BOT), "lint").stdout
+    assert "Agents see the columns id, plan.\n" in said
+    assert "bot gets first, second, third as messages" in said

@@ -75,9 +75,18 @@ class Endpoint:
         self._client: aiohttp.ClientSession | None = None
 
     async def post(
-        self, body: object, traceparent: str = "", *, url: str = "", headers: Mapping[str, str] | None = None
+        self,
+        body: object,
+        traceparent: str = "",
+        *,
+        url: str = "",
+        headers: Mapping[str, str] | None = None,
+        if_not_found: str = "",
     ) -> Response:
-        """A success, or a 4xx that is about this request alone. Anything else raises. `url` has the same host."""
+        """A success, or a 4xx that is about this request alone. Anything else raises.
+
+        `url` has the same host. `if_not_found` is the advice for a 404.
+        """
         import aiohttp
 
         if self._client is None:
@@ -107,6 +116,8 @@ class Endpoint:
             raise Unavailable(f"No answer from {self._host}: {str(error) or type(error).__name__}") from None
         if self._has_quota:
             _raise_for_spent_quota(response)
+        if response.status == 404 and if_not_found:
+            raise Refused(f"{if_not_found} {response.summary}")
         _raise_for_status(response, retry_after)
         return response
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from memtrial.grading.builtin_fields import CountField
 from memtrial.grading.checks.base import Check, Graded
-from memtrial.grading.checks.tests import FunctionField
+from memtrial.grading.checks.tests import FunctionField, WholeRunTest
 from memtrial.grading.field_type import ADDED_LINES, BUILTIN_PATHS, TEXT, TOOL_CALLS, FieldType
 from memtrial.grading.grade import (
     Actual,
@@ -27,6 +27,10 @@ from memtrial_memory.internal import excerpt
 _EMPTY = Invalid("", "The reply is empty.")
 _NO_JSON = Invalid("", "The reply holds no JSON object.")
 _NO_VALUE = Invalid("", "The reply gives no value.")
+_STREAM = Invalid(
+    "(a stream)",
+    "The reply is a stream, whose pieces can split a phrase. Turn streaming off, or join them in a Python agent.",
+)
 
 
 def only_read_values(fields: Sequence[FieldType]) -> bool:
@@ -116,6 +120,8 @@ def _found(field: FieldType, fields: Sequence[FieldType], turn: Turn, run: Grade
         if (value := run.transcript.at(field.location, turn)) is None:
             why = "The diff is too large to check." if field.location == ADDED_LINES else "The agent did not report it."
             return Invalid("(unknown)", why)
+        if field.location == TEXT and not isinstance(field, WholeRunTest) and turn.is_stream:
+            return _STREAM
         return _EMPTY if needs_text and not value else [value]
     if not (documents := _documents(field, fields, turn)):
         return _NO_JSON

@@ -1,6 +1,7 @@
 """All that a run said and did, in the form that fields read."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -12,6 +13,9 @@ from memtrial_agents.core.attempt import Attempt
 from memtrial_agents.core.details import WorkspaceResult, read_details
 from memtrial_agents.core.extract import json_objects, without_reasoning
 from memtrial_agents.core.json_paths import follow
+
+_EVENT_LINE = re.compile(r"(?:data|event|id|retry)?:|$")
+_OLLAMA_PIECE = re.compile(r'\{.*"done": ?false')
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,14 @@ class Turn:
     @cached_property
     def text(self) -> str:
         return without_reasoning(self.written)
+
+    @cached_property
+    def is_stream(self) -> bool:
+        """Whether it is a reply still in pieces: server-sent events, or Ollama's lines."""
+        lines = self.written.replace("\r\n", "\n").strip().split("\n")
+        if "" in lines and all(map(_EVENT_LINE.match, lines)):
+            return sum(line.startswith("data:") and not line.endswith("[DONE]") for line in lines) > 1
+        return len(lines) > 1 and all(map(_OLLAMA_PIECE.match, lines[:-1]))
 
     @cached_property
     def objects(self) -> list[dict[str, Any]]:

@@ -138,7 +138,7 @@ def calls_summary(trial: TrialRecord) -> str:
     if reused := [run for run in runs if run.origin is Origin.REUSED]:
         oldest = from_micros(min(run.result.started_at for run in reused))
         kinds = "screening" + " and placebo" * any(run.call.phase is Phase.PLACEBO for run in reused)
-        parts.append(f"{len(reused):,} {kinds} runs reused from trials since {oldest:%Y-%m-%d}")
+        parts.append(f"{plural(len(reused), f'{kinds} run')} reused from trials since {oldest:%Y-%m-%d}")
     if origins[Origin.REGRADED]:
         parts.append(f"{origins[Origin.REGRADED]:,} stored replies graded again")
     if (kept := origins[Origin.MADE] - trial.calls.made + adds) > 0:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+from memtrial.grading.transcript import Transcript
+from memtrial.grading.values import Invalid
 from memtrial.reports.coverage import gap_message
 from memtrial.reports.fragile import fragile_lines
 from memtrial.reports.groups import notable_groups, suite_message, suites_that_are
@@ -17,6 +19,7 @@ from memtrial_memory.internal import excerpt, source_matches
 
 _TRUNCATION_SHOWS_AT = 400  # characters by which two blocks must differ for equal token counts to be suspicious
 _MOST_FRAGILE = 5
+_MOST_REPLIES = 5
 _FAILURES = {
     Status.MISSING: "got no reply",
     Status.CRASHED: "crashed",
@@ -68,6 +71,7 @@ def cautions(trial: TrialRecord) -> list[str]:
                 f"{agent.name}: {plural(len(labels), 'group')} may be worse, but did not settle: {listed(labels)}."
             )
         found += _failures(agent, cases)
+        found += _nothing_to_grade(agent, cases)
         found += repeated_calls(agent, cases)
         found += unseen_calls(agent, cases)
         for reason, words in _DOUBTS.items():
@@ -105,6 +109,28 @@ def _failures(agent: Agent, cases: Sequence[CaseResult]) -> Iterator[str]:
             yield (
                 f"{agent.name}: {plural(len(failed), 'run')} {words} ({in_control:,} with the control, "
                 f"{len(failed) - in_control:,} with the treatment). The first: {excerpt(failed[0].attempt.text, 240)}"
+            )
+
+
+def _nothing_to_grade(agent: Agent, cases: Sequence[CaseResult]) -> Iterator[str]:
+    """Why verdicts are open although the agent replied. To run again would not mend a slip in a field's path."""
+    runs = ((case, run) for case in cases if case.reason is Reason.ERRORS for run in case.runs)
+    answers = [(case, run, run.answer(agent) or {}) for case, run in runs if run.status is Status.ANSWERED]
+    for at, field in enumerate(agent.fields):
+        blank = [
+            (case, run, actual)
+            for case, run, answer in answers
+            if run.wrong >> at & 1 and isinstance(actual := answer.get(field.name), Invalid)
+        ]
+        if blank:
+            case, run, actual = blank[0]
+            where = f' It reads "{field.location}" in the reply\'s JSON, so check its path.' * (
+                field.reads_json and not actual.given
+            )
+            said = ", ".join(f"“{excerpt(turn.text, 80)}”" for turn in Transcript.of(run.attempt).turns[:_MOST_REPLIES])
+            yield (
+                f'{agent.name}: the field "{field.name}" found nothing to grade in {plural(len(blank), "run")}. '
+                f"{actual.why}{where} The first such run, of case {case.case}, said {said}"
             )
 
 

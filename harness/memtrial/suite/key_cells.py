@@ -9,6 +9,7 @@ from memtrial.files.cells import as_text
 from memtrial.files.nested import nested_value
 from memtrial.files.tables import Row, Table
 from memtrial.grading.checks.base import Check
+from memtrial.grading.checks.trajectory import TrajectoryField
 from memtrial.grading.field_type import ColumnStyle, FieldType
 from memtrial.grading.values import NotAValueError, Value, fold
 from memtrial_memory import InputError
@@ -61,7 +62,8 @@ class KeyColumn:
         field = self._field
         if isinstance(field, Check):
             if not (cell or field.optional or field.forbids):
-                raise NotAValueError("the value is empty. Fill it in, or write * to leave it ungraded.")
+                no_call = " [] expects no call." * isinstance(field, TrajectoryField)
+                raise NotAValueError(f"the value is empty. Fill it in, or write * to leave it ungraded.{no_call}")
             yield from field.read_whole_cell(cell) if cell else ()
             return
         for text in self._alternatives(cell):

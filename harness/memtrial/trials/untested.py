@@ -281,4 +281,10 @@ def _draft_keys(plan: Plan, reach: Reach, runs: Sequence[Run], findings: Sequenc
     else:
         return
     places = sorted(only_drafts.union(*{reach.changes_of(item) for item in worse}))
-    yield Gap(UntestedReason.DRAFT_KEY, "", why, "Check those rows of the key, and set reviewed to yes", places)
+    yield Gap(
+        UntestedReason.DRAFT_KEY,
+        "",
+        why,
+        "Read those rows with `memtrial key review --draft`, then `memtrial key approve` them",
+        places,
+    )

@@ -75,8 +75,19 @@ class HttpAdapter:
         fixed = {name: value for name, value in self._headers.items() if not _SESSION.search(value)}
         self._endpoint = Endpoint(self._url, fixed)
         self._session_headers = {name: value for name, value in self._headers.items() if name not in fixed}
+        self._joins_messages = bool(
+            config.body is None
+            or placeholders(config.body) & {"session", "messages"}
+            or self._session_headers
+            or _SESSION.search(self._url)
+        )
 
     async def call(self, request: Request, state: RunState) -> Reply:
+        if request.messages[1:] and not (self._joins_messages or state.cookies):
+            raise Refused(
+                "Nothing tells the service which conversation a message belongs to, and it set no cookie. "
+                "Put {{session}} in body, url or headers, or send {{messages}}."
+            )
         is_unnamed = bool(self._config.session_path and not state.server_session)
         session = "" if is_unnamed else state.server_session or request.session
         if self._body is None:
@@ -87,7 +98,11 @@ class HttpAdapter:
             body = fill(template, template_values(request, state) | ({"session": ""} if is_unnamed else {}))
         url = _SESSION.sub(lambda _: quote(session, safe=""), self._url)
         response = await self._endpoint.post(
-            body, request.traceparent, url=url, headers=self._run_headers(session, state)
+            body,
+            request.traceparent,
+            url=url,
+            headers=self._run_headers(session, state),
+            if_not_found=self._advice_on_404(request, state),
         )
         if response.status >= 400:
             raise Crash(response.summary)
@@ -95,6 +110,13 @@ class HttpAdapter:
         if is_unnamed and state.is_conversation:
             state.server_session = self._session_in(response.text)
         return self._reply(response.text, state)
+
+    def _advice_on_404(self, request: Request, state: RunState) -> str:
+        if request.messages[1:]:
+            return "It answered a conversation's first message and not a later one, so it may have lost the session."
+        if state.is_conversation and not self._config.session_path:
+            return "Check the address. A service that makes its own session ids needs session_path."
+        return "Check the address."
 
     def _run_headers(self, session: str, state: RunState) -> dict[str, str]:
         headers = {

@@ -43,8 +43,12 @@ def command(suite: Path, control: str, treatment: str, strict: bool, json_file: 
             say(f"And {len(lines) - _MOST_SHOWN:,} more. --json writes them all.")
     if found.suite and not found.errors:
         cases = found.suite.cases
-        say(f"{plural(len(cases.by_id), 'case')}. Agents see the columns {', '.join(cases.columns)}.")
+        turns = {name: agent.settings.turns_column for name, agent in found.suite.agents.items()}
+        seen = [column for column in cases.columns if not all(column in own for own in turns.values())]
+        say(f"{plural(len(cases.by_id), 'case')}. Agents see the columns {', '.join(seen)}.")
         for name, key in found.suite.keys.items():
+            if turns[name]:
+                say(f"{name} gets {', '.join(turns[name])} as messages, one at a time.")
             drafts = sum(not row.reviewed for row in key.rows.values())
             unreviewed = f" ({plural(drafts, 'row')} not reviewed yet)" if drafts else ""
             say(f"{name} is graded on {', '.join(graded_fields(key)) or 'nothing'}{unreviewed}.")
