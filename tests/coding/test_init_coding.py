@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from memtrial.scaffold.coding import coding_suite
+from memtrial_agents.workspace.globs import glob_matcher
 from support.repositories import warned
 from support.suites import run_command
 
@@ -67,6 +68,23 @@ def test_the_test_command_and_the_agent_follow_the_repository(project, files, co
     assert settings["fields"].get("tests", {}).get("command", []) == command.split()
     assert (settings["memory"].get("prepare"), settings["memory"]["include"]) == (prepare, [".claude/**"])
     assert settings["agents"]["coder"]["preset"] == "claude-code"
+
+
+@pytest.mark.parametrize(
+    ("files", "restored"),
+    [
+        (["tests/test_a.py"], ["conftest.py", "src/conftest.py", "pytest.ini"]),
+        (["test_a.py"], ["test_a.py", "conftest.py"]),
+        (["go.mod", "shop/price_test.go"], ["shop/price_test.go"]),
+        (["src/price.test.ts"], ["src/price.test.ts"]),
+    ],
+)
+def test_what_could_silence_the_tests_is_restored_and_the_code_is_not(project, files, restored):
+    project.write(dict.fromkeys(["Makefile", *files], ""))
+    project.commit()
+    settings = tomllib.loads(coding_suite(project.folder).files[project.folder / "memtrial.toml"].decode())
+    code = ["a.py", "shop/price.go", "src/price.ts"]
+    assert list(filter(glob_matcher(*settings["memory"]["restore"]), [*restored, *code])) == restored
 
 
 def test_the_workflow_fetches_the_pinned_commit_and_passes_the_key(project, actionlint):

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from memtrial.grading.transcript import Transcript
 from memtrial.grading.values import Invalid
 from memtrial.reports.coverage import gap_message
+from memtrial.reports.faults import usual_failure
 from memtrial.reports.fragile import fragile_lines
 from memtrial.reports.groups import notable_groups, suite_message, suites_that_are
 from memtrial.reports.repeated_calls import repeated_calls, unseen_calls
@@ -77,6 +78,7 @@ def cautions(trial: TrialRecord) -> list[str]:
         for reason, words in _DOUBTS.items():
             if ids := [case.case for case in cases if case.reason is reason]:
                 found.append(f"{agent.name}: {plural(len(ids), 'case')} {words}: {listed(ids)}.")
+        found += _always_wrong(agent, cases)
         before, after = (trial.usage[agent.name][arm].cost_per_correct for arm in ARMS)
         if before and after and after > before * (1 + (limit := trial.plan.settings.max_cost_rise)):
             found.append(
@@ -110,6 +112,15 @@ def _failures(agent: Agent, cases: Sequence[CaseResult]) -> Iterator[str]:
                 f"{agent.name}: {plural(len(failed), 'run')} {words} ({in_control:,} with the control, "
                 f"{len(failed) - in_control:,} with the treatment). The first: {excerpt(failed[0].attempt.text, 240)}"
             )
+
+
+def _always_wrong(agent: Agent, cases: Sequence[CaseResult]) -> Iterator[str]:
+    """When nothing ever passes, the fault is most likely in the suite, such as a mistyped test command."""
+    if any(case.control.passed or case.treatment.passed for case in cases):
+        return
+    for case in [case for case in cases if case.reason is Reason.BASELINE_WRONG][:1]:
+        if failure := usual_failure(case):
+            yield f"{agent.name} passed no run with either memory. In case {case.case}, {excerpt(str(failure), 400)}"
 
 
 def _nothing_to_grade(agent: Agent, cases: Sequence[CaseResult]) -> Iterator[str]:

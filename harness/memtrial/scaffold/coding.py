@@ -14,6 +14,7 @@ from memtrial.scaffold.project_tests import TestCommand, find_test_command
 from memtrial.wording import listed
 from memtrial_agents.callers.adapters.presets import PRESETS
 from memtrial_agents.core.git import run_git
+from memtrial_agents.workspace.globs import glob_matcher
 from memtrial_agents.workspace.source import Source, list_folder
 from memtrial_agents.workspace.spec import is_instruction_file
 from memtrial_memory import InputError
@@ -24,6 +25,8 @@ _AGENT_FOLDERS = {"claude-code": (".claude",), "codex": (".codex", ".agents")}
 _LOGINS = {"claude-code": ".claude/.credentials.json", "codex": ".codex/auth.json"}
 _NAMES = {"claude-code": "Claude Code", "codex": "Codex"}
 _TEST_FOLDERS = ("tests", "test", "spec", "__tests__", "src/test")
+_TESTS_BESIDE_CODE = ("**/test_*.py", "**/*_test.py", "**/*_test.go", "**/*.test.*", "**/*.spec.*")
+_PYTEST_SETTINGS = ("**/conftest.py", "**/pytest.ini")  # a new one can skip every test
 
 
 class CodingSuite(NamedTuple):
@@ -51,7 +54,7 @@ def coding_suite(folder: Path) -> CodingSuite:
         "workspace": _toml(f"git:{commit}{place}"),
         "include": _setting("include", _folders(_AGENT_FOLDERS[preset], list(present)), ["docs/agents/**"]),
         "prepare": _setting("prepare", tests.prepare if tests else (), ["make", "deps"]),
-        "restore": _setting("restore", _folders(_TEST_FOLDERS, list(source.files)), ["tests/**"]),
+        "restore": _setting("restore", _test_files(list(source.files), tests), ["tests/**"]),
         "key": PRESETS[preset].key_variable,
         "login": _toml(_LOGINS[preset]),
         "agent": _agent(preset, tests),
@@ -100,6 +103,13 @@ def _agent(preset: str, tests: TestCommand | None) -> str:
         ]
     command = "".join(f"    {_toml(line)[1:-1]},\n" for line in lines)
     return f'preset = "{preset}"\n\n# {note}\ncommand = [\n{command}]'
+
+
+def _test_files(files: Sequence[str], tests: TestCommand | None) -> list[str]:
+    folders = _folders(_TEST_FOLDERS, files)
+    others = [name for name in files if not glob_matcher(*folders)(name)]
+    beside_code = [glob for glob in _TESTS_BESIDE_CODE if any(map(glob_matcher(glob), others))]
+    return [*folders, *beside_code, *(_PYTEST_SETTINGS if tests and "pytest" in tests.words else ())]
 
 
 def _folders(usual: Sequence[str], files: Sequence[str]) -> list[str]:
