@@ -30,6 +30,7 @@ def test_the_command_names_the_entries_and_its_patch_makes_the_memory_that_was_t
     assert [entry["verdict"] for entry in report["entries"]] == ["needed", *["unneeded"] * 6, "harmful", "unneeded"]
     assert [entry["cases"] for entry in report["entries"] if entry["cases"]] == [["C0"], ["C1"]]
     assert report["calls"]["made"] == len(project.take_calls())
+    assert all(entry["text"] in done.stdout for entry in report["entries"]) and "because of --keep" in done.stdout
     assert (tmp_path / "memory.md").read_text() == MEMORY
 
     subprocess.run(["git", "apply", "out.patch"], cwd=tmp_path, check=True)

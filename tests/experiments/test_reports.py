@@ -135,6 +135,24 @@ def test_a_narrow_terminal_gets_the_table_in_parts_with_no_figure_broken(monkeyp
     ]
 
 
+def test_an_alarm_does_not_call_a_treatment_worse_overall_when_cases_were_helped(tmp_path):
+    body = """
+    seen, fixed = globals().setdefault("seen", set()), "FIX" in request.memory
+    is_first = fixed and case not in seen
+    seen.update([case] * fixed)
+    return RIGHT if (fixed if int(case[1:]) < 4 else not is_first) else WRONG"""
+    shop = Shop(tmp_path, body, cases=18)
+    done, files = run_with_files(tmp_path, *arms("fix.md", "same.md"), "--concurrency", "1")
+    assert markdown_rows(files["markdown"])["fix.md"]["Harmed"] == "0 + 1 suite where not helped"
+    trial = shop.experiment("fix.md", "same.md").trials[0]
+    assert trial.alarms == ["triage"] and "harms triage across the cases that were not helped" in trial.headline
+    alone = invoke(tmp_path, "report", trial.id, "--html", "one.html", "--markdown", "one.md").output
+    pages = [(tmp_path / name).read_text(encoding="utf-8") for name in ("one.html", "one.md")]
+    assert all("leaves out 4 helped cases" in page for page in (*pages, files["html"]))
+    assert "worse where not helped" in alone and "harmed where not helped" in invoke(tmp_path, "trials").output
+    assert not any("across the suite" in text for text in (done.output, alone, *pages, *files.values()))
+
+
 def test_an_unknown_cost_is_not_compared_and_a_tie_names_no_winner(tmp_path):
     body = 'return Reply(RIGHT, cost=None if "more" in request.memory and case == "C2" else 0.01)'
     experiment = Shop(tmp_path, body).experiment("same.md", "alike.md")

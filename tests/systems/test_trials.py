@@ -8,10 +8,11 @@ import subprocess
 import pytest
 
 import memtrial
+from memtrial.reports.markdown import render_markdown
 from memtrial_agents.systems.retrieval import read_retrieval
 from support.agents import eventually, is_running, write
 from support.suites import memtrial_command, run_command, verdicts
-from support.systems import HARM_TO_A, HISTORY, STORE, SUITE, SystemProject, conversation
+from support.systems import CASES, HARM_TO_A, HISTORY, STORE, SUITE, SystemProject, conversation
 
 ARMS = ("--control", "old.system.toml", "--treatment", "new.system.toml")
 
@@ -192,6 +193,20 @@ def test_builds_count_in_the_budgets_and_none_is_paid_for_twice(project):
     assert len(project.take_adds()) <= 3
 
 
+def test_a_limit_hides_neither_a_broken_system_nor_that_no_build_fits(project):
+    assert "one user's memory takes 2 to build" in project.run(max_calls=1).conclusion.stopped
+    project.system("old", 'on_add = "1 / 0"')
+    assert "ZeroDivisionError" in project.run(max_calls=3).conclusion.stopped
+
+
+def test_a_stopped_trial_does_not_say_that_every_case_retrieved_the_same(project):
+    header, moved, stayed = CASES.splitlines(keepends=True)
+    write(project.folder, {"cases.csv": header + stayed + moved})
+    stopped = project.run(max_calls=14, concurrency=1)
+    assert [case.case for case in stopped.cases if case.control.runs or case.treatment.runs] == ["B"]
+    assert stopped.gate == "undecided" and not stopped.gaps
+
+
 def test_a_killed_trial_leaves_nothing_behind_and_keeps_its_finished_builds(project, tmp_path_factory):
     waits = "scope['user_id'] == 'bo' and Path('wait').exists() and time.sleep(60)"
     project.system("new", f'keep = "first"\non_add = "{waits}"')
@@ -222,6 +237,7 @@ def test_a_retrieval_agent_is_graded_on_evidence_and_the_engine_is_a_system(proj
     assert verdicts(trial) == HARM_TO_A
     assert stages(trial) == {"A": "never_stored"}
     assert trial.notes["builds"]["control"]["calls"] == 0
+    assert "harm stands" not in render_markdown(trial)  # no filler could change its grade
 
 
 @pytest.mark.parametrize(

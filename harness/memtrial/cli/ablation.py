@@ -74,13 +74,15 @@ def print_ablation(ablation: Ablation) -> None:
         ("Harmful", "red", [each for each in ablation.entries if each.verdict == "harmful"]),
         ("Needed", "green", [each for each in ablation.entries if each.verdict == "needed"]),
         ("Unneeded, since another covers for it", None, [each for each in ablation.entries if each.covered_by]),
+        ("Unneeded", None, [each for each in ablation.entries if each.verdict == "unneeded" and not each.covered_by]),
     ):
         if entries:
             say()
             say(f"{title}:", colour=colour, bold=True)
         for entry in entries[:_MOST_ENTRIES]:
             say(f"  {entry.number}. {excerpt(' '.join(entry.text.split()), 200)}")
-            say(f"     {entry.why}{_relations(entry)}")
+            if remark := f"{entry.why * (title != 'Unneeded')}{_relations(entry)}".strip():
+                say(f"     {remark}")
         if len(entries) > _MOST_ENTRIES:
             say(f"  The report has the other {len(entries) - _MOST_ENTRIES:,}.")
     say()

@@ -115,4 +115,4 @@ def _print_changes(changes: Iterable[EntryChange]) -> None:
         words = (
             click.style(marks[kind][0].format(printable(text)), fg=marks[kind][1]) for kind, text in change.words()
         )
-        echo("  " + "".join(words))
+        echo("  " + "".join(words).replace("\n", "\n  "))

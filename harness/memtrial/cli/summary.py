@@ -21,6 +21,7 @@ from memtrial.reports.groups import (
     suite_note,
     suite_p,
     suite_state,
+    worse,
 )
 from memtrial.reports.placebos import placebo_usage, standing_lines
 from memtrial.reports.sentences import calls_summary, change_summary, uneven_arms, what_changed
@@ -175,7 +176,9 @@ def _print_counts(trial: Trial, by_split: bool) -> None:
 
 
 def _suite_test(trial: Trial, agent: str) -> str:
-    return f"worse (p = {suite_p(trial, agent):.1g})" if agent in trial.alarms else suite_state(trial, agent)
+    if agent not in trial.alarms:
+        return suite_state(trial, agent)
+    return f"{worse(trial, agent)} (p = {suite_p(trial, agent):.1g})"
 
 
 def _print_harmed(trial: Trial) -> None:

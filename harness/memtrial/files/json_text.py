@@ -11,6 +11,9 @@ from memtrial_memory import InputError
 from memtrial_memory.internal import excerpt
 
 _GAP = re.compile(r"[\s\x1e]*")
+# In JSON Lines, the decoder runs on from an unfinished line into the next, and would blame that one.
+_OPEN_LINE = re.compile(r"\{[^\n]*[^\[,:\s]\s*\n\{")
+_OPEN = "the JSON on this line stops short. Close its quotes and brackets, or remove the line."
 _PUNCTUATION = re.compile(r"""(?:[^"\[\]{},]++|"(?:[^"\\]++|\\.)*+")*+(.)""", re.DOTALL)
 
 
@@ -35,6 +38,8 @@ def parse_json_values(text: str, name: str, most_cases: int | None = None) -> li
         try:
             value, end = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
+            if error.lineno > line and _OPEN_LINE.match(text, start):
+                raise InputError(f"{name}, line {line}: {_OPEN}") from None
             raise InputError(f"{name}, line {error.lineno}, character {error.colno}: {_explain(error)}") from None
         except RecursionError:
             raise InputError(f"{name}, line {line}: {too_deep}") from None

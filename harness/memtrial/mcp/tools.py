@@ -42,7 +42,8 @@ def inspection_tools(memory: Memory) -> list[ToolFunction]:
 
         Harmed cases come first. `verdict` and `agent` narrow the cases, and `offset` skips that many of them.
         `what_changed` says which fields most of a case's failed runs got wrong, in which reply, and with what words.
-        `alarms` names agents that did worse over the whole suite. `causes` is what blame found, if it was run.
+        `alarms` names agents that did worse over all their cases but the helped ones, so not always worse overall.
+        `causes` is what blame found, if it was run.
         `groups` has the kinds of case that changed as a whole, or may have. A harmed one fails the gate by itself.
         The reason `fragile` means that the answer changed, but is unsteady with filler sentences (`placebos`) too.
         """

@@ -1,6 +1,6 @@
 """The list of what to make robust: the cases, groups and suites that filler sentences change as the edit does."""
 
-from memtrial.reports.groups import fragile_groups, group_sentence, suite_note, suites_that_are
+from memtrial.reports.groups import across, fragile_groups, group_sentence, suite_note, suites_that_are
 from memtrial.reports.placebos import fragile_cases, what_fillers_did
 from memtrial.trials.case_result import CaseResult
 from memtrial.trials.record import TrialRecord
@@ -14,7 +14,7 @@ FRAGILE_LEAD = (
 def fragile_lines(trial: TrialRecord) -> list[str]:
     return [
         *(
-            f"{agent} got worse across the suite. {suite_note(trial, agent)}"
+            f"{agent} got worse {across(trial, agent)}. {suite_note(trial, agent)}"
             for agent in suites_that_are(trial, "fragile")
         ),
         *(f"{group_sentence(group)} {what_fillers_did(group.placebos)}" for group in fragile_groups(trial)),

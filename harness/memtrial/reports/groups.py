@@ -103,6 +103,26 @@ def suite_p(trial: TrialRecord, agent: str) -> float:
     return trial.conclusion.suite_p.get(agent, 1 / found.evidence if found else 1)
 
 
+def helped_left_out(trial: TrialRecord, agent: str) -> int:
+    """The test of a suite leaves out the helped cases, so it can fail a treatment that is better overall."""
+    return trial.conclusion.counts[agent][Verdict.HELPED] if trial.plan.settings.rules.confirm else 0
+
+
+def across(trial: TrialRecord, agent: str) -> str:
+    """What the test of its suite covered."""
+    return "across the cases that were not helped" if helped_left_out(trial, agent) else "across the suite"
+
+
+def worse(trial: TrialRecord, agent: str) -> str:
+    """An alarm, in a table."""
+    return "worse where not helped" if helped_left_out(trial, agent) else "worse"
+
+
+def left_out_note(trial: TrialRecord, agent: str) -> str:
+    helped = helped_left_out(trial, agent)
+    return f"That test leaves out {plural(helped, 'helped case')}, so it is no overall score." if helped else ""
+
+
 def suite_note(trial: TrialRecord, agent: str) -> str:
     """What placebos showed of it, or why its harm stands without them."""
     placebos = _suite_placebos(trial, agent)
@@ -111,13 +131,14 @@ def suite_note(trial: TrialRecord, agent: str) -> str:
 
 def suite_message(trial: TrialRecord, agent: str) -> str:
     """Empty if there is nothing to report."""
+    where = across(trial, agent)
     said = {
-        "worse": f"is worse across the suite (p = {suite_p(trial, agent):.1g}), "
-        "which can happen with no single case harmed.",
-        "fragile": "is fragile across the suite: it gets worse, but it is unsteady with filler sentences too.",
-        "unsettled": "may be worse across the suite, but that was still unsettled after its last runs.",
+        "worse": f"is worse {where} (p = {suite_p(trial, agent):.1g}), which can happen with no single case harmed.",
+        "fragile": f"is fragile {where}: it gets worse, but it is unsteady with filler sentences too.",
+        "unsettled": f"may be worse {where}, but that was still unsettled after its last runs.",
     }.get(suite_state(trial, agent))
-    return f"{agent} {said} {suite_note(trial, agent)}".rstrip() if said else ""
+    notes = filter(None, (left_out_note(trial, agent), suite_note(trial, agent)))
+    return " ".join([agent, said, *notes]) if said else ""
 
 
 def suites_that_are(trial: TrialRecord, state: str) -> Iterator[str]:

@@ -37,6 +37,8 @@ def why_it_stands(trial: TrialRecord, agent: str, placebos: Placebos | None, is_
         return ""
     if placebos and placebos.finished:
         return _UNEXPLAINED
+    if plan.agents[agent].settings.config.type == "retrieval":  # it grades sources, which no filler changes
+        return ""
     if sum(trial.conclusion.counts[agent].values()) < FEWEST_CASES:
         whose = "the suite" if plan.settings.all_cases else "this part of the suite"
         return f"{whose} has under {FEWEST_CASES} cases, and is too small to tell harm from fragility"

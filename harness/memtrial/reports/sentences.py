@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from memtrial.reports.faults import usual_failure
 from memtrial.reports.groups import (
+    across,
     fragile_groups,
     harmed_groups,
     helped_groups,
@@ -59,7 +60,7 @@ def _outcome(trial: TrialRecord) -> str:
     groups = harmed_groups(trial)
     if trial.gate is Gate.FAIL:
         harmed = [*_on_cases(unaccepted), *_in_groups(trial, [group for group in groups if not group.accepted])]
-        harmed += (f"{agent} across the suite" for agent in trial.alarms if not unaccepted[agent])
+        harmed += (f"{agent} {across(trial, agent)}" for agent in trial.alarms if not unaccepted[agent])
         despite = f", though it helps {listed(helped)}" if helped else ""
         return f"Do not ship: this edit harms {listed(harmed)}{despite}."
     if trial.plan.treatment.erased:

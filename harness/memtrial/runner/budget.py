@@ -70,6 +70,9 @@ class Budget:
 
     def set_aside(self, calls: int) -> Stop | None:
         """Keep calls for a build, which reserves them one at a time."""
+        if self._max_calls and calls > self._max_calls:  # to resume would never get further
+            limit = plural(self._max_calls, "call")
+            return Stop(f"The limit of {limit} is too low: one user's memory takes {calls:,} to build.")
         if calls and (over := self._over_calls(calls)):
             return over
         self._set_aside += calls

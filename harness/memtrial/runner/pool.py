@@ -120,7 +120,8 @@ class AgentPool:
         self._show_progress(doing, done, total)
 
     def _stop_for_a_build(self, stop: Stop) -> None:
-        if stop.failed:
+        if stop.failed and not self._has_stopped.is_set():
+            self.stopped = stop  # even after a limit, which may have been reached only by this build's share
             self.stop(stop)
         self.stopped = self.stopped or stop
 

@@ -98,6 +98,8 @@ class TrialSummary:
         cases, accepted = sum(own.get(Verdict.HARMED, 0) for own in self.verdicts.values()), self.gate is Gate.PASS
         counts = {"case": cases, "group": len(self.harmed_groups), "suite": len(self.alarms)}
         harmed = [f"{plural(count, noun)} harmed{' (accepted)' * accepted}" for noun, count in counts.items() if count]
+        if any(self.verdicts[agent].get(Verdict.HELPED) for agent in self.alarms):
+            harmed[-1] += " where not helped"
         return ", ".join([*harmed, *([f"{self.fragile:,} fragile"] if self.fragile else [])])
 
     @property

@@ -91,7 +91,7 @@ def find_gaps(
         *_ignored(plan),
         *_without_memory(plan, reach, runs, probes),
         *_undelivered(plan, reach),
-        *(list(_same_hits(plan, runs)) or _replaced(plan)),
+        *(list(_same_hits(plan, runs, findings)) or _replaced(plan)),
         *_draft_keys(plan, reach, runs, findings),
         *_never_right(plan, reach, runs, findings),
         *_doubtful(plan, reach, runs, findings),
@@ -202,8 +202,10 @@ def _undelivered(plan: Plan, reach: Reach) -> Iterator[Gap]:
         )
 
 
-def _same_hits(plan: Plan, runs: Sequence[Run]) -> Iterator[Gap]:
+def _same_hits(plan: Plan, runs: Sequence[Run], findings: Sequence[Finding]) -> Iterator[Gap]:
     """A change to a system reaches a case only through what is retrieved."""
+    if any(finding.reason in (Reason.BUDGET, Reason.ERRORS) for finding in findings):
+        return  # the runs that are missing may differ, and the gate cannot pass without them
     found: dict[Arm, set[object]] = {arm: set() for arm in ARMS}
     for run in runs if plan.has_system else ():
         if run.attempt.retrieval:

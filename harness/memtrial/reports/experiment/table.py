@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from memtrial.experiments.figures import BuildFigures, Difference, Figures, Measure
 from memtrial.experiments.record import ExperimentRecord
-from memtrial.reports.groups import harmed_groups
+from memtrial.reports.groups import harmed_groups, helped_left_out
 from memtrial.reports.standing import shown_gate
 from memtrial.sources.system import is_system
 from memtrial.trials.record import TrialRecord
@@ -123,8 +123,11 @@ def _helped(trial: TrialRecord) -> str:
 
 
 def _harmed(trial: TrialRecord) -> str:
-    wider = {"group": len(harmed_groups(trial)), "whole suite": len(trial.alarms)}
+    partly = sum(bool(helped_left_out(trial, agent)) for agent in trial.alarms)
+    wider = {"group": len(harmed_groups(trial)), "whole suite": len(trial.alarms) - partly}
     parts = [whole(count(trial, Verdict.HARMED)), *(plural(number, noun) for noun, number in wider.items() if number)]
+    if partly:
+        parts.append(f"{plural(partly, 'suite')} where not helped")
     return _so_far(trial, " + ".join(parts))
 
 
