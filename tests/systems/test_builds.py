@@ -120,7 +120,9 @@ def test_a_file_that_the_code_opens_for_itself_is_said_to_be_unseen(project, mon
 def test_an_upgraded_library_or_a_changed_variable_needs_new_builds(project, monkeypatch):
     write(project.folder, {"store.py": f"import yaml\n{STORE}"})
     project.system("new", 'model = "env:WRITER_MODEL"')
+    assert "WRITER_MODEL is not set" in memtrial.estimate(*project.arms).warnings[-1]
     monkeypatch.setenv("WRITER_MODEL", "small")
+    assert "is not set" not in str(memtrial.estimate(*project.arms).warnings)
 
     def due():
         return [arm.builds for arm in memtrial.estimate(*project.arms, repetitions=6).builds]

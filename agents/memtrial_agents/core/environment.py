@@ -41,3 +41,9 @@ def without_secrets(value: str) -> str:
 
 def _names_a_secret(name: str) -> bool:
     return bool(SECRET_NAME.search(name) or _OTHER_SECRET_NAME.search(name))
+
+
+def unset_variables(settings: dict[str, Any]) -> list[str]:
+    """Those that `settings` name as env:NAME, secret or not."""
+    names = (text[4:] for _, text in strings_in(settings) if is_reference(text) and text.startswith("env:"))
+    return [name for name in names if not os.environ.get(name, "").strip()]

@@ -21,6 +21,7 @@ from memtrial.verdicts.schedule import Schedule
 from memtrial.verdicts.words import Arm, Phase
 from memtrial_agents.core.attempt import Attempt, Tokens
 from memtrial_agents.core.details import read_details
+from memtrial_agents.core.environment import unset_variables
 from memtrial_agents.models.prompt import case_message
 
 _CHARACTERS_A_TOKEN = 4
@@ -154,7 +155,13 @@ def _estimate(job: TrialJob, shared: Container[int]) -> Estimate:
     to_make = unshared(call for own in due.values() for call in own)
     builds = [each for arm in Arm if (each := _builds(job, arm, to_make))]
     seconds = max(shared_limit, *(agent.seconds for agent in agents)) + sum(each.seconds for each in builds)
-    return Estimate(agents, seconds, job.warnings, builds)
+    return Estimate(agents, seconds, [*job.warnings, *_missing_variables(plan, builds)], builds)
+
+
+def _missing_variables(plan: Plan, builds: Sequence[BuildEstimate]) -> list[str]:
+    systems = (system_of(plan.control if each.arm == Arm.CONTROL else plan.treatment) for each in builds if each.builds)
+    names = {name for system in systems for name in unset_variables(dict(system.options))}
+    return [f"The environment variable {name} is not set, so the builds would fail." for name in sorted(names)]
 
 
 def _total(costs: Sequence[float | None]) -> float | None:
