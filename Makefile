@@ -26,7 +26,8 @@ minilm: .venv/.installed-dev
 	$(BIN)/pip install -q -e '.[embeddings]'
 	$(BIN)/python -c 'from memtrial_memory.embedders.minilm import MiniLmEmbedder; MiniLmEmbedder().embed(["download"])'
 
-# Needs `cockroach` on PATH.
+# Starts three nodes with the `cockroach` on PATH. To use a cluster of your own instead, add URL=postgresql://...
+test-cockroach: export MEMTRIAL_TEST_COCKROACH_URL ?= $(URL)
 test-cockroach: .venv/.installed-dev
 	$(BIN)/python -m benchmarks.engine.cockroach
 

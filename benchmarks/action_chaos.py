@@ -1,13 +1,17 @@
-"""Workers refund while they are killed at random. Then the provider's own ledger is counted.
+"""Workers refund while they are killed, or stopped for longer than their lease, at random.
 
+Then the provider's own ledger is counted.
 The control is the same run with a fresh key for each attempt. It exits 1 unless only the control has duplicates.
 """
 
 import argparse
 import logging
 import multiprocessing
+import os
 import random
+import signal
 import sys
+import threading
 import time
 import uuid
 from collections import Counter
@@ -15,7 +19,6 @@ from multiprocessing.process import BaseProcess
 from typing import Any
 
 from engine.stores import load_note, store, store_argument
-
 from memtrial.demos.provider import Provider
 from memtrial_agents.http_handler import HttpHandler
 from memtrial_memory import Memory
@@ -44,6 +47,17 @@ def work(url: str, namespace: str, provider_url: str, fresh_keys: bool) -> None:
         Worker(memory, {"refund": handler}, lease=_LEASE).run(poll=0.1)
 
 
+def stop_for(worker: BaseProcess, seconds: float) -> None:
+    """To the database and the provider it is cut off. It then goes on as if it still held its action."""
+
+    def send(number: int) -> None:
+        if worker.pid and worker.is_alive():
+            os.kill(worker.pid, number)
+
+    send(signal.SIGSTOP)
+    threading.Timer(seconds, send, [signal.SIGCONT]).start()
+
+
 def chaos(url: str, options: argparse.Namespace, fresh_keys: bool) -> bool:
     """Returns whether the run showed what it should."""
     namespace, chance = uuid.uuid4().hex, random.Random(options.seed)
@@ -63,6 +77,7 @@ def chaos(url: str, options: argparse.Namespace, fresh_keys: bool) -> bool:
         # Kills are spread by progress, so that a faster machine gets no fewer.
         marks = sorted((chance.uniform(0, 0.9 * options.actions) for _ in range(options.kills)), reverse=True)
         started, workers, kills = time.monotonic(), [start() for _ in range(options.workers)], 0
+        stops = 0
         try:
             while actions.counts()["refund"].outstanding and time.monotonic() - started < _LONGEST_RUN:
                 time.sleep(chance.uniform(0, 0.1))
@@ -70,6 +85,10 @@ def chaos(url: str, options: argparse.Namespace, fresh_keys: bool) -> bool:
                     marks.pop()
                     time.sleep(chance.uniform(0, 0.02))
                     victim = chance.randrange(len(workers))
+                    if chance.random() < options.stopped:
+                        stops += len(provider.ledger) < options.actions
+                        stop_for(workers[victim], chance.uniform(1.2, 2) * _LEASE)
+                        continue
                     kills += workers[victim].is_alive() and len(provider.ledger) < options.actions
                     workers[victim].kill()
                     workers[victim].join()
@@ -91,7 +110,8 @@ def chaos(url: str, options: argparse.Namespace, fresh_keys: bool) -> bool:
     print(
         f"{memory.namespace.database.product}, {'a fresh key each attempt' if fresh_keys else 'keys from receipts'}: "
         f"{duplicates} duplicated, {lost} lost, {misrecorded} misrecorded; {len(done):,} of {options.actions:,} done; "
-        f"{kills} kills, {len(provider.received):,} requests, recoveries {dict(sorted(windows.items()))}; "
+        f"{kills} kills, {stops} stops, {len(provider.received):,} requests, "
+        f"recoveries {dict(sorted(windows.items()))}; "
         f"{seconds:.0f} s ({load_note()})",
         flush=True,
     )
@@ -103,8 +123,9 @@ def chaos(url: str, options: argparse.Namespace, fresh_keys: bool) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     store_argument(parser, "sqlite", "postgres")
-    for name, default in (("actions", 1000), ("workers", 8), ("kills", 250), ("seed", 0)):
+    for name, default in (("actions", 1000), ("workers", 8), ("kills", 1000), ("seed", 0)):
         parser.add_argument(f"--{name}", type=int, default=default)
+    parser.add_argument("--stopped", type=float, default=0.2, help="The share of kills that are stops instead.")
     options, sound = parser.parse_args(), []
     for kind in options.db:
         with store(kind) as url:

@@ -1,6 +1,7 @@
 """Start three CockroachDB nodes on loopback, run the contract suite, kill the node in use, and check every row.
 
-It needs `cockroach` (25.4 or later) on PATH. It was written from CockroachDB's documentation and has not been run.
+It needs `cockroach` (25.4 or later) on PATH. With MEMTRIAL_TEST_COCKROACH_URL, it only runs the suite, on that cluster.
+It was written from CockroachDB's documentation and has not been run.
 """
 
 import os
@@ -58,9 +59,13 @@ def cluster(program: str, folder: Path) -> Iterator[tuple[list[str], list[subpro
 
 
 def main() -> None:
-    program = shutil.which("cockroach") or sys.exit("cockroach is not on PATH. Install CockroachDB 25.4 or later.")
+    suite = [sys.executable, "-m", "pytest", "-k", "cockroach", *(sys.argv[1:] or ["tests/engine"])]
+    if os.environ.get("MEMTRIAL_TEST_COCKROACH_URL"):
+        sys.exit(subprocess.run(suite, cwd=ROOT, check=False).returncode)
+    program = shutil.which("cockroach") or sys.exit(
+        "cockroach is not on PATH. Install CockroachDB 25.4 or later, or name a cluster: make test-cockroach URL=..."
+    )
     with tempfile.TemporaryDirectory() as folder, cluster(program, Path(folder)) as (addresses, nodes):
-        suite = [sys.executable, "-m", "pytest", "-k", "cockroach", *(sys.argv[1:] or ["tests/engine"])]
         settings = {"MEMTRIAL_TEST_COCKROACH_URL": _url(addresses[0])}
         failed = subprocess.run(suite, cwd=ROOT, env=os.environ | settings, check=False).returncode
         url = _url(*addresses)  # the driver takes the first host that answers, so every writer is on node 0

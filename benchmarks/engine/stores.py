@@ -61,9 +61,13 @@ def kill_and_restart(server: Any) -> None:
     server.start()
 
 
-def public_rows(name: str) -> list[dict[str, str]]:
+def public_file(name: str) -> Path:
     folder = os.environ.get("MEMTRIAL_DATA") or sys.exit("Set MEMTRIAL_DATA to the folder of public data sets.")
-    with Path(folder, name).open(encoding="utf-8", newline="") as file:
+    return Path(folder, name)
+
+
+def public_rows(name: str) -> list[dict[str, str]]:
+    with public_file(name).open(encoding="utf-8", newline="") as file:
         return list(csv.DictReader(file))
 
 

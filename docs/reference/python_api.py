@@ -21,6 +21,7 @@ ONLY = {
     "MemoryFormat": ("suffixes", "recognises", "read"),
     "MemoryFile": ("name", "data", "text", "warn"),
     "MemoryItem": ("text", "key", "headings", "metadata", "place"),
+    "AsyncMemory": ("sync", "scoped"),
     "Versions": ("add", "get", "resolve", "list", "refs", "log", "set_ref"),
 }
 NOT_KEPT = {

@@ -23,7 +23,6 @@ from memtrial_memory.internal import (
     from_micros,
     lock_head,
     new_id,
-    now_micros,
     preview_release,
     release,
     storable,
@@ -33,10 +32,6 @@ from memtrial_memory.internal import (
 _ON_OBSTACLE = (
     "Promote a trial that passed the whole suite{}, and that nothing stands against. "
     "Or ship this one anyway with an override (--override and a --reason), which is logged."
-)
-_ON_CONFLICT = (
-    "Nothing was changed. `memtrial promote --dry-run` shows each such belief. Retract it, or run a trial of a version "
-    "that takes it into account."
 )
 
 
@@ -68,7 +63,7 @@ class Standing:
     live: str | None
     is_live: bool
     obstacles: list[str]
-    """Why the trial cannot be promoted. An override sets aside all but the conflicts."""
+    """Why the trial cannot be promoted. An override sets them aside."""
     reviews: list[Review]
     invalidates: Impact
     """What promoting it now would invalidate."""
@@ -77,7 +72,7 @@ class Standing:
     ends: tuple[Belief, ...] = ()
     """The beliefs that it would retract or supersede."""
     conflicts: tuple[Belief, ...] = ()
-    """Beliefs under a key that the edit changes, whose text is in neither version."""
+    """Beliefs under a key that the edit changes, whose text is in neither version. Promoting keeps them."""
     untested: tuple[str, ...] = ()
     """A sentence for each reason that a change went untested."""
     accepted: tuple[tuple[str, str], ...] = ()
@@ -158,9 +153,9 @@ class Reviews:
                 raise ConflictError(f"live is already {head.treatment_id[:12]}, the treatment of trial {head.id}.")
             if standing.is_approved:
                 raise ConflictError(f"The system of trial {head.id} is already approved.")
-            if standing.conflicts or (standing.obstacles and not override):
+            if standing.obstacles and not override:
                 against = "" if standing.is_system else " against live"
-                advice = _ON_CONFLICT if standing.conflicts else _ON_OBSTACLE.format(against)
+                advice = _ON_OBSTACLE.format(against)
                 raise ConflictError(f"Trial {head.id} cannot be promoted: {'; '.join(standing.obstacles)}. {advice}")
             if seen is not None and seen != standing.seen:
                 raise ConflictError(
@@ -186,9 +181,9 @@ class Reviews:
             record(change)
             change.log("reviews", [review_id], {"trial_id": head.id, "version_id": head.treatment_id}, outcome.value)
 
+        if self._memory.versions.get(head.treatment_id).erased:
+            raise InputError(f"The treatment of trial {head.id} has lost a text to erasure. Run a new trial.")
         if before.is_system:
-            if self._memory.versions.get(head.treatment_id).erased:
-                raise InputError(f"The system of trial {head.id} has lost a text to erasure. Run a new trial.")
             self._memory.engine.change("approve", approve, actor=actor)
             return Promotion("", head.treatment_id, None, (), (), Impact(), **_let_through(before))
         logged = f"Override of trial {head.id}: {reason}" if waived else reason
@@ -225,7 +220,13 @@ class Reviews:
         first = next((review.trial for review in moves if review.version in held), None)
         if first and (head := self._store.head(first)).treatment_id == held[0]:
             held = held if is_system(self._memory.versions.get(head.control_id)) else [head.control_id, *held]
-        target = self._memory.versions.resolve(version) if version else _step_back(held)
+        versions, current = self._memory.versions, held[-1]
+        # A version that lost a text returns under another id, and is still the same step in the past.
+        left = self._database.read(lambda tx: {id: versions.remainder_in(tx, id) for id in held})
+        first_held = {left[id]: id for id in reversed(held)}
+        held = [first_held[left[id]] for id in held]
+        named = versions.resolve(version) if version else _step_back(held)
+        target = first_held.get(left.get(named, named), named)
         if target == held[-1] or target not in held:
             state = "is live now" if target == held[-1] else "has never been live. Run a trial of it, and promote that"
             raise InputError(f"Version {target[:12]} {state}.")
@@ -241,7 +242,7 @@ class Reviews:
             self._record(change.tx, new_id(), None, ReviewOutcome.ROLLED_BACK, target, change.actor, reason, waived)
 
         logged = f"Override: {reason}" if override else reason
-        return release(self._memory.engine, target, held[-1], actor, logged, also=record)
+        return release(self._memory.engine, target, current, actor, logged, also=record)
 
     def _standing(self, reader: Reader, trial_id: str) -> Standing:
         found = Obstacles(self._memory, reader)
@@ -252,7 +253,15 @@ class Reviews:
         steps, obstacles = preview_release(reader, old, new, adopt=not live), found.to_promoting(trial_id)
         impact, reviews = steps.impact, self._log(reader.tx, trial_id)
         untested, (accepted, groups) = found.history.untested(trial_id), found.history.accepted_harms(trial_id)
-        records = (steps.ends, impact.beliefs, impact.decisions, impact.actions, impact.started, impact.replies)
+        records = (
+            steps.ends,
+            steps.conflicts,
+            impact.beliefs,
+            impact.decisions,
+            impact.actions,
+            impact.started,
+            impact.replies,
+        )
         seen = content_hash(
             (trial_id, None if tests_a_system else live, obstacles, len(reviews), untested, accepted, *groups),
             sorted(entry.key for entry in steps.believes),
@@ -299,7 +308,8 @@ class Reviews:
         waived: str = "",
     ) -> None:
         reason_id = store_texts(tx, self._namespace_id, [reason])[reason]
-        row = (self._namespace_id, id, trial, outcome.value, version, storable(actor), reason_id, waived, now_micros())
+        now = tx.next_stamp("reviews", "decided_at", self._namespace_id)
+        row = (self._namespace_id, id, trial, outcome.value, version, storable(actor), reason_id, waived, now)
         tx.execute("INSERT INTO reviews VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING", *row)
 
 

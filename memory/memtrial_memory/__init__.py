@@ -2,6 +2,7 @@
 
 import sys
 
+from memtrial_memory.async_memory import AsyncMemory
 from memtrial_memory.audit.erase import Erasure
 from memtrial_memory.audit.verify import Verification
 from memtrial_memory.beliefs.claims import Claim
@@ -47,6 +48,7 @@ __all__ = [
     "ActionStatus",
     "AlteredError",
     "Assessment",
+    "AsyncMemory",
     "Basis",
     "Belief",
     "BeliefStatus",

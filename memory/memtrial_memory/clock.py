@@ -21,6 +21,12 @@ def now_micros() -> int:
     return time.time_ns() // 1000
 
 
+def uptime_micros() -> int:
+    """Nobody can set this clock. Where the system allows, it goes on while the machine sleeps."""
+    source = getattr(time, "CLOCK_BOOTTIME", getattr(time, "CLOCK_MONOTONIC", None))
+    return (time.monotonic_ns() if source is None else time.clock_gettime_ns(source)) // 1000
+
+
 def to_micros(moment: datetime) -> int:
     if not isinstance(moment, datetime) or moment.utcoffset() is None:
         raise InputError(f"{moment!r} is not a datetime with a time zone. Pass one such as datetime.now(UTC).")

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from copy import copy
+from dataclasses import dataclass
 from typing import TypeVar
 
 from memtrial_memory.beliefs.overdue import find_overdue
@@ -16,8 +18,8 @@ from memtrial_memory.log.changes import Change, commit, lock_head, read_head
 from memtrial_memory.log.namespace import Namespace, storable
 from memtrial_memory.log.texts import body_sql, checked
 from memtrial_memory.recall.index import Indexer, read_space
+from memtrial_memory.recall.language import checked_language, read_language
 from memtrial_memory.recall.search import Query, Search
-from memtrial_memory.tokens import tokenize
 
 T = TypeVar("T")
 FindEmbedder = Callable[[str], Embedder]
@@ -35,6 +37,15 @@ def acting_as(actor: str | None) -> Iterator[None]:
         _ACTING.reset(before)
 
 
+@dataclass
+class _Known:
+    """What an engine shares with its users' views."""
+
+    embedder: Embedder | None
+    overdue: Overdue = NOTHING_OVERDUE
+    is_upgraded: bool = False
+
+
 class Engine:
     """What `Memory` and the packages beside it are built on."""
 
@@ -46,30 +57,41 @@ class Engine:
         actor: str | None,
     ) -> None:
         self.actor = actor
+        self.user = ""
+        """The one user to whom it is confined, if any."""
         self.namespace = namespace
         self.find_embedder = find_embedder or embedder_named
         self.search = Search(namespace)
-        self._last_overdue = NOTHING_OVERDUE
-        self._embedder = self._asked_for = None if embedder is None else self.resolve(embedder)
-        if self._embedder and (space := namespace.database.read(lambda tx: read_space(tx, namespace.id))):
-            space.require(self._embedder.name)
+        self._asked_for = None if embedder is None else self.resolve(embedder)
+        self._known = _Known(self._asked_for, is_upgraded=namespace.database.read(lambda tx: tx.knows_users))
+        if self._known.embedder and (space := namespace.database.read(lambda tx: read_space(tx, namespace.id))):
+            space.require(self._known.embedder.name)
 
     @property
     def embedder(self) -> Embedder:
         """The one that was asked for, or else the one that the namespace already uses, or else the default."""
-        if self._embedder is None:
+        if self._known.embedder is None:
             space = self.namespace.database.read(lambda tx: read_space(tx, self.namespace.id))
             try:
-                self._embedder = self.find_embedder(space.embedder if space else DEFAULT_EMBEDDER)
+                self._known.embedder = self.find_embedder(space.embedder if space else DEFAULT_EMBEDDER)
             except InputError:
                 if space:
                     space.require(DEFAULT_EMBEDDER)
                 raise
-        return self._embedder
+        return self._known.embedder
 
     def for_namespace(self, namespace: Namespace) -> "Engine":
         """The same settings for another namespace."""
         return Engine(namespace, self._asked_for, self.find_embedder, self.actor)
+
+    def scoped(self, user: str) -> "Engine":
+        view = copy(self)
+        view.user = user
+        return view
+
+    def require_unscoped(self, what: str) -> None:
+        if self.user:
+            raise InputError(f"{what} concerns every user, so one user's view cannot do it. Use the memory itself.")
 
     def resolve(self, embedder: Embedder | str) -> Embedder:
         return self.find_embedder(embedder) if isinstance(embedder, str) else embedder
@@ -98,28 +120,35 @@ class Engine:
                 indexer.sync(touched)
             return result
 
-        return commit(self.namespace, operation, indexed, actor or _ACTING.get() or self.actor)
+        return commit(self.namespace, operation, indexed, actor or _ACTING.get() or self.actor, self.user)
 
     def read(self, work: Callable[[Reader], T]) -> T:
         """Run `work` on one snapshot. It takes no lock, unless a span has opened or closed and nobody has noticed."""
+
+        def unrecorded(tx: Transaction) -> T:
+            return work(Reader(tx, self.namespace.id, self._overdue(tx), self.user))
+
         if self.namespace.database.read_only:
-            return self.namespace.database.read(lambda tx: work(Reader(tx, self.namespace.id, self._overdue(tx))))
+            return self.namespace.database.read(unrecorded)
 
-        def when_current(tx: Transaction) -> list[T]:
+        def unless_due(tx: Transaction) -> list[T]:
             head = read_head(tx, self.namespace.id)
-            return [work(Reader(tx, self.namespace.id))] if head.due_at > head.present else []
+            if head.due_at > head.present:
+                return [work(Reader(tx, self.namespace.id, user=self.user))]
+            # What only a clock that has jumped makes due is shown, and not recorded.
+            return [unrecorded(tx)] if head.due_at > max(tx.stamp(), head.stamp) else []
 
-        if results := self.namespace.database.read(when_current):
+        if results := self.namespace.database.read(unless_due):
             return results[0]
         with suppress(StoreError):  # a role that may not write should be opened read-only
             self.change("clock", lambda change: None)
-        return self.namespace.database.read(lambda tx: work(Reader(tx, self.namespace.id)))
+        return self.namespace.database.read(unrecorded)
 
     def query(self, text: str) -> Query:
         """Embed a query ahead of the transaction in which `search` will use it."""
         text = checked(storable(text) if isinstance(text, str) else text, "query", required=False)
         embedder = self.embedder
-        return Query(list(dict.fromkeys(tokenize(text))), embedder.name, _embed(embedder, [text])[0])
+        return Query(text, embedder.name, _embed(embedder, [text])[0])
 
     def reembed(self, embedder: Embedder) -> int:
         """Rebuild the search tables in one transaction, after embedding outside it. Returns the number of texts."""
@@ -147,17 +176,41 @@ class Engine:
         while True:  # goes round again for texts that were learned meanwhile
             vectors.update(zip(missing, _embed(embedder, list(missing.values())), strict=True))
             if not (missing := namespace.database.write(swap)):
-                self._embedder = embedder
+                self._known.embedder = embedder
                 return len(vectors)
 
+    def set_language(self, language: str) -> None:
+        """Rebuild the keyword index, unless it already holds this language's stems."""
+        namespace, wanted = self.namespace, checked_language(language)
+
+        def swap(tx: Transaction) -> None:
+            lock_head(tx, namespace.id)
+            Indexer(tx, namespace).switch_language(wanted)
+
+        if namespace.database.read(lambda tx: read_language(tx, namespace.id)) != wanted:
+            self.require_upgraded("A language")
+            namespace.database.write(swap)
+
+    @property
+    def is_upgraded(self) -> bool:
+        """Whether the store keeps users apart. Its owner can upgrade it at any time."""
+        self._known.is_upgraded = self._known.is_upgraded or self.namespace.database.read(lambda tx: tx.knows_users)
+        return self._known.is_upgraded
+
+    def require_upgraded(self, what: str) -> None:
+        database = self.namespace.database
+        if not self.is_upgraded:
+            raise StoreError(
+                f"{what} needs a newer store than {database.location}. Run `memtrial doctor` on it once, as the role "
+                "that owns its tables."
+            )
+
     def _overdue(self, tx: Transaction) -> Overdue:
-        if not self.namespace.database.read_only:
-            return NOTHING_OVERDUE  # a writer records it instead
-        head, known = read_head(tx, self.namespace.id), self._last_overdue
+        head, known = read_head(tx, self.namespace.id), self._known.overdue
         if head.due_at > head.present:
             return NOTHING_OVERDUE
-        if known.seq != head.seq or known.until <= head.present:
-            known = self._last_overdue = find_overdue(tx, self.namespace.id, head)
+        if known.seq != head.seq or not known.at <= head.present < known.until:
+            known = self._known.overdue = find_overdue(tx, self.namespace.id, head)
         return known
 
 

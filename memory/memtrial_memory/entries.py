@@ -50,13 +50,17 @@ class Version:
     id: str
     entries: tuple[Entry, ...] = field(repr=False, compare=False)
     erased: bool = field(default=False, compare=False)
-    """Whether it has lost a text. It then shows a tombstone, and cannot be trialled."""
+    """Whether it has lost a text. It then shows a tombstone, and is trialled and released without that entry."""
 
     @classmethod
     def of(cls, entries: Iterable[Entry]) -> "Version":
         """Entries with an empty key get one from their source, headings, text and occurrence."""
         keyed = tuple(_with_keys(entries))
         return cls(version_id(keyed), keyed)
+
+    def without_erased(self) -> "Version":
+        """What is left of it, as a version of its own."""
+        return Version.of(entry for entry in self.entries if entry.text != TOMBSTONE) if self.erased else self
 
     @cached_property
     def text(self) -> str:

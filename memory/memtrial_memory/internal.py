@@ -7,7 +7,7 @@ from memtrial_memory.audit.tables import REBUILT, UNEXPORTED, namespaced_tables
 from memtrial_memory.beliefs import decisions, episodes, lifecycle
 from memtrial_memory.beliefs.claims import DEFAULT_CONFIDENCE, EvidenceInput, split_key
 from memtrial_memory.beliefs.reading import Reader
-from memtrial_memory.clock import DAY, from_micros, now_micros, parse_moment
+from memtrial_memory.clock import DAY, FOREVER, from_micros, now_micros, parse_moment
 from memtrial_memory.db import Row, Transaction
 from memtrial_memory.db.base import ForbiddenError
 from memtrial_memory.embedders import LOCAL_EMBEDDERS, embedder_named
@@ -20,9 +20,12 @@ from memtrial_memory.learning.observe import Learner
 from memtrial_memory.log.changes import Change, lock_head
 from memtrial_memory.log.namespace import Namespace, current_user, new_id, storable
 from memtrial_memory.log.texts import checked, find_text_id, store_texts
+from memtrial_memory.log.users import user_of
 from memtrial_memory.moved import MovedModules
+from memtrial_memory.queries.explain import log
 from memtrial_memory.queries.listing import checked_limit
-from memtrial_memory.releases.release import preview_release, release, release_conflicts
+from memtrial_memory.recall.language import checked_language
+from memtrial_memory.releases.release import preview_release, release
 from memtrial_memory.releases.snapshot import present_version
 from memtrial_memory.tokens import tokenize
 from memtrial_memory.versions import LIVE, LIVE_IS_UNSET

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy
 from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
@@ -10,10 +11,21 @@ from typing import Self, TypeVarTuple
 from memtrial_memory.audit import transfer
 from memtrial_memory.audit.erase import Erasure, delete_namespace, erase
 from memtrial_memory.audit.erase_targets import EraseRequest
+from memtrial_memory.audit.user_export import users_records
 from memtrial_memory.audit.verify import Verification, verify
 from memtrial_memory.beliefs import decisions, lifecycle, past
 from memtrial_memory.beliefs.cascade import downstream
-from memtrial_memory.beliefs.claims import DEFAULT_CONFIDENCE, Cited, Claim, EvidenceInput, check_key, cited_ids
+from memtrial_memory.beliefs.claims import (
+    DEFAULT_CONFIDENCE,
+    LONGEST_KEY,
+    Cited,
+    Claim,
+    EvidenceInput,
+    check_key,
+    cited_ids,
+    metadata_json,
+    served_entries,
+)
 from memtrial_memory.beliefs.episodes import CONSOLIDATION, add_unkeyed, complete_task
 from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.db import open_database
@@ -27,10 +39,13 @@ from memtrial_memory.learning.observe import Observation
 from memtrial_memory.log.changes import Change
 from memtrial_memory.log.namespace import Namespace
 from memtrial_memory.log.texts import checked
+from memtrial_memory.log.users import as_users, assign_users, user_of
 from memtrial_memory.queries import explain, listing
 from memtrial_memory.queries.graph import Graph, graph
 from memtrial_memory.queries.health import Health, health
+from memtrial_memory.recall.language import checked_language
 from memtrial_memory.recall.retention import RecallCounter
+from memtrial_memory.recall.scopes import refuse_misspelt, unknown_names
 from memtrial_memory.recall.search import check_count
 from memtrial_memory.records import Action, Belief, Decision, Dispute, Evidence, Hits, Impact, Kind
 from memtrial_memory.releases import release
@@ -39,6 +54,8 @@ from memtrial_memory.releases.snapshot import present_version
 from memtrial_memory.versions import LIVE, Versions
 
 Args = TypeVarTuple("Args")
+
+_MIGRATION_STEPS = {15: assign_users}
 
 
 class Memory:
@@ -54,9 +71,15 @@ class Memory:
     def _attach(self, engine: Engine) -> None:
         self.engine = engine
         self.namespace = engine.namespace
-        self.versions = Versions(self.namespace)
+        self._versions = Versions(self.namespace)
         self._recall_counter = RecallCounter(self.namespace)
         self._version_recall = VersionRecall(self.namespace)
+
+    @property
+    def versions(self) -> Versions:
+        """The stored versions, and the refs that point at them."""
+        self.engine.require_unscoped("A version")
+        return self._versions
 
     @classmethod
     def open(
@@ -70,6 +93,8 @@ class Memory:
         find_embedder: FindEmbedder | None = None,
         create: bool = True,
         read_only: bool = False,
+        timeout: float | None = None,
+        language: str | None = None,
     ) -> Self:
         """Open a memory at a path or a sqlite://, postgresql:// or cockroachdb:// URL, making or upgrading its tables.
 
@@ -78,18 +103,41 @@ class Memory:
 
         With `create=False`, the store and the namespace must exist. With `read_only` they must too, and the database
         itself refuses every write.
+
+        A call that has waited `timeout` seconds for the database raises StoreError. The default is MEMTRIAL_DB_TIMEOUT,
+        or else 60.
+
+        A `language`, such as "english", has recall match stems, skip stop words and read the turns around a turn. The
+        namespace keeps it, until it is opened with another or with "none".
         """
-        database = open_database(url, read_only, create)
+        language = language and checked_language(language)
+        database = open_database(url, read_only, create, timeout, _MIGRATION_STEPS)
         try:
-            return cls(Engine(Namespace.open(database, namespace, create), embedder, find_embedder, actor), judge)
+            engine = Engine(Namespace.open(database, namespace, create), embedder, find_embedder, actor)
+            if language:
+                engine.set_language(language)
+            return cls(engine, judge)
         except BaseException:
             database.close()
             raise
 
+    def scoped(self, *, user_id: str) -> Self:
+        """Return this memory confined to one user's records. It is cheap to make, and needs no closing.
+
+        Recall also returns shared entries, which the view cannot change. Another user's id is unknown to it.
+        """
+        user = checked(user_id, "user_id", longest=LONGEST_KEY).strip()
+        as_users({"user_id": user}, self.engine.user or user)
+        self.engine.require_upgraded("A user's view")
+        view = copy(self)
+        view.engine = self.engine.scoped(user)
+        return view
+
     def close(self) -> None:
         """Save the pending counts of recalls, and close the connections to the database."""
         self._recall_counter.flush()
-        self.namespace.database.close()
+        if not self.engine.user:
+            self.namespace.database.close()
 
     def __enter__(self) -> Self:
         return self
@@ -215,15 +263,19 @@ class Memory:
         inputs: object = None,
         output: object = None,
     ) -> Decision:
-        """Record a decision or a reply. It is invalidated with any belief in `because`, which must all be active.
+        """Record a decision or a reply. It is invalidated with any belief in `because`, which must all be active,
+        or be hits from the version that a ref such as `live` points at.
 
         `recalled` is whatever else the agent was shown. `inputs` and `output` are any JSON data.
         """
-        parents = cited_ids(because)
+        cited = [because] if isinstance(because, Cited) else list(because)
+        parents, versions = cited_ids(cited), served_entries(cited)
         shown = cited_ids(recalled, as_entries=True)
 
         def work(change: Change) -> Decision:
-            id = decisions.decide(change, text, parents, shown, agent, inputs, output)
+            in_use = self._versions.refs_in(change.tx).values() if versions else ()
+            served = [id for id, version in versions.items() if version in in_use]
+            id = decisions.decide(change, text, parents, shown, agent, inputs, output, served)
             return Reader.of(change).decisions_by_id([id])[0]
 
         return self.engine.change("decide", work)
@@ -269,14 +321,23 @@ class Memory:
             if always or embedder:
                 raise InputError("`always` and `embedder` are for recall over a version. Give `at` too.")
             embedded = self.engine.query(query)
-            hits = self.engine.read(lambda reader: self.engine.search.run(reader, embedded, k, kind, where, scope))
+
+            def search(reader: Reader) -> Hits:
+                found = self.engine.search.run(reader, embedded, k, kind, where, scope)
+                refuse_misspelt([] if reader.user or user_of(where) else unknown_names(reader, scope), found)
+                return found
+
+            hits = self.engine.read(search)
             if strengthen and not self.namespace.database.read_only:
-                self._recall_counter.add(hit.id for hit in hits)
+                # One user's habits must not reorder the shared entries for another.
+                self._recall_counter.add(hit.id for hit in hits if not self.engine.user or user_of(hit.metadata))
             return hits
         if where or kind != Kind.BELIEF:
             raise InputError("A version has no kinds, and is narrowed by `scope`, not `where`.")
         patterns = [always] if isinstance(always, str) else always
         blend = self.engine.resolve(embedder) if embedder else None
+        metadata_json(scope, "scope")
+        scope = as_users(scope, self.engine.user) if self.engine.user else scope
         return self._version_recall.run(at, query, k, scope or {}, patterns, blend)
 
     def get(self, id: str) -> Belief | Decision | Action:
@@ -304,8 +365,8 @@ class Memory:
         return listing.beliefs(self.engine, known_at, valid_at, wanted, system_time)
 
     def history(self, key: str) -> list[Belief]:
-        """List every belief that a key has held, oldest first."""
-        return self.engine.read(lambda reader: reader.of_key(key))
+        """List every belief that a key has held, oldest first. It raises if several users hold the key."""
+        return self.engine.read(lambda reader: reader.history(key))
 
     def evidence(self, id: str) -> list[Evidence]:
         """List the evidence that taught, supported or contradicted a belief, oldest first."""
@@ -360,6 +421,7 @@ class Memory:
 
     def changes(self, limit: int = 50, *, before: int | None = None) -> list[explain.LoggedChange]:
         """List the latest changes in the log, newest first. With `before`, only those with a lower number."""
+        self.engine.require_unscoped("The log")
         return self.engine.read(lambda r: explain.log(r, listing.checked_limit(limit), listing.checked_limit(before)))
 
     def verify(self, anchor: str | None = None) -> Verification:
@@ -367,6 +429,7 @@ class Memory:
 
         `anchor` is the `.head` of an earlier result. It must still be in the log's chain of hashes.
         """
+        self.engine.require_unscoped("The log")
         return self.namespace.database.read(lambda tx: verify(tx, self.namespace, anchor))
 
     def erase(
@@ -383,16 +446,22 @@ class Memory:
 
     def erase_namespace(self) -> None:
         """Delete every row of this namespace, trials included. After that this object can only be closed."""
+        self.engine.require_unscoped("Erasing the namespace")
         self.namespace.database.write(lambda tx: delete_namespace(tx, self.namespace))
         self.namespace.database.scrub()
 
     def export_to(self, path: str | os.PathLike[str]) -> int:
-        """Write the whole namespace to a file, and return the number of rows."""
+        """Write the whole namespace to a file, and return the number of rows. A view writes its user's records."""
         self._recall_counter.flush()
+        if user := self.engine.user:
+            return transfer.export(
+                self.namespace, Path(path), lambda tx: users_records(Reader(tx, self.namespace.id, user=user))
+            )
         return transfer.export(self.namespace, Path(path))
 
     def import_from(self, path: str | os.PathLike[str]) -> None:
         """Fill this namespace, which must be empty, from an export. It is verified before it is committed."""
+        self.engine.require_unscoped("An import")
         self._attach(self.engine.for_namespace(transfer.import_into(self.namespace, Path(path))))
 
     # Versions
@@ -403,6 +472,7 @@ class Memory:
 
     def impact(self, old: Version, new: Version) -> Impact:
         """Show what would be invalidated if version `new` replaced version `old`. Nothing is changed."""
+        self.engine.require_unscoped("A version")
         return self.engine.read(lambda reader: release.preview(reader, old, new))
 
     def release(
@@ -416,17 +486,20 @@ class Memory:
     ) -> release.Release:
         """Put a version into use: point a ref at it and update the beliefs to match, in one transaction.
 
-        Raises ConflictError, changing nothing, if the ref is set and is not at `expected`, or if a key that the
-        difference touches has come to hold a third value.
+        Raises ConflictError, changing nothing, if the ref is set and is not at `expected`. A key that has come to
+        hold a third value keeps it, and is listed in `.kept`. A version that lost a text ships without that entry.
         """
+        self.engine.require_unscoped("A release")
         return release.release(self.engine, version, expected, actor, reason, ref)
 
     def reembed(self, embedder: Embedder | str) -> int:
         """Switch to another embedder and rebuild the search index. Returns how many texts were embedded."""
+        self.engine.require_unscoped("The embedder")
         return self.engine.reembed(self.engine.resolve(embedder))
 
     def health(self) -> Health:
         """Report on the database, the embedder, and whether recall uses the database's vector index."""
+        self.engine.require_unscoped("The store's health")
         return health(self.engine)
 
     def _revise(

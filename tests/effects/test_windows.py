@@ -284,3 +284,19 @@ def test_the_database_refuses_a_second_receipt_and_any_other_key(rig):
     ):
         with pytest.raises(StoreError, match=f"(?i){complaint}"):
             rig.memory.namespace.database.write(lambda tx, sql=sql: tx.execute(sql))
+
+
+def test_a_confirmed_payment_cannot_be_undone_into_a_second(rig):
+    rig.actions.set_policy("refund", Policy(once_per=["order"]))
+    id = rig.plan()
+    rig.provider.after_acting = lambda request: rig.memory.contradict(rig.belief.id)
+    rig.sweep_here()
+    assert rig.kinds(id).endswith("done escalate")
+    for outcome in ("not_done", "resend"):
+        with pytest.raises(ConflictError, match="The provider confirmed"):
+            rig.actions.reconcile(id, outcome)
+    # As 0.1.0 allowed.
+    rig.memory.engine.change("reconcile", lambda change: change.update("actions", [id], {"status": "cancelled"}, "old"))
+    again = rig.plan()
+    rig.sweep_here()
+    assert (rig.actions.get(again).waiting_for, len(rig.provider.ledger)) == ("approval", 1)

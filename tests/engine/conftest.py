@@ -6,6 +6,7 @@ import pytest
 
 from memtrial_memory import Memory
 from memtrial_memory import clock as engine_clock
+from memtrial_memory.db.postgres import PostgresTransaction
 
 
 @pytest.fixture
@@ -16,13 +17,17 @@ def memory(db_url):
 
 
 class Clock:
-    """The real time plus what a test has skipped."""
+    """The real time plus what a test has skipped. It has passed on every clock."""
 
     def __init__(self):
         self._ahead = 0
 
     def skip(self, span):
         self._ahead += int(span.total_seconds()) * 10**9
+
+    @property
+    def micros(self):
+        return self._ahead // 1000
 
     def time_ns(self):
         return time.time_ns() + self._ahead
@@ -34,5 +39,8 @@ class Clock:
 @pytest.fixture
 def clock(monkeypatch):
     skipping = Clock()
-    monkeypatch.setattr(engine_clock, "time", SimpleNamespace(time_ns=skipping.time_ns))
+    uptime, server_time = engine_clock.uptime_micros, PostgresTransaction.now
+    monkeypatch.setattr(engine_clock, "time", SimpleNamespace(**vars(time) | {"time_ns": skipping.time_ns}))
+    monkeypatch.setattr(engine_clock, "uptime_micros", lambda: uptime() + skipping.micros)
+    monkeypatch.setattr(PostgresTransaction, "now", lambda tx: server_time(tx) + skipping.micros)
     return skipping

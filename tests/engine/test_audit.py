@@ -118,8 +118,8 @@ def test_erasing_a_marker_takes_all_that_came_of_it(memory):
     assert [hit.text for hit in memory.recall("clinic", kind=["belief", "episode"])] == [kept.text]
     assert memory.recall("clinic erased", at="live") == []
     assert memory.versions.get(notes.id).erased and "under a heading" in memory.versions.get(notes.id).text
-    with pytest.raises(InputError, match="lost a text"):
-        memory.release(notes.id)
+    left = memory.versions.get(notes.id).without_erased()
+    assert not left.erased and "under a heading" in left.text and len(left.entries) < len(notes.entries)
 
     rows = everything(memory)
     assert len(rows["vectors"]) == 1 and len(rows["terms"]) == len(rows["postings"]) + 1

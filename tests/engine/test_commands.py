@@ -79,6 +79,7 @@ def test_every_command(run, monkeypatch):
     assert "--yes" in run("erase", "--containing", "Ana", code=2) and "would erase" in run("erase", task, "--dry-run")
     assert "Erased" in run("erase", "--containing", "Ana", "--yes") and "erase" in run("changes")
     run("reembed", "hashed")
+    run("language", "english")
     run("export", "all.jsonl")
     run("import", "all.jsonl", "--db", "copy.db")
     assert run("verify", "--db", "copy.db") == run("verify")
@@ -147,3 +148,10 @@ def test_a_newcomers_mistakes_are_answered_with_the_next_step(run):
     }.items():
         assert cause in run("import", file, "--db", "copy.db", code=2)
     assert "has no changes" in run("verify", "--db", "copy.db")
+
+
+def test_user_confines_a_command(run):
+    for user in ("ana", "bo"):
+        run("believe", "city", f"The city of {user}.", "--user", user)
+    assert [each["text"] for each in run("history", "city", "--user", "bo", "--json")] == ["The city of bo."]
+    assert "--user" in run("believe", "city", "Rome", code=2)

@@ -80,8 +80,8 @@ def test_a_commit_whose_answer_is_lost_takes_effect_once(memory, monkeypatch):
     database, writing, losses = memory.namespace.database, memory.namespace.database._writing, [1]
 
     @contextmanager
-    def losing_the_answer(durable):
-        with writing(durable) as tx:
+    def losing_the_answer(*arguments):
+        with writing(*arguments) as tx:
             yield tx
         if losses and losses.pop():
             raise database.driver_error("the connection broke after COMMIT")

@@ -31,18 +31,19 @@ def test_a_release_applies_the_diff_and_a_rollback_resurrects_nothing(memory):
     assert [decision.text for decision in memory.decisions(status="valid")] == ["kept"]
 
 
-def test_a_conflict_changes_nothing(memory):
+def test_a_conflict_changes_nothing_and_a_third_value_is_kept(memory):
     old, new = version(a="1", b="1"), version(a="2", b="2", c="2")
     memory.release(old)
     memory.believe("b", "third")
     head = memory.verify().head
-    with pytest.raises(ConflictError, match='"b" now holds "third"'):
-        memory.release(new, expected=old.id)
+    memory.versions.add(new)
     with pytest.raises(ConflictError, match="live is now at"):
         memory.release(version(a="3", b="1"), expected=new.id)
     with pytest.raises(ZeroDivisionError):
         release(memory.engine, version(a="3", b="1"), None, None, "", also=lambda change: 1 / 0)
     assert memory.verify().head == head and memory.versions.resolve("live") == old.id
+    assert [belief.text for belief in memory.release(new, expected=old.id).kept] == ["third"]
+    assert [belief.text for belief in memory.beliefs()] == ["2", "third", "2"]
 
 
 def test_what_is_already_at_its_target_or_untouched_is_left_alone(memory):

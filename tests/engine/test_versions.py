@@ -83,7 +83,7 @@ def test_migrations_can_run_again(db_url):
     with Memory.open(db_url) as memory:
         version = memory.versions.add(version_of(NOTES))
         # SQLite cannot add a column twice. It never has to, since there a migration is atomic.
-        which = "WHERE number NOT IN (8, 9, 10, 12)" if db_url.startswith("sqlite") else ""
+        which = "WHERE number NOT IN (8, 9, 10, 12, 15)" if db_url.startswith("sqlite") else ""
         memory.namespace.database.write(lambda tx: tx.execute(f"DELETE FROM memtrial_migrations {which}"))
     with Memory.open(db_url) as memory:
         assert memory.versions.get(version.id).text == NOTES

@@ -101,15 +101,32 @@ def test_a_rejected_trial_says_so(desk, app, edit):
     assert app.get("trials")[0]["obstacles"] == ["it was rejected"]
 
 
-def test_a_conflict_with_the_beliefs_is_an_obstacle_that_no_override_sets_aside(app, edit):
+def test_a_newer_belief_is_shown_to_the_approver_and_outlasts_the_promotion(app, edit):
+    seen = app.get(f"trials/{edit.id}/impact")["seen"]
     app.memory.believe("window", "21 days")
     standing, page = app.get(f"trials/{edit.id}/impact"), app.client.get(f"impact/{edit.id}").text
-    assert standing["obstacles"] == ['what is now believed under "window" is in neither version']
-    assert [belief["text"] for belief in standing["conflicts"]] == ["21 days"]
-    assert "21 days" in page and "/promote" not in page
-    assert "Nothing is waiting" in app.client.get("impact").text
-    assert all("neither version" in headline for headline in everywhere(app, edit))
-    assert "neither version" in app.post(f"trials/{edit.id}/promote", 409, override=True, reason="Go")["error"]
+    assert (standing["obstacles"], [belief["text"] for belief in standing["conflicts"]]) == ([], ["21 days"])
+    assert "21 days" in page and "would be kept" in page
+    app.post(f"trials/{edit.id}/promote", 409, seen=seen)
+    assert [belief["text"] for belief in app.post(f"trials/{edit.id}/promote")["kept"]] == ["21 days"]
+    assert app.memory.history("window")[-1].text == "21 days"
+
+
+def test_erasing_one_user_stops_neither_a_trial_nor_a_promotion_nor_a_rollback(app, desk, edit):
+    memory = app.memory
+    memory.scoped(user_id="7").believe("city", "Rome")
+    for days in ("21 days", "28 days"):
+        memory.believe("window", days)
+        memory.release(memory.snapshot())
+    memory.erase(where={"user_id": "7"})
+    memory.believe("window", "35 days")
+    trial = desk.run("live", "now")
+    assert trial.gate == "pass"
+    memtrial.promote(trial)
+    for days in ("28 days", "21 days", "30 days"):
+        memtrial.rollback()
+        assert [entry.text for entry in memory.versions.get("live").entries] == [days]
+        assert [belief.text for belief in memory.beliefs()] == [days]
 
 
 @pytest.mark.parametrize("way", ["command", "api"])

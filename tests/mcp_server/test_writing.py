@@ -26,3 +26,12 @@ def test_with_no_model_evidence_is_left_pending(connect, reader, memory, inciden
     assert not seen["judged"] and seen["pending"].startswith("No judge is configured. The evidence is kept")
     assert [episode.id for episode in memory.episodes(pending=True)] == [seen["episode"]]
     assert memory.get(incident.belief.id).status == "active"
+
+
+def test_one_users_server_reaches_no_other_users_records(connect, reader, memory):
+    theirs = memory.scoped(user_id="bo").believe("city", "Lives in Oslo.")
+    with connect(make_server(reader.scoped(user_id="ana"), memory.scoped(user_id="ana"))) as call:
+        assert call.tools.keys().isdisjoint(["select", "trials", "verdicts"])
+        assert call("believe", key="city", text="Lives in Rome.")["belief"]["metadata"] == {"user_id": "ana"}
+        assert "Oslo" not in repr([call("recall", query="Oslo"), call("beliefs")])
+        assert "has the id" in call.error("why", id=theirs.id)

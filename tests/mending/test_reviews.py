@@ -73,15 +73,14 @@ def test_only_a_whole_passing_trial_of_live_is_promoted_without_an_override(proj
     assert "Override" in memory.versions.log("live")[0].reason
 
 
-def test_a_third_value_is_a_conflict_and_nothing_changes(project, memory):
-    first = project.run("none", "v1.csv")
-    memtrial.promote(first)
+def test_a_third_value_is_kept_and_named_while_the_rest_ships(project, memory):
+    memtrial.promote(project.run("none", "v1.csv"))
     trial = project.run("live", "v2.csv")
     memory.believe("days", "21")
     done = project.command("promote", trial.id)
-    assert (done.returncode, "in neither version" in done.stderr) == (2, True)
-    assert (memory.versions.refs()["live"], held(memory)) == (first.treatment, {"days": "21", "old": "x"})
-    assert len(Reviews(memory).log()) == 1
+    assert (done.returncode, 'Kept the newer belief under "days"' in done.stdout) == (0, True)
+    assert (memory.versions.refs()["live"], held(memory)["days"]) == (trial.treatment, "21")
+    assert "old" not in held(memory)
 
 
 def test_of_two_promotions_at_once_one_wins(project, memory):
@@ -126,8 +125,8 @@ def test_erasing_a_text_takes_the_replies_and_causes_that_held_it(project, memor
     erased = memtrial.load()
     assert erased.gate == "fail"
     assert "zebra" not in erased.to_json() + erased.to_html()
-    with pytest.raises(memtrial.InputError, match="erasure"):
-        project.run("v1.csv", trial.treatment)
+    again = project.run("v1.csv", trial.treatment)
+    assert again.treatment != trial.treatment and "zebra" not in again.to_json() + again.to_html()
 
 
 def test_erasure_says_that_a_case_still_holds_the_phrase(project, memory):

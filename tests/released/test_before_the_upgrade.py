@@ -39,7 +39,8 @@ def team(postgres):
     dump = re.sub(rb"(?m)^COMMENT ON EXTENSION .*", b"", dump)  # the extension is the admin's
     restore = [postgres.programs / "psql", "-qv", "ON_ERROR_STOP=1", team.owner]
     subprocess.run(restore, input=dump, check=True, stdout=subprocess.DEVNULL)
-    team.execute(team.owner, re.sub(".* ON (trial_leases|ablation_runs|builds) .*", "", block("grants.sql")))  # later
+    later = r".* ON (trial_leases|ablation_runs|builds) .*|, rankings"  # tables that are not there yet
+    team.execute(team.owner, re.sub(later, "", block("grants.sql")))
     yield team
     drop_database(postgres.url, name)
     team.execute(postgres.url, f"DROP ROLE {', '.join(team.roles)}")
@@ -54,14 +55,15 @@ def is_upgraded(url):
 
 
 def exported_rows(memory, path):
-    """Each table's rows, without their NULLs, so that a new and empty column makes no difference."""
+    """Each table's rows, without NULLs and without the one column that the upgrade fills in."""
     memory.export_to(path)
     tables = {}
     for item in map(json.loads, path.read_text(encoding="utf-8").splitlines()[1:-1]):
         if isinstance(item, dict):
             columns, rows = item["columns"], tables.setdefault(item["table"], set())
         else:
-            rows.add(frozenset(pair for pair in zip(columns, item, strict=True) if pair[1] is not None))
+            pairs = zip(columns, item, strict=True)
+            rows.add(frozenset(pair for pair in pairs if pair[1] is not None and pair[0] != "user_text_id"))
     return tables
 
 

@@ -196,3 +196,11 @@ def test_a_database_that_stops_is_reported_and_one_that_returns_is_used(postgres
         assert str(server.port) not in health.result().text
         server.start()
         assert app.get("beliefs")["total"] == 1
+
+
+def test_user_id_confines_a_request(local):
+    ana, bo = (local.post(f"beliefs?user_id={user}", key="city", text=user) for user in ("ana", "bo"))
+    assert local.get("beliefs", user_id="ana")["beliefs"] == local.get("history", user_id="ana", key="city") == [ana]
+    local.get(f"why/{bo['id']}", 404, user_id="ana")
+    assert "Several users" in local.get("history", 400, key="city")["error"]
+    assert local.client.get(f"memory/{bo['id']}").status_code == 200

@@ -9,7 +9,7 @@ from memtrial_agents.systems.base import MemorySystem, Remembered, Session
 from memtrial_agents.systems.messages import said_in, with_speaker
 from memtrial_agents.systems.options import check_embedder, check_options, require_embedder
 from memtrial_memory import Claim, Memory
-from memtrial_memory.internal import LOCAL_EMBEDDERS
+from memtrial_memory.internal import LOCAL_EMBEDDERS, checked_language
 
 
 class EngineSystem(MemorySystem):
@@ -18,13 +18,15 @@ class EngineSystem(MemorySystem):
     packages: ClassVar[tuple[str, ...]] = ("memtrial",)
 
     def __init__(self, options: dict[str, Any], folder: Path) -> None:
-        self._memory = Memory.open(folder / "memory.db", embedder=find_embedder(options.get("embedder", "hashed")))
+        embedder = find_embedder(options.get("embedder", "hashed"))
+        self._memory = Memory.open(folder / "memory.db", embedder=embedder, language=options.get("language"))
         # A history may use an id twice, and a belief would then replace the earlier one.
         self._ids_by_key: dict[str, str] = {}
 
     @classmethod
     def calls_a_model(cls, options: Mapping[str, Any]) -> bool:
-        check_options(options, {"embedder": (str,)})
+        check_options(options, {"embedder": (str,), "language": (str,)})
+        checked_language(options.get("language", "none"))
         check_embedder(embedder := options.get("embedder", "hashed"))
         return embedder not in LOCAL_EMBEDDERS
 

@@ -18,7 +18,7 @@ def print_standing(standing: Standing) -> None:
         say(f"Promoting would believe {plural(standing.believes, 'entry', 'entries')}.")
     impact = standing.invalidates
     rows = [
-        *(("is in conflict", each.id, f"{each.key}: {each.text}") for each in standing.conflicts),
+        *(("is newer, and would be kept", each.id, f"{each.key}: {each.text}") for each in standing.conflicts),
         *(("would end", each.id, each.text) for each in standing.ends),
         *(("would be invalid", each.id, each.text) for each in impact.beliefs),
         *(("would be invalid", each.id, each.text) for each in (*impact.decisions, *impact.replies)),

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import click
 
-from memtrial.cli.options import open_store, where_options
+from memtrial.cli.options import open_store, user_option, where_options
 from memtrial.cli.output import defuse_json, echo, say, short
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ class Result(NamedTuple):
 
 
 def memory_command(
-    name: str, *, creates: bool | Literal["if named"] = False
+    name: str, *, creates: bool | Literal["if named"] = False, per_user: bool = True
 ) -> Callable[[Callable[..., Result]], click.Command]:
     """Make a command of a function that takes the open `Memory` first.
 
@@ -38,12 +38,13 @@ def memory_command(
         def run(suite: Path | None, db: str | None, namespace: str | None, **arguments: Any) -> Result:
             from memtrial.location import named_store
 
-            url = named_store(db)
+            url, user = named_store(db), arguments.pop("user", None)
             create = bool(url if creates == "if named" else creates)
             with open_store(suite, url, namespace, create=create) as memory:
-                return function(memory, **arguments)
+                return function(memory if user is None else memory.scoped(user_id=user), **arguments)
 
-        return result_command(name)(run)
+        command = result_command(name)(run)
+        return user_option(command) if per_user else command
 
     return decorate
 

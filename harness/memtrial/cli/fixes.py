@@ -105,6 +105,8 @@ def print_release(release: Release) -> None:
         f"{plural(len(release.believed), 'entry', 'entries')} believed, {len(release.retracted):,} retracted. "
         f"{plural(len(impact.decisions), 'decision')} invalidated, {plural(len(impact.actions), 'action')} blocked."
     )
+    if keys := sorted({f'"{excerpt(belief.key)}"' for belief in release.kept}):
+        say(f"Kept the newer belief under {listed(keys)}, which is in neither version.", colour="yellow")
     if impact.started:
         say(f"{plural(len(impact.started), 'action')} had already started: see `memtrial actions`.", colour="yellow")
 

@@ -66,6 +66,9 @@ def suite_folder(suite: Path | None) -> Path | None:
     return suite and (suite if suite.is_dir() else suite.parent).resolve()
 
 
+user_option = click.option("--user", metavar="ID", help="Confine it to the records of the user with this user_id.")
+
+
 def open_store(suite: Path | None, db: str | None, namespace: str | None, **mode: bool) -> "Memory":
     """The store that those options name. `mode` is `create` or `read_only`, as for `open_memory`."""
     from memtrial.location import open_memory

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from memtrial_memory import InputError, Memory, StoreError
-from memtrial_memory.internal import Row, Transaction, content_hash, now_micros
+from memtrial_memory.internal import Row, Transaction, content_hash
 
 
 class ExperimentHead(NamedTuple):
@@ -31,7 +31,8 @@ class ExperimentStore:
             )
 
     def add(self, plan_hash: str, trials: Sequence[str], labels: Sequence[str], command: str) -> ExperimentHead:
-        head = ExperimentHead(content_hash("experiment", sorted(trials))[:12], now_micros(), trials, labels, command)
+        now = self._database.read(lambda tx: tx.next_stamp("experiments", "ran_at", self._namespace_id))
+        head = ExperimentHead(content_hash("experiment", sorted(trials))[:12], now, trials, labels, command)
         row = (self._namespace_id, head.id, head.ran_at, plan_hash, json.dumps(trials), json.dumps(labels), command)
         sql = "INSERT INTO experiments VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
         self._database.write(lambda tx: tx.execute(sql, *row))

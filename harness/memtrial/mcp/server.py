@@ -13,7 +13,7 @@ from mcp.types import CallToolResult, InputRequiredResult, ToolAnnotations
 from memtrial.mcp.sql import select_tool
 from memtrial.mcp.tools import inspection_tools
 from memtrial.mcp.writing import writing_tools
-from memtrial_agents.tools.memory_tools import ToolFunction
+from memtrial_agents.tools.memory_tools import ToolFunction, read_only_tools
 from memtrial_memory import Memory, MemtrialError
 from memtrial_memory.internal import not_one_of
 
@@ -50,7 +50,8 @@ def make_server(reader: Memory, writer: Memory | None = None) -> MCPServer:
     mode = _READ_ONLY if writer is None else _WRITING + ("" if writer.judge else _NO_JUDGE)
     instructions = _INSTRUCTIONS.format(namespace=json.dumps(reader.namespace.name, ensure_ascii=False), mode=mode)
     server = _Server("memtrial", version=version("memtrial"), instructions=instructions, log_level="WARNING")
-    for tool in (*inspection_tools(reader), select_tool(reader)):
+    # Trials and SQL would show every user's records.
+    for tool in read_only_tools(reader) if reader.engine.user else (*inspection_tools(reader), select_tool(reader)):
         _add(server, tool, _READS)
     for tool in writing_tools(writer) if writer else ():
         _add(server, tool, _WRITES)

@@ -116,7 +116,7 @@ def _from_store(name: str, memory: Memory) -> LoadedMemory | None:
     if _exists(name):
         other = "rename it to use the current beliefs" if name == "now" else f"{stored[:16]} for the stored version"
         raise InputError(f'"{name}" is both a path and a name in the store. Write ./{name} for the path, or {other}.')
-    version = present_version(memory.engine) if name == "now" else memory.versions.get(stored)
+    version = present_version(memory.engine) if name == "now" else memory.versions.get(stored).without_erased()
     return LoadedMemory(version, name, stored=True)
 
 

@@ -3,11 +3,11 @@
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated
 
-from fastapi import Depends, Request
+from fastapi import Depends, Query, Request
 
 from memtrial.api import Project
 from memtrial.location import open_memory, suite_file
@@ -74,3 +74,14 @@ async def _site(request: Request) -> Site:
 
 
 SiteDep = Annotated[Site, Depends(_site)]
+
+
+def _users_site(
+    site: SiteDep, user_id: Annotated[str | None, Query(description="Confine it to this user's records.")] = None
+) -> Site:
+    if user_id is None:
+        return site
+    return replace(site, writer=site.writer.scoped(user_id=user_id), reader=site.reader.scoped(user_id=user_id))
+
+
+UsersSiteDep = Annotated[Site, Depends(_users_site)]

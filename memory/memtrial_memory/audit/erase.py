@@ -60,7 +60,7 @@ def erase(engine: Engine, request: EraseRequest, dry_run: bool) -> Erasure:
 
     def preview(reader: Reader) -> Erasure:
         targets, tables = find_targets(reader, request), _tables(reader.tx, namespace)
-        built = BuildTargets(reader.tx, namespace.id, request, tables)
+        built = BuildTargets(reader.tx, namespace.id, request, tables, engine.user)
         if not targets.phrase:
             return _with_builds(_summary(targets), built)
         plain = PlainColumns(reader.tx, namespace.id, targets.phrase)
@@ -70,7 +70,7 @@ def erase(engine: Engine, request: EraseRequest, dry_run: bool) -> Erasure:
 
     def work(change: Change) -> Erasure:
         targets, tables = find_targets(Reader.of(change), request), _tables(change.tx, namespace)
-        if built := BuildTargets(change.tx, namespace.id, request, tables):
+        if built := BuildTargets(change.tx, namespace.id, request, tables, engine.user):
             built.delete(change)
         if _summary(targets):
             _Eraser(change, namespace, targets, tables).run()
@@ -90,7 +90,8 @@ def delete_namespace(tx: Transaction, namespace: Namespace) -> None:
     lock_head(tx, namespace.id)
     Indexer(tx, namespace).clear()
     for table in reversed(namespaced_tables(tx, namespace.database)):
-        tx.execute(f"DELETE FROM {table.name} WHERE namespace_id = ?", namespace.id)
+        if table.name not in REBUILT:
+            tx.execute(f"DELETE FROM {table.name} WHERE namespace_id = ?", namespace.id)
     tx.execute("DELETE FROM namespaces WHERE id = ?", namespace.id)
 
 
@@ -135,7 +136,9 @@ class _Eraser:
     def _withdraw(self) -> set[str]:
         """Returns the texts of keys that are only a hash of the erased words."""
         change, targets, namespace_id = self._change, self._targets, self._namespace.id
-        keys = {belief.key for belief in Reader.of(change).beliefs_by_id(list(targets.beliefs))}
+        keys = {belief.key for belief in Reader(self._tx, namespace_id).beliefs_by_id(list(targets.beliefs))}
+        spans = spans_by_id(self._tx, namespace_id, list(targets.beliefs))
+        self._detached_texts.update(filter(None, (span.user_text_id for span in spans)))
         for id in sorted(targets.beliefs):
             withdraw(change, spans_by_id(self._tx, namespace_id, [id])[0], BeliefStatus.ERASED)
         for table, ids, was, now in (
@@ -157,8 +160,8 @@ class _Eraser:
         erased_ids = self._targets.beliefs | self._targets.decisions | self._targets.actions
         owners = [column for column in _OWNERS if column in table.columns]
         for column in table.text_columns if owners else ():
-            if column == "key_text_id":
-                continue  # a key is a name, which its other generations share
+            if column == "key_text_id" or (table.name, column) == ("beliefs", "user_text_id"):
+                continue  # these are names, which its other generations share
             filled = f"WHERE namespace_id = ? AND {column} IS NOT NULL"
             sql = f"SELECT {column}, {', '.join(owners)} FROM {table.name} {filled}"
             rows = [row for row in self._tx.stream(sql, self._namespace.id) if not erased_ids.isdisjoint(row[1:])]
@@ -223,7 +226,9 @@ class _Eraser:
         unused = set(self._detached_texts)
         columns = [(table.name, column) for table in self._tables for column in table.text_columns]
         for table, column in (*columns, ("version_entries", "context_id"), ("multi_valued_keys", "id")):
-            held = self._tx.stream(f"SELECT DISTINCT {column} FROM {table} WHERE namespace_id = ?", self._namespace.id)
+            standing = "AND status <> 'erased'" if (table, column) == ("beliefs", "user_text_id") else ""
+            sql = f"SELECT DISTINCT {column} FROM {table} WHERE namespace_id = ? {standing}"
+            held = self._tx.stream(sql, self._namespace.id)
             unused.difference_update(id for (id,) in held)
         return unused
 

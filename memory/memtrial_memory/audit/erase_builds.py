@@ -8,6 +8,7 @@ from memtrial_memory.audit.erase_targets import EraseRequest, Phrase
 from memtrial_memory.audit.tables import Table
 from memtrial_memory.db import Transaction
 from memtrial_memory.log.changes import Change
+from memtrial_memory.log.users import user_of
 
 TABLES = ("builds", "runs", "trial_notes")
 _NOTES = "FROM trial_notes WHERE namespace_id = ? AND kind = ?"
@@ -16,8 +17,10 @@ _NOTES = "FROM trial_notes WHERE namespace_id = ? AND kind = ?"
 class BuildTargets:
     """A case loses all the runs of an arm or none, since those that were left would be no fair sample."""
 
-    def __init__(self, tx: Transaction, namespace_id: str, request: EraseRequest, tables: Sequence[Table]) -> None:
-        self._namespace_id, self._request = namespace_id, request
+    def __init__(
+        self, tx: Transaction, namespace_id: str, request: EraseRequest, tables: Sequence[Table], user: str
+    ) -> None:
+        self._namespace_id, self._request, self._user = namespace_id, request, user
         self._phrase = Phrase(request.containing) if request.containing else None
         self.builds: list[str] = []
         self.trials: set[str] = set()
@@ -62,6 +65,8 @@ class BuildTargets:
                 self.trials.add(trial)
 
     def _matches(self, scope: Mapping[str, str], values: Iterable[Any]) -> bool:
+        if self._user not in ("", user_of(scope)):
+            return False
         if self._request.has(scope):
             return True
         return self._phrase is not None and any(map(self._phrase.is_in, _texts([scope, *values])))

@@ -23,6 +23,7 @@ from memtrial_memory.errors import AlteredError, ConflictError, InputError, exce
 from memtrial_memory.hashing import canonical_json
 from memtrial_memory.log.changes import lock_head
 from memtrial_memory.log.namespace import Namespace
+from memtrial_memory.log.users import assign_users
 from memtrial_memory.recall.index import Indexer, has_vector_index
 
 _FORMAT = 1
@@ -38,7 +39,7 @@ _OTHER_FORMATS = {
 }
 
 
-def export(namespace: Namespace, path: Path) -> int:
+def export(namespace: Namespace, path: Path, items: Callable[[Transaction], Iterator[object]] | None = None) -> int:
     """Returns the number of rows. The file appears whole or not at all, and only its owner can read it."""
     if str(path) == "-" or (path.exists() and not path.is_file()) or not path.parent.is_dir():
         raise InputError(f"Cannot write {path}: name a file in a folder that exists.")
@@ -50,11 +51,11 @@ def export(namespace: Namespace, path: Path) -> int:
     def write(tx: Transaction) -> int:
         digest, rows = hashlib.sha256(), 0
         with Path(draft).open("w", encoding="utf-8", newline="\n") as file:
-            for item in _items(tx, namespace):
+            for item in items(tx) if items else _items(tx, namespace):
                 line = canonical_json(item)
                 digest.update(line.encode())
                 file.write(line + "\n")
-                rows += isinstance(item, list)
+                rows += isinstance(item, list) or "id" in item  # type: ignore[operator]
             file.write(canonical_json({"sha256": digest.hexdigest()}) + "\n")
             file.flush()
             os.fsync(file.fileno())
@@ -77,6 +78,8 @@ def import_into(empty: Namespace, path: Path) -> Namespace:
             start = file.read(20)
         known = (what for mark, what in _OTHER_FORMATS.items() if start.startswith(mark))
         raise InputError(f"{path} {next(known, 'is not a memtrial export. Make one with `memtrial memory export`')}.")
+    if "user_id" in header:
+        raise InputError(f"{path} holds one user's records, for reading. Only a whole namespace can be imported.")
     if header["memtrial_export"] != _FORMAT:
         raise InputError(f"{path} was written by a newer memtrial. Upgrade memtrial to import it.")
     for _ in _read(path):  # a damaged file is refused before anything is locked
@@ -92,7 +95,7 @@ def import_into(empty: Namespace, path: Path) -> Namespace:
         lock_head(tx, empty.id)
         if any(
             tx.row(f"SELECT 1 FROM {name} WHERE namespace_id = ? LIMIT 1", empty.id)
-            for name in tables.keys() - {"heads", "spaces"}
+            for name in tables.keys() - {"heads", "spaces", "rankings"}
         ):
             raise ConflictError(f'The namespace "{empty.name}" is not empty. Import into a new one.')
         if holder and new.id != empty.id:
@@ -106,6 +109,8 @@ def import_into(empty: Namespace, path: Path) -> Namespace:
         tx.execute(
             "UPDATE spaces SET in_database = ? WHERE namespace_id = ?", int(has_vector_index(tx, new.database)), new.id
         )
+        if tx.knows_users:
+            assign_users(tx, new.id)
         Indexer(tx, new).sync_all()
         try:
             verify(tx, new)

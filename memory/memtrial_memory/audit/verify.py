@@ -13,7 +13,8 @@ from memtrial_memory.entries import version_id
 from memtrial_memory.errors import AlteredError, InputError, excerpt
 from memtrial_memory.log.changes import CHANGE_COLUMNS, EVENT_COLUMNS, chain_hash, read_head, seal
 from memtrial_memory.log.namespace import Namespace
-from memtrial_memory.log.texts import text_digest
+from memtrial_memory.log.texts import body_sql, from_json, text_digest
+from memtrial_memory.log.users import user_of
 from memtrial_memory.versions import Versions
 
 _MOST_SHOWN = 10
@@ -84,6 +85,7 @@ class _Verifier:
             if table.logged or table.name == "ref_moves":
                 yield from self._rows(table.name, list(table.columns))
         yield from self._texts()
+        yield from self._users()
         yield from self._versions()
         yield from self._index()
 
@@ -122,6 +124,14 @@ class _Verifier:
                 if digest != text_digest(self._namespace.id, body) or self._seals.get(id, sealed) != sealed:
                     problems.append(f"text {id} was edited")
         return problems + [f"text {id} was removed" for id in sorted(unseen)]
+
+    def _users(self) -> Iterator[str]:
+        """The owners of an older release's beliefs are not in the log, but follow from what is."""
+        sql = f"""SELECT id, {body_sql("b", "user_text_id")}, {body_sql("b", "metadata_text_id")} FROM beliefs b
+                  WHERE namespace_id = ? AND user_text_id <> '' AND status <> 'erased'"""
+        for id, user, metadata in self._tx.stream(sql, self._namespace.id) if self._tx.knows_users else ():
+            if user_of(from_json(user)) != user_of(from_json(metadata)):
+                yield f"beliefs row {id} was edited (user_text_id)"
 
     def _versions(self) -> Iterator[str]:
         """A version's id is the hash of its content. After an erasure the log has the hash of what remains."""

@@ -1,7 +1,7 @@
 """What rests on a belief. One walk serves both the preview and the change, so the two cannot disagree."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.beliefs.spans import NOTHING_OVERDUE, Overdue
@@ -28,7 +28,7 @@ class Downstream:
         replies = {id for (id,) in reader.tx.rows_in(turns, reader.namespace_id, among=self.decisions)}
         replies -= {parent for parent, _ in self.edges}  # one that an action rests on is more than talk
         decisions = reader.decisions_by_id(self.decisions)
-        return Impact(
+        found = Impact(
             tuple(reader.beliefs_by_id(self.beliefs)),
             tuple(decision for decision in decisions if decision.id not in replies),
             tuple(reader.actions_by_id(self.pending)),
@@ -36,6 +36,11 @@ class Downstream:
             tuple((parent, child) for parent, child in self.edges if child not in replies),
             tuple(decision for decision in decisions if decision.id in replies),
         )
+        if not reader.user:
+            return found
+        children = [child for _, child in found.edges]
+        hidden = set(children) - reader.visible(children)
+        return replace(found, edges=tuple(edge for edge in found.edges if hidden.isdisjoint(edge)))
 
 
 def downstream(tx: Transaction, roots: Sequence[str], overdue: Overdue = NOTHING_OVERDUE) -> Downstream:

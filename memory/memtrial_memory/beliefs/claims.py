@@ -13,8 +13,9 @@ from memtrial_memory.records import Belief, Hit, Stance
 
 DEFAULT_CONFIDENCE = 0.8
 LONGEST_KEY = 1000
-SHARED_KEY = re.compile(r"(.+)\[([#?])[0-9a-f]{16}\]", re.DOTALL)
-"""In a version, the key of one value of a multi-valued key (#), or of one side of a dispute (?)."""
+SHARED_KEY = re.compile(r"(.+)\[(?:([#?])|@)[0-9a-f]{16}\]", re.DOTALL)
+"""In a version, the key of one value of a multi-valued key (#), of one side of a dispute (?), or of one of
+several users' beliefs (@)."""
 
 Cited = str | Belief | Hit
 
@@ -78,7 +79,7 @@ def valid_span(claim: Claim, now: int) -> tuple[int, int]:
 def split_key(entry_key: str) -> tuple[str, str]:
     """The key of the belief that an entry stands for, and the mark of how it shares that key, if it does."""
     shared = SHARED_KEY.fullmatch(entry_key)
-    return (shared[1], shared[2]) if shared else (entry_key, "")
+    return (shared[1], shared[2] or "") if shared else (entry_key, "")
 
 
 def check_key(key: str) -> None:
@@ -94,6 +95,11 @@ def metadata_json(metadata: Mapping[str, str] | None, what: str = "metadata") ->
     ):
         raise InputError(f'The {what} must map strings to strings, such as {{"user_id": "7"}}.')
     return as_json(dict(metadata), what)
+
+
+def served_entries(cited: Iterable[Cited]) -> dict[str, str]:
+    """For each hit from a version, its belief's id and that version's."""
+    return {hit.id: hit.entry_id.partition(":")[0] for hit in cited if isinstance(hit, Hit) and hit.entry_id}
 
 
 def cited_ids(cited: Iterable[Cited] | Cited, as_entries: bool = False) -> list[str]:

@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from datetime import datetime
 
 from memtrial_memory.beliefs.claims import DEFAULT_CONFIDENCE, EvidenceInput, metadata_json
+from memtrial_memory.beliefs.lifecycle import own_span
 from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.clock import FOREVER, to_micros
 from memtrial_memory.errors import ConflictError
 from memtrial_memory.log.changes import Change
+from memtrial_memory.log.users import as_users, user_of
 from memtrial_memory.records import BeliefStatus, Kind, Stance
 
 JUDGE = "judge"
@@ -25,6 +27,8 @@ def add_unkeyed(
 ) -> str:
     """`text` must be among those that the change was told it would learn."""
     happened = change.now if at is None else to_micros(at)
+    metadata_json(metadata)
+    metadata = as_users(metadata, change.user) if change.user else metadata
     tags = metadata_json(metadata)
     change.store(text, EvidenceInput(source=source).source, tags)
     row = {
@@ -46,6 +50,7 @@ def add_unkeyed(
         "due_at": None,
         "quarantined": 0,
         "awaiting": awaiting,
+        "user_text_id": change.user_text_id(user_of(metadata)),
     }
     return change.insert("beliefs", row, event="recorded")[0]
 
@@ -54,6 +59,7 @@ def complete_task(change: Change, task_id: str, grounds: EvidenceInput) -> str:
     task = Reader.of(change).belief(task_id)
     if task.kind != Kind.TASK or task.status not in (BeliefStatus.ACTIVE, BeliefStatus.DONE):
         raise ConflictError(f"{task.id[:12]} is not an open task: this {task.kind} is {task.status}.")
+    own_span(change, task.id)
     if task.status == BeliefStatus.ACTIVE:
         change.update("beliefs", [task.id], {"status": BeliefStatus.DONE}, "completed")
         grounds.record(change, task.id, Stance.COMPLETED)

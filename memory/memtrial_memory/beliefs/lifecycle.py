@@ -1,11 +1,13 @@
 """Believing, supporting, contradicting, retracting and disputing."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from memtrial_memory.beliefs.claims import DEFAULT_CONFIDENCE, Claim, EvidenceInput, metadata_json, valid_span
 from memtrial_memory.beliefs.decisions import link, require_active
+from memtrial_memory.beliefs.owners import only_owner, owners_of
 from memtrial_memory.beliefs.reading import Reader
-from memtrial_memory.beliefs.spans import Span, answering, span_boundaries, spans_by_id, spans_reaching
+from memtrial_memory.beliefs.spans import Rivalry, Span, answering, span_boundaries, spans_by_id, spans_reaching
 from memtrial_memory.beliefs.status_changes import (
     generation_row,
     latest_generation,
@@ -16,8 +18,10 @@ from memtrial_memory.beliefs.status_changes import (
 )
 from memtrial_memory.clock import to_micros
 from memtrial_memory.errors import ConflictError, InputError, excerpt
+from memtrial_memory.hashing import content_hash
 from memtrial_memory.log.changes import Change
 from memtrial_memory.log.namespace import new_id
+from memtrial_memory.log.users import SHARED, as_users, user_column, user_of, user_text
 from memtrial_memory.records import CURRENT, WITHDRAWN, BeliefStatus, Kind, Stance
 
 
@@ -29,15 +33,26 @@ def believe(
     *,
     dispute: bool = False,
     follows: str | None = None,
+    exact: bool = False,
 ) -> str:
-    """Reinforce the belief that already says this, or add a generation. Returns its id."""
+    """Reinforce the belief that already says this, or add a generation. Returns its id.
+
+    A claim that names no user acts on the key's one owner. With `exact` it is about the shared belief alone.
+    """
+    claim = _confined(change, claim)
     start, stop = valid_span(claim, change.now)
     parents = require_active(change, because)
     metadata = metadata_json(claim.metadata)
-    change.store(claim.key, claim.text, metadata, grounds.text, grounds.source)
+    user = change.user or user_of(claim.metadata)
+    owner = user_text(user) if change.tx.knows_users else None
+    change.store(claim.key, claim.text, metadata, owner, grounds.text, grounds.source)
     key_id, text_id = str(change.text_id(claim.key)), str(change.text_id(claim.text))
-    slot = text_id if is_multi_valued(change, key_id) else ""
-    spans = spans_reaching(change.tx, key_id, slot, min(start, change.now))
+    if user or exact or claim.metadata is not None:
+        user_id = change.user_text_id(user)
+    else:
+        user_id = only_owner(change.tx, claim.key, key_id, change.now)
+    slot = text_id if is_multi_valued(change, key_id, user_id) else ""
+    spans = spans_reaching(change.tx, Rivalry(key_id, user_id, slot), min(start, change.now))
     holders = answering(spans, change.now)
     metadata_id = holders[-1].metadata_text_id if claim.metadata is None and holders else change.text_id(metadata)
 
@@ -50,12 +65,16 @@ def believe(
         reinforce(change, repeated, grounds, claim.confidence)
         return repeated.id
 
-    generation, latest_id = latest_generation(change, key_id)
+    generation, latest_id = latest_generation(change, key_id, user_id)
     if claim.metadata is None and not holders and latest_id and not slot:
         (latest,) = spans_by_id(change.tx, change.namespace_id, [latest_id])
         metadata_id = None if latest.status == BeliefStatus.ERASED else latest.metadata_text_id
-    new = _first_span(change, claim)._replace(slot=slot, metadata_text_id=metadata_id, generation=generation + 1)
+    new = _first_span(change, claim)._replace(
+        slot=slot, metadata_text_id=metadata_id or user_id or None, generation=generation + 1, user_text_id=user_id
+    )
     new = _assign_status(change, new, spans, holders, dispute)
+    if new.status == BeliefStatus.ACTIVE and claim.metadata is not None and not (user_id or exact or spans):
+        latest_id = _take_over(change, new) or latest_id
     if new.status in CURRENT and holders:
         latest_id = holders[-1].id
         # A value may be worked out from the one that it replaces, but not from what has just fallen with that.
@@ -67,26 +86,64 @@ def believe(
     return new.id
 
 
-def believe_all(change: Change, claims: Sequence[Claim], grounds: EvidenceInput) -> list[str]:
+def believe_all(change: Change, claims: Sequence[Claim], grounds: EvidenceInput, exact: bool = False) -> list[str]:
     """As `believe` for each in turn. A key's first belief has no rival, so those are written together."""
+    claims = [_confined(change, claim) for claim in claims]
+    users = [change.user or user_of(claim.metadata) for claim in claims]
     change.store(*(text for claim in claims for text in (claim.key, claim.text, metadata_json(claim.metadata))))
-    key_ids = [change.text_id(claim.key) for claim in claims]
-    used = "SELECT key_text_id FROM beliefs WHERE generation = 1 AND key_text_id IN (...)"
-    declared = "SELECT id FROM multi_valued_keys WHERE namespace_id = ?"
-    taken = {id for (id,) in (*change.tx.rows_in(used, among=key_ids), *change.tx.rows(declared, change.namespace_id))}
+    change.store(*map(user_text, set(users) if change.tx.knows_users else ()))
+    pairs = [(str(change.text_id(c.key)), change.user_text_id(user)) for c, user in zip(claims, users, strict=True)]
+    taken = _used_keys(change, pairs)
+    unscoped = {key for key, user in pairs if not user}
+    declared = {
+        id for (id,) in change.tx.rows("SELECT id FROM multi_valued_keys WHERE namespace_id = ?", change.namespace_id)
+    }
     firsts: dict[int, Span] = {}
-    for place, (claim, key_id) in enumerate(zip(claims, key_ids, strict=True)):
-        if key_id not in taken:
-            taken.add(key_id)
-            firsts[place] = _assign_status(change, _first_span(change, claim), (), (), dispute=False)
+    for place, (key, user) in enumerate(pairs):
+        # Whom a claim with no user means depends on the order, so such a key has at most one belief written early.
+        pair = (key, SHARED if key in unscoped else user)
+        if pair not in taken and (not declared or declared.isdisjoint((key, _declaration(key, user)))):
+            firsts[place] = _assign_status(change, _first_span(change, claims[place]), (), (), dispute=False)
+        taken.add(pair)
     rows = (generation_row(change, span, change.text_id(grounds.source), None) for span in firsts.values())
     change.insert("beliefs", *rows, event="learned")
     change.insert(
         "evidence", *(grounds.row(change, span.id, Stance.TAUGHT) for span in firsts.values()), event="taught"
     )
     return [
-        firsts[place].id if place in firsts else believe(change, claim, grounds) for place, claim in enumerate(claims)
+        firsts[place].id if place in firsts else believe(change, claim, grounds, exact=exact)
+        for place, claim in enumerate(claims)
     ]
+
+
+def _used_keys(change: Change, pairs: Sequence[tuple[str, str]]) -> set[tuple[str, str]]:
+    """Those of these keys and users that have had a belief. With SHARED, anyone's counts."""
+    keys_of: dict[str, list[str]] = {}
+    for key, user in dict.fromkeys(pairs):
+        keys_of.setdefault(user, []).append(key)
+    used = set()
+    for user, keys in keys_of.items():
+        sql = (
+            f"SELECT DISTINCT key_text_id FROM beliefs WHERE {'user_text_id = ? AND ' * bool(user)}key_text_id IN (...)"
+        )
+        used |= {(key, user) for (key,) in change.tx.rows_in(sql, *filter(None, [user]), among=keys)}
+    return used
+
+
+def _confined(change: Change, claim: Claim) -> Claim:
+    if change.user and claim.metadata is not None:
+        return replace(claim, metadata=as_users(claim.metadata, change.user))
+    return claim
+
+
+def _take_over(change: Change, shared: Span) -> str | None:
+    """Metadata with no user, for a key that just one user holds, makes that user's belief everyone's."""
+    owner, *others = owners_of(change.tx, shared.key_text_id, change.now)
+    if others or owner == SHARED:
+        return None
+    spans = spans_reaching(change.tx, shared.rivalry._replace(user_text_id=owner), change.now)
+    supersede(change, spans, shared._replace(generation=max((span.generation for span in spans), default=0) + 1))
+    return next((span.id for span in answering(spans, change.now)), None)
 
 
 def reinforce(change: Change, span: Span, grounds: EvidenceInput, confidence: float = DEFAULT_CONFIDENCE) -> None:
@@ -99,7 +156,7 @@ def reinforce(change: Change, span: Span, grounds: EvidenceInput, confidence: fl
 
 def support(change: Change, belief_id: str, grounds: EvidenceInput) -> str:
     """Reinforce a belief, or, if it was withdrawn, believe its text afresh."""
-    span = _span(change, belief_id)
+    span = own_span(change, belief_id)
     if span.status not in WITHDRAWN:
         reinforce(change, span, grounds)
         return span.id
@@ -110,7 +167,7 @@ def support(change: Change, belief_id: str, grounds: EvidenceInput) -> str:
     claim = Claim(
         old.key, old.text, DEFAULT_CONFIDENCE, old.valid_from if keeps_start else None, old.valid_to, old.metadata
     )
-    return believe(change, claim, grounds, follows=span.id)
+    return believe(change, claim, grounds, follows=span.id, exact=True)
 
 
 def contradict(change: Change, belief_id: str, grounds: EvidenceInput) -> str:
@@ -123,10 +180,10 @@ def retract(change: Change, belief_id: str, grounds: EvidenceInput) -> str:
 
 def resolve(change: Change, winner_id: str, grounds: EvidenceInput) -> str:
     """End a dispute. The other sides are revised."""
-    winner = _span(change, winner_id)
+    winner = own_span(change, winner_id)
     if winner.status != BeliefStatus.DISPUTED:
         raise ConflictError(f"The belief {winner.id[:12]} is {winner.status}, so there is no dispute for it to win.")
-    for side in spans_reaching(change.tx, winner.key_text_id, winner.slot, change.now):
+    for side in spans_reaching(change.tx, winner.rivalry, change.now):
         if side.status == BeliefStatus.DISPUTED and side.id != winner.id:
             _withdraw(change, side.id, grounds, BeliefStatus.REVISED, Stance.RESOLVED)
     grounds.record(change, winner.id, Stance.RESOLVED)
@@ -134,7 +191,7 @@ def resolve(change: Change, winner_id: str, grounds: EvidenceInput) -> str:
 
 
 def set_quarantine(change: Change, belief_id: str, grounds: EvidenceInput, quarantined: bool) -> str:
-    span = _span(change, belief_id)
+    span = own_span(change, belief_id)
     if bool(span.quarantined) != quarantined:
         stance = Stance.QUARANTINED if quarantined else Stance.UNQUARANTINED
         change.update("beliefs", [span.id], {"quarantined": int(quarantined)}, stance)
@@ -142,31 +199,39 @@ def set_quarantine(change: Change, belief_id: str, grounds: EvidenceInput, quara
     return span.id
 
 
-def declare_multi_valued(change: Change, key: str) -> None:
-    key_id = str(change.text_id(key))
-    if is_multi_valued(change, key_id):
+def declare_multi_valued(change: Change, key: str, user: str = "") -> None:
+    """For one user, or for all."""
+    tx, key_id, user_id = change.tx, str(change.text_id(key)), change.user_text_id(change.user or user)
+    if is_multi_valued(change, key_id, user_id):
         return
-    spans = spans_reaching(change.tx, key_id, "", change.now)
-    held = [span for span in spans if span.status != BeliefStatus.SUPERSEDED]
+    sql = f"SELECT DISTINCT {user_column(tx)} FROM beliefs WHERE key_text_id = ?"
+    users = [user_id] if user_id else [each for (each,) in tx.rows(sql, key_id)]
+    spans = [span for each in users for span in spans_reaching(tx, Rivalry(key_id, each, ""), change.now)]
     if any(span.status != BeliefStatus.ACTIVE for span in spans):
         raise ConflictError(
             f'"{excerpt(key)}" is disputed or has a value for a later time. Settle that before it can hold several.'
         )
-    change.insert("multi_valued_keys", {"id": key_id}, event="declared")
-    for span in held:
+    change.insert("multi_valued_keys", {"id": _declaration(key_id, user_id)}, event="declared")
+    for span in spans:
         change.update("beliefs", [span.id], {"slot": span.text_id}, "declared")
 
 
-def is_multi_valued(change: Change, key_text_id: str) -> bool:
-    sql = "SELECT 1 FROM multi_valued_keys WHERE namespace_id = ? AND id = ?"
-    return change.tx.row(sql, change.namespace_id, key_text_id) is not None
+def is_multi_valued(change: Change, key_text_id: str, user_text_id: str) -> bool:
+    sql = "SELECT 1 FROM multi_valued_keys WHERE namespace_id = ? AND id IN (?, ?)"
+    return change.tx.row(sql, change.namespace_id, key_text_id, _declaration(key_text_id, user_text_id)) is not None
+
+
+def _declaration(key_text_id: str, user_text_id: str) -> str:
+    return content_hash(key_text_id, user_text_id) if user_text_id else key_text_id
 
 
 def _first_span(change: Change, claim: Claim) -> Span:
     """The claim as its key's first generation, with no status yet."""
     key_id, text_id = str(change.text_id(claim.key)), str(change.text_id(claim.text))
     metadata_id, (start, stop) = change.text_id(metadata_json(claim.metadata)), valid_span(claim, change.now)
-    return Span(new_id(), key_id, "", text_id, metadata_id, "", float(claim.confidence), start, stop, stop, 1, 0)
+    user_id, confidence = change.user_text_id(change.user or user_of(claim.metadata)), float(claim.confidence)
+    metadata_id = metadata_id or user_id or None  # the user's text is itself metadata
+    return Span(new_id(), key_id, "", text_id, metadata_id, "", confidence, start, stop, stop, 1, 0, user_id)
 
 
 def _winner_throughout(spans: Sequence[Span], alike: set[str], start: int, stop: int) -> Span | None:
@@ -202,16 +267,18 @@ def _assign_status(change: Change, new: Span, spans: Sequence[Span], holders: Se
 
 
 def _withdraw(change: Change, belief_id: str, grounds: EvidenceInput, status: BeliefStatus, stance: Stance) -> str:
-    span = _span(change, belief_id)
+    span = own_span(change, belief_id)
     if span.status not in WITHDRAWN:
         withdraw(change, span, status)
     grounds.record(change, span.id, stance)
     return span.id
 
 
-def _span(change: Change, belief_id: str) -> Span:
+def own_span(change: Change, belief_id: str) -> Span:
     _, whole_id = Reader.of(change).find(belief_id, "beliefs")
     (span,) = spans_by_id(change.tx, change.namespace_id, [whole_id])
+    if change.user and span.user_text_id != change.user_text_id(change.user):
+        raise InputError(f"The belief {whole_id[:12]} is shared by all users, so one user's view cannot change it.")
     if span.status == BeliefStatus.ERASED:
         raise InputError(f"The belief {whole_id[:12]} has been erased, so nothing more can be said of it.")
     return span

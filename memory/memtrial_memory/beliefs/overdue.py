@@ -3,13 +3,18 @@
 The real `catch_up` is run on a scratch copy of the rows that it can reach, so the rules are written only once.
 """
 
+from collections.abc import Sequence
+from itertools import groupby
+from operator import itemgetter
+
 from memtrial_memory.beliefs.cascade import downstream
 from memtrial_memory.beliefs.spans import Overdue, spans_by_id
 from memtrial_memory.beliefs.status_changes import catch_up
 from memtrial_memory.clock import FOREVER
-from memtrial_memory.db import Transaction
+from memtrial_memory.db import Row, Transaction
 from memtrial_memory.db.scratch import copy_rows, scratch_tables
 from memtrial_memory.log.changes import Change, Head
+from memtrial_memory.log.users import user_column
 from memtrial_memory.records import BeliefStatus
 
 _BY_ID = "namespace_id = ? AND id IN (...)"
@@ -35,19 +40,24 @@ def find_overdue(tx: Transaction, namespace_id: str, head: Head) -> Overdue:
     return Overdue(head.seq, change.now, until, statuses, ends)
 
 
+def _copy_keys(tx: Transaction, scratch: Transaction, keys_and_users: Sequence[Row]) -> None:
+    for user, own in groupby(sorted(set(keys_and_users), key=itemgetter(1)), itemgetter(1)):
+        condition = f"{user_column(tx)} = ? AND key_text_id IN (...)"
+        copy_rows(tx, scratch, "beliefs", condition, user, among=[key for key, _ in own])
+
+
 def _copy_affected_rows(tx: Transaction, change: Change) -> None:
     """The keys that are due, what those rest on, and all that can fall with them."""
     scratch, namespace_id = change.tx, change.namespace_id
-    due = "SELECT DISTINCT key_text_id FROM beliefs WHERE namespace_id = ? AND due_at IS NOT NULL AND due_at <= ?"
-    keys = [key for (key,) in tx.rows(due, namespace_id, change.now)]
-    copy_rows(tx, scratch, "beliefs", "key_text_id IN (...)", among=keys)
+    due = f"""SELECT key_text_id, {user_column(tx)} FROM beliefs
+              WHERE namespace_id = ? AND due_at IS NOT NULL AND due_at <= ?"""
+    _copy_keys(tx, scratch, tx.rows(due, namespace_id, change.now))
     roots = [id for (id,) in scratch.rows("SELECT id FROM beliefs")]
     copy_rows(tx, scratch, "links", "child_id IN (...)", among=roots)
     parents = [id for (id,) in scratch.rows("SELECT DISTINCT parent_id FROM links")]
     found = downstream(tx, roots)
     copy_rows(tx, scratch, "beliefs", _BY_ID, namespace_id, among=[*parents, *found.beliefs])
-    keys = list({span.key_text_id for span in spans_by_id(scratch, namespace_id, found.beliefs)})
-    copy_rows(tx, scratch, "beliefs", "key_text_id IN (...)", among=keys)
+    _copy_keys(tx, scratch, [span.rivalry[:2] for span in spans_by_id(scratch, namespace_id, found.beliefs)])
     copy_rows(tx, scratch, "links", "child_id IN (...)", among=[*found.beliefs, *found.decisions])
     copy_rows(tx, scratch, "decisions", _BY_ID, namespace_id, among=found.decisions)
     copy_rows(tx, scratch, "actions", _BY_ID, namespace_id, among=found.pending)

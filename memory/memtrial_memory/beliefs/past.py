@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from memtrial_memory.beliefs.reading import Reader
-from memtrial_memory.beliefs.spans import SPAN_COLUMNS, Span, answering, spans_by_id
+from memtrial_memory.beliefs.spans import Rivalry, Span, answering, span_columns, spans_by_id
 from memtrial_memory.clock import FOREVER
 from memtrial_memory.log.texts import find_text_id, read_texts
+from memtrial_memory.log.users import user_of
 from memtrial_memory.records import Belief, BeliefStatus
 
 _REPLAYED = {"slot", "status", "confidence", "answers_until", "quarantined"}
@@ -76,9 +77,10 @@ def beliefs_at(reader: Reader, valid_at: int, seq: int, wanted: BeliefFilter) ->
     total = len(spans)
     if wanted.offset or total > wanted.limit:
         keys = read_texts(tx, namespace_id, (span.key_text_id for span in spans))
-        spans.sort(key=lambda span: (keys[span.key_text_id], span.generation))
+        spans.sort(key=lambda span: (keys[span.key_text_id], span.generation, span.user_text_id))
         spans = spans[wanted.offset :][: wanted.limit]
-    found = Beliefs(sorted(as_beliefs(reader, spans), key=lambda belief: (belief.key, belief.generation)))
+    spans.sort(key=lambda span: (span.generation, span.user_text_id))
+    found = Beliefs(sorted(as_beliefs(reader, spans), key=lambda belief: belief.key))
     found.total = total
     return found
 
@@ -87,9 +89,10 @@ def diff_between(reader: Reader, first: int, last: int) -> Diff:
     """Only a key that was written to since, or that has a span with an edge in between, can differ."""
     seqs = seq_at(reader, first), seq_at(reader, last)
     edges = " OR ".join(f"{edge} BETWEEN ? AND ?" for edge in ("valid_from", "valid_to", "answers_until"))
+    own, user = reader.own("beliefs")
     sql = f"""SELECT key_text_id FROM beliefs WHERE namespace_id = ? AND kind = 'belief' AND seq <= ?
-              AND (changed_seq > ? OR {edges})"""
-    key_ids = {id for (id,) in reader.tx.rows(sql, reader.namespace_id, seqs[1], seqs[0], *(first, last) * 3)}
+              AND (changed_seq > ? OR {edges}) {own}"""
+    key_ids = {id for (id,) in reader.tx.rows(sql, reader.namespace_id, seqs[1], seqs[0], *(first, last) * 3, *user)}
     overdue = spans_by_id(reader.tx, reader.namespace_id, list(reader.overdue.answers_until))
     key_ids.update(filter(None, (span.key_text_id for span in overdue)))
     sides = (_winners(reader, moment, seq, list(key_ids)) for moment, seq in zip((first, last), seqs, strict=True))
@@ -98,9 +101,10 @@ def diff_between(reader: Reader, first: int, last: int) -> Diff:
 
 def _winners(reader: Reader, valid_at: int, seq: int, key_ids: Sequence[str] | None) -> list[Span]:
     # A row that has not changed since `seq` can be judged as it stands. The others are replayed first.
-    sql = f"""SELECT changed_seq, {SPAN_COLUMNS} FROM beliefs WHERE kind = 'belief' AND seq <= ? AND valid_from <= ?
-              AND valid_to > ? AND (answers_until > ? OR changed_seq > ?)"""
-    bounds = (seq, valid_at, valid_at, valid_at, seq)
+    own, user = reader.own("beliefs")
+    sql = f"""SELECT changed_seq, {span_columns(reader.tx)} FROM beliefs WHERE kind = 'belief' AND seq <= ?
+              AND valid_from <= ? AND valid_to > ? AND (answers_until > ? OR changed_seq > ?) {own}"""
+    bounds = (seq, valid_at, valid_at, valid_at, seq, *user)
     if key_ids is None:
         rows = reader.tx.rows(f"{sql} AND namespace_id = ?", *bounds, reader.namespace_id)
     else:
@@ -109,9 +113,9 @@ def _winners(reader: Reader, valid_at: int, seq: int, key_ids: Sequence[str] | N
     spans += spans_as_of(reader, [Span(*row[1:]) for row in rows if row[0] > seq], seq)
     if seq == FOREVER:
         spans = [reader.overdue.applied(span) for span in spans]
-    slots: dict[tuple[str, str], list[Span]] = {}
+    slots: dict[Rivalry, list[Span]] = {}
     for span in spans:
-        slots.setdefault((span.key_text_id, span.slot), []).append(span)
+        slots.setdefault(span.rivalry, []).append(span)
     return [span for rivals in slots.values() for span in answering(rivals, valid_at)]
 
 
@@ -155,8 +159,8 @@ def _in_state(belief: Belief, span: Span) -> Belief:
     return replace(belief, status=BeliefStatus(span.status), confidence=span.confidence, quarantined=state[2])
 
 
-def _by_key(beliefs: Iterable[Belief]) -> dict[str, dict[str, Belief]]:
-    keyed: dict[str, dict[str, Belief]] = {}
+def _by_key(beliefs: Iterable[Belief]) -> dict[tuple[str, str], dict[str, Belief]]:
+    keyed: dict[tuple[str, str], dict[str, Belief]] = {}
     for belief in beliefs:
-        keyed.setdefault(belief.key, {})[belief.text] = belief
+        keyed.setdefault((belief.key, user_of(belief.metadata)), {})[belief.text] = belief
     return keyed

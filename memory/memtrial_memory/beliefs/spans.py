@@ -5,7 +5,16 @@ from typing import NamedTuple
 
 from memtrial_memory.clock import FOREVER, NEVER
 from memtrial_memory.db import Transaction
+from memtrial_memory.log.users import user_column
 from memtrial_memory.records import BeliefStatus
+
+
+class Rivalry(NamedTuple):
+    """Beliefs compete only if they have all three in common."""
+
+    key_text_id: str
+    user_text_id: str
+    slot: str
 
 
 class Span(NamedTuple):
@@ -23,6 +32,11 @@ class Span(NamedTuple):
     answers_until: int
     generation: int
     quarantined: int
+    user_text_id: str
+
+    @property
+    def rivalry(self) -> "Rivalry":
+        return Rivalry(self.key_text_id, self.user_text_id, self.slot)
 
     @property
     def rank(self) -> tuple[int, int]:
@@ -33,7 +47,8 @@ class Span(NamedTuple):
         return self.valid_from <= moment < self.answers_until
 
 
-SPAN_COLUMNS = ", ".join(Span._fields)
+def span_columns(tx: Transaction) -> str:
+    return ", ".join((*Span._fields[:-1], user_column(tx)))
 
 
 class Overdue(NamedTuple):
@@ -71,12 +86,13 @@ def span_boundaries(spans: Sequence[Span], start: int, stop: int) -> list[int]:
     return [start, *sorted(edges)]
 
 
-def spans_reaching(tx: Transaction, key_text_id: str, slot: str, moment: int) -> list[Span]:
+def spans_reaching(tx: Transaction, rivalry: Rivalry, moment: int) -> list[Span]:
     """A slot's spans that still answer at this moment or later."""
-    sql = f"SELECT {SPAN_COLUMNS} FROM beliefs WHERE key_text_id = ? AND slot = ? AND answers_until > ?"
-    return [Span(*row) for row in tx.rows(sql, key_text_id, slot, moment)]
+    sql = f"""SELECT {span_columns(tx)} FROM beliefs
+              WHERE key_text_id = ? AND {user_column(tx)} = ? AND slot = ? AND answers_until > ?"""
+    return [Span(*row) for row in tx.rows(sql, *rivalry, moment)]
 
 
 def spans_by_id(tx: Transaction, namespace_id: str, ids: Sequence[str]) -> list[Span]:
-    sql = f"SELECT {SPAN_COLUMNS} FROM beliefs WHERE namespace_id = ? AND id IN (...)"
+    sql = f"SELECT {span_columns(tx)} FROM beliefs WHERE namespace_id = ? AND id IN (...)"
     return [Span(*row) for row in tx.rows_in(sql, namespace_id, among=ids)]

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 from memtrial_memory.beliefs.cascade import cascade
-from memtrial_memory.beliefs.spans import Span, answering, spans_by_id, spans_reaching
+from memtrial_memory.beliefs.spans import Rivalry, Span, answering, spans_by_id, spans_reaching
 from memtrial_memory.clock import FOREVER, NEVER
 from memtrial_memory.log.changes import Change, Fields
 from memtrial_memory.log.namespace import new_id
+from memtrial_memory.log.users import user_column
 from memtrial_memory.records import CURRENT, BeliefStatus, Kind
 
 
@@ -23,9 +24,10 @@ def generation_row(change: Change, span: Span, source_text_id: str | None, previ
     }
 
 
-def latest_generation(change: Change, key_text_id: str) -> tuple[int, str | None]:
-    sql = "SELECT generation, id FROM beliefs WHERE key_text_id = ? ORDER BY generation DESC LIMIT 1"
-    return change.tx.row(sql, key_text_id) or (0, None)
+def latest_generation(change: Change, key_text_id: str, user_text_id: str) -> tuple[int, str | None]:
+    sql = f"""SELECT generation, id FROM beliefs WHERE key_text_id = ? AND {user_column(change.tx)} = ?
+              ORDER BY generation DESC LIMIT 1"""
+    return change.tx.row(sql, key_text_id, user_text_id) or (0, None)
 
 
 def superseded_until(loser: Span, winner: Span) -> int:
@@ -55,7 +57,7 @@ def withdraw(change: Change, span: Span, status: BeliefStatus) -> None:
     change.update("beliefs", [span.id], fields, status)
     _invalidate_dependents(change, span.id)
     if span.key_text_id and span.status in CURRENT:
-        _settle_slot(change, span.key_text_id, span.slot, span.valid_from)
+        _settle_slot(change, span.rivalry, span.valid_from)
 
 
 def set_status(change: Change, span: Span, status: BeliefStatus, event: str, cause: str | None = None) -> None:
@@ -68,12 +70,11 @@ def catch_up(change: Change) -> None:
         return
     due = "SELECT id FROM beliefs WHERE namespace_id = ? AND due_at IS NOT NULL AND due_at <= ?"
     ids = [id for (id,) in change.tx.rows(due, change.namespace_id, change.now)]
-    slots: dict[tuple[str, str], int] = {}
+    slots: dict[Rivalry, int] = {}
     for span in spans_by_id(change.tx, change.namespace_id, ids):
-        slot = (span.key_text_id, span.slot)
-        slots[slot] = min(slots.get(slot, change.now), span.answers_until - 1)
-    for (key_text_id, slot_name), since in slots.items():
-        _advance_slot(change, spans_reaching(change.tx, key_text_id, slot_name, since))
+        slots[span.rivalry] = min(slots.get(span.rivalry, change.now), span.answers_until - 1)
+    for rivalry, since in slots.items():
+        _advance_slot(change, spans_reaching(change.tx, rivalry, since))
     soonest = "SELECT MIN(due_at) FROM beliefs WHERE namespace_id = ? AND due_at IS NOT NULL"
     change.due_at = change.tx.rows(soonest, change.namespace_id)[0][0] or FOREVER
 
@@ -101,7 +102,7 @@ def _advance_slot(change: Change, spans: Sequence[Span]) -> None:
 
 def _resume(change: Change, old: Span, start: int) -> None:
     """A temporary value has run out. The one beneath goes on as a new generation, with no dependents."""
-    generation = latest_generation(change, old.key_text_id)[0] + 1
+    generation = latest_generation(change, old.key_text_id, old.user_text_id)[0] + 1
     new = old._replace(id=new_id(), status=BeliefStatus.ACTIVE, valid_from=start, generation=generation)
     change.update("beliefs", [old.id], {"answers_until": start}, "superseded", new.id)
     source = "SELECT source_text_id FROM beliefs WHERE namespace_id = ? AND id = ?"
@@ -119,16 +120,18 @@ def _resume(change: Change, old: Span, start: int) -> None:
 
 def _invalidate_dependents(change: Change, belief_id: str) -> None:
     # Only a slot with other beliefs still in it needs tidying, and most have none.
-    shared = """SELECT key_text_id, slot, valid_from FROM beliefs b WHERE (SELECT 1 FROM beliefs o
-                WHERE o.key_text_id = b.key_text_id AND o.slot = b.slot AND o.answers_until > ? LIMIT 1) = 1
-                AND namespace_id = ? AND id IN (...)"""
-    for slot in list(change.tx.rows_in(shared, change.now, change.namespace_id, among=cascade(change, belief_id))):
-        _settle_slot(change, *slot)
+    same_user = "AND o.user_text_id = b.user_text_id" * change.tx.knows_users
+    shared = f"""SELECT key_text_id, {user_column(change.tx)}, slot, valid_from FROM beliefs b
+                 WHERE (SELECT 1 FROM beliefs o WHERE o.key_text_id = b.key_text_id {same_user} AND o.slot = b.slot
+                 AND o.answers_until > ? LIMIT 1) = 1 AND namespace_id = ? AND id IN (...)"""
+    fallen = cascade(change, belief_id)
+    for *rivalry, since in list(change.tx.rows_in(shared, change.now, change.namespace_id, among=fallen)):
+        _settle_slot(change, Rivalry(*rivalry), since)
 
 
-def _settle_slot(change: Change, key_text_id: str, slot: str, since: int) -> None:
+def _settle_slot(change: Change, rivalry: Rivalry, since: int) -> None:
     """After a current belief is withdrawn: the last side of a dispute wins it, and nothing superseded comes back."""
-    spans = [span for span in spans_reaching(change.tx, key_text_id, slot, change.now) if span.covers(change.now)]
+    spans = [span for span in spans_reaching(change.tx, rivalry, change.now) if span.covers(change.now)]
     current = [span for span in spans if span.status in CURRENT]
     if len(current) == 1 and current[0].status == BeliefStatus.DISPUTED:
         set_status(change, current[0], BeliefStatus.ACTIVE, "resolved")

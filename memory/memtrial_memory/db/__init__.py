@@ -3,8 +3,8 @@
 import os
 import re
 
-from memtrial_memory.db.base import Database
-from memtrial_memory.db.migrate import migrate, require_current, require_store
+from memtrial_memory.db.base import Database, checked_timeout
+from memtrial_memory.db.migrate import DataSteps, migrate, require_current, require_store
 from memtrial_memory.db.transaction import Row, Transaction
 from memtrial_memory.errors import InputError
 
@@ -14,14 +14,24 @@ __all__ = ["Database", "Row", "Transaction", "open_database"]
 _NOT_A_PATH = re.compile(r"(?i)password=|^\W*(postgres\w*|cockroach\w*|sqlite|ssm|env):|^[^/:]*(//[^/:]*)?:[^/\\]*@")
 
 
-def open_database(url: str | os.PathLike[str], read_only: bool = False, create: bool = True) -> Database:
+def open_database(
+    url: str | os.PathLike[str],
+    read_only: bool = False,
+    create: bool = True,
+    timeout: float | None = None,
+    steps: DataSteps | None = None,
+) -> Database:
     """Connect, and bring the schema up to date unless `read_only`. A plain path means SQLite."""
-    create = create and not read_only
+    create, seconds = create and not read_only, checked_timeout(timeout)
     database = _connect(os.fspath(url), read_only, create)
+    database.retry_seconds = seconds
     try:
         if not create:
             require_store(database)
-        (require_current if read_only else migrate)(database)
+        if read_only:
+            require_current(database)
+        else:
+            migrate(database, steps)
     except BaseException:
         database.close()
         raise

@@ -1,21 +1,32 @@
 """What the rest of the code knows about a database: it runs a function in a transaction."""
 
+import os
 import random
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from typing import ClassVar, TypeVar
 
 from memtrial_memory.db.transaction import Transaction
 from memtrial_memory.db.vector_index import VectorIndex
-from memtrial_memory.errors import StoreError
+from memtrial_memory.errors import InputError, StoreError
 
 T = TypeVar("T")
+Begin = Callable[[float], AbstractContextManager[Transaction]]
+"""Starts a transaction that may wait so many seconds for the database."""
+
+_TIMEOUT = 60.0
+_LONGEST_TIMEOUT = 86_400
+_FEWEST_ATTEMPTS = 4  # after conflicts, however long each takes
 
 
 class ForbiddenError(StoreError):
     """The role lacks a privilege, or the database takes no writes from anyone, as on a replica."""
+
+
+class NoAnswerError(Exception):
+    """A transaction has waited as long as it may."""
 
 
 class Database(ABC):
@@ -23,7 +34,7 @@ class Database(ABC):
 
     `read` and `write` run a function in a transaction, and run it again after a conflict or a lost connection.
     A commit whose answer was lost may have happened, so the function must be safe to repeat: make ids before it,
-    and call no model or service inside it.
+    and call no model or service inside it. A call that has waited `retry_seconds` raises StoreError.
     """
 
     product: ClassVar[str]
@@ -40,7 +51,7 @@ class Database(ABC):
         self.location = location
         """Where the database is, without any password."""
         self.read_only = read_only
-        self.retry_seconds = 60.0
+        self.retry_seconds = _TIMEOUT
         self.retries = 0
         self._columns_seen: set[tuple[str, str]] = set()
 
@@ -51,7 +62,7 @@ class Database(ABC):
     def write(self, work: Callable[[Transaction], T], *, durable: bool = True) -> T:
         """Run `work` atomically. With `durable=False` it survives a killed process, but maybe not a power cut."""
         self.require_writable()
-        return self._retry(lambda: self._writing(durable), work)
+        return self._retry(lambda seconds: self._writing(seconds, durable), work)
 
     def require_writable(self) -> None:
         """For a write that would otherwise call a model before it found out."""
@@ -83,41 +94,77 @@ class Database(ABC):
         self.require_writable()
         return self._retry(self._changing_schema, work)
 
-    def _retry(self, begin: Callable[[], AbstractContextManager[Transaction]], work: Callable[[Transaction], T]) -> T:
+    def _retry(self, begin: Begin, work: Callable[[Transaction], T]) -> T:
         # Every transaction passes through here. A retry library would triple the cost of a short one.
-        deadline = time.monotonic() + self.retry_seconds
-        longest_pause = 0.01
+        seconds, longest_pause, conflicts, unconfirmed = self.retry_seconds, 0.01, 0, False
+        deadline = time.monotonic() + seconds
         while True:
+            is_committing = False
             try:
-                with begin() as tx:
-                    return work(tx)
+                with begin(seconds) as tx:
+                    tx.find_column = self.has_column
+                    result = work(tx)
+                    is_committing = begin != self._reading
+                return result
             except self.privilege_errors as error:
                 raise ForbiddenError(
                     f"{self.product} at {self.location}: {str(error).strip().splitlines()[0]}. "
                     "Connect as a role that may do this, or have the tables' owner grant it."
                 ) from error
+            except NoAnswerError:
+                raise self._timed_out("it gave no answer", unconfirmed or is_committing) from None
             except self.driver_error as error:
-                if not self._is_transient(error) or time.monotonic() > deadline:
+                if not self._is_transient(error):
                     kind = ForbiddenError if self._is_read_only_error(error) else StoreError
                     raise kind(f"{self.product} at {self.location}: {str(error).strip()}") from error
+                is_conflict = self._is_conflict(error)
+                conflicts += is_conflict
+                unconfirmed |= is_committing and not is_conflict
+                pause = random.uniform(0, longest_pause)
+                if (seconds := deadline - time.monotonic() - pause) <= 0:
+                    if not is_conflict or conflicts >= _FEWEST_ATTEMPTS:
+                        raise self._timed_out(str(error).strip().splitlines()[0], unconfirmed) from error
+                    seconds = self.retry_seconds  # a long job, such as an import, used the time for work
             self.retries += 1
-            time.sleep(random.uniform(0, longest_pause))
+            time.sleep(pause)
             longest_pause = min(longest_pause * 2, 0.25)
+
+    def _timed_out(self, reason: str, unconfirmed: bool) -> StoreError:
+        doubt = "The write may have been saved, so look before you repeat it. " * unconfirmed
+        return StoreError(
+            f"{self.product} at {self.location}: {reason}. Gave up after {self.retry_seconds:g} s. "
+            f"{doubt}Check that the database is running and that no other writer is stuck, or allow longer with "
+            "MEMTRIAL_DB_TIMEOUT."
+        )
+
+    def _is_conflict(self, error: Exception) -> bool:
+        """Whether the database is well, and undid this transaction in favour of another."""
+        return False
 
     @abstractmethod
     def close(self) -> None: ...
 
     @abstractmethod
-    def _reading(self) -> AbstractContextManager[Transaction]: ...
+    def _reading(self, seconds: float) -> AbstractContextManager[Transaction]: ...
 
     @abstractmethod
-    def _writing(self, durable: bool) -> AbstractContextManager[Transaction]: ...
+    def _writing(self, seconds: float, durable: bool) -> AbstractContextManager[Transaction]: ...
 
     @abstractmethod
-    def _changing_schema(self) -> AbstractContextManager[Transaction]: ...
+    def _changing_schema(self, seconds: float) -> AbstractContextManager[Transaction]: ...
 
     @abstractmethod
     def _is_transient(self, error: Exception) -> bool: ...
 
     @abstractmethod
     def _is_read_only_error(self, error: Exception) -> bool: ...
+
+
+def checked_timeout(timeout: float | None) -> float:
+    """The seconds that were asked for, or else those in MEMTRIAL_DB_TIMEOUT, or else the default."""
+    name = "MEMTRIAL_DB_TIMEOUT" if timeout is None else "timeout"
+    given = os.environ.get(name) or _TIMEOUT if timeout is None else timeout
+    with suppress(TypeError, ValueError):
+        if 0 < (seconds := float(given)) <= _LONGEST_TIMEOUT:
+            return seconds
+    raise InputError(f"{name} is a number of seconds, above 0 and up to {_LONGEST_TIMEOUT:,}. It cannot be {given!r}.")

@@ -4,20 +4,23 @@ On CockroachDB a migration can stop halfway, so every statement must be safe to 
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from importlib.resources import files
 from string import Template
 
-from memtrial_memory.clock import now_micros
 from memtrial_memory.db.base import Database, ForbiddenError
 from memtrial_memory.db.transaction import Transaction
 from memtrial_memory.errors import StoreError
 
-_OPTIONAL = {8, 9, 10, 11, 12, 13}
+_OPTIONAL = {8, 9, 10, 11, 12, 13, 14, 15}
 """A store can be used without these, by a reader, on a replica, or by a role that may not apply them."""
 
 
-def migrate(database: Database) -> None:
+DataSteps = Mapping[int, Callable[[Transaction], object]]
+"""What SQL alone cannot do, by the number of the migration that it ends."""
+
+
+def migrate(database: Database, steps: DataSteps | None = None) -> None:
     scripts = _scripts()
     if not database.read(lambda tx: _pending(tx, database, scripts)):
         return
@@ -28,9 +31,11 @@ def migrate(database: Database) -> None:
         for number in pending:
             for statement in _statements(scripts[number], database.schema_parts):
                 tx.execute(statement)
-            tx.execute("INSERT INTO memtrial_migrations VALUES (?, ?) ON CONFLICT DO NOTHING", number, now_micros())
-        if pending and database.vector_index:
-            database.vector_index.create(tx)
+            if steps and number in steps:
+                steps[number](tx)
+            if number == pending[-1] and database.vector_index:  # while something is still pending
+                database.vector_index.create(tx)
+            tx.execute("INSERT INTO memtrial_migrations VALUES (?, ?) ON CONFLICT DO NOTHING", number, tx.stamp())
 
     try:
         database.change_schema(apply)

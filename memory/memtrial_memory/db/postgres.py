@@ -1,5 +1,7 @@
 """PostgreSQL. Writers run at READ COMMITTED and order themselves by locking rows, so they rarely retry."""
 
+import math
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import lru_cache
@@ -12,8 +14,10 @@ from psycopg_pool import ConnectionPool, PoolClosed
 
 from memtrial_memory.clock import to_micros
 from memtrial_memory.db.base import Database
+from memtrial_memory.db.clocks import ServerClock
 from memtrial_memory.db.transaction import Row, Transaction
 from memtrial_memory.db.vector_index import INDEX, TABLE, VectorIndex
+from memtrial_memory.db.watched_connection import WatchedConnection
 from memtrial_memory.errors import InputError, StoreError
 
 _POOL_SIZE = 10
@@ -21,10 +25,15 @@ _ARRAY_CHUNK = 5000
 _WORTH_COPYING = 20
 # Every query has its index. A scan planned while a table was small would be kept as it grew, until the next ANALYZE.
 _BY_INDEX = "SET LOCAL enable_seqscan = off; SET LOCAL jit = off"
-_CONNECT_SECONDS = 10
+_POOL_SECONDS = 5.0
+_BRIEF_WRITE_SECONDS = 4.0
+_DEFAULTS = {"connect_timeout": 10, "client_encoding": "utf8", "application_name": "memtrial"}
+# A connection that the network has dropped is found in time for another attempt.
+_KEEPALIVES = {"keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 3, "tcp_user_timeout": 25_000}
 _SCHEMA_LOCK = int.from_bytes(b"memtrial", "big")
-# Lost connection, serialization failure or deadlock or ambiguous commit, too many connections, server restarting.
-_TRANSIENT_STATES = ("08", "40", "53300", "57P")
+# Lost connection, serialization failure or deadlock or ambiguous commit, too many connections, a lock that was not
+# granted in time, server restarting.
+_TRANSIENT_STATES = ("08", "40", "53300", "55P03", "57P")
 
 
 @lru_cache(maxsize=1024)
@@ -35,8 +44,9 @@ def _with_driver_placeholders(sql: str) -> str:
 class PostgresTransaction(Transaction):
     for_update = " FOR UPDATE"
 
-    def __init__(self, connection: psycopg.Connection[Row]) -> None:
+    def __init__(self, connection: psycopg.Connection[Row], clock: ServerClock) -> None:
         self._connection = connection
+        self._clock = clock
 
     def _run(self, sql: str, params: Sequence[object]) -> psycopg.Cursor[Row]:
         return self._connection.execute(_with_driver_placeholders(sql), params)
@@ -48,6 +58,9 @@ class PostgresTransaction(Transaction):
 
     def now(self) -> int:
         return to_micros(self.rows("SELECT clock_timestamp()")[0][0])  # now() stands still while a lock is awaited
+
+    def stamp(self) -> int:
+        return self._clock.stamp(self.now)
 
 
 class _BulkTransaction(PostgresTransaction):
@@ -110,7 +123,12 @@ class _Pgvector(VectorIndex):
 
 class Postgres(Database):
     product = "PostgreSQL"
-    schema_parts: ClassVar[Mapping[str, str]] = {"bytes": "BYTEA", "clustered": "", "if_not_exists": "IF NOT EXISTS"}
+    schema_parts: ClassVar[Mapping[str, str]] = {
+        "bytes": "BYTEA",
+        "clustered": "",
+        "if_not_exists": "IF NOT EXISTS",
+        "cascade": "CASCADE",
+    }
     table_names_sql = "SELECT table_name FROM information_schema.tables WHERE table_schema = current_schema()"
     columns_sql = """SELECT column_name, data_type FROM information_schema.columns WHERE table_name = ?
                      AND table_schema = current_schema() AND COALESCE(generation_expression, '') = ''
@@ -121,14 +139,19 @@ class Postgres(Database):
     _transaction_type: ClassVar[type[PostgresTransaction]] = _BulkTransaction
     _begin_read = f"BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; {_BY_INDEX}"
     _begin_write = f"BEGIN ISOLATION LEVEL READ COMMITTED; {_BY_INDEX}"
-    # Runs and leases are written this way. A process that freezes halfway must not keep their rows from the next.
-    _begin_brief_write = f"{_begin_write}; SET LOCAL idle_in_transaction_session_timeout = '4s'"
 
     def __init__(self, url: str, read_only: bool) -> None:
         settings = _settings(url)
         super().__init__(_location(settings), read_only)
-        self._pool: ConnectionPool[psycopg.Connection[Row]] = ConnectionPool(
-            kwargs={**settings, "autocommit": True}, min_size=1, max_size=_POOL_SIZE, timeout=5, open=True
+        self._clock = ServerClock()
+        self._pool = ConnectionPool(
+            connection_class=WatchedConnection,
+            kwargs={**settings, "autocommit": True},
+            configure=self._configure,
+            min_size=1,
+            max_size=_POOL_SIZE,
+            reconnect_timeout=_POOL_SECONDS,  # or its pauses would grow with the outage, and outlast it
+            open=True,
         )
 
     def close(self) -> None:
@@ -137,18 +160,28 @@ class Postgres(Database):
     def scrub(self) -> bool:
         return False  # old row versions last until a vacuum, and in the write-ahead log and its archives
 
-    def _reading(self) -> AbstractContextManager[Transaction]:
-        return self._transaction(self._begin_read)
+    def _configure(self, connection: WatchedConnection) -> None:
+        """For each new connection."""
 
-    def _writing(self, durable: bool) -> AbstractContextManager[Transaction]:
-        begin = self._begin_write if durable else self._begin_brief_write
-        return self._transaction(self._begin_read if self.read_only else begin)
+    def _reading(self, seconds: float) -> AbstractContextManager[Transaction]:
+        return self._transaction(self._begin_read, seconds)
+
+    def _writing(self, seconds: float, durable: bool) -> AbstractContextManager[Transaction]:
+        # A writer that freezes or is cut off loses its locks while the next is still waiting for them. Runs and leases
+        # are not durable, and cannot wait even that long.
+        idle = max(self.retry_seconds / 2, _BRIEF_WRITE_SECONDS) if durable else _BRIEF_WRITE_SECONDS
+        limits = {"idle_in_transaction_session_timeout": idle, "lock_timeout": seconds}
+        settings = "".join(f"; SET LOCAL {name} = '{math.ceil(limit * 1000)}ms'" for name, limit in limits.items())
+        return self._transaction(self._begin_read if self.read_only else self._begin_write + settings, seconds)
 
     @contextmanager
-    def _changing_schema(self) -> Iterator[Transaction]:
-        with self._writing(True) as tx:
+    def _changing_schema(self, seconds: float) -> Iterator[Transaction]:
+        with self._writing(seconds, True) as tx:
             tx.rows("SELECT pg_advisory_xact_lock(?)", _SCHEMA_LOCK)
             yield tx
+
+    def _is_conflict(self, error: Exception) -> bool:
+        return isinstance(error, psycopg.errors.SerializationFailure | psycopg.errors.DeadlockDetected)
 
     def _is_transient(self, error: Exception) -> bool:
         if isinstance(error, psycopg.errors.IdleInTransactionSessionTimeout):
@@ -161,10 +194,17 @@ class Postgres(Database):
         return isinstance(error, psycopg.errors.ReadOnlySqlTransaction)
 
     @contextmanager
-    def _transaction(self, begin: str) -> Iterator[Transaction]:
-        with self._pool.connection() as connection:  # commits, or rolls back on an error
-            connection.execute(begin)
-            yield self._transaction_type(connection)
+    def _transaction(self, begin: str, seconds: float) -> Iterator[Transaction]:
+        with self._connection(seconds) as connection:
+            connection.execute(begin, prepare=False)
+            yield self._transaction_type(connection, self._clock)
+
+    @contextmanager
+    def _connection(self, seconds: float) -> Iterator[WatchedConnection]:
+        deadline = time.monotonic() + seconds
+        with self._pool.connection(min(seconds, _POOL_SECONDS)) as connection:  # commits, or rolls back on an error
+            connection.allow(deadline - time.monotonic())
+            yield connection
 
 
 def is_cockroach(url: str) -> bool:
@@ -193,7 +233,7 @@ def _settings(url: str) -> dict[str, Any]:
     ports = str(settings.get("port", "")).replace(",", "")
     if "@" in f"{settings.get('host')}{settings.get('dbname')}" or (ports and not ports.isdigit()):
         raise malformed
-    return {"connect_timeout": _CONNECT_SECONDS, "client_encoding": "utf8", "application_name": "memtrial", **settings}
+    return {**_DEFAULTS, **_KEEPALIVES, **settings}
 
 
 def _location(settings: Mapping[str, Any]) -> str:

@@ -24,5 +24,6 @@ def copy_rows(
 ) -> None:
     """Copy those that are not there yet. The condition ends in `IN (...)`."""
     columns = [name for name, _ in scratch.rows(Sqlite.columns_sql, table)]
+    columns = [name for name in columns if name != "user_text_id" or source.knows_users]
     rows = source.rows_in(f"SELECT {', '.join(columns)} FROM {table} WHERE {condition}", *params, among=among)
     scratch.insert(table, columns, list(rows), "ON CONFLICT DO NOTHING")

@@ -1,23 +1,29 @@
 """SQLite: one file in WAL mode, where writers take turns and readers never wait."""
 
+import math
 import os
 import sqlite3
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import ClassVar
 
-from memtrial_memory.db.base import Database
+from memtrial_memory.clock import now_micros
+from memtrial_memory.db.base import Database, NoAnswerError
+from memtrial_memory.db.clocks import MachineClock
 from memtrial_memory.db.transaction import Transaction
 from memtrial_memory.errors import InputError, StoreError
 
-_BUSY_SECONDS = 30
-
 
 class SqliteTransaction(Transaction):
-    def __init__(self, connection: sqlite3.Connection) -> None:
+    def __init__(self, connection: sqlite3.Connection, now: Callable[[], int] = now_micros) -> None:
         self._connection = connection
+        self._now = now
+
+    def now(self) -> int:
+        return self._now()
 
     def _run(self, sql: str, params: Sequence[object]) -> sqlite3.Cursor:
         return self._connection.execute(sql, params)
@@ -32,6 +38,13 @@ class SqliteTransaction(Transaction):
 
 class _Connection(sqlite3.Connection):
     _settings: tuple[str, ...] = ()
+    _tenths = 0
+
+    def allow(self, seconds: float) -> None:
+        """To wait for another process's lock."""
+        if (tenths := math.ceil(seconds * 10)) != self._tenths:
+            self.execute(f"PRAGMA busy_timeout = {tenths * 100}").fetchall()
+            self._tenths = tenths
 
     def use(self, settings: tuple[str, ...]) -> None:
         """Only if they differ from the last, since a PRAGMA throws away every prepared statement."""
@@ -44,7 +57,12 @@ class _Connection(sqlite3.Connection):
 
 class Sqlite(Database):
     product = "SQLite"
-    schema_parts: ClassVar[Mapping[str, str]] = {"bytes": "BLOB", "clustered": "WITHOUT ROWID", "if_not_exists": ""}
+    schema_parts: ClassVar[Mapping[str, str]] = {
+        "bytes": "BLOB",
+        "clustered": "WITHOUT ROWID",
+        "if_not_exists": "",
+        "cascade": "",
+    }
     table_names_sql = "SELECT name FROM sqlite_master WHERE type = 'table'"
     columns_sql = "SELECT name, type FROM pragma_table_info(?)"
     driver_error = sqlite3.Error
@@ -64,6 +82,7 @@ class Sqlite(Database):
             raise StoreError(f"Cannot make the folder for {self._path}: {error.strerror}.") from error
         self._idle: list[_Connection] = []
         self._closed = False
+        self._clock = MachineClock()
         # Threads queue here rather than in SQLite's busy handler, which polls and can starve one of them.
         self._turn_to_write = threading.Lock()
 
@@ -77,8 +96,8 @@ class Sqlite(Database):
 
     def scrub(self) -> bool:
         # secure_delete has cleared the rows. Copies can remain in the log, and in the unused part of a page that split.
-        with self._turn_to_write:
-            connection = self._take_connection()
+        with suppress(NoAnswerError), self._turn(self.retry_seconds) as seconds:
+            connection = self._take_connection(seconds / 2)  # for each of two statements
             try:
                 connection.use(("PRAGMA query_only = OFF",))
                 connection.execute("VACUUM")
@@ -87,21 +106,22 @@ class Sqlite(Database):
                 return False
             finally:
                 self._idle.append(connection)
+        return False
 
-    def _reading(self) -> AbstractContextManager[Transaction]:
-        return self._transaction("BEGIN", "PRAGMA query_only = ON")
+    def _reading(self, seconds: float) -> AbstractContextManager[Transaction]:
+        return self._transaction(seconds, "BEGIN", "PRAGMA query_only = ON")
 
     @contextmanager
-    def _writing(self, durable: bool, *settings: str) -> Iterator[Transaction]:
+    def _writing(self, seconds: float, durable: bool, *settings: str) -> Iterator[Transaction]:
         sync = f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}"
         with (
-            self._turn_to_write,
-            self._transaction("BEGIN IMMEDIATE", "PRAGMA query_only = OFF", sync, *settings) as tx,
+            self._turn(seconds) as left,
+            self._transaction(left, "BEGIN IMMEDIATE", "PRAGMA query_only = OFF", sync, *settings) as tx,
         ):
             yield tx
 
-    def _changing_schema(self) -> AbstractContextManager[Transaction]:
-        return self._writing(True, "PRAGMA journal_mode = WAL")
+    def _changing_schema(self, seconds: float) -> AbstractContextManager[Transaction]:
+        return self._writing(seconds, True, "PRAGMA journal_mode = WAL")
 
     def _is_transient(self, error: Exception) -> bool:
         return getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
@@ -110,29 +130,46 @@ class Sqlite(Database):
         return getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_READONLY
 
     @contextmanager
-    def _transaction(self, begin: str, *settings: str) -> Iterator[Transaction]:
-        connection = self._take_connection()
+    def _turn(self, seconds: float) -> Iterator[float]:
+        """Gives the seconds that are left."""
+        deadline = time.monotonic() + seconds
+        if not self._turn_to_write.acquire(timeout=seconds):
+            raise NoAnswerError
+        try:
+            yield deadline - time.monotonic()
+        finally:
+            self._turn_to_write.release()
+
+    @contextmanager
+    def _transaction(self, seconds: float, begin: str, *settings: str) -> Iterator[Transaction]:
+        connection = self._take_connection(seconds)
         try:
             connection.use(settings)
             connection.execute(begin)
-            yield SqliteTransaction(connection)
+            self._clock.load(connection)
+            changes = connection.total_changes
+            yield SqliteTransaction(connection, self._clock.stamp)
+            if connection.total_changes != changes:
+                self._clock.save(connection)
             connection.commit()
         finally:
             connection.rollback()
             self._idle.append(connection)
 
-    def _take_connection(self) -> _Connection:
+    def _take_connection(self, seconds: float) -> _Connection:
         if self._closed:
             raise StoreError(f"The store at {self.location} has been closed. Open it again.")
         try:
-            return self._idle.pop()
+            connection = self._idle.pop()
         except IndexError:
-            return self._connect()
+            connection = self._connect(seconds)
+        connection.allow(seconds)
+        return connection
 
-    def _connect(self) -> _Connection:
+    def _connect(self, seconds: float) -> _Connection:
         connection = sqlite3.connect(
             f"{self._path.as_uri()}?mode=ro" if self.read_only else self._path,
-            timeout=_BUSY_SECONDS,
+            timeout=seconds,
             isolation_level=None,
             check_same_thread=False,
             factory=_Connection,

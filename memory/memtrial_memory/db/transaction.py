@@ -1,7 +1,8 @@
 """A transaction over plain SQL with `?` placeholders."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import Any, ClassVar, cast
 
 from memtrial_memory.clock import now_micros
@@ -16,6 +17,16 @@ _INSERT_CHARACTERS = 1_000_000
 class Transaction(ABC):
     for_update: ClassVar[str] = ""
     """Ends a SELECT whose rows no other writer may have until this transaction is over."""
+    find_column: "Callable[[Transaction, str, str], bool] | None" = None
+
+    def has_column(self, table: str, column: str) -> bool:
+        """For what an optional migration adds. Scratch tables have every one."""
+        return self.find_column is None or self.find_column(self, table, column)
+
+    @cached_property
+    def knows_users(self) -> bool:
+        """False in a store that has yet to be upgraded, where all users share each key."""
+        return self.has_column("beliefs", "user_text_id")
 
     @abstractmethod
     def _run(self, sql: str, params: Sequence[object]) -> Any:
@@ -43,6 +54,15 @@ class Transaction(ABC):
     def now(self) -> int:
         """The time on the database's machine, on which all its clients agree."""
         return now_micros()
+
+    def stamp(self) -> int:
+        """The time to record, or to act on for good: this machine's, unless its clock has jumped ahead."""
+        return self.now()
+
+    def next_stamp(self, table: str, column: str, namespace_id: str) -> int:
+        """For rows that are listed by time: the last to be written comes last, whatever any clock has done."""
+        ((latest,),) = self.rows(f"SELECT MAX({column}) FROM {table} WHERE namespace_id = ?", namespace_id)
+        return max(self.stamp(), int(latest or 0) + 1)
 
     def queue_for(self, name: str) -> None:  # noqa: B027
         """Wait in line ahead of locking a row that many writers want, where that is cheaper than waiting on the row."""

@@ -28,6 +28,7 @@ class VectorIndex(ABC):
     """What EXPLAIN prints when the index is used."""
     filters_in_index: ClassVar[bool] = True
     _type: ClassVar[str]
+    _indexed_table: ClassVar[str] = TABLE
 
     @abstractmethod
     def create(self, tx: Transaction) -> None:
@@ -70,7 +71,8 @@ class VectorIndex(ABC):
         distance = f"embedding <=> CAST(? AS {self._type})"
         order = f"1 - ({distance}) DESC, number" if exact else distance  # no index serves the first form
         where = f"namespace_id = ? AND kind = ?{only.sql}"
-        return f"SELECT number FROM {TABLE} n WHERE {where} ORDER BY {order} LIMIT {int(limit)}"
+        table = TABLE if exact else self._indexed_table
+        return f"SELECT number FROM {table} n WHERE {where} ORDER BY {order} LIMIT {int(limit)}"
 
 
 def _literal(vector: bytes) -> str:

@@ -44,6 +44,7 @@ class Actions:
     def set_policy(self, name: str, policy: Policy, *, actor: str | None = None) -> PolicyVersion:
         """Set the policy for actions of this name. Those that a policy has already judged keep theirs."""
         _check_name(name)
+        self._memory.engine.require_unscoped("A policy")
         if not isinstance(policy, Policy):
             raise InputError('A policy is a Policy, such as Policy(limits={"cents": 50000}).')
         return self._memory.engine.change(
@@ -78,6 +79,7 @@ class Actions:
 
     def counts(self, stuck_after: timedelta = STUCK_AFTER) -> dict[str, Counts]:
         """Count the unfinished actions of each name."""
+        self._memory.engine.require_unscoped("Counting actions")
         return self._memory.engine.read(lambda reader: read_counts(reader, stuck_after))
 
     def approve(self, id: str, *, note: str = "", actor: str | None = None, seen: int | None = None) -> Execution:
@@ -120,11 +122,17 @@ class Actions:
         """
         if outcome not in OUTCOMES:
             raise InputError(f"The outcome {not_one_of(str(outcome), OUTCOMES)}")
-        checked(warning, "warning", required=False)
+        if checked(warning, "warning", required=False):
+            self._memory.engine.require_unscoped("A warning")
 
         def work(journal: Journal) -> None:
             execution = journal.execution
             _require(execution, "reconciliation")
+            if outcome in ("not_done", "resend") and execution.count(StepKind.DONE):
+                raise ConflictError(
+                    f"The provider confirmed the action {execution.action.id[:12]}, so it was done. Reconcile it as "
+                    "done. To reverse it, plan an action that does so."
+                )
             if outcome == "resend" and journal.erased:
                 raise ConflictError("Its request has been erased, so it cannot be resent. Reconcile it as it stands.")
             if outcome == "resend" and not execution.decision_stands:
@@ -142,6 +150,7 @@ class Actions:
         The warning is an ordinary belief: quarantine or retract it, and it stops counting.
         """
         _check_name(name)
+        self._memory.engine.require_unscoped("A warning")
         if state not in list(ExecutionState):
             raise InputError(f"The execution state {not_one_of(str(state), ExecutionState)}")
         claim = _warning(name, ExecutionState(state), text, arguments or {})

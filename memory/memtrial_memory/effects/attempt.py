@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
+from memtrial_memory.awaiting import await_if_needed
 from memtrial_memory.effects import transitions
 from memtrial_memory.effects.authorise import authorise
-from memtrial_memory.effects.calls import Redact, as_note, as_result, await_if_needed, call
+from memtrial_memory.effects.calls import Redact, as_note, as_result, call
 from memtrial_memory.effects.handlers import Declined, Handler, KeyReused, Prepared, TryAgain
 from memtrial_memory.effects.journal import Journal
 from memtrial_memory.effects.leases import Fenced, Lease, fenced_journal, renew

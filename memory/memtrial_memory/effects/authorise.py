@@ -86,10 +86,14 @@ def _repeats(journal: Journal, subject: str | None) -> Iterator[str]:
         yield f"The policy allows one for each {names}, which the arguments do not give."
     elif subject and (text_id := find_text_id(change.tx, change.namespace_id, subject)):
         sql = """SELECT action_id,
-                 (SELECT status FROM actions a WHERE a.namespace_id = r.namespace_id AND a.id = r.action_id)
+                 (SELECT status FROM actions a WHERE a.namespace_id = r.namespace_id AND a.id = r.action_id),
+                 (SELECT 1 FROM action_steps s WHERE s.namespace_id = r.namespace_id AND s.action_id = r.action_id
+                  AND s.kind = 'done' LIMIT 1)
                  FROM receipts r WHERE subject_text_id = ? ORDER BY seq DESC"""
         rows = change.tx.rows(sql, text_id)
-        if earlier := [id for id, status in rows if status not in (ActionStatus.FAILED, ActionStatus.CANCELLED)]:
+        # 0.1.0 let a person cancel an action that the provider had confirmed.
+        undone = (ActionStatus.FAILED, ActionStatus.CANCELLED)
+        if earlier := [id for id, status, confirmed in rows if confirmed or status not in undone]:
             yield f"The action {earlier[0][:12]} already has a receipt for the same {names}."
 
 

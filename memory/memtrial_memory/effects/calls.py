@@ -1,7 +1,6 @@
 """Calling a handler on another thread, so that the worker's own can keep the lease and the deadline."""
 
 import contextvars
-import inspect
 import json
 import threading
 import time
@@ -9,6 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from typing import Any
 
+from memtrial_memory.awaiting import await_if_needed
 from memtrial_memory.effects.handlers import TryAgain
 from memtrial_memory.errors import MemtrialError
 from memtrial_memory.log.namespace import storable
@@ -65,16 +65,3 @@ def _with_texts(data: Any, change: Callable[[str], object]) -> Any:
     if isinstance(data, list):
         return [_with_texts(child, change) for child in data]
     return change(data) if isinstance(data, str) else data
-
-
-def await_if_needed(result: object) -> object:
-    """What a sync or async function returns."""
-    if not inspect.isawaitable(result):
-        return result
-
-    import asyncio
-
-    async def awaited() -> object:
-        return await result
-
-    return asyncio.run(awaited())

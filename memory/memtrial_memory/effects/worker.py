@@ -50,6 +50,7 @@ class Worker:
         self._handlers = _checked_handlers(handlers)
         if type(concurrency) is not int or not 1 <= concurrency <= _MOST_THREADS:
             raise InputError(f"concurrency is from 1 to {_MOST_THREADS}, not {concurrency!r}.")
+        memory.engine.require_unscoped("A worker")
         actions = Actions(memory)
         for action_name in self._handlers:
             actions.policy(action_name)

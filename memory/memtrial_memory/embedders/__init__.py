@@ -1,6 +1,6 @@
 """Turning texts into vectors. Nothing heavy is imported until something is embedded."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Protocol
 
@@ -20,8 +20,8 @@ class Embedder(Protocol):
     def name(self) -> str:
         """Names the space. It is stored with every vector, so it must change whenever the vectors would."""
 
-    def embed(self, texts: Sequence[str]) -> "ArrayLike":
-        """One vector of at most 1,024 numbers for each text. It may be called from several threads."""
+    def embed(self, texts: Sequence[str]) -> "ArrayLike | Awaitable[ArrayLike]":
+        """One vector of at most 1,024 numbers for each text. It may be async, and called from several threads."""
 
 
 @cache

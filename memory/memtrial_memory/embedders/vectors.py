@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from memtrial_memory.awaiting import await_if_needed
 from memtrial_memory.db.vector_index import WIDTH
 from memtrial_memory.embedders import Embedder
 from memtrial_memory.errors import ModelError
@@ -16,7 +17,7 @@ def embed(embedder: Embedder, texts: Sequence[str]) -> list[bytes]:
     vectors: list[bytes] = []
     for start in range(0, len(texts), _BATCH):
         batch = texts[start : start + _BATCH]
-        answer = embedder.embed(batch)
+        answer = await_if_needed(embedder.embed(batch))
         try:
             floats = np.array(answer, np.float32)
         except (TypeError, ValueError):

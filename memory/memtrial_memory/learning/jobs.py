@@ -9,9 +9,10 @@ from memtrial_memory.clock import FOREVER, NEVER, now_micros
 from memtrial_memory.engine import Engine
 from memtrial_memory.errors import InputError, ModelError
 from memtrial_memory.learning.judge import Judge
-from memtrial_memory.learning.observe import LONGEST_PASSAGE, Learner, Observation
+from memtrial_memory.learning.observe import LONGEST_PASSAGE, RELATED, Learner, Observation
 from memtrial_memory.log.changes import Change
 from memtrial_memory.log.texts import checked
+from memtrial_memory.recall.scopes import refuse_misspelt, unknown_names
 from memtrial_memory.records import Belief, Kind
 
 _NO_JUDGE = "No judge is configured."
@@ -25,7 +26,11 @@ def observe(
     def keep(change: Change) -> Belief:
         return Reader.of(change).belief(add_unkeyed(change, Kind.EPISODE, text, source, scope, at, JUDGE))
 
-    episode = engine.change("observe", keep, learning=[checked(text, "evidence")])
+    checked(text, "evidence")
+    if unknown := engine.read(lambda reader: unknown_names(reader, scope)) if scope and not engine.user else []:
+        query = engine.query(text)
+        refuse_misspelt(unknown, engine.read(lambda reader: engine.search.run(reader, query, RELATED, scope=scope)))
+    episode = engine.change("observe", keep, learning=[text])
     if not judge:
         return Observation((episode,), _NO_JUDGE)
     return Learner(engine, judge, [episode], JUDGE).learn(text, "judge")

@@ -1,6 +1,6 @@
 """What the engine asks of a judge. memtrial_agents.models.judge has one that asks a model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
@@ -21,7 +21,7 @@ class Assessment:
 
 
 class Judge(Protocol):
-    """Reads a text and says what it means for the beliefs. `Memory.observe` calls it."""
+    """Reads a text and says what it means for the beliefs. `Memory.observe` calls it. It may be async."""
 
-    def assess(self, text: str, beliefs: Sequence[Belief]) -> Assessment:
+    def assess(self, text: str, beliefs: Sequence[Belief]) -> Assessment | Awaitable[Assessment]:
         """What the text means for each related belief, and what else it teaches. Raise if there is no answer."""

@@ -6,6 +6,7 @@ from datetime import datetime
 from functools import partial
 from typing import get_args
 
+from memtrial_memory.awaiting import await_if_needed
 from memtrial_memory.beliefs import lifecycle
 from memtrial_memory.beliefs.claims import Claim, EvidenceInput
 from memtrial_memory.beliefs.reading import Reader
@@ -13,12 +14,14 @@ from memtrial_memory.engine import Engine
 from memtrial_memory.errors import InputError, ModelError, excerpt
 from memtrial_memory.learning.judge import Assessment, Finding, Judge
 from memtrial_memory.log.changes import Change
+from memtrial_memory.log.users import SHARED, user_of
 from memtrial_memory.records import CURRENT, Belief, Stance
 
 LONGEST_PASSAGE = 4000  # what a judge can read in one call
 _BREAKS = ("\n#", "\n\n", "\n", ". ", "。", " ")
-_RELATED = 8
+RELATED = 8
 _ROUNDS = 4
+_HELD = "AND status IN ('active', 'disputed')"
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,10 @@ class Learner:
     """Learns from episodes that share their metadata, which limits what the judge sees and marks what is learned."""
 
     def __init__(self, engine: Engine, judge: Judge, episodes: Sequence[Belief], awaiting: str) -> None:
-        self._engine = engine
+        # What one user says changes no shared belief, and nobody else's.
+        user = user_of(episodes[0].metadata)
+        self._sees_everyone = not engine.user
+        self._engine = engine.scoped(user) if user and engine.is_upgraded else engine
         self._judge = judge
         self._episodes = tuple(episodes)
         self._awaiting = awaiting
@@ -80,10 +86,10 @@ class Learner:
 
     def _read(self, passage: str, missed: Sequence[Belief]) -> _Judgement:
         query = self._engine.query(passage)
-        hits = self._engine.read(lambda reader: self._engine.search.run(reader, query, _RELATED, scope=self._scope))
+        hits = self._engine.read(lambda reader: self._engine.search.run(reader, query, RELATED, scope=self._scope))
         shown = list({belief.id: belief for belief in (*missed, *(hit.belief for hit in hits if hit.belief))}.values())
         try:
-            assessment = self._judge.assess(passage, shown)
+            assessment = await_if_needed(self._judge.assess(passage, shown))
             if unknown := set(assessment.findings.values()) - set(get_args(Finding)):
                 raise ValueError(f"it found {sorted(map(str, unknown))}, which is not one of {get_args(Finding)}")
             claims = [replace(claim, valid_from=claim.valid_from or self._when) for claim in assessment.claims]
@@ -119,7 +125,10 @@ class Learner:
     def _own_key(self, reader: Reader, claim: Claim) -> Claim:
         """A key that another scope holds, such as another user's "home.city", gets this scope's values added."""
         claim = replace(claim, metadata={**(claim.metadata or {}), **self._scope} or None)
-        for holder in _holders(reader, claim.key):
+        holders = _holders(reader, claim.key)
+        if self._sees_everyone and reader.user and not holders:
+            holders = Reader(reader.tx, reader.namespace_id).of_key(claim.key, _HELD)
+        for holder in holders:
             if any(holder.metadata.get(name, value) != value for name, value in self._scope.items()):
                 return replace(claim, key="@".join([claim.key, *(value for _, value in sorted(self._scope.items()))]))
         return claim
@@ -131,7 +140,7 @@ class Learner:
         rivalled = {claim.key for claim in claims}
         for shown in reading.shown:
             belief, finding = reader.belief(shown.id), findings.get(shown.id)  # an earlier step may have felled it
-            if belief.status not in CURRENT:
+            if belief.status not in CURRENT or (change.user and not user_of(belief.metadata)):
                 continue
             if finding == "supported" and belief.id not in outcomes:
                 outcomes[lifecycle.support(change, belief.id, grounds)] = "supported"
@@ -146,7 +155,8 @@ class Learner:
             if any(findings.get(rival.id) == "supported" for rival in rivals):
                 continue  # the same thing in other words
             dispute = any(self._conflicts(rival, claim, findings.get(rival.id)) for rival in rivals)
-            id = lifecycle.believe(change, claim, grounds, [episode.id for episode in self._episodes], dispute=dispute)
+            because, exact = [episode.id for episode in self._episodes], not _owner(reader, claim.key)
+            id = lifecycle.believe(change, claim, grounds, because, dispute=dispute, exact=exact)
             belief = reader.belief(id)
             if belief.status == "disputed":
                 outcomes |= dict.fromkeys([*(rival.id for rival in rivals), id], "disputed")
@@ -174,7 +184,15 @@ def _passages(text: str) -> Iterator[str]:
 
 
 def _holders(reader: Reader, key: str) -> list[Belief]:
-    return reader.of_key(key, "AND status IN ('active', 'disputed')")
+    """Where several users hold the key, a text that is nobody's speaks of the shared belief."""
+    return reader.of_key(key, _HELD, _owner(reader, key))
+
+
+def _owner(reader: Reader, key: str) -> str:
+    try:
+        return reader.owner_of(key)
+    except InputError:
+        return SHARED
 
 
 def _missed(reader: Reader, reading: _Judgement, claims: Sequence[Claim]) -> list[Belief] | None:

@@ -9,6 +9,7 @@ from memtrial_memory.errors import ConflictError
 from memtrial_memory.hashing import canonical_json, content_hash, full_hash
 from memtrial_memory.log.namespace import Namespace, current_user, new_id, storable
 from memtrial_memory.log.texts import store_salted
+from memtrial_memory.log.users import SHARED, user_text
 
 T = TypeVar("T")
 Fields = Mapping[str, str | int | float | None]
@@ -37,12 +38,14 @@ class Change:
     `verify` checks each column that these were given. Other tables can be written through `tx`.
     """
 
-    def __init__(self, tx: Transaction, namespace_id: str, head: Head, actor: str) -> None:
+    def __init__(self, tx: Transaction, namespace_id: str, head: Head, actor: str, user: str = "") -> None:
         self.tx = tx
+        self.user = user
+        """The one user whose records it may change, if it comes through that user's view."""
         self.actor = actor
         self.namespace_id = namespace_id
         self.seq = head.seq + 1
-        self.now = max(now_micros(), head.stamp + 1)
+        self.now = max(tx.stamp(), head.stamp + 1)
         self.due_at = head.due_at
         self._events: list[tuple[int, str, str, str, str | None, str]] = []
         self._text_ids: dict[str, str] = {}
@@ -60,6 +63,9 @@ class Change:
         self.store(body)
         return self._text_ids[body] if body else None
 
+    def user_text_id(self, user: str) -> str:
+        return self.text_id(user_text(user) if self.tx.knows_users else None) or SHARED
+
     def stored(self, bodies: Iterable[str]) -> dict[str, str]:
         """The ids of those of these texts that this change has used."""
         return {body: self._text_ids[body] for body in bodies if body in self._text_ids}
@@ -68,7 +74,7 @@ class Change:
         """Add rows that have the same columns, and return their ids, which are random unless given."""
         if not rows:
             return []
-        columns = [column for column in rows[0] if column != "id"]
+        columns = [column for column in rows[0] if column != "id" and (column != "user_text_id" or self.tx.knows_users)]
         ids = [str(row.get("id") or new_id()) for row in rows]
         values = [[row[column] for column in columns] for row in rows]
         self.tx.insert(
@@ -113,7 +119,9 @@ class Change:
         self.tx.execute(sql, head.seq, head.stamp, head.hash, self.due_at, self.namespace_id)
 
 
-def commit(namespace: Namespace, operation: str, work: Callable[[Change], T], actor: str | None = None) -> T:
+def commit(
+    namespace: Namespace, operation: str, work: Callable[[Change], T], actor: str | None = None, user: str = ""
+) -> T:
     """Run `work` as the namespace's next change. It may be run several times, and takes effect once.
 
     Use `Engine.change`, which adds the clock and the search index, for anything that reads or writes beliefs.
@@ -128,7 +136,7 @@ def commit(namespace: Namespace, operation: str, work: Callable[[Change], T], ac
             seq, result = unacknowledged[-1]
             if tx.row("SELECT id FROM changes WHERE namespace_id = ? AND seq = ?", namespace.id, seq) == (change_id,):
                 return result
-        change = Change(tx, namespace.id, head, who)
+        change = Change(tx, namespace.id, head, who, user)
         result = work(change)
         change._append(head, change_id, operation)
         unacknowledged.append((change.seq, result))

@@ -5,7 +5,6 @@ import os
 import re
 from dataclasses import dataclass
 
-from memtrial_memory.clock import now_micros
 from memtrial_memory.db import Database, Transaction
 from memtrial_memory.errors import InputError, NotFoundError, did_you_mean, excerpt
 
@@ -28,7 +27,7 @@ class Namespace:
         proposed = new_id()
 
         def add(tx: Transaction) -> str:
-            tx.execute("INSERT INTO namespaces VALUES (?, ?, ?) ON CONFLICT DO NOTHING", proposed, name, now_micros())
+            tx.execute("INSERT INTO namespaces VALUES (?, ?, ?) ON CONFLICT DO NOTHING", proposed, name, tx.stamp())
             return str(tx.rows(find, name)[0][0])
 
         found = database.read(lambda tx: tx.row(find, name))

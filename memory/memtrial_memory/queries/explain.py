@@ -10,8 +10,9 @@ from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.beliefs.spans import spans_by_id
 from memtrial_memory.clock import from_micros
 from memtrial_memory.log.texts import find_text_id, read_texts
+from memtrial_memory.log.users import find_user, user_column
 from memtrial_memory.records import Action, Belief, BeliefStatus, Decision, Evidence
-from memtrial_memory.versions.storage import EntryRows
+from memtrial_memory.versions.storage import EntryRows, entry_user
 
 
 @dataclass(frozen=True)
@@ -75,10 +76,15 @@ def why(reader: Reader, id: str) -> Why:
     links = "SELECT relation, parent_id, seq FROM links WHERE child_id = ? ORDER BY ordinal"
     child_id = subject.decision_id if isinstance(subject, Action) else subject.id
     for relation, parent, seq in reader.tx.rows(links, child_id):
-        reasons[relation].append((_entry if ENTRY_ID.fullmatch(parent) else _belief)(reader, parent, seq))
+        if ENTRY_ID.fullmatch(parent):
+            reasons[relation].append(_entry(reader, parent, seq))
+        elif not reader.user or reader.beliefs_by_id([parent]):
+            reasons[relation].append(_belief(reader, parent, seq))
     life = """SELECT c.stamp, c.actor, table_name, row_id, event, cause_id FROM events e JOIN changes c
               ON c.namespace_id = e.namespace_id AND c.seq = e.seq WHERE row_id = ? ORDER BY e.seq, ordinal"""
     events = tuple(Event(from_micros(at), *rest) for at, *rest in reader.tx.rows(life, subject.id))
+    if reader.user:  # another user's belief can bring down a shared one
+        events = tuple(e if reader.beliefs_by_id([e.cause_id or ""]) else replace(e, cause_id=None) for e in events)
     evidence = reader.evidence(subject.id) if isinstance(subject, Belief) else []
     return Why(subject, tuple(reasons["because"]), tuple(reasons["recalled"]), tuple(evidence), events)
 
@@ -114,7 +120,9 @@ def _entry(reader: Reader, id: str, seq: int) -> Basis:
     version, _, ordinal = id.partition(":")
     _, key, text_id, _ = EntryRows(reader.tx, reader.namespace_id).one(version, int(ordinal))
     (text,) = read_texts(reader.tx, reader.namespace_id, [text_id]).values()
-    same = "SELECT id FROM beliefs WHERE key_text_id = ? AND text_id = ? AND seq <= ? ORDER BY generation DESC LIMIT 1"
+    same = f"""SELECT id FROM beliefs WHERE key_text_id = ? AND {user_column(reader.tx)} = ? AND text_id = ?
+               AND seq <= ? ORDER BY generation DESC LIMIT 1"""
+    user = find_user(reader.tx, reader.namespace_id, entry_user(reader.tx, reader.namespace_id, version, int(ordinal)))
     key_id = find_text_id(reader.tx, reader.namespace_id, split_key(key)[0])
-    belief = reader.tx.row(same, key_id or "", text_id, seq)
+    belief = reader.tx.row(same, key_id or "", user, text_id, seq)
     return replace(_belief(reader, belief[0], seq), id=id) if belief else Basis(id, key, text)

@@ -4,6 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from memtrial_memory.beliefs.reading import Reader
+from memtrial_memory.beliefs.spans import spans_by_id
+from memtrial_memory.clock import FOREVER
+from memtrial_memory.log.users import user_column
 from memtrial_memory.records import Action, Belief, Decision
 
 _MOST_GENERATIONS = 8
@@ -62,11 +65,11 @@ class _Walk:
         self.nodes: dict[str, None] = {}
         self.edges: list[tuple[str, str]] = []
         self.complete = True
-        self._tx = reader.tx
+        self._reader = reader
 
     def descend(self, parent: str) -> None:
         for sql in _CHILDREN:
-            for (child,) in self._tx.rows(sql, parent, _MOST_NODES):
+            for child in self._children(sql, parent):
                 if child in self.nodes:
                     self.edges.append((parent, child))
                 elif len(self.nodes) < _MOST_NODES:
@@ -76,11 +79,18 @@ class _Walk:
                 else:
                     self.complete = False
 
+    def _children(self, sql: str, parent: str) -> list[str]:
+        reader = self._reader
+        ids = [child for (child,) in reader.tx.rows(sql, parent, FOREVER if reader.user else _MOST_NODES)]
+        if not reader.user:
+            return ids
+        seen = reader.visible(ids)
+        return [id for id in ids if id in seen][:_MOST_NODES]
+
 
 def _generations(reader: Reader, belief: Belief) -> Sequence[str]:
-    sql = """SELECT id FROM beliefs WHERE generation BETWEEN ? AND ?
-             AND key_text_id = (SELECT key_text_id FROM beliefs WHERE namespace_id = ? AND id = ?)
-             ORDER BY generation"""
-    reach = _MOST_GENERATIONS // 2
-    rows = reader.tx.rows(sql, belief.generation - reach, belief.generation + reach, reader.namespace_id, belief.id)
+    sql = f"""SELECT id FROM beliefs WHERE key_text_id = ? AND {user_column(reader.tx)} = ?
+              AND generation BETWEEN ? AND ? ORDER BY generation"""
+    (span,), reach = spans_by_id(reader.tx, reader.namespace_id, [belief.id]), _MOST_GENERATIONS // 2
+    rows = reader.tx.rows(sql, *span.rivalry[:2], belief.generation - reach, belief.generation + reach)
     return [id for (id,) in rows] or [belief.id]

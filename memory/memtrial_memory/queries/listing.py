@@ -6,6 +6,7 @@ from itertools import groupby
 
 from memtrial_memory.beliefs import past
 from memtrial_memory.beliefs.reading import Reader
+from memtrial_memory.beliefs.spans import spans_by_id
 from memtrial_memory.clock import FOREVER, NEVER, from_micros, now_micros, to_micros
 from memtrial_memory.engine import Engine
 from memtrial_memory.errors import InputError, not_one_of
@@ -24,7 +25,7 @@ def beliefs(
 
     if system_time and known is not None and 0 < known < now_micros():
         namespace = engine.namespace
-        found = namespace.database.read_as_of(known, lambda tx: read(Reader(tx, namespace.id)))
+        found = namespace.database.read_as_of(known, lambda tx: read(Reader(tx, namespace.id, user=engine.user)))
         # An erased text is still in the database's own past, and must not be read from there.
         if found is not None and not engine.read(lambda reader: reader.last_erasure() > past.seq_at(reader, known)):
             found.served_by = "system time"
@@ -41,15 +42,18 @@ def diff(reader: Reader, start: datetime, end: datetime | None) -> past.Diff:
 
 
 def moments(reader: Reader) -> list[datetime]:
-    sql = """SELECT stamp FROM changes WHERE namespace_id = ? AND seq IN (
+    own, user = reader.own("beliefs")
+    sql = f"""SELECT stamp FROM changes WHERE namespace_id = ? AND seq IN (
              SELECT e.seq FROM beliefs b JOIN events e ON e.row_id = b.id
-             WHERE b.namespace_id = ? AND b.kind = 'belief') ORDER BY seq"""
-    return [from_micros(stamp) for (stamp,) in reader.tx.rows(sql, reader.namespace_id, reader.namespace_id)]
+             WHERE b.namespace_id = ? AND b.kind = 'belief' {own}) ORDER BY seq"""
+    return [from_micros(stamp) for (stamp,) in reader.tx.rows(sql, reader.namespace_id, reader.namespace_id, *user)]
 
 
 def disputes(reader: Reader) -> list[Dispute]:
-    sides = sorted(reader.beliefs("AND status = 'disputed'"), key=lambda side: (side.key, side.generation))
-    return [Dispute(key, tuple(group)) for key, group in groupby(sides, key=lambda side: side.key)]
+    sides = reader.beliefs("AND status = 'disputed'")
+    owners = {span.id: span.user_text_id for span in spans_by_id(reader.tx, reader.namespace_id, [s.id for s in sides])}
+    sides.sort(key=lambda side: (side.key, owners[side.id], side.generation))
+    return [Dispute(key, tuple(group)) for (key, _), group in groupby(sides, lambda side: (side.key, owners[side.id]))]
 
 
 def episodes(reader: Reader, limit: int, pending: bool) -> list[Belief]:
@@ -70,6 +74,7 @@ def decisions(
     if agent is None:  # the chat's replies are many, and are listed only when asked for
         clause += " AND NOT EXISTS (SELECT 1 FROM turns t WHERE t.namespace_id = r.namespace_id AND t.id = r.id)"
     after = NEVER if since is None else to_micros(since)
+    clause += " AND recorded_at > 0"  # as its index says
     return reader.decisions(
         f"{clause} AND recorded_at >= ? ORDER BY recorded_at DESC, id LIMIT ?", *params, after, checked_limit(limit)
     )

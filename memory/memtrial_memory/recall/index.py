@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from memtrial_memory.errors import InputError
 from memtrial_memory.log.namespace import Namespace
 from memtrial_memory.log.texts import body_sql, from_json
 from memtrial_memory.recall.keywords import TermHasher, words_of
+from memtrial_memory.recall.language import NO_LANGUAGE, read_language
 from memtrial_memory.records import CURRENT
 
 _BATCH = 2000
@@ -65,7 +67,9 @@ class Indexer:
                  FROM beliefs b WHERE namespace_id = ? AND id IN (...)"""
         coming, going = [], {}
         rows = self._tx.rows_in(sql, self._namespace.id, among=belief_ids)
-        for _, id, status, quarantined, kind, number in sorted(rows):
+        # With a language, neighbours count, so those of one change keep the order in which they were given.
+        places = {id: place for place, id in enumerate(belief_ids)} if self._language != NO_LANGUAGE else {}
+        for _, id, status, quarantined, kind, number in sorted(rows, key=lambda r: (r[0], places.get(r[1], 0), r[1])):
             wanted = status in CURRENT and not quarantined
             if wanted and number is None:
                 coming.append(id)
@@ -77,7 +81,9 @@ class Indexer:
         self._write_totals()
 
     def sync_all(self) -> None:
-        self.sync([id for (id,) in self._tx.rows("SELECT id FROM beliefs WHERE namespace_id = ?", self._namespace.id)])
+        sql = """SELECT id, (SELECT MIN(ordinal) FROM events e WHERE e.row_id = b.id AND e.seq = b.seq) FROM beliefs b
+                 WHERE namespace_id = ? ORDER BY seq, 2"""
+        self.sync([id for id, _ in self._tx.rows(sql, self._namespace.id)])
 
     def reset(self, embedder: str, width: int) -> None:
         """Numbers go on from where they were, so that no process takes its cached vectors for the new ones."""
@@ -85,11 +91,28 @@ class Indexer:
         self.clear()
         self._open_space(embedder, width, last_number)
 
+    def switch_language(self, language: str) -> None:
+        """The entries keep their vectors."""
+        tx, namespace_id = self._tx, self._namespace.id
+        tx.execute("DELETE FROM rankings WHERE namespace_id = ?", namespace_id)
+        if language != NO_LANGUAGE:
+            tx.execute("INSERT INTO rankings VALUES (?, ?)", namespace_id, language)
+        self._remove(dict(tx.rows("SELECT number, kind FROM recallable WHERE namespace_id = ?", namespace_id)))
+        self.sync_all()
+
     def clear(self) -> None:
         """Forget the space and all that is in it."""
-        for table in (*self._index_table, "postings", "terms", "recallable", "vectors", "spaces"):
+        numbers = range(1, self._space.last_number + 1 if self._space else 0)  # no index starts with the namespace
+        self._tx.execute_in(
+            "DELETE FROM postings WHERE namespace_id = ? AND number IN (...)", self._namespace.id, among=numbers
+        )
+        for table in (*self._index_table, "terms", "recallable", "vectors", "spaces"):
             self._tx.execute(f"DELETE FROM {table} WHERE namespace_id = ?", self._namespace.id)
         self._space = None
+
+    @cached_property
+    def _language(self) -> str:
+        return read_language(self._tx, self._namespace.id)
 
     @property
     def _index_table(self) -> list[str]:
@@ -114,10 +137,10 @@ class Indexer:
         recallable, postings, neighbours = [], [], []
         for number, belief_id in enumerate(belief_ids, self._space.last_number + 1):
             _, kind, text_id, key, text, metadata, vector = found[belief_id]
-            terms, words = TermHasher(namespace_id, kind), words_of(key or "", text)
+            terms, words = TermHasher(namespace_id, kind), words_of(key or "", text, self._language)
             counts = {terms.word(word): count for word, count in Counter(words).items()} | {terms.entry_count: 1}
             for name, value in (from_json(metadata) or {}).items():
-                counts |= {terms.named(name): 1, terms.tag(name, value): 1}
+                counts |= {terms.tag(name, value.strip()): 1} | ({terms.named(name): 1} if value.strip() else {})
             postings += [(term, number, namespace_id, count, len(words)) for term, count in counts.items()]
             self._totals.update(counts.keys())
             self._totals[terms.word_count] += len(words)

@@ -8,7 +8,7 @@ from memtrial_memory.bm25 import K1, B, rarity
 from memtrial_memory.db import Transaction
 from memtrial_memory.db.vector_index import Condition
 from memtrial_memory.entries import is_derived_key
-from memtrial_memory.tokens import tokenize
+from memtrial_memory.recall.language import words_in
 
 # A search reads the rarest words first, and stops here. Commoner words still count in the ranking of what it finds.
 _MOST_POSTINGS = 12_000
@@ -38,9 +38,14 @@ class TermHasher:
         return int.from_bytes(digest, signed=True)
 
 
-def words_of(key: str, text: str) -> list[str]:
+def term_totals(tx: Transaction, namespace_id: str, terms: Sequence[int]) -> dict[int, int]:
+    sql = "SELECT term, total FROM terms WHERE namespace_id = ? AND term IN (...)"
+    return dict(tx.rows_in(sql, namespace_id, among=terms))
+
+
+def words_of(key: str, text: str, language: str) -> list[str]:
     """A belief is found by the words of its key too, unless the key is only a hash."""
-    return tokenize(text if is_derived_key(key) else f"{key} {text}")
+    return words_in(text if is_derived_key(key) else f"{key} {text}", language)
 
 
 class KeywordSearch:
@@ -52,8 +57,6 @@ class KeywordSearch:
         namespace_id: str,
         kind: str,
         words: Sequence[str],
-        where: Mapping[str, str],
-        scope: Mapping[str, str],
     ) -> None:
         self._tx = tx
         self._namespace_id = namespace_id
@@ -66,27 +69,24 @@ class KeywordSearch:
         self._mean_length = max(totals.get(self._terms.word_count, 0) / max(self.population, 1), 1.0)
         self._holders = {word: totals[term] for word, term in by_word.items() if term in totals}
         self._rarity = {word: rarity(holders, self.population) for word, holders in self._holders.items()}
-        self.only, self.most_passing = self._condition(where, scope)
+        self.only, self.most_passing = Condition(), self.population
 
-    def _condition(self, where: Mapping[str, str], scope: Mapping[str, str]) -> tuple[Condition, int]:
-        """The condition for having all of `where`, and none of `scope`'s names with another value.
-
-        With it comes a bound on how many entries pass.
-        """
+    def narrow(self, where: Mapping[str, str], scope: Mapping[str, str]) -> None:
+        """To entries that have all of `where`, and none of `scope`'s names with another value."""
         holds = "SELECT number FROM postings WHERE term = ?"
         sql, params, most = "", [], self.population
         for name, value in where.items():
-            tag = self._terms.tag(name, value)
-            sql += f" AND n.number IN ({holds})"
-            params.append(tag)
-            most = min(most, self._totals([tag]).get(tag, 0))
+            tags = list({self._terms.tag(name, each) for each in (value.strip(), value)})  # 0.1.0 indexed it as written
+            sql += f" AND n.number IN (SELECT number FROM postings WHERE term IN ({','.join('?' * len(tags))}))"
+            params += tags
+            most = min(most, sum(self._totals(tags).values()))
         for name, value in scope.items():
-            named, tag = self._terms.named(name), self._terms.tag(name, value)
+            named, tag = self._terms.named(name), self._terms.tag(name, value.strip())
             totals = self._totals([named, tag])
             sql += f" AND (NOT EXISTS ({holds} AND number = n.number) OR EXISTS ({holds} AND number = n.number))"
             params += [named, tag]
             most = min(most, self.population - totals.get(named, 0) + totals.get(tag, 0))
-        return Condition(sql, params), most
+        self.only, self.most_passing = Condition(sql, params), most
 
     def best(self, limit: int) -> list[int]:
         weights: dict[int, float] = {}
@@ -113,11 +113,16 @@ class KeywordSearch:
             self._holders[word] = self._holders.get(word, 0) + 1
             self._rarity[word] = rarity(self._holders[word], self.population)
 
-    def score(self, words: Sequence[str]) -> float:
-        damping = K1 * (1 - B + B * len(words) / self._mean_length)
+    def count_only(self, entries: Sequence[Sequence[str]]) -> None:
+        """Weigh the query's words by these entries alone, so that what other users write changes no score."""
+        holders = Counter(word for words in entries for word in self._words.intersection(words))
+        self._rarity = {word: rarity(count, len(entries)) for word, count in holders.items()}
+        self._mean_length = max(sum(map(len, entries)) / len(entries), 1.0)
+
+    def score(self, words: Sequence[str], length_weight: float = B) -> float:
+        damping = K1 * (1 - length_weight + length_weight * len(words) / self._mean_length)
         counts = Counter(word for word in words if word in self._rarity)
         return sum(self._rarity[word] * count * (K1 + 1) / (count + damping) for word, count in counts.items())
 
     def _totals(self, terms: Sequence[int]) -> dict[int, int]:
-        sql = "SELECT term, total FROM terms WHERE namespace_id = ? AND term IN (...)"
-        return dict(self._tx.rows_in(sql, self._namespace_id, among=terms))
+        return term_totals(self._tx, self._namespace_id, terms)

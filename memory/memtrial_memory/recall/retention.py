@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 
-from memtrial_memory.clock import DAY, now_micros
+from memtrial_memory.clock import DAY
 from memtrial_memory.db import Transaction
 from memtrial_memory.errors import StoreError
 from memtrial_memory.log.namespace import Namespace
@@ -48,13 +48,15 @@ class RecallCounter:
                     self._timer.cancel()
                 self._timer = None
             # Sorted, so that two processes lock their common rows in the same order.
-            rows = [(self._namespace.id, id, times, now_micros()) for id, times in sorted(counts.items())]
+            counted = sorted(counts.items())
 
             def write(tx: Transaction) -> None:
+                now = tx.stamp()
+                rows = [(self._namespace.id, id, times, now) for id, times in counted]
                 add = """ON CONFLICT (namespace_id, belief_id) DO UPDATE
                          SET times = uses.times + excluded.times, last_used_at = excluded.last_used_at"""
                 tx.insert("uses", ["namespace_id", "belief_id", "times", "last_used_at"], rows, add)
 
-            if rows:
+            if counted:
                 with suppress(StoreError):  # a hint for ranking is not worth an error, as under a read-only role
                     self._namespace.database.write(write, durable=False)

@@ -2,21 +2,28 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from functools import cache
+from typing import TYPE_CHECKING, NamedTuple
 
 from memtrial_memory.beliefs.claims import metadata_json
 from memtrial_memory.beliefs.reading import Reader
-from memtrial_memory.bm25 import cosine_share
+from memtrial_memory.bm25 import B
 from memtrial_memory.clock import now_micros
 from memtrial_memory.db import Transaction
+from memtrial_memory.db.vector_index import Condition, VectorIndex
 from memtrial_memory.entries import list_item
 from memtrial_memory.errors import InputError, not_one_of
 from memtrial_memory.log.namespace import Namespace
-from memtrial_memory.log.texts import body_sql
+from memtrial_memory.log.texts import body_sql, from_json
+from memtrial_memory.log.users import as_users, find_user, user_of
+from memtrial_memory.recall import ranking
 from memtrial_memory.recall.index import EmbeddingSpace, read_space
 from memtrial_memory.recall.keywords import KeywordSearch, words_of
+from memtrial_memory.recall.language import NO_LANGUAGE, query_words, read_language
+from memtrial_memory.recall.ranking import Candidate
 from memtrial_memory.recall.retention import retention
-from memtrial_memory.records import CURRENT, Belief, BeliefStatus, Hit, Hits, Kind
+from memtrial_memory.recall.scopes import admits
+from memtrial_memory.records import CURRENT, BeliefStatus, Hit, Hits, Kind
 
 if TYPE_CHECKING:
     from memtrial_memory.recall.vector_cache import VectorCache
@@ -34,9 +41,18 @@ _RETENTION_SHARE = 0.1
 class Query:
     """A query that has been embedded, and so can be used inside a transaction."""
 
-    words: Sequence[str]
+    text: str
     embedder: str
     vector: bytes
+
+
+class _Asked(NamedTuple):
+    query: Query
+    where: Mapping[str, str]
+    scope: Mapping[str, str]
+    language: str
+    limit: int
+    """Of the candidates from each index."""
 
 
 class Search:
@@ -57,20 +73,17 @@ class Search:
         check_count(k)
         metadata_json(where, "filter")
         metadata_json(scope, "scope")
-        kinds, scope = _kinds(kind), {name: value.strip() for name, value in (scope or {}).items()}
+        kinds, where, scope = _kinds(kind), where or {}, scope or {}
+        if reader.user:
+            as_users(where, reader.user)
+            scope = as_users(scope, reader.user)
         ranked: list[tuple[float, int, str]] = []
         # The index lacks the beliefs that are overdue to arrive, and still has those that are overdue to leave.
-        arrived = _arrived(reader, where or {}, scope)
         limit = max(CANDIDATES, 2 * k) + min(len(reader.overdue.answers_until), MOST_HITS)
         if space := read_space(reader.tx, self._namespace.id):
             space.require(query.embedder, len(query.vector))
-            for one in kinds:
-                keywords = KeywordSearch(reader.tx, self._namespace.id, one, query.words, where or {}, scope)
-                numbers: list[int] = []
-                if keywords.most_passing:
-                    near = self._nearest(reader.tx, space, keywords, query.vector, limit)
-                    numbers = list({*near, *keywords.best(limit)})
-                ranked += self._rank(reader, query, keywords, numbers, arrived if one == Kind.BELIEF else [])
+            asked = _Asked(query, where, scope, read_language(reader.tx, self._namespace.id), limit)
+            ranked = [each for one in kinds for each in self._search(reader, space, one, asked)]
         scores = {belief_id: score for score, _, belief_id in sorted(ranked, reverse=True)[:k]}
         hits = Hits(
             Hit(b.id, b.key, b.text, scores[b.id], b.metadata, b.kind, b.status == BeliefStatus.DISPUTED, b)
@@ -79,14 +92,55 @@ class Search:
         hits.block = "".join(list_item(hit.text, hit.disputed) for hit in hits)
         return hits
 
+    def _search(self, reader: Reader, space: EmbeddingSpace, kind: Kind, asked: _Asked) -> list[tuple[float, int, str]]:
+        tx, has_language = reader.tx, asked.language != NO_LANGUAGE
+        keywords = KeywordSearch(tx, self._namespace.id, kind, query_words(asked.query.text, asked.language))
+        all_in_scope = self._users_entries(tx, kind, user_of(asked.scope) or user_of(asked.where))
+        ids = self._from_indexes(tx, space, keywords, asked) if all_in_scope is None else all_in_scope
+        arrived = {id for id in reader.overdue.answers_until if reader.overdue.statuses[id] in CURRENT}
+        if not (candidates := self._candidates(reader, kind, list({*ids, *arrived}), asked)):
+            return []
+        if all_in_scope is not None and (reader.user or has_language):
+            keywords.count_only([each.words for each in candidates])
+        else:
+            for each in (each for each in candidates if each.id in arrived):
+                keywords.count_unindexed(each.words)
+        # Among all that a user has, turns are neighbours whatever other users wrote between them.
+        candidates.sort(key=lambda each: (each.user, each.number))
+        places = [each.number for each in candidates] if all_in_scope is None else range(len(candidates))
+        around = ranking.conversations(candidates, places) if has_language else [{} for _ in candidates]
+        return self._rank(tx, asked.query, keywords, candidates, around)
+
+    def _users_entries(self, tx: Transaction, kind: Kind, user: str) -> list[str] | None:
+        """With the shared ones. None if there is no user, or too many to rank them all."""
+        if not user or not tx.knows_users:
+            return None
+        current = f"AND kind = ? AND status IN ('active', 'disputed') AND namespace_id = ? LIMIT {EXACT_UP_TO + 1}"
+        own = f"SELECT id FROM beliefs WHERE user_text_id = ? AND user_text_id <> '' {current}"
+        rows = tx.rows(own, find_user(tx, self._namespace.id, user), kind, self._namespace.id)
+        rows += tx.rows(f"SELECT id FROM beliefs WHERE user_text_id = '' {current}", kind, self._namespace.id)
+        return [id for (id,) in rows] if len(rows) <= EXACT_UP_TO else None
+
+    def _from_indexes(
+        self, tx: Transaction, space: EmbeddingSpace, keywords: KeywordSearch, asked: _Asked
+    ) -> list[str]:
+        keywords.narrow(asked.where, asked.scope)
+        if not keywords.most_passing:
+            return []
+        numbers = {*self._nearest(tx, space, keywords, asked.query.vector, asked.limit), *keywords.best(asked.limit)}
+        if asked.language != NO_LANGUAGE:
+            numbers = {number + step for number in numbers for step in range(-ranking.REACH, ranking.REACH + 1)}
+        sql = "SELECT belief_id FROM recallable WHERE namespace_id = ? AND number IN (...)"
+        return [id for (id,) in tx.rows_in(sql, self._namespace.id, among=list(numbers))]
+
     def _nearest(
         self, tx: Transaction, space: EmbeddingSpace, keywords: KeywordSearch, vector: bytes, limit: int
     ) -> list[int]:
         namespace_id, kind, only = self._namespace.id, keywords.kind, keywords.only
         if space.in_database and (index := self._namespace.database.vector_index):
-            if keywords.most_passing > EXACT_UP_TO and (index.filters_in_index or not only.sql):
-                found = index.nearest(tx, namespace_id, kind, vector, limit, only, exact=False)
-                if len(found) == limit:  # else the index gave up among other namespaces' rows
+            if keywords.most_passing > EXACT_UP_TO:
+                found = self._from_index(tx, index, keywords, vector, limit)
+                if len(found) == limit:  # else the index gave up among rows that do not pass
                     return found
             return index.nearest(tx, namespace_id, kind, vector, limit, only, exact=True)
 
@@ -99,47 +153,64 @@ class Search:
         cache = self._vector_caches.setdefault(kind, VectorCache(namespace_id, kind))
         return cache.nearest(tx, space, vector, limit, keywords.population, among)
 
+    def _from_index(
+        self, tx: Transaction, index: VectorIndex, keywords: KeywordSearch, vector: bytes, limit: int
+    ) -> list[int]:
+        namespace_id, kind, only = self._namespace.id, keywords.kind, keywords.only
+        if index.filters_in_index or not only.sql:
+            return index.nearest(tx, namespace_id, kind, vector, limit, only, exact=False)
+        # Twice as many as should pass a broad filter. A narrow one is left to the exact search.
+        if (extra := 2 * limit * keywords.population // keywords.most_passing) > MOST_HITS:
+            return []
+        near = index.nearest(tx, namespace_id, kind, vector, extra, Condition(), exact=False)
+        sql = f"SELECT number FROM recallable n WHERE namespace_id = ?{only.sql} AND number IN (...)"
+        passing = {number for (number,) in tx.rows_in(sql, namespace_id, *only.params, among=near)}
+        return [number for number in near if number in passing][:limit]
+
+    def _candidates(self, reader: Reader, kind: Kind, ids: Sequence[str], asked: _Asked) -> list[Candidate]:
+        # The belief's own row has the last word, since the index is updated only at the end of a change.
+        texts = ", ".join(body_sql("b", column) for column in ("key_text_id", "text_id", "metadata_text_id"))
+        sql = f"""SELECT id, kind, status, confidence, affirmed_at, {texts},
+                  (SELECT components FROM vectors v WHERE v.namespace_id = b.namespace_id AND v.text_id = b.text_id),
+                  (SELECT number FROM recallable r WHERE r.belief_id = b.id)
+                  FROM beliefs b WHERE quarantined = 0 AND valid_to > ? AND namespace_id = ? AND id IN (...)"""
+        candidates, parsed = [], cache(lambda body: from_json(body) or {})
+        for row in reader.tx.rows_in(sql, now_micros(), self._namespace.id, among=ids):
+            id, own_kind, status, confidence, affirmed_at, key, text, body, vector, number = row
+            is_current = own_kind == kind and vector and reader.overdue.statuses.get(id, status) in CURRENT
+            if is_current and admits(metadata := parsed(body), asked.where, asked.scope):
+                words, is_turn = words_of(key or "", text, asked.language), ranking.is_turn(kind, text)
+                user = user_of(metadata)
+                candidates.append(Candidate(id, number or 0, words, vector, confidence, affirmed_at, user, is_turn))
+        return candidates
+
     def _rank(
-        self, reader: Reader, query: Query, keywords: KeywordSearch, numbers: list[int], arrived: Sequence[Belief]
+        self,
+        tx: Transaction,
+        query: Query,
+        keywords: KeywordSearch,
+        candidates: Sequence[Candidate],
+        around: Sequence[dict[int, int]],
     ) -> list[tuple[float, int, str]]:
         from memtrial_memory.embedders.vectors import as_matrix, cosines
 
-        tx, namespace_id, now = reader.tx, self._namespace.id, now_micros()
-        named = "SELECT belief_id, number FROM recallable WHERE namespace_id = ? AND number IN (...)"
-        number_of: dict[str, int] = dict(tx.rows_in(named, namespace_id, among=numbers))
-        for belief in arrived:
-            number_of.setdefault(belief.id, 0)
-            keywords.count_unindexed(words_of(belief.key, belief.text))
-        # The belief's own row has the last word, since the index is updated only at the end of a change.
-        sql = f"""SELECT id, confidence, affirmed_at, {body_sql("b", "key_text_id")}, {body_sql("b", "text_id")},
-                  (SELECT components FROM vectors v WHERE v.namespace_id = b.namespace_id AND v.text_id = b.text_id),
-                  status FROM beliefs b WHERE quarantined = 0 AND valid_to > ? AND namespace_id = ? AND id IN (...)"""
-        found = tx.rows_in(sql, now, namespace_id, among=list(number_of))
-        rows = [row for row in found if reader.overdue.statuses.get(row[0], row[-1]) in CURRENT]
-        if not rows:
-            return []
+        now, ids = now_micros(), [each.id for each in candidates]
         used = "SELECT belief_id, times, last_used_at FROM uses WHERE namespace_id = ? AND belief_id IN (...)"
-        uses = {id: (times, last) for id, times, last in tx.rows_in(used, namespace_id, among=list(number_of))}
-        similarities = cosines(as_matrix([row[5] for row in rows]), query.vector).tolist()
-        matches = [keywords.score(words_of(row[3] or "", row[4])) for row in rows]
-        best_match, share = max(matches) or 1.0, cosine_share(query.embedder)
+        uses = {id: (times, last) for id, times, last in tx.rows_in(used, self._namespace.id, among=ids)}
+        similarities = cosines(as_matrix([each.vector for each in candidates]), query.vector).tolist()
+        matches = [
+            keywords.score(each.words, ranking.TURNS_LENGTH_WEIGHT if near else B)
+            for each, near in zip(candidates, around, strict=True)
+        ]
         ranked = []
-        for (id, confidence, affirmed_at, *_), similarity, match in zip(rows, similarities, matches, strict=True):
-            times, last_used = uses.get(id, (0, affirmed_at))
-            relevance = share * max(similarity, 0) + (1 - share) * match / best_match
-            faded = 1 - retention(now - max(affirmed_at, last_used), times)
-            score = relevance * (1 - _CONFIDENCE_SHARE * (1 - confidence) - _RETENTION_SHARE * faded)
-            ranked.append((score, number_of[id], id))
+        for each, relevance in zip(
+            candidates, ranking.relevances(matches, similarities, around, query.embedder), strict=True
+        ):
+            times, last_used = uses.get(each.id, (0, each.affirmed_at))
+            faded = 1 - retention(now - max(each.affirmed_at, last_used), times)
+            score = relevance * (1 - _CONFIDENCE_SHARE * (1 - each.confidence) - _RETENTION_SHARE * faded)
+            ranked.append((score, each.number, each.id))
         return ranked
-
-
-def _arrived(reader: Reader, where: Mapping[str, str], scope: Mapping[str, str]) -> list[Belief]:
-    return [
-        belief
-        for belief in reader.beliefs_by_id([id for id, status in reader.overdue.statuses.items() if status in CURRENT])
-        if all(belief.metadata.get(name) == value for name, value in where.items())
-        and all(belief.metadata.get(name, value) == value for name, value in scope.items())
-    ]
 
 
 def check_count(k: int) -> None:

@@ -3,13 +3,15 @@
 import threading
 from collections.abc import Mapping, Sequence
 
-from memtrial_memory.beliefs.claims import metadata_json, split_key
+from memtrial_memory.beliefs.claims import split_key
 from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.db import Transaction
 from memtrial_memory.embedders import Embedder
 from memtrial_memory.entries import TOMBSTONE, Entry, render
 from memtrial_memory.log.namespace import Namespace
 from memtrial_memory.log.texts import find_text_ids
+from memtrial_memory.log.users import USER_ID, find_user, user_column, user_of
+from memtrial_memory.recall.scopes import refuse_misspelt
 from memtrial_memory.records import Hit, Hits
 from memtrial_memory.releases.snapshot import DISPUTED
 from memtrial_memory.versions import Versions
@@ -31,7 +33,6 @@ class VersionRecall:
     def run(
         self, name: str, query: str, k: int, scope: Mapping[str, str], always: Sequence[str], embedder: Embedder | None
     ) -> Hits:
-        metadata_json(scope, "scope")
         selector = self._selector(name, always, embedder)
         version, scores = selector.version, selector.recall(query, k, scope)
         if version.erased:
@@ -43,6 +44,7 @@ class VersionRecall:
             entry_id, disputed = f"{version.id}:{ordinal}", split_key(entry.key)[1] == DISPUTED
             id = belief_id or entry_id
             hits.append(Hit(id, entry.key, entry.text, score, entry.metadata, disputed=disputed, entry_id=entry_id))
+        refuse_misspelt([] if USER_ID in scope else [name for name in scope if name not in selector.names], hits)
         hits.block, hits.version_id = "".join(render(version, scores)), version.id
         return hits
 
@@ -64,14 +66,19 @@ class VersionRecall:
 
     def _belief_ids(self, tx: Transaction, entries: Sequence[Entry]) -> list[str | None]:
         """For each entry, the current belief that says the same, or else the last one that did."""
-        pairs = [(split_key(entry.key)[0], entry.text) for entry in entries]
-        ids = find_text_ids(tx, self._namespace.id, [text for pair in pairs for text in pair])
-        key_ids = [ids[key] for key, _ in pairs if key in ids]
-        active = "SELECT key_text_id, text_id, id FROM beliefs WHERE status = 'active' AND key_text_id IN (...)"
-        found: dict[tuple[str, str], str] = {(key, text): id for key, text, id in tx.rows_in(active, among=key_ids)}
-        last = "SELECT id FROM beliefs WHERE key_text_id = ? AND text_id = ? ORDER BY generation DESC LIMIT 1"
+        namespace_id = self._namespace.id
+        ids = find_text_ids(
+            tx, namespace_id, [text for each in entries for text in (split_key(each.key)[0], each.text)]
+        )
+        users = {user: find_user(tx, namespace_id, user) for user in {user_of(entry.metadata) for entry in entries}}
+        sql = f"""SELECT id FROM beliefs WHERE key_text_id = ? AND {user_column(tx)} = ? AND text_id = ? {{}}
+                  ORDER BY generation DESC LIMIT 1"""
 
-        def belief_id(key_id: str, text_id: str) -> str | None:
-            return found.get((key_id, text_id)) or (tx.row(last, key_id, text_id) or (None,))[0]
+        def belief_id(entry: Entry) -> str | None:
+            same = (ids.get(split_key(entry.key)[0]), users[user_of(entry.metadata)], ids.get(entry.text))
+            if None in same:
+                return None
+            found = tx.row(sql.format("AND status = 'active'"), *same) or tx.row(sql.format(""), *same)
+            return str(found[0]) if found else None
 
-        return [belief_id(ids[key], ids[text]) if key in ids and text in ids else None for key, text in pairs]
+        return list(map(belief_id, entries))

@@ -1,23 +1,25 @@
 """Applying the difference between two versions to the beliefs."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 from memtrial_memory.beliefs import lifecycle
-from memtrial_memory.beliefs.cascade import downstream
+from memtrial_memory.beliefs.cascade import cascade, downstream
 from memtrial_memory.beliefs.claims import Claim, EvidenceInput, split_key
 from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.engine import Engine
 from memtrial_memory.entries import TOMBSTONE, Entry, Version
-from memtrial_memory.errors import ConflictError, InputError, excerpt
 from memtrial_memory.log.changes import Change
 from memtrial_memory.log.texts import find_text_ids
-from memtrial_memory.records import Belief, Impact
+from memtrial_memory.log.users import find_user, user_column, user_of
+from memtrial_memory.records import CURRENT, Belief, BeliefStatus, Impact
 from memtrial_memory.releases.snapshot import DISPUTED, MULTI_VALUED
 from memtrial_memory.versions import LIVE, Versions
 
 _Values = Mapping[str, Entry]
+_Key = tuple[str, str]
+"""With its user."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class Release:
     believed: tuple[Belief, ...]
     retracted: tuple[Belief, ...]
     impact: Impact
+    kept: tuple[Belief, ...] = field(default=(), kw_only=True)
+    """Beliefs that are in neither version, under a key that the release changes. They stay, as the newer."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,7 @@ class ReleasePreview:
     ends: tuple[Belief, ...]
     """Those that it would retract or supersede."""
     conflicts: tuple[Belief, ...]
-    """Those that are in neither version, and would stop it."""
+    """Those that are in neither version, and would be kept."""
     impact: Impact
 
 
@@ -54,10 +58,12 @@ class _ReleasePlan:
     supersede: list[str] = field(default_factory=list)
     believe: list[Entry] = field(default_factory=list)
     conflicts: list[Belief] = field(default_factory=list)
+    lapse: list[str] = field(default_factory=list)
+    """Already superseded, but decisions could rest on them while the ref served them."""
 
     @property
     def falling(self) -> list[str]:
-        return [*self.retract, *self.supersede]
+        return [*self.retract, *self.supersede, *self.lapse]
 
 
 def preview(reader: Reader, old: Version, new: Version) -> Impact:
@@ -69,12 +75,11 @@ def preview(reader: Reader, old: Version, new: Version) -> Impact:
 def preview_release(reader: Reader, old: Version, new: Version, adopt: bool) -> ReleasePreview:
     """`adopt` is for a ref that is not set yet."""
     steps = _plan_release(reader, old, new, adopt)
-    ends, impact = reader.beliefs_by_id(steps.falling), downstream(reader.tx, steps.falling).impact(reader)
+    ends, impact = (
+        reader.beliefs_by_id([*steps.retract, *steps.supersede]),
+        downstream(reader.tx, steps.falling).impact(reader),
+    )
     return ReleasePreview(tuple(steps.believe), tuple(ends), tuple(steps.conflicts), impact)
-
-
-def release_conflicts(reader: Reader, old: Version, new: Version) -> list[Belief]:
-    return _plan_release(reader, old, new).conflicts
 
 
 def release(
@@ -90,7 +95,7 @@ def release(
     versions = Versions(engine.namespace)
     new = versions.get(version if isinstance(version, str) else versions.add(version).id)
     if new.erased:
-        raise InputError(f"Version {new.id[:12]} has lost a text to erasure, so it cannot be released.")
+        new = versions.add(new.without_erased(), f"{new.id[:12]}, less what was erased")
     expected_id = None if expected is None else versions.resolve(expected)
     grounds = EvidenceInput(reason, f"{ref} at {new.id[:12]}")
 
@@ -112,7 +117,15 @@ def release(
         falling = downstream(change.tx, steps.falling)
         believed = reader.beliefs_by_id(_apply(change, steps, grounds))
         retracted = reader.beliefs_by_id(steps.retract)
-        return Release(ref, new.id, previous, tuple(believed), tuple(retracted), falling.impact(reader))
+        return Release(
+            ref,
+            new.id,
+            previous,
+            tuple(believed),
+            tuple(retracted),
+            falling.impact(reader),
+            kept=tuple(steps.conflicts),
+        )
 
     texts = {entry.text for entry in engine.read(plan)[1].believe}
     while True:
@@ -124,31 +137,37 @@ def _plan_release(reader: Reader, old: Version, new: Version, adopt: bool = Fals
     """With `adopt`, an unchanged entry whose key has never had a belief is believed too."""
     was, now = _values(old), _values(new)
     keys = [key for key in {**was, **now} if adopt or _content(was.get(key, {})) != _content(now.get(key, {}))]
-    key_ids = list(find_text_ids(reader.tx, reader.namespace_id, keys).values())
-    sql = "SELECT id FROM beliefs WHERE status IN ('active', 'disputed') AND key_text_id IN (...)"
-    held: dict[str, list[Belief]] = {}
-    for belief in reader.beliefs_by_id([id for (id,) in reader.tx.rows_in(sql, among=key_ids)]):
-        held.setdefault(belief.key, []).append(belief)
-
+    beliefs = _beliefs_of(reader, keys)
     steps = _ReleasePlan()
     for key in keys:
-        before, after = was.get(key, {}), now.get(key, {})
+        before, after, own = was.get(key, {}), now.get(key, {}), beliefs.get(key, [])
         if _content(before) != _content(after):
-            _plan_key(steps, before, after, held.get(key, []))
-        elif key not in held and not (key_ids and reader.of_key(key)):
+            _plan_key(steps, before, after, [belief for belief in own if belief.status in CURRENT])
+            leaving = before.keys() - after.keys()
+            steps.lapse += (each.id for each in own if each.status == BeliefStatus.SUPERSEDED and each.text in leaving)
+        elif not own:
             steps.believe += after.values()
     return steps
 
 
+def _beliefs_of(reader: Reader, keys: Sequence[_Key]) -> dict[_Key, list[Belief]]:
+    tx, key_ids = reader.tx, find_text_ids(reader.tx, reader.namespace_id, {key for key, _ in keys})
+    keys_of: dict[str, list[str]] = {}
+    for key, user in (each for each in keys if each[0] in key_ids):
+        keys_of.setdefault(user, []).append(key_ids[key])
+    sql = f"SELECT id FROM beliefs WHERE {user_column(tx)} = ? AND key_text_id IN (...)"
+    found: dict[_Key, list[Belief]] = {}
+    for user, own in keys_of.items():
+        ids = [id for (id,) in tx.rows_in(sql, find_user(tx, reader.namespace_id, user), among=own)]
+        for belief in reader.beliefs_by_id(ids):
+            found.setdefault((belief.key, user), []).append(belief)
+    return found
+
+
 def _apply(change: Change, steps: _ReleasePlan, grounds: EvidenceInput) -> list[str]:
     """Returns the ids of what was believed."""
-    if steps.conflicts:
-        first, more = steps.conflicts[0], len({belief.key for belief in steps.conflicts}) - 1
-        raise ConflictError(
-            f'"{excerpt(first.key)}" now holds "{excerpt(first.text)}", which is in neither version'
-            f"{f' (as do {more} more keys)' if more else ''}. Nothing was changed. "
-            "Retract that belief, or run a trial of a version that takes it into account."
-        )
+    for belief_id in steps.lapse:
+        cascade(change, belief_id)
     for belief_id in steps.retract:
         lifecycle.retract(change, belief_id, grounds)
     claims: list[Claim] = []
@@ -156,15 +175,18 @@ def _apply(change: Change, steps: _ReleasePlan, grounds: EvidenceInput) -> list[
     for entry in steps.believe:
         key, sharing = split_key(entry.key)
         if sharing == MULTI_VALUED:
-            lifecycle.declare_multi_valued(change, key)
+            lifecycle.declare_multi_valued(change, key, user_of(entry.metadata))
         (sides if sharing == DISPUTED else claims).append(Claim(key, entry.text, metadata=entry.metadata))
-    believed = lifecycle.believe_all(change, claims, grounds)
-    return believed + [lifecycle.believe(change, side, grounds, dispute=True) for side in sides]
+    believed = lifecycle.believe_all(change, claims, grounds, exact=True)
+    return believed + [lifecycle.believe(change, side, grounds, dispute=True, exact=True) for side in sides]
 
 
 def _plan_key(steps: _ReleasePlan, before: _Values, after: _Values, held: list[Belief]) -> None:
     sharing = {split_key(entry.key)[1] for entry in after.values()}
     multi_valued = MULTI_VALUED in sharing or any(belief.multi_valued for belief in held)
+    if newer := [belief for belief in held if not multi_valued and belief.text not in (*before, *after)]:
+        steps.conflicts += newer
+        return
     wanted = dict(after)
     if multi_valued:  # each value stands alone, so only those that differ are touched
         unchanged = _content(before)
@@ -173,21 +195,18 @@ def _plan_key(steps: _ReleasePlan, before: _Values, after: _Values, held: list[B
     for belief in held:
         if belief.text in wanted and belief.metadata == wanted[belief.text].metadata:
             missing.pop(belief.text, None)
-        elif belief.text not in before and belief.text not in after:
-            if not multi_valued:
-                steps.conflicts.append(belief)
-        elif belief.text in wanted or belief.text not in after:
+        elif belief.text in wanted or (belief.text in before and belief.text not in after):
             replaced = len(held) == 1 and sharing == {""} and not multi_valued
             (steps.supersede if replaced else steps.retract).append(belief.id)
     steps.believe += missing.values()
 
 
-def _values(version: Version) -> dict[str, dict[str, Entry]]:
+def _values(version: Version) -> dict[_Key, dict[str, Entry]]:
     """Each belief key's entries, by their text."""
-    values: dict[str, dict[str, Entry]] = {}
+    values: dict[_Key, dict[str, Entry]] = {}
     for entry in version.entries:
         if entry.text.strip() and not (version.erased and entry.text == TOMBSTONE):
-            values.setdefault(split_key(entry.key)[0], {})[entry.text] = entry
+            values.setdefault((split_key(entry.key)[0], user_of(entry.metadata)), {})[entry.text] = entry
     return values
 
 

@@ -10,6 +10,7 @@ from memtrial_memory.clock import FOREVER
 from memtrial_memory.engine import Engine
 from memtrial_memory.entries import DISPUTED_MARK, Entry, Version
 from memtrial_memory.hashing import content_hash
+from memtrial_memory.log.users import user_of
 from memtrial_memory.records import Belief, BeliefStatus
 from memtrial_memory.versions import LIVE, Versions
 
@@ -35,7 +36,19 @@ def _version_of(beliefs: Iterable[Belief], layout: Sequence[Entry]) -> Version:
     """
     entries = {_identity(entry): entry for entry in (_entry(belief) for belief in beliefs if not belief.quarantined)}
     placed = list(_in_layout_order(entries, layout))
-    return Version.of([*placed, *sorted(entries.values(), key=lambda entry: entry.key)])
+    rest = sorted(entries.values(), key=lambda entry: (entry.key, user_of(entry.metadata)))
+    return Version.of(_with_own_keys([*placed, *rest]))
+
+
+def _with_own_keys(entries: Iterable[Entry]) -> Iterator[Entry]:
+    """A version's keys are unique, so only the first of the users who hold a key gets it as it is."""
+    taken = set()
+    for entry in entries:
+        if entry.key in taken:
+            key, sharing = split_key(entry.key)
+            entry = replace(entry, key=f"{key}[{sharing or '@'}{content_hash(*_identity(entry))[:16]}]")
+        taken.add(entry.key)
+        yield entry
 
 
 def _in_layout_order(entries: dict[tuple[str, ...], Entry], layout: Sequence[Entry]) -> Iterator[Entry]:
@@ -52,7 +65,7 @@ def _in_layout_order(entries: dict[tuple[str, ...], Entry], layout: Sequence[Ent
 
 def _identity(entry: Entry) -> tuple[str, ...]:
     key, sharing = split_key(entry.key)
-    return (key, sharing, entry.text) if sharing else (key,)
+    return key, user_of(entry.metadata), *((sharing, entry.text) if sharing else ())
 
 
 def _entry(belief: Belief) -> Entry:

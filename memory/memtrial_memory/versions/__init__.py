@@ -117,6 +117,12 @@ class Versions:
         entries = tuple(_entry(key, text, contexts[body]) for _, key, text, body in rows)
         return Version(version_id, entries, erased=erased or any(text is None for _, _, text, _ in rows))
 
+    def remainder_in(self, tx: Transaction, version_id: str) -> str:
+        """Return the id of `Version.without_erased()`, which is this one unless the version has lost a text."""
+        sql = "SELECT 1 FROM events WHERE row_id = ? AND namespace_id = ? AND table_name = 'versions' LIMIT 1"
+        is_erased = tx.row(sql, version_id, self._namespace.id)
+        return self.get_in(tx, version_id).without_erased().id if is_erased else version_id
+
     def set_ref_in(self, change: Change, ref: str, version: str, expected: str | None, reason: str) -> None:
         """Do what `set_ref` does, as part of a larger change."""
         if not _REF_NAME.fullmatch(ref) or ref in ("none", "now") or _ID_PREFIX.fullmatch(ref):
@@ -126,7 +132,12 @@ class Versions:
             )
         version_id = self.resolve_in(change.tx, version)
         number, current = self._latest_move(change.tx, ref)
-        if expected is not None and current not in (None, expected):
+        if (
+            expected is not None
+            and current
+            and current != expected
+            and self.remainder_in(change.tx, current) != expected
+        ):
             raise ConflictError(f"{ref} is now at {str(current)[:12]}, not at {expected[:12]}. Nothing was moved.")
         # The reason stays out of the log, so that it can be erased.
         move_id = new_id()

@@ -48,6 +48,11 @@ class Selector:
         return dict(sorted(chosen.items()))
 
     @cached_property
+    def names(self) -> set[str]:
+        """Those in any entry's metadata."""
+        return {name for entry in self.version.entries for name in entry.metadata}
+
+    @cached_property
     def _index(self) -> "VersionIndex":
         from memtrial_memory.versions.index import VersionIndex
 

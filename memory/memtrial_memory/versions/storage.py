@@ -5,10 +5,12 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from memtrial_memory.clock import FOREVER, now_micros
+from memtrial_memory.clock import FOREVER
 from memtrial_memory.db import Row, Transaction
 from memtrial_memory.log.changes import lock_head
 from memtrial_memory.log.namespace import Namespace
+from memtrial_memory.log.texts import from_json, read_texts
+from memtrial_memory.log.users import user_of
 
 _BASES_TRIED = 8  # a namespace can hold several unrelated memories
 _ID = "WHERE namespace_id = ? AND id = ?"
@@ -60,7 +62,8 @@ class EntryRows:
 
     def add(self, version_id: str, origin: str, rows: Sequence[Row], share: bool) -> None:
         """The caller holds the namespace's head, so the base is neither erased from nor compacted meanwhile."""
-        version = {"id": version_id, "origin": origin, "entry_count": len(rows), "created_at": now_micros()}
+        created_at = self._tx.next_stamp("versions", "created_at", self._namespace_id)
+        version = {"id": version_id, "origin": origin, "entry_count": len(rows), "created_at": created_at}
         if share and (sharing := self._choose_base(rows, FOREVER)):
             version |= {"base_id": sharing.base_id, "shared": json.dumps(sharing.stretches)}
             shared = sharing.in_base()
@@ -145,3 +148,9 @@ def _moved(row: Row, ordinal: int) -> Row:
     if row[0] == ordinal:
         return row
     return ordinal, erased_key(ordinal) if row[1] == erased_key(row[0]) else row[1], row[2], row[3]
+
+
+def entry_user(tx: Transaction, namespace_id: str, version_id: str, ordinal: int) -> str:
+    context_id = EntryRows(tx, namespace_id).one(version_id, ordinal)[3]
+    (context,) = read_texts(tx, namespace_id, [context_id]).values()
+    return user_of((from_json(context) or {}).get("metadata"))

@@ -56,7 +56,7 @@ def show(memory: "Memory", id: str) -> Result:
     return Result(_data(execution), lambda: print_execution(execution))
 
 
-@memory_command("status")
+@memory_command("status", per_user=False)
 @click.option("--stuck-after", default="5m", metavar="TIME", callback=_duration, help="When one counts as stuck (5m).")
 def status(memory: "Memory", stuck_after: timedelta) -> Result:
     """Count the unfinished actions. It needs no worker, so it also shows that none is running."""
@@ -104,7 +104,7 @@ def reconcile(memory: "Memory", outcome: str, **arguments: Any) -> Result:
     return _action_result(_actions(memory).reconcile(outcome=outcome.replace("-", "_"), **arguments))
 
 
-@memory_command("warn", creates=True)
+@memory_command("warn", creates=True, per_user=False)
 @click.argument("name")
 @click.argument("state", type=_STATES)
 @click.argument("text")
@@ -114,7 +114,7 @@ def warn(memory: "Memory", name: str, state: str, text: str, argument: dict[str,
     return one(_actions(memory).warn(name, state, text, arguments=argument))
 
 
-@memory_command("policy", creates=True)
+@memory_command("policy", creates=True, per_user=False)
 @click.argument("name")
 @pairs_option("--limit", "The most that one action may do without approval, such as cents=50000.")
 @click.option("--no-limit", is_flag=True, help="Have no limit.")
@@ -143,7 +143,7 @@ def policy(memory: "Memory", name: str, no_limit: bool, repeatable: bool, **rule
     return Result(_policy_data(version), lambda: _print_policies([version]))
 
 
-@memory_command("policies")
+@memory_command("policies", per_user=False)
 def policies(memory: "Memory") -> Result:
     """List every version of every policy."""
     versions = _actions(memory).policies()

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 _COLOURS = {"ok": "green", "note": "yellow", "failed": "red"}
 
 
-@memory_command("doctor", creates="if named")
+@memory_command("doctor", creates="if named", per_user=False)
 @click.option("--plan", is_flag=True, help="Print what EXPLAIN says of the vector search.")
 def command(memory: "Memory", plan: bool) -> Result:
     """Check the store, its vector index, the embedder and the record. Exits 3 if one fails.

@@ -7,14 +7,17 @@ from pathlib import Path
 
 import click
 
-from memtrial.cli.options import model_option, open_store, where_options
+from memtrial.cli.options import model_option, open_store, user_option, where_options
 
 
 @click.command()
 @click.option("--write", is_flag=True, help="Add the tools believe and observe. They never move `live`.")
 @model_option
+@user_option
 @where_options
-def command(write: bool, model: str | None, suite: Path | None, db: str | None, namespace: str | None) -> None:
+def command(
+    write: bool, model: str | None, user: str | None, suite: Path | None, db: str | None, namespace: str | None
+) -> None:
     """Serve a namespace to an MCP client, over standard input and output. Read-only unless --write."""
     from memtrial.cli.output import say
     from memtrial.cli.supervisor import STOP_SIGNALS
@@ -38,6 +41,9 @@ def command(write: bool, model: str | None, suite: Path | None, db: str | None, 
                 writer.judge = stack.enter_context(ModelJudge(config))
                 mode = f"with believe and observe, judged by {config.model}"
         reader = stack.enter_context(open_store(suite, db, namespace, read_only=True))
+
+        if user is not None:
+            reader, writer = reader.scoped(user_id=user), writer and writer.scoped(user_id=user)
 
         from memtrial.mcp.server import make_server
 

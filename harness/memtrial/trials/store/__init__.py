@@ -24,7 +24,7 @@ from memtrial.trials.store.runs import RunStore
 from memtrial.verdicts.decide import Finding
 from memtrial.verdicts.words import Reason, Verdict
 from memtrial_memory import InputError, Memory, NotFoundError, Version
-from memtrial_memory.internal import Row, Transaction, excerpt, from_micros, lock_head, now_micros
+from memtrial_memory.internal import Row, Transaction, excerpt, from_micros, lock_head
 
 WHOLE = "whole"
 _COLUMNS = """namespace_id, id, name, control_id, treatment_id, calls_hash, grading_hash, frozen, invocation, finished,
@@ -80,13 +80,14 @@ class TrialStore:
         return bool(self._database.read(lambda tx: tx.rows(sql, self._namespace_id, '%"method": 2}%')))
 
     def create(self, trial_id: str, plan: Plan, hashes: format1.PlanHashes, invocation: Invocation) -> None:
-        namespace, now = self._namespace_id, now_micros()
+        namespace = self._namespace_id
         trial = (namespace, trial_id, plan.name, plan.control.id, plan.treatment.id, hashes.calls, hashes.grading)
         cases = {item.case_hash: item.case.columns for item in plan.items}
         blocks = {block for item in plan.items for block in (item.control, item.treatment)}
         blocks |= {Block(WHOLE, version, range(len(version.entries))) for version in (plan.control, plan.treatment)}
 
         def insert(tx: Transaction) -> None:
+            now = tx.next_stamp("trials", "updated_at", namespace)
             sql = f"INSERT INTO trials ({_COLUMNS}) VALUES ({'?, ' * 9}FALSE, ?, ?) ON CONFLICT DO NOTHING"
             if not tx.execute(sql, *trial, format1.write_plan(plan), format1.write_invocation(invocation), now, now):
                 return
@@ -119,10 +120,11 @@ class TrialStore:
         )
 
         def write(tx: Transaction) -> None:
+            now = tx.next_stamp("trials", "updated_at", self._namespace_id)
             tx.execute(
                 """UPDATE trials SET gate = ?, conclusion = ?, finished = ?, invocation = ?, updated_at = ?
                    WHERE namespace_id = ? AND id = ?""",
-                *(*state, format1.write_invocation(invocation), now_micros(), *key),
+                *(*state, format1.write_invocation(invocation), now, *key),
             )
             tx.execute_many(
                 """UPDATE trial_cases SET verdict = ?, reason = ?, changed_fields = ?, evidence = ?

@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cache, cached_property
+from functools import cache
 from typing import Any, NamedTuple
 
 from memtrial.trials.store.history import History, PastTrial
 from memtrial.verdicts.words import Gate
 from memtrial.wording import listed
 from memtrial_memory import Entry, Memory
-from memtrial_memory.internal import LIVE, Reader, content_hash, excerpt, has_derived_key, release_conflicts
+from memtrial_memory.internal import LIVE, Reader, content_hash, has_derived_key
 
 _MOST_LOOKALIKES = 20  # each is read whole, for every report
 
@@ -27,6 +27,7 @@ class Obstacles:
     def __init__(self, memory: Memory, reader: Reader) -> None:
         self.history = History(memory, reader.tx)
         self.live = memory.versions.current_in(reader.tx, LIVE)
+        self._live_or_its_remainder = {self.live, self.live and memory.versions.remainder_in(reader.tx, self.live)}
         self._reader = reader
         self._wording = cache(self._read_wording)
         sql = "SELECT trial_id, outcome, version_id, waived, decided_at FROM reviews WHERE namespace_id = ? ORDER BY 5"
@@ -74,13 +75,15 @@ class Obstacles:
 
     def _from_outside(self, trial: PastTrial) -> Iterator[str]:
         is_system = self.history.tests_a_system(trial.id)
-        if not is_system and self.live not in (None, trial.control, trial.treatment):
+        if not is_system and self._live_or_its_remainder.isdisjoint((None, trial.control, trial.treatment)):
             yield f"live has moved (its control is {trial.control[:12]}, but live is {str(self.live)[:12]})"
         if trial.id in self._rejected_at:
             yield "it was rejected"
         if trial.treatment == self.live:
             return
-        shipped = trial.control == self.live or (is_system and self._has_approved_system(trial.control))
+        shipped = trial.control in self._live_or_its_remainder or (
+            is_system and self._has_approved_system(trial.control)
+        )
         found = [
             each
             for each in self._against(trial.treatment, trial.entry_count, trial.control)
@@ -90,8 +93,6 @@ class Obstacles:
         yield from _phrases("that version", found, trial.treatment)
         if (is_system or self.live is None) and not shipped and not found:
             yield from self._inherited(trial)
-        if not is_system:
-            yield from self._conflicts(trial)
 
     def _has_approved_system(self, version: str) -> bool:
         return any(
@@ -120,19 +121,6 @@ class Obstacles:
             pending += sorted(earlier - visited)
             visited |= earlier
         return _phrases("its control builds on a version that", found)
-
-    def _conflicts(self, trial: PastTrial) -> Iterator[str]:
-        if not self._has_beliefs:
-            return
-        old, new = map(self.history.version, (self.live or trial.control, trial.treatment))
-        if keys := sorted({belief.key for belief in release_conflicts(self._reader, old, new)}):
-            names = listed([f'"{excerpt(key)}"' for key in keys])
-            yield f"what is now believed under {names} is in neither version"
-
-    @cached_property
-    def _has_beliefs(self) -> bool:
-        sql = "SELECT 1 FROM beliefs WHERE namespace_id = ? LIMIT 1"
-        return bool(self._reader.tx.row(sql, self._reader.namespace_id))
 
     def _unanswered(self, objections: Sequence[_Objection], shipped: Sequence[str] = ()) -> list[_Objection]:
         """The rejections, and the failures that no passing trial of the same version has answered."""

@@ -9,7 +9,7 @@ from memtrial.trials.store import WHOLE
 from memtrial.trials.store.lease import TrialLease, clear_expired_leases
 from memtrial_agents.systems.retrieval import read_retrieval
 from memtrial_memory import InputError, Memory, StoreError
-from memtrial_memory.internal import DAY, ForbiddenError, Transaction, compact_versions, lock_head, now_micros
+from memtrial_memory.internal import DAY, ForbiddenError, Transaction, compact_versions, lock_head
 
 _ROWS_A_TRANSACTION = 2000
 _OF_TRIAL = "FROM runs WHERE namespace_id = ? AND trial_id = ?"
@@ -41,7 +41,8 @@ class Pruned:
 def prune_trials(memory: Memory, older_than: float, dry_run: bool) -> Pruned:
     if isinstance(older_than, bool) or not isinstance(older_than, int | float) or not 0 <= older_than <= 100_000:
         raise InputError(f"The age to prune at must be a number of days from 0 to 100,000, not {older_than!r}.")
-    return _Pruner(memory, now_micros() - int(older_than * DAY)).run(dry_run)
+    now = memory.namespace.database.read(lambda tx: tx.stamp())
+    return _Pruner(memory, now - int(older_than * DAY)).run(dry_run)
 
 
 class _Pruner:
@@ -140,7 +141,7 @@ class _Pruner:
             lock_head(tx, self._namespace.id)  # so that it comes wholly before or after a review
             if tx.row("SELECT 1 FROM reviews WHERE namespace_id = ? AND trial_id = ?", *key):
                 return False
-            if is_marked := bool(tx.execute(sql, now_micros(), *key, self._before)):
+            if is_marked := bool(tx.execute(sql, tx.stamp(), *key, self._before)):
                 tx.execute(_BLANK_DIAGNOSES, *key)
             return is_marked
 

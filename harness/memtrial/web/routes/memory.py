@@ -13,10 +13,10 @@ from starlette.responses import HTMLResponse
 from memtrial.web.graph_layout import lay_out
 from memtrial.web.rendering import page
 from memtrial.web.routes.schemas import BodyWithActor, Id, Limit, Offset
-from memtrial.web.site import SiteDep
+from memtrial.web.site import SiteDep, UsersSiteDep
 from memtrial.wording import listed, plural
 from memtrial_memory import Belief, Decision, DecisionStatus, Diff, Dispute, Graph, Hit, Impact, Kind, Observation, Why
-from memtrial_memory.internal import DEFAULT_CONFIDENCE, acting_as
+from memtrial_memory.internal import DEFAULT_CONFIDENCE, acting_as, user_of
 
 api = APIRouter(tags=["Memory"])
 pages = APIRouter(prefix="/memory")
@@ -66,7 +66,7 @@ class NewObservation(BodyWithActor):
 
 @api.get("/beliefs")
 def list_beliefs(
-    site: SiteDep,
+    site: UsersSiteDep,
     known_at: AwareDatetime | None = None,
     valid_at: AwareDatetime | None = None,
     key: str | None = None,
@@ -82,14 +82,14 @@ def list_beliefs(
 
 
 @api.post("/beliefs")
-def believe(site: SiteDep, body: NewBelief) -> Belief:
+def believe(site: UsersSiteDep, body: NewBelief) -> Belief:
     """A repeat reinforces the belief, and a new value supersedes it. `live` does not move."""
     with acting_as(body.name):
         return site.writer.believe(**body.model_dump(exclude={"actor"}))
 
 
 @api.post("/beliefs/{id}/evidence")
-def submit_evidence(site: SiteDep, id: Id, body: NewEvidence) -> Aftermath:
+def submit_evidence(site: UsersSiteDep, id: Id, body: NewEvidence) -> Aftermath:
     """Returns the belief, which after support may be a new generation, and its graph as read back after the commit."""
     writer = site.writer
     change = {"support": writer.support, "contradict": writer.contradict, "retract": writer.retract}[body.stance]
@@ -99,20 +99,20 @@ def submit_evidence(site: SiteDep, id: Id, body: NewEvidence) -> Aftermath:
 
 
 @api.post("/beliefs/{id}/resolve")
-def resolve(site: SiteDep, id: Id, body: Resolution) -> Belief:
+def resolve(site: UsersSiteDep, id: Id, body: Resolution) -> Belief:
     """End a dispute in favour of this belief."""
     with acting_as(body.name):
         return site.writer.resolve(id, reason=body.reason)
 
 
 @api.get("/beliefs/{id}/blast-radius")
-def blast_radius(site: SiteDep, id: Id) -> Impact:
+def blast_radius(site: UsersSiteDep, id: Id) -> Impact:
     """What would fall with this belief."""
     return site.reader.blast_radius(id)
 
 
 @api.post("/observations")
-def observe(site: SiteDep, body: NewObservation) -> Observation:
+def observe(site: UsersSiteDep, body: NewObservation) -> Observation:
     """Have the model weigh free text against the beliefs. If it cannot, the text is kept and `pending` says why."""
     with acting_as(body.name):
         return site.writer.observe(body.text, source=body.source)
@@ -120,7 +120,7 @@ def observe(site: SiteDep, body: NewObservation) -> Observation:
 
 @api.get("/recall")
 def recall(
-    site: SiteDep,
+    site: UsersSiteDep,
     query: str,
     k: Annotated[int, Query(ge=1, le=100)] = 5,
     kind: Kind = Kind.BELIEF,
@@ -131,39 +131,39 @@ def recall(
 
 
 @api.get("/history")
-def history(site: SiteDep, key: str) -> list[Belief]:
+def history(site: UsersSiteDep, key: str) -> list[Belief]:
     """Every generation of a key, oldest first."""
     return site.reader.history(key)
 
 
 @api.get("/diff")
-def diff(site: SiteDep, start: AwareDatetime, end: AwareDatetime | None = None) -> Diff:
+def diff(site: UsersSiteDep, start: AwareDatetime, end: AwareDatetime | None = None) -> Diff:
     """How the beliefs at `end`, or now, differ from those at `start`."""
     return site.reader.diff(start, end)
 
 
 @api.get("/disputes")
-def list_disputes(site: SiteDep) -> list[Dispute]:
+def list_disputes(site: UsersSiteDep) -> list[Dispute]:
     """Keys whose sources disagree."""
     return site.reader.disputes()
 
 
 @api.get("/decisions")
 def list_decisions(
-    site: SiteDep, agent: str | None = None, status: DecisionStatus | None = None, limit: Limit = 50
+    site: UsersSiteDep, agent: str | None = None, status: DecisionStatus | None = None, limit: Limit = 50
 ) -> list[Decision]:
     """Newest first."""
     return site.reader.decisions(agent=agent, status=status, limit=limit)
 
 
 @api.get("/why/{id}")
-def why(site: SiteDep, id: Id) -> Why:
+def why(site: UsersSiteDep, id: Id) -> Why:
     """A belief, decision, chat reply or action, with the beliefs behind it as they were then, and what taught each."""
     return site.reader.why(id)
 
 
 @api.get("/graph/{id}")
-def graph(site: SiteDep, id: Id) -> Graph:
+def graph(site: UsersSiteDep, id: Id) -> Graph:
     """Belief, decision and action, around any one of them."""
     return site.reader.graph(id)
 
@@ -214,7 +214,8 @@ def record_page(site: SiteDep, id: str) -> HTMLResponse:
     subject, lineage, falling = why.subject, list[Belief](), ""
     if isinstance(subject, Belief):
         kind, falling = subject.kind.value, _impact_summary(memory.blast_radius(subject.id))
-        history = memory.history(subject.key) if subject.key else []
+        history = memory.engine.read(lambda reader: reader.of_key(subject.key)) if subject.key else []
+        history = [each for each in history if user_of(each.metadata) == user_of(subject.metadata)]
         lineage = [each for each in history if abs(each.generation - subject.generation) <= _GENERATIONS_SHOWN]
     else:
         kind = "decision" if isinstance(subject, Decision) else "action"

@@ -51,7 +51,7 @@ def why(memory: "Memory", id: str) -> Result:
     return Result(found, show)
 
 
-@memory_command("changes")
+@memory_command("changes", per_user=False)
 @limit_option
 @click.option("--before", type=click.IntRange(1), metavar="NUMBER", help="Only changes before this one.")
 def changes(memory: "Memory", limit: int, before: int | None) -> Result:
@@ -69,7 +69,7 @@ def changes(memory: "Memory", limit: int, before: int | None) -> Result:
     )
 
 
-@memory_command("verify")
+@memory_command("verify", per_user=False)
 @click.option("--anchor", metavar="HASH", help="A head that an earlier verify printed. It must still be in the chain.")
 def verify(memory: "Memory", anchor: str | None) -> Result:
     """Check the hash chain, and the tables against it. Exits 3 if they were altered."""
@@ -115,12 +115,12 @@ def erase(
 @memory_command("export")
 @click.argument("file", type=click.Path(path_type=Path))
 def export(memory: "Memory", file: Path) -> Result:
-    """Write the whole namespace to a file."""
+    """Write the whole namespace to a file, or with --user that user's records."""
     rows = memory.export_to(file)
     return Result({"rows": rows}, f"Wrote {rows:,} rows to {file}.")
 
 
-@memory_command("import", creates=True)
+@memory_command("import", creates=True, per_user=False)
 @click.argument("file", type=click.Path(path_type=Path))
 def import_(memory: "Memory", file: Path) -> Result:
     """Fill an empty namespace from an export."""
@@ -129,7 +129,7 @@ def import_(memory: "Memory", file: Path) -> Result:
     return Result({"namespace": name}, f'Imported and verified, as the namespace "{name}".')
 
 
-@memory_command("reembed", creates=True)
+@memory_command("reembed", creates=True, per_user=False)
 @click.argument("embedder")
 def reembed(memory: "Memory", embedder: str) -> Result:
     """Move the namespace to an embedder (hashed, minilm or titan) and rebuild its search index."""
@@ -172,4 +172,12 @@ def _confirm(yes: bool, what: str) -> None:
         click.confirm(f"{loggable(what)} That cannot be undone. Go on?", abort=True, err=True)
 
 
-commands = [why, changes, verify, erase, export, import_, reembed]
+@memory_command("language", creates=True, per_user=False)
+@click.argument("language")
+def language(memory: "Memory", language: str) -> Result:
+    """Have recall match a language's stems and read neighbouring turns. `none` switches that off."""
+    memory.engine.set_language(language)
+    return Result({"language": language}, f"Recall's language is now {language}.")
+
+
+commands = [why, changes, verify, erase, export, import_, reembed, language]

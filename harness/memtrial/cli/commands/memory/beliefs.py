@@ -107,7 +107,10 @@ def multi_valued(memory: "Memory", key: str) -> Result:
 
 def _with_impact(memory: "Memory", belief: "Belief", fallen_id: str | None) -> Result:
     """Also say what the latest change took down, if the belief that fell was its cause."""
-    events = [event for change in memory.changes(1) for event in change.events if event.cause_id == fallen_id]
+    from memtrial_memory.internal import FOREVER, log
+
+    latest = memory.engine.read(lambda reader: log(reader, 1, FOREVER))  # a user's view has no `changes`
+    events = [event for change in latest for event in change.events if event.cause_id == fallen_id]
     tables = [event.table for event in events if event.event in ("invalidated", "blocked")]
 
     def show() -> None:

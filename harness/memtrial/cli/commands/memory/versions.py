@@ -22,7 +22,7 @@ _ref_option = click.option("--ref", metavar="NAME", help="Point this ref at it."
 _reason_option = click.option("--reason", default="", help="For the ref's log.")
 
 
-@memory_command("add", creates=True)
+@memory_command("add", creates=True, per_user=False)
 @click.argument("source", metavar="MEMORY")
 @_ref_option
 @_reason_option
@@ -35,7 +35,7 @@ def add(memory: "Memory", source: str, ref: str | None, reason: str, encoding: s
     return _store(memory, source, ref, reason, encoding)
 
 
-@memory_command("snapshot")
+@memory_command("snapshot", per_user=False)
 @_ref_option
 @_reason_option
 def snapshot(memory: "Memory", ref: str | None, reason: str) -> Result:
@@ -43,7 +43,7 @@ def snapshot(memory: "Memory", ref: str | None, reason: str) -> Result:
     return _store(memory, "now", ref, reason, None)
 
 
-@memory_command("set-ref", creates=True)
+@memory_command("set-ref", creates=True, per_user=False)
 @click.argument("ref")
 @click.argument("source", metavar="MEMORY")
 @click.option("--expect", metavar="VERSION", help="Refuse if the ref is now at any other version.")
@@ -54,7 +54,7 @@ def set_ref(memory: "Memory", ref: str, source: str, expect: str | None, reason:
     return _store(memory, source, ref, reason, encoding, expect and memory.versions.resolve(expect))
 
 
-@memory_command("refs")
+@memory_command("refs", per_user=False)
 def refs(memory: "Memory") -> Result:
     """List the refs."""
     found = memory.versions.refs()
@@ -111,7 +111,7 @@ def diff(sources: tuple[str, ...], since: datetime | None, until: datetime | Non
     return Result({"old": old.id, "new": new.id, "changes": listed}, show)
 
 
-@memory_command("log")
+@memory_command("log", per_user=False)
 @click.argument("ref", required=False)
 @limit_option
 def log(memory: "Memory", ref: str | None, limit: int) -> Result:

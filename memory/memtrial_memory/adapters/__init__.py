@@ -1,0 +1,1 @@
+"""The engine behind other libraries' interfaces. Each module needs its library."""

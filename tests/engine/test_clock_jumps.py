@@ -1,0 +1,82 @@
+"""A clock that is a year ahead for a moment does no lasting harm."""
+
+import time
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+import memtrial
+from memtrial_memory import Memory
+from memtrial_memory import clock as engine_clock
+from memtrial_memory.db.sqlite import SqliteTransaction
+from support.approvals import Desk
+
+YEAR = 365 * 86_400 * 10**9
+
+
+@contextmanager
+def the_jump():
+    real = time.time_ns
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(time, "time_ns", lambda: real() + YEAR)
+        yield
+
+
+def days(count):
+    return datetime.now(UTC) + timedelta(days=count)
+
+
+def test_writes_during_and_after_it_carry_the_true_time(memory, caplog):
+    with the_jump():
+        first = memory.believe("hours", "Open at nine.")
+    second = memory.believe("offer", "Two for one.", valid_to=days(1))
+    assert "looks wrong" in caplog.text
+    assert days(-1) < first.recorded_at < second.recorded_at < days(1)
+    assert memory.beliefs(known_at=days(0.001)) == [first, second]
+    assert memory.believe("hours", "Open at ten.", valid_from=days(0)).status == "active"
+
+
+def test_a_read_during_it_expires_nothing(memory):
+    offer = memory.believe("offer", "Two for one.", valid_to=days(7))
+    with the_jump():
+        assert memory.recall("two for one") == []
+    assert [hit.id for hit in memory.recall("two for one")] == [offer.id]
+    assert memory.believe("hours", "Open at nine.").recorded_at < days(1)
+
+
+def test_a_process_that_starts_during_it_lets_nothing_fall(memory, db_url):
+    limit = memory.believe("limit", "300")
+    later = memory.believe("limit", "200", valid_from=days(30))
+    action = memory.plan(memory.decide("Refund.", because=[limit]).id, "refund", {"cents": 250})
+    with the_jump(), Memory.open(db_url) as other:
+        other.believe("hours", "Open at nine.")
+    assert [memory.get(each.id).status for each in (limit, later, action)] == ["active", "scheduled", "pending"]
+
+
+def test_a_jump_that_lasts_is_believed_by_every_process(tmp_path, monkeypatch):
+    def believe(text):
+        with Memory.open(tmp_path / "store.db") as memory:
+            return memory.believe("hours", text).recorded_at
+
+    believe("Open at eight.")
+    with the_jump():
+        assert believe("Open at nine.") < days(1)
+        uptime = engine_clock.uptime_micros
+        monkeypatch.setattr(engine_clock, "uptime_micros", lambda: uptime() + 601_000_000)
+        assert believe("Open at ten.") > days(364)
+
+
+def test_the_latest_trial_and_version_are_the_last_written_even_if_a_jump_was_believed(tmp_path, monkeypatch):
+    monkeypatch.setenv("MEMTRIAL_DB", url := f"sqlite:///{tmp_path / 'store.db'}")
+    monkeypatch.setattr(SqliteTransaction, "now", lambda tx: engine_clock.now_micros())
+    monkeypatch.chdir(tmp_path)
+    desk = Desk(tmp_path)
+    for name in ("30", "14"):
+        desk.write(f"{name}.csv", f"key,text\nwindow,{name} days\n")
+    with the_jump():
+        desk.run("none", "30.csv")
+    last = desk.run("none", "14.csv")
+    assert memtrial.load().id == last.id
+    with Memory.open(url) as memory:
+        assert memory.versions.list()[0].origin.endswith("14.csv")
