@@ -13,7 +13,6 @@ from contextlib import ExitStack
 from functools import partial
 
 from engine.stores import load_note, store
-
 from memtrial_memory import Memory
 from memtrial_memory.effects import Actions, Policy, leases, transitions
 from memtrial_memory.effects.journal import Journal

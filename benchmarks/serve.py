@@ -23,9 +23,9 @@ from typing import Any
 
 import aiohttp
 import httpx
-from engine.stores import ROOT, load_note, store, store_argument
 from measuring import MEMTRIAL
 
+from engine.stores import ROOT, load_note, store, store_argument
 from memtrial_memory import Claim, Memory
 
 sys.path.append(str(ROOT / "tests"))

@@ -170,9 +170,14 @@ class Reviews:
 
         review_id = new_id()
 
+        def require_whole(tx: Transaction) -> None:
+            if self._memory.versions.remainder_in(tx, head.treatment_id) != head.treatment_id:
+                raise InputError(f"The treatment of trial {head.id} has lost a text to erasure. Run a new trial.")
+
         def record(change: Change) -> None:
             now = self._standing(Reader.of(change), head.id)
             check(now)
+            require_whole(change.tx)
             if _let_through(now) != _let_through(before) or now.obstacles != before.obstacles:
                 raise ConflictError(f"What stands against trial {head.id} has just changed. Nothing was changed.")
             self._record(change.tx, review_id, head.id, outcome, head.treatment_id, change.actor, reason, waived)
@@ -181,8 +186,7 @@ class Reviews:
             record(change)
             change.log("reviews", [review_id], {"trial_id": head.id, "version_id": head.treatment_id}, outcome.value)
 
-        if self._memory.versions.get(head.treatment_id).erased:
-            raise InputError(f"The treatment of trial {head.id} has lost a text to erasure. Run a new trial.")
+        self._database.read(require_whole)
         if before.is_system:
             self._memory.engine.change("approve", approve, actor=actor)
             return Promotion("", head.treatment_id, None, (), (), Impact(), **_let_through(before))

@@ -20,6 +20,7 @@ def await_if_needed(result: T | Awaitable[T]) -> T:
     from concurrent.futures import ThreadPoolExecutor
 
     async def awaited() -> T:
+        RUN_ON_CALLERS_LOOP.set(None)  # a blocking call from here would wait for the loop that it blocks
         return await result
 
     if run := RUN_ON_CALLERS_LOOP.get():

@@ -156,3 +156,13 @@ memories = st.lists(
 @given(situations, memories, memories)
 def test_more_memory_can_only_make_recovery_more_cautious(situation, some, more):
     assert choose(situation, some + more).kind in (choose(situation, some).kind, "escalate")
+
+
+def test_one_users_warning_holds_up_no_other_users_action(local):
+    ana, bo = (local.memory.scoped(user_id=user) for user in ("ana", "bo"))
+    ana.believe("crashes", WARNING, metadata={"recovery": "escalate", "execution_state": "dispatched"})
+    for user, order, status in ((bo, "1", "done"), (ana, "2", "needs_person")):
+        id = user.plan(user.decide("Refund.").id, "refund", {"order": order, "cents": 100}).id
+        local.crash("answered")
+        local.sweep_here()
+        assert user.get(id).status == status

@@ -8,10 +8,11 @@ import pytest
 from anthropic.lib.tools import ToolError
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from langgraph.graph import START, StateGraph
 from langgraph.store.base import GetOp, PutOp
 from langgraph.store.memory import InMemoryStore
 
-from memtrial_memory import Entry, Memory, Version
+from memtrial_memory import Entry, InputError, Memory, Version
 from memtrial_memory.adapters.anthropic import MemoryTool
 from memtrial_memory.adapters.langgraph import MemtrialStore
 
@@ -66,6 +67,22 @@ def test_the_store_ranks_a_query_keeps_history_and_gives_items_to_their_user(mem
     assert len(memory.history('["notes", "ana", "1"]')) == 2
     memory.erase(where={"user_id": "ana"})
     assert store.list_namespaces() == [("notes", "bo")]
+
+
+def test_a_graph_keeps_each_users_items_and_erasure_leaves_no_id(local):
+    def remember(state, runtime):
+        runtime.store.put(("notes", state["user"]), "last", state)
+        return {"found": [item.value for item in runtime.store.search(("notes", state["user"]), query="tea")]}
+
+    graph = StateGraph(dict).add_node(remember).add_edge(START, "remember")
+    graph = graph.compile(store=MemtrialStore(local, user_at=1))
+    for user in ("zoe", "bo"):
+        assert graph.invoke({"user": user}) == {"found": [{"user": user}]}
+    local.snapshot()
+    local.erase(where={"user_id": "zoe"})
+    assert not local.erase(containing="zoe", dry_run=True)
+    with pytest.raises(InputError, match="counted from 0"):  # in a shorter prefix, the last label is no user
+        MemtrialStore(local, user_at=-1)
 
 
 def test_the_store_reads_an_edit_that_was_released(local):

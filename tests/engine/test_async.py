@@ -94,3 +94,21 @@ def test_memory_awaits_an_async_judge_too_even_inside_a_loop(tmp_path):
 def test_one_that_was_never_opened_says_how_to(tmp_path):
     with pytest.raises(StoreError, match="await AsyncMemory"):
         asyncio.run(AsyncMemory.open(tmp_path / "store.db").recall("hours"))
+
+
+def test_an_async_judge_that_makes_a_blocking_call_does_not_wait_for_its_own_loop(tmp_path):
+    async def main():
+        async with AsyncMemory.open(tmp_path / "store.db", embedder=Embedder()) as memory:
+
+            class Curious:
+                async def assess(self, text, beliefs):
+                    return Assessment(claims=[Claim("found", str(len(memory.sync.recall(text))))])
+
+            memory.sync.judge = Curious()
+            learned.extend((await memory.observe("Hello.")).learned)
+
+    learned = []
+    thread = threading.Thread(target=asyncio.run, args=[main()], daemon=True)
+    thread.start()
+    thread.join(40)
+    assert [belief.text for belief in learned] == ["0"]

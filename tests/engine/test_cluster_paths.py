@@ -41,8 +41,20 @@ def test_a_migration_that_stops_at_the_vector_table_makes_it_next_time(database,
     assert database.read(lambda tx: has_vector_index(tx, database))
 
 
-def test_the_schemas_lease_is_kept_through_long_work_and_others_say_that_they_wait(database, url, monkeypatch, caplog):
-    monkeypatch.setattr(cockroach, "_LEASE_SECONDS", 1.5)
+def test_the_schemas_lease_is_renewed_during_the_work(database, monkeypatch):
+    def is_renewed(tx):
+        sql, deadline = "SELECT expires_at FROM memtrial_schema_lease", time.monotonic() + 40
+        first = tx.rows(sql)
+        while tx.rows(sql) == first and time.monotonic() < deadline:
+            time.sleep(0.02)
+        return tx.rows(sql) > first
+
+    monkeypatch.setattr(cockroach, "_LEASE_SECONDS", 0.25)
+    assert database.change_schema(is_renewed)
+
+
+def test_others_say_that_they_wait_for_the_schemas_lease(database, url, monkeypatch, caplog):
+    monkeypatch.setattr(cockroach, "_LEASE_SECONDS", 120)
     begun, over = threading.Event(), threading.Event()
     with ThreadPoolExecutor(1) as pool, closing(StandIn(url, read_only=False)) as other:
         pool.submit(database.change_schema, lambda tx: (begun.set(), over.wait(60)))

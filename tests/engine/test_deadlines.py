@@ -111,3 +111,13 @@ def test_the_timeout_comes_from_the_argument_or_the_environment(tmp_path, monkey
         with pytest.raises(InputError, match="MEMTRIAL_DB_TIMEOUT is a number of seconds"):
             Memory.open(tmp_path / "other.db")
     assert not (tmp_path / "other.db").exists()
+
+
+def test_the_first_connection_waits_no_longer_than_the_timeout(monkeypatch):
+    def connect(connect_timeout, **settings):
+        raise psycopg.OperationalError(f"waited {connect_timeout} s")
+
+    monkeypatch.setattr(psycopg, "connect", connect)
+    for query, timeout, seconds in (("", 3, 3), ("", 60, 10), ("?connect_timeout=20", 3, 20)):
+        with pytest.raises(StoreError, match=f"waited {seconds} s"):
+            Memory.open(f"postgresql://127.0.0.1/store{query}", timeout=timeout)

@@ -13,6 +13,7 @@ from memtrial_memory import (
     InputError,
     Memory,
     NotFoundError,
+    Version,
 )
 from memtrial_memory.effects import Actions
 
@@ -228,3 +229,80 @@ def test_verify_finds_a_belief_that_was_given_to_another_user(tmp_path):
         memory.namespace.database.write(lambda tx: tx.execute(sql, id))
         with pytest.raises(AlteredError, match="user_text_id"):
             memory.verify()
+
+
+def stored_words(memory):
+    sql = "SELECT body FROM texts UNION ALL SELECT entry_key FROM version_entries"
+    return repr(memory.namespace.database.read(lambda tx: tx.rows(sql)))
+
+
+def test_erasing_a_user_takes_the_keys_that_were_made_from_her_id_or_words(memory, bo):
+    zoe = memory.scoped(user_id="zoe")
+    for key in ('["notes", "zoe", "1"]', "city@zoe", "/memories/divorce.md", "/memories/index.md", "plan"):
+        zoe.believe(key, "Hers.")
+    zoe.declare_multi_valued("city@zoe")
+    bo.believe("/memories/index.md", "His.")
+    memory.snapshot()
+    memory.scoped(user_id="zoey").declare_multi_valued("pets")
+    for user in ("zoe", "zoey"):
+        memory.erase(where={"user_id": user})
+    assert "zoe" not in stored_words(memory) and "divorce" not in stored_words(memory)
+    assert (bo.beliefs()[0].key, texts(memory.history("plan"))) == ("/memories/index.md", ["[erased]"])
+
+
+def test_erasing_a_phrase_through_a_view_takes_a_key_that_holds_it(memory, ana):
+    ana.believe("asthma.since", "2019")
+    memory.snapshot()
+    ana.erase(containing="asthma")
+    assert "asthma" not in stored_words(memory)
+
+
+def test_what_is_said_again_after_its_erasure_can_be_released(memory, ana):
+    for _ in range(3):
+        ana.believe("city", "Rome")
+        memory.release(version := memory.snapshot())
+        assert (texts(ana.recall("Rome", at="live")), memory.snapshot().id) == (["Rome"], version.id)
+        ana.erase(key="city")
+
+
+def test_a_release_does_not_bring_back_what_was_erased_while_it_was_prepared(memory, ana, monkeypatch):
+    belief = ana.believe("city", "Rome")
+    version = memory.snapshot()
+    memory.release(Version.of([]))
+    ana.retract(belief.id)
+    change = memory.engine.change
+    monkeypatch.setattr(memory.engine, "change", lambda *a, **k: ana.erase(key="city") and change(*a, **k))
+    with pytest.raises(ConflictError, match="erasure"):
+        memory.release(version)
+    assert "Rome" not in stored_words(memory)
+
+
+def test_the_work_of_a_call_does_not_grow_with_other_users_or_namespaces(tmp_path):
+    class Judge:
+        def assess(self, text, beliefs):
+            return Assessment({}, [Claim("city", text)])
+
+    def steps(others):
+        """Counted in SQLite's instructions, which do not depend on the machine."""
+        path, counts = tmp_path / f"{others}.db", []
+        with Memory.open(path, judge=Judge()) as memory, Memory.open(path, namespace="small") as small:
+            small.decide("Wait.", because=[small.believe("city", "Rome")])
+            for user in (memory.scoped(user_id=str(number)) for number in range(others)):
+                user.plan(user.decide("Ship.", because=[user.believe("city", "Oslo")]).id, "ship")
+                user.add_episode("Called.")
+                user.add_task("Call back.")
+            ana = memory.scoped(user_id="ana")
+            for each in (memory, small):
+                each.namespace.database._idle[-1].set_progress_handler(lambda: counts.append(counts.pop() + 1), 1)
+            for call in (
+                lambda: memory.observe("Rome", scope={"user_id": "ana"}),
+                lambda: ana.believe("city", "Bari"),
+                lambda: ana.recall("Bari", strengthen=False),
+                *(ana.beliefs, ana.decisions, ana.actions, ana.episodes, ana.tasks, small.decisions),
+                lambda: small.reembed("hashed"),
+            ):
+                counts.append(0)
+                call()
+        return counts
+
+    assert [many - few < 100 for few, many in zip(steps(1), steps(60), strict=True)] == [True] * 10

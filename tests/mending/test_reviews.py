@@ -136,3 +136,40 @@ def test_erasure_says_that_a_case_still_holds_the_phrase(project, memory):
         assert memory.erase(containing="JOSÉ ÑÚÑEZ", dry_run=dry_run).remains_in == ("cases.body",)
     asked = project.command("memory", "erase", "--containing", "José")
     assert (asked.returncode, "cases.body" in asked.stderr) == (0, True)
+
+
+@pytest.mark.parametrize("objection", ["was rejected", "failed"])
+def test_erasing_a_user_lets_no_edit_escape_what_stood_against_it(project, memory, objection):
+    memory.scoped(user_id="7").believe("city", "Rome")
+    memory.release(memory.snapshot())
+    memory.believe("days", "BAD" if objection == "failed" else "14")
+    trial = project.run("live", "now")
+    if objection == "was rejected":
+        memtrial.reject(trial, reason="Not now")
+    memory.erase(where={"user_id": "7"})
+    project.set_agent("return RIGHT")
+    again = project.run("live", "now")
+    assert (again.gate, again.treatment != trial.treatment) == ("pass", True)
+    with pytest.raises(memtrial.ConflictError, match=f"by what was erased {objection}"):
+        memtrial.promote(again)
+
+
+def test_a_failure_lapses_when_the_entry_that_the_edit_added_is_erased(project, memory):
+    memory.release(memory.snapshot())
+    memory.believe("days", "14")
+    memory.scoped(user_id="7").believe("city", "BAD")
+    assert project.run("live", "now").gate == "fail"
+    memory.erase(where={"user_id": "7"})
+    assert memtrial.promote(project.run("live", "now")).version_id == memory.snapshot().id
+
+
+def test_a_rollback_does_not_escape_a_rejection_of_what_erasure_left(project, memory):
+    memory.believe("days", "30")
+    memory.scoped(user_id="7").believe("city", "Rome")
+    memory.release(first := memory.snapshot())
+    memory.believe("days", "14")
+    memory.release(memory.snapshot())
+    memory.erase(where={"user_id": "7"})
+    memtrial.reject(project.run("none", first.id), reason="Unlawful")
+    with pytest.raises(memtrial.ConflictError, match="rejected"):
+        memtrial.rollback()

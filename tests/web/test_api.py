@@ -204,3 +204,12 @@ def test_user_id_confines_a_request(local):
     local.get(f"why/{bo['id']}", 404, user_id="ana")
     assert "Several users" in local.get("history", 400, key="city")["error"]
     assert local.client.get(f"memory/{bo['id']}").status_code == 200
+
+
+def test_a_user_in_a_request_is_never_ignored(local):
+    bo = local.memory.scoped(user_id="bo")
+    action = bo.plan(bo.decide("Refund.").id, "refund")
+    assert [len(local.get("actions", user_id=user)) for user in ("ana", "bo")] == [0, 1]
+    local.post(f"actions/{action.id}/reject?user_id=ana", 404)
+    assert "Write user_id" in local.get("beliefs", 400, userId="ana")["error"]
+    assert "every user" in local.post("chat?user_id=ana", 400, message="Hello")["error"]

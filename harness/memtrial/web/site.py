@@ -1,5 +1,6 @@
 """What the app holds open while it runs."""
 
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -16,7 +17,7 @@ from memtrial.web.access import Access
 from memtrial.web.judge_model import JudgeModel
 from memtrial_agents.chat import Chat
 from memtrial_agents.models.base import ModelConfig
-from memtrial_memory import Memory
+from memtrial_memory import InputError, Memory
 
 _READ_RETRY_SECONDS = 15
 _TRIALS_IN_MEMORY = 2
@@ -76,9 +77,23 @@ async def _site(request: Request) -> Site:
 SiteDep = Annotated[Site, Depends(_site)]
 
 
+def refuse_user(request: Request) -> None:
+    """For a route that draws on every user's records. An unknown parameter would be ignored."""
+    if _names_for_a_user(request):
+        raise InputError("This route draws on every user's records, and cannot be confined to one. Leave out the user.")
+
+
+def _names_for_a_user(request: Request) -> set[str]:
+    return {name for name in request.query_params if re.fullmatch(r"(?i)user[-_]?(id)?", name)}
+
+
 def _users_site(
-    site: SiteDep, user_id: Annotated[str | None, Query(description="Confine it to this user's records.")] = None
+    site: SiteDep,
+    request: Request,
+    user_id: Annotated[str | None, Query(description="Confine it to this user's records.")] = None,
 ) -> Site:
+    if misspelt := _names_for_a_user(request) - {"user_id"}:
+        raise InputError(f'"{min(misspelt)}" would not confine this request to a user. Write user_id.')
     if user_id is None:
         return site
     return replace(site, writer=site.writer.scoped(user_id=user_id), reader=site.reader.scoped(user_id=user_id))

@@ -35,6 +35,8 @@ class MemtrialStore(BaseStore):  # type: ignore[misc]
     """
 
     def __init__(self, memory: Memory | AsyncMemory, *, user_at: int | None = None) -> None:
+        if user_at is not None and (type(user_at) is not int or user_at < 0):
+            raise InputError(f"user_at is a label's position, counted from 0. It cannot be {user_at!r}.")
         self._memory = memory.sync if isinstance(memory, AsyncMemory) else memory
         self._user_at = user_at
 

@@ -15,16 +15,19 @@ from memtrial_memory.beliefs.spans import spans_by_id
 from memtrial_memory.beliefs.status_changes import withdraw
 from memtrial_memory.db import Transaction
 from memtrial_memory.engine import Engine
-from memtrial_memory.entries import TOMBSTONE, is_derived_key, version_id
+from memtrial_memory.entries import TOMBSTONE, version_id
 from memtrial_memory.log.changes import Change, lock_head
 from memtrial_memory.log.namespace import Namespace, new_id
 from memtrial_memory.log.texts import find_text_ids, read_texts, store_texts
+from memtrial_memory.log.users import user_of
 from memtrial_memory.recall.index import Indexer
 from memtrial_memory.records import ActionStatus, BeliefStatus, DecisionStatus
 from memtrial_memory.versions import Versions, context_json
 from memtrial_memory.versions.storage import erased_key
 
 _OWNERS = ("id", "belief_id", "episode_id", "decision_id", "action_id")
+_NAMES = (("beliefs", "key_text_id"), ("beliefs", "user_text_id"))
+"""A belief shares these with its other generations."""
 _SEARCH_TABLES = (*REBUILT, "vectors")
 _DELETED_WITH_BLOCKS = ("runs", "trial_notes")
 
@@ -72,7 +75,7 @@ def erase(engine: Engine, request: EraseRequest, dry_run: bool) -> Erasure:
         targets, tables = find_targets(Reader.of(change), request), _tables(change.tx, namespace)
         if built := BuildTargets(change.tx, namespace.id, request, tables, engine.user):
             built.delete(change)
-        if _summary(targets):
+        if _summary(targets) or targets.user_text_id:
             _Eraser(change, namespace, targets, tables).run()
         if not targets.phrase:
             return _with_builds(_summary(targets), built)
@@ -124,21 +127,22 @@ class _Eraser:
 
     def run(self) -> None:
         self._tx.insert("texts", ["namespace_id", "id"], [(self._namespace.id, self._tombstone)])
-        hashed_keys = self._withdraw()
+        self._withdraw()
         for table in self._tables:
             self._detach(table)
         versions = self._entries()
-        self._clear_texts(self._targets.texts | hashed_keys | self._unused())
+        self._clear_texts(self._targets.texts | self._unused())
         for id in versions:
             remains = version_id(Versions(self._namespace).get_in(self._tx, id).entries)
             self._change.log("versions", [id], {"remains": remains}, "erased")
 
-    def _withdraw(self) -> set[str]:
-        """Returns the texts of keys that are only a hash of the erased words."""
+    def _withdraw(self) -> None:
         change, targets, namespace_id = self._change, self._targets, self._namespace.id
-        keys = {belief.key for belief in Reader(self._tx, namespace_id).beliefs_by_id(list(targets.beliefs))}
+        beliefs = Reader(self._tx, namespace_id).beliefs_by_id(list(targets.beliefs))
+        keys = {each.key for each in beliefs if each.key and targets.is_revealing(each.key, user_of(each.metadata))}
         spans = spans_by_id(self._tx, namespace_id, list(targets.beliefs))
-        self._detached_texts.update(filter(None, (span.user_text_id for span in spans)))
+        self._detached_texts.update(filter(None, (targets.user_text_id, *(span.user_text_id for span in spans))))
+        self._detached_texts.update(find_text_ids(self._tx, namespace_id, keys).values())
         for id in sorted(targets.beliefs):
             withdraw(change, spans_by_id(self._tx, namespace_id, [id])[0], BeliefStatus.ERASED)
         for table, ids, was, now in (
@@ -151,17 +155,14 @@ class _Eraser:
         self._tx.execute_in(
             "DELETE FROM uses WHERE namespace_id = ? AND belief_id IN (...)", namespace_id, among=list(targets.beliefs)
         )
-        hashed = set(find_text_ids(self._tx, namespace_id, filter(is_derived_key, keys)).values())
-        in_use = "SELECT key_text_id FROM beliefs WHERE status <> 'erased' AND key_text_id IN (...)"
-        return hashed - {id for (id,) in self._tx.rows_in(in_use, among=list(hashed))}
 
     def _detach(self, table: Table) -> None:
         """Point the texts of every row that belongs to an erased belief, decision or action at the tombstone."""
         erased_ids = self._targets.beliefs | self._targets.decisions | self._targets.actions
         owners = [column for column in _OWNERS if column in table.columns]
         for column in table.text_columns if owners else ():
-            if column == "key_text_id" or (table.name, column) == ("beliefs", "user_text_id"):
-                continue  # these are names, which its other generations share
+            if (table.name, column) in _NAMES:
+                continue
             filled = f"WHERE namespace_id = ? AND {column} IS NOT NULL"
             sql = f"SELECT {column}, {', '.join(owners)} FROM {table.name} {filled}"
             rows = [row for row in self._tx.stream(sql, self._namespace.id) if not erased_ids.isdisjoint(row[1:])]
@@ -182,9 +183,7 @@ class _Eraser:
                     WHERE namespace_id = ? AND version_id = ? AND ordinal = ?"""
         ordinals: dict[str, list[int]] = {}
         for entry in self._targets.entries:
-            revealing = (
-                is_derived_key(entry.key) or SHARED_KEY.fullmatch(entry.key) or (phrase and phrase.is_in(entry.key))
-            )
+            revealing = SHARED_KEY.fullmatch(entry.key) or self._targets.is_revealing(entry.key, entry.user)
             key = erased_key(entry.ordinal) if revealing else entry.key
             tx.execute(update, key, self._tombstone, self._tombstone, namespace_id, entry.version_id, entry.ordinal)
             self._detached_texts.update((entry.text_id, entry.context_id))
@@ -226,7 +225,7 @@ class _Eraser:
         unused = set(self._detached_texts)
         columns = [(table.name, column) for table in self._tables for column in table.text_columns]
         for table, column in (*columns, ("version_entries", "context_id"), ("multi_valued_keys", "id")):
-            standing = "AND status <> 'erased'" if (table, column) == ("beliefs", "user_text_id") else ""
+            standing = "AND status <> 'erased'" if (table, column) in _NAMES else ""
             sql = f"SELECT DISTINCT {column} FROM {table} WHERE namespace_id = ? {standing}"
             held = self._tx.stream(sql, self._namespace.id)
             unused.difference_update(id for (id,) in held)

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from memtrial_memory.beliefs.claims import metadata_json, split_key
 from memtrial_memory.beliefs.reading import Reader
-from memtrial_memory.entries import Entry
+from memtrial_memory.entries import Entry, is_derived_key
 from memtrial_memory.errors import InputError
 from memtrial_memory.log.texts import body_sql, checked, find_text_ids, from_json, read_texts
-from memtrial_memory.log.users import USER_ID, as_users, find_user, user_column, user_of
+from memtrial_memory.log.users import NOBODY, SHARED, USER_ID, as_users, find_user, user_column, user_of
 from memtrial_memory.recall.scopes import admits
 from memtrial_memory.versions.storage import EntryRows
 
@@ -25,6 +25,7 @@ _SIDE_TEXTS = {
     "receipts": "action_id, request_text_id",
     "action_steps": "action_id, note_text_id, data_text_id",
 }
+_ADAPTERS_KEYS = ('["', "/memories/")
 _ESCAPED = re.compile(r"(?:\\u[0-9a-fA-F]{4})+")
 
 
@@ -84,6 +85,7 @@ class StoredEntry(NamedTuple):
     key: str
     text_id: str
     context_id: str
+    user: str = ""
 
     @property
     def belief_key(self) -> str:
@@ -101,10 +103,20 @@ class EraseTargets:
     entries: list[StoredEntry] = field(default_factory=list)
     surroundings: list[StoredEntry] = field(default_factory=list)
     """Entries that stay, but have the phrase in a heading, a path or the text around them."""
+    user_text_id: str | None = None
+    """If a whole user is erased. Erasing nothing else of theirs must still take the id."""
+    in_keys: Phrase | None = None
+    """The phrase, even where only one user's copies of it go."""
+
+    def is_revealing(self, key: str, user: str) -> bool:
+        """Whether a key must go with its text. The adapters and `observe` make keys from a user's id or words."""
+        is_users = bool(user) and (key.startswith(_ADAPTERS_KEYS) or f"@{user}@" in f"{key}@")
+        return is_users or is_derived_key(key) or bool(self.in_keys and self.in_keys.is_in(key))
 
 
 def find_targets(reader: Reader, request: EraseRequest) -> EraseTargets:
-    targets = EraseTargets(Phrase(request.containing) if request.containing else None)
+    phrase = Phrase(request.containing) if request.containing else None
+    targets = EraseTargets(phrase, in_keys=phrase)
     if targets.phrase:
         bodies = reader.tx.stream(
             "SELECT id, body FROM texts WHERE namespace_id = ? AND body IS NOT NULL", reader.namespace_id
@@ -181,9 +193,9 @@ def _find_entries(reader: Reader, request: EraseRequest, pairs: set[_Saying], ta
             or entry.context_id in owned
             or (key_ids.get(entry.belief_key), entry.text_id, user) in pairs
         ):
-            targets.entries.append(entry)
+            targets.entries.append(entry._replace(user=user))
         elif entry.context_id in targets.texts:
-            targets.surroundings.append(entry)
+            targets.surroundings.append(entry._replace(user=user))
 
 
 def _owners_of_key(reader: Reader, key: str | None, in_versions: set[str]) -> set[str]:
@@ -203,6 +215,7 @@ def _find_decisions(reader: Reader, request: EraseRequest, named: set[str], targ
     acted = {decision for id, decision, arguments in actions if id in named or arguments in targets.texts}
     is_whole_user = list(request.where or ()) == [USER_ID]
     asked = find_user(reader.tx, reader.namespace_id, user_of(request.where)) if is_whole_user else None
+    targets.user_text_id = None if asked in (SHARED, NOBODY) else asked
     sql = f"""SELECT id, {user_column(reader.tx)}, text_id, inputs_text_id, output_text_id FROM decisions
               WHERE namespace_id = ?"""
     for id, user, *texts in reader.tx.rows(sql, reader.namespace_id):

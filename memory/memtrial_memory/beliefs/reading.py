@@ -182,9 +182,10 @@ class Reader:
 
     def _where(self, table: str, clause: str, params: Sequence[object]) -> list[Row]:
         own, user = self.own(table)
-        return self.tx.rows(
-            f"{_SELECTS[table]} WHERE namespace_id = ? {own} {clause}", self.namespace_id, *user, *params
-        )
+        # SQLite has no statistics, and would take one of the namespace's indexes in place of the user's.
+        namespace = "COALESCE(namespace_id, '')" if own else "namespace_id"
+        sql = f"{_SELECTS[table]} WHERE {namespace} = ? {own} {clause}"
+        return self.tx.rows(sql, self.namespace_id, *user, *params)
 
     def _by_id(self, table: str, ids: Sequence[str]) -> Iterable[Row]:
         visible, user = (f"AND {_VISIBLE[table]}", [self.user_text_id]) if self.user else ("", [])

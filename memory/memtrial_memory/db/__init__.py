@@ -23,7 +23,7 @@ def open_database(
 ) -> Database:
     """Connect, and bring the schema up to date unless `read_only`. A plain path means SQLite."""
     create, seconds = create and not read_only, checked_timeout(timeout)
-    database = _connect(os.fspath(url), read_only, create)
+    database = _connect(os.fspath(url), read_only, create, seconds)
     database.retry_seconds = seconds
     try:
         if not create:
@@ -38,14 +38,14 @@ def open_database(
     return database
 
 
-def _connect(url: str, read_only: bool, create: bool) -> Database:
+def _connect(url: str, read_only: bool, create: bool, seconds: float) -> Database:
     scheme, separator, rest = url.partition("://")
     if scheme in ("postgresql", "postgres", "cockroachdb") and separator:
         from memtrial_memory.db.cockroach import Cockroach
         from memtrial_memory.db.postgres import Postgres, is_cockroach
 
         url = f"postgresql://{rest}"
-        return (Cockroach if is_cockroach(url) else Postgres)(url, read_only)
+        return (Cockroach if is_cockroach(url, seconds) else Postgres)(url, read_only)
 
     from memtrial_memory.db.sqlite import Sqlite
 

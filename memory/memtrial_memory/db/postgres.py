@@ -207,9 +207,11 @@ class Postgres(Database):
             yield connection
 
 
-def is_cockroach(url: str) -> bool:
+def is_cockroach(url: str, seconds: float) -> bool:
     """Ask the server what it is. This first connection is not retried, so that a wrong URL fails at once."""
     settings = _settings(url)
+    if "connect_timeout" not in conninfo_to_dict(url):
+        settings["connect_timeout"] = min(settings["connect_timeout"], math.ceil(seconds))
     try:
         with psycopg.connect(**settings) as connection:
             return CrdbConnection.is_crdb(connection)

@@ -13,6 +13,7 @@ from memtrial_memory.effects.recovery import Situation, applies, choose, plain_a
 from memtrial_memory.engine import Engine
 from memtrial_memory.log.changes import Change
 from memtrial_memory.log.texts import as_json
+from memtrial_memory.log.users import decisions_user
 from memtrial_memory.recall.search import Query
 from memtrial_memory.records import ActionStatus, Kind
 
@@ -50,7 +51,12 @@ def recover(journal: Journal, engine: Engine, query: Query, rebuilt: Prepared | 
     )
     # Only warnings are searched, so no number of reassuring memories can crowd one out.
     kinds, where = (Kind.BELIEF, Kind.EPISODE), warning_filter(situation.state)
-    hits = engine.search.run(Reader.of(change), query, _WARNINGS_KEPT, kinds, where, situation.scope)
+    reader = Reader(
+        change.tx,
+        change.namespace_id,
+        user=decisions_user(change.tx, change.namespace_id, execution.action.decision_id),
+    )
+    hits = engine.search.run(reader, query, _WARNINGS_KEPT, kinds, where, situation.scope)
     evidence = {hit.id: round(hit.score, 4) for hit in hits if applies(hit.metadata, situation)}
     choice = choose(situation, [hit.metadata for hit in hits])
     if choice.reason:

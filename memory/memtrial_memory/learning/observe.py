@@ -14,6 +14,7 @@ from memtrial_memory.engine import Engine
 from memtrial_memory.errors import InputError, ModelError, excerpt
 from memtrial_memory.learning.judge import Assessment, Finding, Judge
 from memtrial_memory.log.changes import Change
+from memtrial_memory.log.texts import find_text_id
 from memtrial_memory.log.users import SHARED, user_of
 from memtrial_memory.records import CURRENT, Belief, Stance
 
@@ -127,7 +128,7 @@ class Learner:
         claim = replace(claim, metadata={**(claim.metadata or {}), **self._scope} or None)
         holders = _holders(reader, claim.key)
         if self._sees_everyone and reader.user and not holders:
-            holders = Reader(reader.tx, reader.namespace_id).of_key(claim.key, _HELD)
+            holders = _others(Reader(reader.tx, reader.namespace_id), claim.key)
         for holder in holders:
             if any(holder.metadata.get(name, value) != value for name, value in self._scope.items()):
                 return replace(claim, key="@".join([claim.key, *(value for _, value in sorted(self._scope.items()))]))
@@ -186,6 +187,13 @@ def _passages(text: str) -> Iterator[str]:
 def _holders(reader: Reader, key: str) -> list[Belief]:
     """Where several users hold the key, a text that is nobody's speaks of the shared belief."""
     return reader.of_key(key, _HELD, _owner(reader, key))
+
+
+def _others(everyone: Reader, key: str) -> list[Belief]:
+    """The key's shared beliefs, and one user's. Every user may hold it."""
+    sql = f"SELECT id FROM beliefs WHERE key_text_id = ? AND user_text_id > '' {_HELD} LIMIT 1"
+    one = everyone.tx.rows(sql, find_text_id(everyone.tx, everyone.namespace_id, key) or "")
+    return [*everyone.of_key(key, _HELD, SHARED), *everyone.beliefs_by_id([id for (id,) in one])]
 
 
 def _owner(reader: Reader, key: str) -> str:

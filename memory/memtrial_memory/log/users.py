@@ -31,6 +31,12 @@ def user_column(tx: Transaction) -> str:
     return "user_text_id" if tx.knows_users else "''"
 
 
+def decisions_user(tx: Transaction, namespace_id: str, decision_id: str) -> str:
+    sql = f"""SELECT (SELECT body FROM texts t WHERE t.namespace_id = d.namespace_id AND t.id = {user_column(tx)})
+              FROM decisions d WHERE namespace_id = ? AND id = ?"""
+    return user_of(from_json(tx.rows(sql, namespace_id, decision_id)[0][0]))
+
+
 def as_users(metadata: Mapping[str, str] | None, user: str) -> dict[str, str]:
     """Metadata or a filter, as it is given through one user's view."""
     if user_of(metadata) not in ("", user):

@@ -10,6 +10,7 @@ from memtrial_memory.beliefs.claims import Claim, EvidenceInput, split_key
 from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.engine import Engine
 from memtrial_memory.entries import TOMBSTONE, Entry, Version
+from memtrial_memory.errors import ConflictError
 from memtrial_memory.log.changes import Change
 from memtrial_memory.log.texts import find_text_ids
 from memtrial_memory.log.users import find_user, user_column, user_of
@@ -93,6 +94,7 @@ def release(
 ) -> Release:
     """`also` joins the transaction before anything has changed, and can stop it by raising."""
     versions = Versions(engine.namespace)
+    last_erasure = engine.read(Reader.last_erasure)
     new = versions.get(version if isinstance(version, str) else versions.add(version).id)
     if new.erased:
         new = versions.add(new.without_erased(), f"{new.id[:12]}, less what was erased")
@@ -109,6 +111,10 @@ def release(
         if also:
             also(change)
         reader = Reader.of(change)
+        if reader.last_erasure() > last_erasure and versions.remainder_in(change.tx, new.id) != new.id:
+            raise ConflictError(
+                f"Version {new.id[:12]} has just lost a text to erasure. Nothing was changed. Try again."
+            )
         previous, steps = plan(reader)
         versions.set_ref_in(change, ref, new.id, expected_id, reason)
         if unforeseen := {entry.text for entry in steps.believe} - texts:

@@ -24,7 +24,15 @@ def present_version(engine: Engine) -> Version:
     def read(reader: Reader) -> Version:
         live = versions.current_in(reader.tx, LIVE)
         beliefs = beliefs_at(reader, reader.now(), FOREVER, BeliefFilter())
-        return _version_of(beliefs, versions.get_in(reader.tx, live).entries if live else ())
+        version = _version_of(beliefs, versions.get_in(reader.tx, live).entries if live else ())
+        # What was erased and then said again would have the id of the version that lost it, and be lost too.
+        while versions.remainder_in(reader.tx, version.id) != version.id:
+            stored = versions.get_in(reader.tx, version.id).entries
+            if stored == version.entries:
+                break
+            pairs = zip(version.entries, stored, strict=True)
+            version = Version.of(each if each == kept else _tagged(each, version.id) for each, kept in pairs)
+        return version
 
     return engine.read(read)
 
@@ -44,11 +52,14 @@ def _with_own_keys(entries: Iterable[Entry]) -> Iterator[Entry]:
     """A version's keys are unique, so only the first of the users who hold a key gets it as it is."""
     taken = set()
     for entry in entries:
-        if entry.key in taken:
-            key, sharing = split_key(entry.key)
-            entry = replace(entry, key=f"{key}[{sharing or '@'}{content_hash(*_identity(entry))[:16]}]")
-        taken.add(entry.key)
-        yield entry
+        own = _tagged(entry) if entry.key in taken else entry
+        taken.add(own.key)
+        yield own
+
+
+def _tagged(entry: Entry, *salt: str) -> Entry:
+    key, sharing = split_key(entry.key)
+    return replace(entry, key=f"{key}[{sharing or '@'}{content_hash(*_identity(entry), *salt)[:16]}]")
 
 
 def _in_layout_order(entries: dict[tuple[str, ...], Entry], layout: Sequence[Entry]) -> Iterator[Entry]:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from memtrial.trials.store.history import History, PastTrial
@@ -21,15 +21,23 @@ class _Objection(NamedTuple):
     at: int
 
 
+class _Left(NamedTuple):
+    """Of a version, after any erasure."""
+
+    wording: str
+    lost: int
+
+
 class Obstacles:
     """Make one for each transaction. No obstacle quotes a belief's text or a reason, since those can be erased."""
 
     def __init__(self, memory: Memory, reader: Reader) -> None:
         self.history = History(memory, reader.tx)
         self.live = memory.versions.current_in(reader.tx, LIVE)
-        self._live_or_its_remainder = {self.live, self.live and memory.versions.remainder_in(reader.tx, self.live)}
+        self._remainder = cache(partial(memory.versions.remainder_in, reader.tx))
+        self._live_or_its_remainder = {self.live, self.live and self._remainder(self.live)}
         self._reader = reader
-        self._wording = cache(self._read_wording)
+        self._left = cache(self._read_what_is_left)
         sql = "SELECT trial_id, outcome, version_id, waived, decided_at FROM reviews WHERE namespace_id = ? ORDER BY 5"
         reviews, trials = reader.tx.rows(sql, reader.namespace_id), self.history.trials
         self._rejected_at = {trial: at for trial, outcome, _, _, at in reviews if outcome == "rejected"}
@@ -68,10 +76,12 @@ class Obstacles:
 
     def to_rolling_back(self, target: str, held: Sequence[str]) -> list[str]:
         """`held` is each version that has been live, in order. To be worse than its successors is no objection."""
-        successors, overridden_at = set(held) - set(held[: held.index(target)]), self._overridden_at.get(target, 0)
-        objections = self._against(target, self.history.entry_count(target), held[-1])
-        found = [each for each in self._unanswered(objections, held) if each.trial.control not in successors]
-        return _phrases("that version", [each for each in found if each.at > overridden_at], target)
+        shipped = [*held, *map(self._remainder, held)]
+        successors = set(map(self._remainder, set(held) - set(held[: held.index(target)])))
+        overridden_at = max(self._overridden_at.get(id, 0) for id in (target, self._remainder(target)))
+        objections = self._unanswered(self._against(target, self.history.entry_count(target), held[-1]), shipped)
+        found = [each for each in objections if self._remainder(each.trial.control) not in successors]
+        return self._phrases_against(target, [each for each in found if each.at > overridden_at])
 
     def _from_outside(self, trial: PastTrial) -> Iterator[str]:
         is_system = self.history.tests_a_system(trial.id)
@@ -90,9 +100,14 @@ class Obstacles:
             if each.trial.id != trial.id
             and (each.rejected or not self.history.answers(trial, each.trial, control_shipped=shipped))
         ]
-        yield from _phrases("that version", found, trial.treatment)
+        yield from self._phrases_against(trial.treatment, found)
         if (is_system or self.live is None) and not shipped and not found:
             yield from self._inherited(trial)
+
+    def _phrases_against(self, version: str, objections: Sequence[_Objection]) -> list[str]:
+        ids = (version, *(each.trial.treatment for each in objections)) if objections else ()
+        is_erased = any(self._remainder(id) != id for id in ids)
+        return _phrases("that version", objections, version, "by what was erased" if is_erased else "in layout")
 
     def _has_approved_system(self, version: str) -> bool:
         return any(
@@ -126,22 +141,31 @@ class Obstacles:
         """The rejections, and the failures that no passing trial of the same version has answered."""
 
         def is_answered(failed: PastTrial) -> bool:
-            passes = (each for each in self._trials_of[failed.treatment] if each.gate is Gate.PASS)
+            same = {failed.treatment, self._remainder(failed.treatment)}
+            passes = (each for id in same for each in self._trials_of[id] if each.gate is Gate.PASS)
             return any(self.history.answers(each, failed, each.control in shipped) for each in passes)
 
         return [each for each in objections if each.rejected or not is_answered(each.trial)]
 
     def _against(self, version: str, entry_count: int, control: str) -> list[_Objection]:
-        """The objections to this version, and to any that differs from it only in layout."""
-        alike = [each for each in self._objections if each.trial.entry_count == entry_count]
-        others = [each for each in alike if each.trial.treatment != version]
+        """The objections to this version, and to any that differs from it only in layout or by what was erased."""
+        others = [each for each in self._objections if each.trial.treatment != version]
         others.sort(key=lambda each: (each.trial.control != control, -each.at))
-        return [each for each in alike if each.trial.treatment == version] + [
-            each
-            for each in others[:_MOST_LOOKALIKES]
-            # Where the layout was all that the edit changed, another layout is another edit.
-            if self._wording(version) == self._wording(each.trial.treatment) != self._wording(each.trial.control)
-        ]
+        alike = [each for each in others if each.trial.entry_count == entry_count][:_MOST_LOOKALIKES]
+        if others and self._reader.last_erasure():  # a version may now be smaller than it was counted
+            others.sort(key=lambda each: -each.at)
+            alike += [each for each in others if each.trial.entry_count != entry_count][:_MOST_LOOKALIKES]
+        exact = [each for each in self._objections if each.trial.treatment == version]
+        return exact + [each for each in alike if self._is_same_edit(each, version)]
+
+    def _is_same_edit(self, objection: _Objection, version: str) -> bool:
+        treatment = self._left(objection.trial.treatment)
+        if treatment.wording != self._left(version).wording:
+            return False
+        control = self._left(objection.trial.control)
+        # Where the layout was all that the edit changed, another layout is another edit. And where erasure took an
+        # entry that the edit added, it may have taken the harm, which a new trial can show.
+        return treatment.wording != control.wording and (objection.rejected or treatment.lost <= control.lost)
 
     def _undoes(self, version: str, edit: PastTrial) -> bool:
         before, after, now = (
@@ -149,9 +173,10 @@ class Obstacles:
         )
         return version == edit.control or (before != after and not (after - before) & now and before - after <= now)
 
-    def _read_wording(self, version_id: str) -> str:
+    def _read_what_is_left(self, version_id: str) -> _Left:
         version = self.history.version(version_id)
-        return version_id if version.erased else content_hash(sorted(map(_words, version.entries)))
+        entries = version.without_erased().entries
+        return _Left(content_hash(sorted(map(_words, entries))), len(version.entries) - len(entries))
 
 
 def standing_note(memory: Memory, trial_id: str) -> dict[str, Any]:
@@ -173,11 +198,11 @@ def _words(entry: Entry) -> tuple[object, ...]:
     return key, text, entry.source, entry.headings, tuple(sorted(entry.metadata.items()))
 
 
-def _phrases(subject: str, objections: Sequence[_Objection], version: str | None = None) -> list[str]:
+def _phrases(subject: str, objections: Sequence[_Objection], version: str | None = None, how: str = "") -> list[str]:
     phrases = []
     for rejected, verb in ((True, "was rejected in"), (False, "failed")):
         if trials := {each.trial.id: each.trial for each in objections if each.rejected is rejected}:
             is_exact = version is None or any(trial.treatment == version for trial in trials.values())
-            who = subject if is_exact else "a version that differs only in layout"
+            who = subject if is_exact else f"a version that differs only {how}"
             phrases.append(f"{who} {verb} trial{'s' * (len(trials) > 1)} {listed(sorted(trials), 3)}")
     return phrases

@@ -9,7 +9,7 @@ from starlette.responses import HTMLResponse
 
 from memtrial.web.rendering import page
 from memtrial.web.routes.schemas import BodyWithActor, Id, Limit
-from memtrial.web.site import SiteDep
+from memtrial.web.site import SiteDep, UsersSiteDep
 from memtrial_memory import ActionStatus
 from memtrial_memory.effects import Actions, Execution
 
@@ -41,31 +41,31 @@ class Reconciliation(Ruling):
 
 
 @api.get("/actions")
-def list_actions(site: SiteDep, status: ActionStatus | None = None, limit: Limit = 50) -> list[ActionState]:
+def list_actions(site: UsersSiteDep, status: ActionStatus | None = None, limit: Limit = 50) -> list[ActionState]:
     """Newest first, with receipts and steps. Those that wait have the status `needs_person`."""
     return [ActionState.of(each) for each in Actions(site.reader).latest(status=status, limit=limit)]
 
 
 @api.get("/actions/{id}")
-def get_action(site: SiteDep, id: Id) -> ActionState:
+def get_action(site: UsersSiteDep, id: Id) -> ActionState:
     """With its receipt and steps."""
     return ActionState.of(Actions(site.reader).get(id))
 
 
 @api.post("/actions/{id}/approve")
-def approve_action(site: SiteDep, id: Id, body: Ruling) -> ActionState:
+def approve_action(site: UsersSiteDep, id: Id, body: Ruling) -> ActionState:
     """Let a worker send the request that policy held."""
     return ActionState.of(Actions(site.writer).approve(id, note=body.note, actor=body.name, seen=body.seen))
 
 
 @api.post("/actions/{id}/reject")
-def reject_action(site: SiteDep, id: Id, body: Ruling) -> ActionState:
+def reject_action(site: UsersSiteDep, id: Id, body: Ruling) -> ActionState:
     """Cancel an action that has sent nothing."""
     return ActionState.of(Actions(site.writer).reject(id, note=body.note, actor=body.name, seen=body.seen))
 
 
 @api.post("/actions/{id}/reconcile")
-def reconcile_action(site: SiteDep, id: Id, body: Reconciliation) -> ActionState:
+def reconcile_action(site: UsersSiteDep, id: Id, body: Reconciliation) -> ActionState:
     """Say what the provider's own records show."""
     return ActionState.of(Actions(site.writer).reconcile(id, actor=body.name, **body.model_dump(exclude={"actor"})))
 

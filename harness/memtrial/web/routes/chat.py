@@ -2,17 +2,17 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Depends, Query
 from pydantic import Field
 from starlette.responses import HTMLResponse
 
 from memtrial.web.rendering import page
 from memtrial.web.routes.schemas import Body, Limit
-from memtrial.web.site import SiteDep
+from memtrial.web.site import SiteDep, refuse_user
 from memtrial_agents.chat import LONGEST_CONVERSATION_NAME, LONGEST_MESSAGE, Turn
 from memtrial_agents.chat.turns import without_footnote
 
-api = APIRouter(tags=["Chat"])
+api = APIRouter(tags=["Chat"], dependencies=[Depends(refuse_user)])
 pages = APIRouter()
 
 Conversation = Annotated[str, Query(max_length=LONGEST_CONVERSATION_NAME)]
