@@ -46,6 +46,8 @@ SYSTEMS = {
     "mem0": 'type = "mem0"\n[options]\nembedder = "minilm"\ninfer = false\n',
     "langgraph": 'type = "langgraph"\n[options]\nembedder = "minilm"\n',
     "memtrial-hashed": 'type = "memtrial"\n',
+    "memtrial-english": 'type = "memtrial"\n[options]\nembedder = "minilm"\nlanguage = "english"\n',
+    "memtrial-hashed-english": 'type = "memtrial"\n[options]\nlanguage = "english"\n',
 }
 PACKAGES = ("memtrial", "mem0ai", "qdrant-client", "fastembed", "spacy", "en_core_web_sm", "langgraph-checkpoint")
 CATEGORIES = {1: "multi-hop", 2: "temporal", 3: "open-domain", 4: "single-hop"}  # the fifth has no true answers
