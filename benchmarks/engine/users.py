@@ -5,6 +5,7 @@ import multiprocessing
 import random
 import statistics
 import time
+from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
@@ -14,15 +15,27 @@ from memtrial_memory.db.vector_index import INDEX
 from .speed import seconds
 from .stores import load_note, public_rows, store, store_argument
 
-_BELIEFS_A_USER = 100
+BELIEFS_A_USER = 100
 _USERS_A_WRITE = 20
 
 
-def recall(url: str, sizes: list[int], own_server: bool) -> None:
-    """Every user has the same keys. Beliefs are BANKING77 training questions, and queries its test questions."""
-    texts = [row["text"] for row in public_rows("banking77/train.csv")]
-    draw, loaded = random.Random(0), 0
+def texts_and_queries(draw: random.Random) -> tuple[list[str], list[str]]:
+    """BANKING77's training questions, and some of its test questions."""
     queries = [row["text"] for row in draw.sample(public_rows("banking77/test.csv"), 250)]
+    return [row["text"] for row in public_rows("banking77/train.csv")], queries
+
+
+def print_times(users: int, searches: Sequence[Callable[[], object]]) -> None:
+    """The first fifth only warm it up."""
+    times = sorted([seconds(search) * 1000 for search in searches][len(searches) // 5 :])
+    median, slow = statistics.median(times), times[len(times) * 19 // 20]
+    print(f"  {users:,} users: median {median:.1f} ms, 95th percentile {slow:.1f} ms ({load_note()})", flush=True)
+
+
+def recall(url: str, sizes: list[int], own_server: bool) -> None:
+    """Every user has the same keys."""
+    draw, loaded = random.Random(0), 0
+    texts, queries = texts_and_queries(draw)
     with Memory.open(url, namespace="users-benchmark") as memory:
         database = memory.namespace.database
         if own_server:  # one user's recall never reads it, and growing it takes hours
@@ -32,18 +45,10 @@ def recall(url: str, sizes: list[int], own_server: bool) -> None:
                 memory.believe_all(
                     Claim(f"note{number}", text, metadata={"user_id": str(user)})
                     for user in range(start, min(start + _USERS_A_WRITE, size))
-                    for number, text in enumerate(draw.sample(texts, _BELIEFS_A_USER))
+                    for number, text in enumerate(draw.sample(texts, BELIEFS_A_USER))
                 )
             loaded = size
-            views = (memory.scoped(user_id=str(draw.randrange(size))) for _ in queries)
-            times = sorted(
-                [seconds(partial(view.recall, q)) * 1000 for view, q in zip(views, queries, strict=True)][50:]
-            )
-            median = statistics.median(times)
-            print(
-                f"  {size:,} users: median {median:.1f} ms, 95th percentile {times[189]:.1f} ms ({load_note()})",
-                flush=True,
-            )
+            print_times(size, [partial(memory.scoped(user_id=str(draw.randrange(size))).recall, q) for q in queries])
 
 
 def writers(url: str, count: int = 25, each: int = 40) -> None:
