@@ -132,9 +132,9 @@ def test_a_full_or_closed_stream_is_neither_harm_nor_a_pass(tmp_path):
 
 def test_an_error_handler_that_fails_exits_3(tmp_path):
     broken = """
-import memtrial, traceback
+import memtrial.api, traceback
 def no_memory(*arguments): raise MemoryError
-memtrial.load, traceback.format_exception = lambda *arguments, **options: 1 / 0, no_memory"""
+memtrial.api.Project.open, traceback.format_exception = lambda *arguments, **options: 1 / 0, no_memory"""
     done = python(tmp_path, broken, "report")
     assert (done.returncode, done.stderr) == (3, "memtrial failed, and could not say why.\n")
 

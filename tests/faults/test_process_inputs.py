@@ -55,7 +55,7 @@ def single_options(group, path=()):
 
 def test_no_command_drops_a_repeated_option(command, tmp_path):
     options = list(single_options(cli))
-    assert {(("run",), "--treatment"), (("run",), "--control"), (("init",), "--memory")} < set(options)
+    assert {(("run",), "--control"), (("init",), "--memory")} < set(options)
     for path, flag in options:
         code, said = command(*path, flag, "a", flag, "b")
         assert code == 2 and f"{flag} takes one value, and was given 2" in said, path

@@ -99,7 +99,7 @@ def test_a_released_store_keeps_versions_whole_until_upgraded_and_prune_compacts
     path.write_bytes(gzip.decompress((HERE / "0.1.0/store.db.gz").read_bytes()))
     versions = [notes(fixed=fixed) for fixed in range(5)]
     with monkeypatch.context() as patch:
-        patch.setattr("memtrial_memory.db.migrate", lambda database: None)
+        patch.setattr("memtrial_memory.db.migrate", lambda *arguments: None)
         early = Memory.open(path)
     with early:
         before = stored_rows(early)

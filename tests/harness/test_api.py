@@ -29,7 +29,7 @@ def test_an_arm_with_a_transform_and_a_backend_of_its_own(tmp_path):
         return Version.of(replace(entry, key="", text=entry.text.upper()) for entry in version.entries)
 
     class LastEntryForC1:
-        def __init__(self, agent):
+        def __init__(self, agent, systems):
             events.append(agent.name)
 
         def open(self, version):

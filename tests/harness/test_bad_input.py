@@ -24,7 +24,7 @@ from support.suites import Project
             'repetition: there is no such setting. Did you mean "rep',
         ),
         ("memtrial.toml", "name =", "repetitions = 0\nname =", "repetitions: it should be greater than or equal to 1"),
-        ("memtrial.toml", '"python"', '"pyton"', 'agents.triage.type: "pyton" is not one of python, openai'),
+        ("memtrial.toml", '"python"', '"pyton"', 'agents.triage.type: "pyton" is not one of bedrock, command'),
         (
             "memtrial.toml",
             "target =",
@@ -118,8 +118,8 @@ def test_help_imports_nothing_heavy():
 def test_a_bug_exits_3_with_a_traceback_that_holds_no_secret(tmp_path, monkeypatch):
     monkeypatch.setenv("DESK_KEY", "sk-desk-123456789")
     code = """
-import os, memtrial, memtrial.cli
-memtrial.load = lambda *args, **options: {}[os.environ["DESK_KEY"]]
+import os, memtrial.api, memtrial.cli
+memtrial.api.Project.open = lambda *args, **options: {}[os.environ["DESK_KEY"]]
 memtrial.cli.main()"""
     done = subprocess.run([sys.executable, "-c", code, "report"], cwd=tmp_path, capture_output=True, text=True)
     assert (done.returncode, "KeyError: '[secret]'" in done.stderr, "sk-desk" in done.stderr) == (3, True, False)

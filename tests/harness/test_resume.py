@@ -18,6 +18,8 @@ NOISY = """
 
 
 def without_invocation(report):
+    for case in report["cases"]:
+        (case["failure"] or {}).pop("run", None)  # a random id
     return {name: report[name] for name in ("trial", "gate", "alarms", "cases")}
 
 

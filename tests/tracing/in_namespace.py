@@ -306,13 +306,13 @@ for _ in range(400):  # Phoenix stores spans some time after it accepts them
 """
 
 
-def test_the_guide_from_traces_to_a_gate(tmp_path, monkeypatch):
+def test_the_guide_from_traces_to_a_gate(tmp_path, monkeypatch, request):
     guide = (test_docs.ROOT / "docs/import.md").read_text().partition("## From files")[0].replace(" skip=phoenix", "")
     (page := tmp_path / "import.md").write_text(guide.replace("```sh", f"```python{PRODUCTION}```\n```sh", 1))
     with ModelServer(shop_model) as model:
         monkeypatch.setenv("OPENAI_BASE_URL", model.url)
         monkeypatch.setenv("OPENAI_API_KEY", "none")
-        test_docs.test_the_examples_run(page, tmp_path)
+        test_docs.test_the_examples_run(page, tmp_path, request)
     folder = tmp_path / "reader"
     assert len((folder / "memtrial.toml").read_text().splitlines()) <= 25
     trial = memtrial.load(suite=folder)

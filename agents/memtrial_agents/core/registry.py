@@ -104,7 +104,7 @@ class SettingsRegistry(Registry[S]):
         name = table.get("type", self.default)
         if not isinstance(name, str) or name not in self:
             needed = f"this setting is needed. Write one of {', '.join(self)}."
-            unknown = f"{not_one_of(str(name), self)} If it is a plug-in's type, install that package."
+            unknown = f"{not_one_of(str(name), sorted(self))} If it is a plug-in's type, install that package."
             raise PydanticCustomError("type", "{why}", {"why": needed if name is None else unknown})
         if self.is_built_in(name):
             return self[name].model_validate(table)

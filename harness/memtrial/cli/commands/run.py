@@ -73,7 +73,6 @@ def command(suite: Path, treatments: Sequence[str], dry_run: bool, blame: bool, 
     """
     with lasting_imports():
         from memtrial.api import estimate_experiment
-        from memtrial.cli.experiments import print_estimates
         from memtrial.cli.output import say
         from memtrial.cli.publishing import publish_if_configured
         from memtrial.cli.summary import (
@@ -85,9 +84,11 @@ def command(suite: Path, treatments: Sequence[str], dry_run: bool, blame: bool, 
         )
         from memtrial.location import suite_file
 
-    outputs = take_outputs(options)
+    outputs, treatments = take_outputs(options), list(dict.fromkeys(treatments))
     if dry_run:
         if treatments[1:]:
+            from memtrial.cli.experiments import print_estimates
+
             print_estimates(estimate_experiment(suite, treatments=treatments, **options))
         else:
             print_estimate(memtrial.estimate(suite, treatment=treatments[0], **options))
