@@ -5,8 +5,9 @@ import multiprocessing
 import random
 import statistics
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
 from functools import partial
 
 from memtrial_memory import Claim, Memory
@@ -25,30 +26,31 @@ def texts_and_queries(draw: random.Random) -> tuple[list[str], list[str]]:
     return [row["text"] for row in public_rows("banking77/train.csv")], queries
 
 
-def print_times(users: int, searches: Sequence[Callable[[], object]]) -> None:
-    """The first fifth only warm it up."""
-    times = sorted([seconds(search) * 1000 for search in searches][len(searches) // 5 :])
-    median, slow = statistics.median(times), times[len(times) * 19 // 20]
-    print(f"  {users:,} users: median {median:.1f} ms, 95th percentile {slow:.1f} ms ({load_note()})", flush=True)
+def print_times(searches: Mapping[int, Sequence[Callable[[], object]]]) -> None:
+    """By the number of users. The sizes take turns, so that load slows all alike. The first fifth only warm up."""
+    rounds = [[seconds(search) * 1000 for search in each] for each in zip(*searches.values(), strict=True)]
+    for users, own in zip(searches, zip(*rounds[len(rounds) // 5 :], strict=True), strict=True):
+        median, slow = statistics.median(own), sorted(own)[len(own) * 19 // 20]
+        print(f"  {users:,} users: median {median:.1f} ms, 95th percentile {slow:.1f} ms ({load_note()})", flush=True)
 
 
-def recall(url: str, sizes: list[int], own_server: bool) -> None:
-    """Every user has the same keys."""
-    draw, loaded = random.Random(0), 0
+def recall(kind: str, sizes: list[int]) -> None:
+    """Each size has a store of its own, in which every user has the same keys."""
+    draw, searches = random.Random(0), {}
     texts, queries = texts_and_queries(draw)
-    with Memory.open(url, namespace="users-benchmark") as memory:
-        database = memory.namespace.database
-        if own_server:  # one user's recall never reads it, and growing it takes hours
-            database.write(lambda tx: tx.execute(f"DROP INDEX {INDEX}"))
+    with ExitStack() as stack:
         for size in sizes:
-            for start in range(loaded, size, _USERS_A_WRITE):
+            memory = stack.enter_context(Memory.open(stack.enter_context(store(kind)), namespace=f"{size} users"))
+            if kind == "postgres":  # one user's recall never reads it, and it would slow the loading
+                memory.namespace.database.write(lambda tx: tx.execute(f"DROP INDEX {INDEX}"))
+            for start in range(0, size, _USERS_A_WRITE):
                 memory.believe_all(
                     Claim(f"note{number}", text, metadata={"user_id": str(user)})
                     for user in range(start, min(start + _USERS_A_WRITE, size))
                     for number, text in enumerate(draw.sample(texts, BELIEFS_A_USER))
                 )
-            loaded = size
-            print_times(size, [partial(memory.scoped(user_id=str(draw.randrange(size))).recall, q) for q in queries])
+            searches[size] = [partial(memory.scoped(user_id=str(draw.randrange(size))).recall, q) for q in queries]
+        print_times(searches)
 
 
 def writers(url: str, count: int = 25, each: int = 40) -> None:
@@ -80,12 +82,11 @@ def main() -> None:
     arguments = parser.parse_args()
     for kind in arguments.db:
         print(kind.rpartition("@")[2], flush=True)
-        for part in arguments.only:
+        if "recall" in arguments.only:
+            recall(kind, arguments.users)
+        if "writers" in arguments.only:
             with store(kind) as url:
-                if part == "recall":
-                    recall(url, arguments.users, kind == "postgres")
-                else:
-                    writers(url)
+                writers(url)
 
 
 if __name__ == "__main__":

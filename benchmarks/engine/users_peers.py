@@ -75,7 +75,7 @@ def main() -> None:
                 break
         assert len(search("00001", queries[0])) == 5
         asked = queries[: arguments.queries]
-        print_times(users, [partial(search, f"{draw.randint(1, users):05}", query) for query in asked])
+        print_times({users: [partial(search, f"{draw.randint(1, users):05}", query) for query in asked]})
 
 
 if __name__ == "__main__":
