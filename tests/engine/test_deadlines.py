@@ -121,3 +121,11 @@ def test_the_first_connection_waits_no_longer_than_the_timeout(monkeypatch):
     for query, timeout, seconds in (("", 3, 3), ("", 60, 10), ("?connect_timeout=20", 3, 20)):
         with pytest.raises(StoreError, match=f"waited {seconds} s"):
             Memory.open(f"postgresql://127.0.0.1/store{query}", timeout=timeout)
+
+
+@pytest.mark.parametrize(
+    ("own", "used"), [("", "30s"), ("?options=-c%20idle_in_transaction_session_timeout%3D7s", "7s")]
+)
+def test_a_limit_on_idle_writers_that_the_user_set_is_kept(url, own, used):
+    with Memory.open(url + own) as memory:
+        assert memory.namespace.database.write(lambda tx: tx.row("SHOW idle_in_transaction_session_timeout")) == (used,)

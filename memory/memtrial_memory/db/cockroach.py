@@ -60,6 +60,7 @@ class Cockroach(Postgres):
             raise
 
     def _configure(self, connection: WatchedConnection) -> None:
+        super()._configure(connection)
         # The driver would send each integer as the narrowest type, and VALUES may take its first row's.
         connection.adapters.register_dumper(int, Int8BinaryDumper)
         connection.adapters.register_dumper(int, Int8Dumper)

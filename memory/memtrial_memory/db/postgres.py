@@ -26,6 +26,7 @@ _WORTH_COPYING = 20
 # Every query has its index. A scan planned while a table was small would be kept as it grew, until the next ANALYZE.
 _BY_INDEX = "SET LOCAL enable_seqscan = off; SET LOCAL jit = off"
 _POOL_SECONDS = 5.0
+_IDLE_LIMIT = "idle_in_transaction_session_timeout"
 _BRIEF_WRITE_SECONDS = 4.0
 _DEFAULTS = {"connect_timeout": 10, "client_encoding": "utf8", "application_name": "memtrial"}
 # A connection that the network has dropped is found in time for another attempt.
@@ -144,6 +145,7 @@ class Postgres(Database):
         settings = _settings(url)
         super().__init__(_location(settings), read_only)
         self._clock = ServerClock()
+        self._has_own_idle_limit = False
         self._pool = ConnectionPool(
             connection_class=WatchedConnection,
             kwargs={**settings, "autocommit": True},
@@ -162,6 +164,8 @@ class Postgres(Database):
 
     def _configure(self, connection: WatchedConnection) -> None:
         """For each new connection."""
+        connection.allow(_POOL_SECONDS)
+        self._has_own_idle_limit = connection.execute(f"SHOW {_IDLE_LIMIT}").fetchone() not in (("0",), ("0s",))
 
     def _reading(self, seconds: float) -> AbstractContextManager[Transaction]:
         return self._transaction(self._begin_read, seconds)
@@ -170,7 +174,7 @@ class Postgres(Database):
         # A writer that freezes or is cut off loses its locks while the next is still waiting for them. Runs and leases
         # are not durable, and cannot wait even that long.
         idle = max(self.retry_seconds / 2, _BRIEF_WRITE_SECONDS) if durable else _BRIEF_WRITE_SECONDS
-        limits = {"idle_in_transaction_session_timeout": idle, "lock_timeout": seconds}
+        limits = {"lock_timeout": seconds} | ({} if durable and self._has_own_idle_limit else {_IDLE_LIMIT: idle})
         settings = "".join(f"; SET LOCAL {name} = '{math.ceil(limit * 1000)}ms'" for name, limit in limits.items())
         return self._transaction(self._begin_read if self.read_only else self._begin_write + settings, seconds)
 
