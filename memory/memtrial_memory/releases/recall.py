@@ -71,14 +71,18 @@ class VersionRecall:
             tx, namespace_id, [text for each in entries for text in (split_key(each.key)[0], each.text)]
         )
         users = {user: find_user(tx, namespace_id, user) for user in {user_of(entry.metadata) for entry in entries}}
-        sql = f"""SELECT id FROM beliefs WHERE key_text_id = ? AND {user_column(tx)} = ? AND text_id = ? {{}}
-                  ORDER BY generation DESC LIMIT 1"""
-
-        def belief_id(entry: Entry) -> str | None:
-            same = (ids.get(split_key(entry.key)[0]), users[user_of(entry.metadata)], ids.get(entry.text))
-            if None in same:
-                return None
-            found = tx.row(sql.format("AND status = 'active'"), *same) or tx.row(sql.format(""), *same)
-            return str(found[0]) if found else None
-
-        return list(map(belief_id, entries))
+        sayings = [
+            (ids.get(split_key(each.key)[0]), users[user_of(each.metadata)], ids.get(each.text)) for each in entries
+        ]
+        own = f"{user_column(tx)} = ?"
+        active = (
+            f"SELECT key_text_id, text_id, id FROM beliefs WHERE status = 'active' AND {own} AND key_text_id IN (...)"
+        )
+        found: dict[tuple[str | None, ...], str] = {}
+        for user in users.values():
+            keys = [key for key, whose, _ in sayings if key and whose == user]
+            found |= {(key, user, text): id for key, text, id in tx.rows_in(active, user, among=keys)}
+        last = (
+            f"SELECT id FROM beliefs WHERE key_text_id = ? AND {own} AND text_id = ? ORDER BY generation DESC LIMIT 1"
+        )
+        return [None if None in each else found.get(each) or (tx.row(last, *each) or (None,))[0] for each in sayings]
