@@ -139,7 +139,7 @@ class Search:
         namespace_id, kind, only = self._namespace.id, keywords.kind, keywords.only
         if space.in_database and (index := self._namespace.database.vector_index):
             if keywords.most_passing > EXACT_UP_TO:
-                found = self._from_index(tx, index, keywords, vector, limit)
+                found = self._approximately_nearest(tx, index, keywords, vector, limit)
                 if len(found) == limit:  # else the index gave up among rows that do not pass
                     return found
             return index.nearest(tx, namespace_id, kind, vector, limit, only, exact=True)
@@ -153,7 +153,7 @@ class Search:
         cache = self._vector_caches.setdefault(kind, VectorCache(namespace_id, kind))
         return cache.nearest(tx, space, vector, limit, keywords.population, among)
 
-    def _from_index(
+    def _approximately_nearest(
         self, tx: Transaction, index: VectorIndex, keywords: KeywordSearch, vector: bytes, limit: int
     ) -> list[int]:
         namespace_id, kind, only = self._namespace.id, keywords.kind, keywords.only
