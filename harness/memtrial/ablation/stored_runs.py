@@ -32,7 +32,7 @@ class StoredRuns:
 
     def __init__(self, namespace: Namespace, version_id: str) -> None:
         self._database, self._key = namespace.database, (namespace.id, version_id)
-        self.is_available = self._database.read(lambda tx: self._database.has_column(tx, "ablation_runs", "run_key"))
+        self.is_available = self._database.read(lambda tx: tx.has_column("ablation_runs", "run_key"))
         self._unsaved: SimpleQueue[Row] = SimpleQueue()
         self._thread = ThreadPoolExecutor(1, "memtrial-store")
         self._saves: list[Future[None]] = []

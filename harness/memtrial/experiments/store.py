@@ -67,4 +67,4 @@ class ExperimentStore:
         ]
 
     def _has_table(self, tx: Transaction) -> bool:
-        return self._database.has_column(tx, "experiments", "plan_hash")
+        return tx.has_column("experiments", "plan_hash")

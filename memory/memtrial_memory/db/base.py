@@ -71,7 +71,7 @@ class Database(ABC):
                 f"The store at {self.location} is open read-only. To change it, open it without read_only."
             )
 
-    def has_column(self, tx: Transaction, table: str, column: str) -> bool:
+    def _has_column(self, tx: Transaction, table: str, column: str) -> bool:
         """For what an optional migration adds. A "no" is not remembered, since the owner can upgrade at any time."""
         if (table, column) not in self._columns_seen:
             self._columns_seen.update((table, name) for name, _ in tx.rows(self.columns_sql, table))
@@ -102,7 +102,7 @@ class Database(ABC):
             is_committing = False
             try:
                 with begin(seconds) as tx:
-                    tx.find_column = self.has_column
+                    tx.find_column = self._has_column
                     result = work(tx)
                     is_committing = begin != self._reading
                 return result

@@ -105,7 +105,7 @@ class Versions:
             for ordinal, entry in enumerate(version.entries)
         ]
         # Until a store is upgraded, 0.1.0 can still open it, and that release reads only whole versions.
-        share = self._database.has_column(tx, "versions", "shared")
+        share = tx.has_column("versions", "shared")
         EntryRows(tx, namespace).add(version.id, storable(origin), rows, share)
 
     def get_in(self, tx: Transaction, name: str) -> Version:

@@ -169,7 +169,7 @@ class TrialStore:
 
     def _heads(self, condition: str, *params: object) -> list[TrialHead]:
         def read(tx: Transaction) -> list[Row]:
-            pruned_at = "pruned_at" if self._database.has_column(tx, "trials", "pruned_at") else "NULL"
+            pruned_at = "pruned_at" if tx.has_column("trials", "pruned_at") else "NULL"
             sql = f"SELECT {_HEAD}, {pruned_at} FROM trials WHERE namespace_id = ? {condition}"
             return tx.rows(sql, self._namespace_id, *params)
 

@@ -24,7 +24,7 @@ class BuildStore:
         self._lock = threading.Lock()
 
     def require_table(self) -> None:
-        if not self._database.read(lambda tx: self._database.has_column(tx, "builds", "hits")):
+        if not self._database.read(lambda tx: tx.has_column("builds", "hits")):
             raise StoreError(
                 f"{self._database.location} was written by an older memtrial, and cannot hold a system's builds. "
                 "Run `memtrial doctor` on it once, as the role that owns its tables, and grant the others access again."

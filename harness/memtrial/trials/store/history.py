@@ -59,7 +59,7 @@ class History:
     """Make one for each transaction. It reads each thing once."""
 
     def __init__(self, memory: Memory, tx: Transaction) -> None:
-        self._tx, self._namespace_id, self._database = tx, memory.namespace.id, memory.namespace.database
+        self._tx, self._namespace_id = tx, memory.namespace.id
         self._runs = RunStore(memory.namespace)
         self.trials = {
             row[0]: PastTrial._make((*row[:5], Gate(row[5]))) for row in tx.rows(_TRIALS, self._namespace_id)
@@ -80,7 +80,7 @@ class History:
         return format1.tests_a_system(self._column("frozen", trial_id))
 
     def is_pruned(self, trial_id: str) -> bool:
-        return self._database.has_column(self._tx, "trials", "pruned_at") and bool(self._column("pruned_at", trial_id))
+        return self._tx.has_column("trials", "pruned_at") and bool(self._column("pruned_at", trial_id))
 
     def untested(self, trial_id: str) -> tuple[str, ...]:
         conclusion = self._conclusion(trial_id)

@@ -29,7 +29,7 @@ class TrialLease:
     @contextmanager
     def held(self, wait: bool, say: bool = False) -> Iterator[bool]:
         """Yields whether this process is the only holder, which with `wait` it is."""
-        if not self._database.read(lambda tx: self._database.has_column(tx, "trial_leases", "holder")):
+        if not self._database.read(lambda tx: tx.has_column("trial_leases", "holder")):
             yield True  # the store is not yet upgraded
             return
         done = threading.Event()

@@ -56,7 +56,7 @@ class _Pruner:
 
     def run(self, dry_run: bool) -> Pruned:
         database, namespace_id = self._database, self._namespace.id
-        if not database.read(lambda tx: database.has_column(tx, "trial_leases", "holder")):
+        if not database.read(lambda tx: tx.has_column("trial_leases", "holder")):
             raise StoreError(
                 f"{database.location} must be upgraded before it is pruned. As the role that owns its tables, "
                 "run `memtrial doctor` on it, and grant the other roles access again."
@@ -160,7 +160,7 @@ class _Pruner:
         return sum(iter(lambda: self._database.write(lambda tx: tx.execute(sql, *key, *key)), 0))
 
     def _count_ablation_runs(self, tx: Transaction) -> int:
-        if not self._database.has_column(tx, "ablation_runs", "run_key"):
+        if not tx.has_column("ablation_runs", "run_key"):
             return 0
         return int(tx.rows(f"SELECT count(*) {_OLD_ABLATION_RUNS}", self._namespace.id, self._before)[0][0])
 
@@ -196,7 +196,7 @@ class _Pruner:
     def _unused_builds(self, tx: Transaction, emptied: Collection[str] = ()) -> list[str]:
         """A trial that is unfinished may have paid for builds that none of its runs has used yet."""
         namespace_id = self._namespace.id
-        if not self._database.has_column(tx, "builds", "hits"):
+        if not tx.has_column("builds", "hits"):
             return []
         sql = """SELECT id, control_id, treatment_id FROM trials
                  WHERE namespace_id = ? AND pruned_at IS NULL AND NOT finished"""
