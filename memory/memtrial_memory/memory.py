@@ -179,7 +179,7 @@ class Memory:
     def declare_multi_valued(self, key: str) -> None:
         """Let a key hold several values at once, from now on."""
         check_key(key)
-        self.engine.change("declare", lambda change: lifecycle.declare_multi_valued(change, key))
+        self.engine.change("declare", lambda c: lifecycle.declare_multi_valued(c, Reader.of(c).stored_key(key)))
 
     def support(self, id: str, *, evidence: str = "", source: str = "") -> Belief:
         """Raise a belief's confidence. One that was withdrawn returns as a new generation, without its dependents."""

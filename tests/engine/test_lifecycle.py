@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from memtrial_memory import Claim, ConflictError, InputError, Memory, NotFoundError, StoreError
+from memtrial_memory import Claim, ConflictError, Entry, InputError, Memory, NotFoundError, StoreError, Version
 
 
 def statuses(memory, *records):
@@ -194,3 +194,28 @@ def test_opening_a_store_imports_nothing_heavy(tmp_path):
         "m.impact(v, v); print(sorted({'numpy', 'psycopg', 'pydantic', 'memtrial_agents'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", script, tmp_path / "a.db"], text=True) == "[]\n"
+
+
+def test_a_revived_belief_keeps_its_source_unless_another_is_given(memory):
+    old = memory.retract(memory.believe("hours", "Open at nine.", source="handbook").id)
+    revived = memory.support(old.id, evidence="The sign says so.")
+    assert (revived.source, memory.evidence(revived.id)[0].source) == ("handbook", "")
+    assert memory.support(memory.retract(revived.id).id, source="the sign").source == "the sign"
+
+
+def test_spaces_around_a_key_make_no_second_key(memory):
+    memory.believe("sp", "One.")
+    memory.believe("sp ", "Two.")
+    memory.believe_all([Claim("\tsp", "Three."), Claim("new\u00a0", "First."), Claim("new", "Second.")])
+    assert [(each.key, each.text) for each in memory.beliefs()] == [("new", "Second."), ("sp", "Three.")]
+    assert (texts(memory.history("sp ")), texts(memory.beliefs(key=" sp"))) == (["One.", "Two.", "Three."], ["Three."])
+    memory.erase(key="sp ")
+    assert texts(memory.beliefs()) == ["Second."]
+
+
+def test_a_key_that_is_stored_with_a_space_can_still_be_read_and_changed(memory):
+    memory.release(Version.of([Entry("sp", "Bare."), Entry("sp ", "Spaced.")]))
+    changed = memory.believe("sp ", "Spaced anew.")
+    assert texts(memory.history("sp ")) == ["Spaced.", "Spaced anew."]
+    assert memory.support(memory.retract(changed.id).id).key == "sp "
+    assert texts(memory.beliefs()) == ["Bare.", "Spaced anew."]

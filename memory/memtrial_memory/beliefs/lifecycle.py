@@ -17,6 +17,7 @@ from memtrial_memory.beliefs.status_changes import (
     withdraw,
 )
 from memtrial_memory.clock import to_micros
+from memtrial_memory.entries import TOMBSTONE
 from memtrial_memory.errors import ConflictError, InputError, excerpt
 from memtrial_memory.hashing import content_hash
 from memtrial_memory.log.changes import Change
@@ -34,12 +35,14 @@ def believe(
     dispute: bool = False,
     follows: str | None = None,
     exact: bool = False,
+    kept_source: str = "",
 ) -> str:
     """Reinforce the belief that already says this, or add a generation. Returns its id.
 
-    A claim that names no user acts on the key's one owner. With `exact` it is about the shared belief alone.
+    A claim that names no user acts on the key's one owner. With `exact` it is about the shared belief alone, and
+    its key is not trimmed. A new generation has `kept_source` if the evidence names no source.
     """
-    claim = _confined(change, claim)
+    claim = _as_stored(change, claim, exact)
     start, stop = valid_span(claim, change.now)
     parents = require_active(change, because)
     metadata = metadata_json(claim.metadata)
@@ -79,7 +82,7 @@ def believe(
         latest_id = holders[-1].id
         # A value may be worked out from the one that it replaces, but not from what has just fallen with that.
         require_active(change, [parent for parent in parents if parent not in {holder.id for holder in holders}])
-    row = generation_row(change, new, change.text_id(grounds.source), follows or latest_id)
+    row = generation_row(change, new, change.text_id(grounds.source or kept_source), follows or latest_id)
     change.insert("beliefs", row, event="learned")
     grounds.record(change, new.id, Stance.TAUGHT)
     link(change, new.id, parents, "because")
@@ -88,7 +91,7 @@ def believe(
 
 def believe_all(change: Change, claims: Sequence[Claim], grounds: EvidenceInput, exact: bool = False) -> list[str]:
     """As `believe` for each in turn. A key's first belief has no rival, so those are written together."""
-    claims = [_confined(change, claim) for claim in claims]
+    claims = [_as_stored(change, claim, exact) for claim in claims]
     users = [change.user or user_of(claim.metadata) for claim in claims]
     change.store(*(text for claim in claims for text in (claim.key, claim.text, metadata_json(claim.metadata))))
     change.store(*map(user_text, set(users) if change.tx.knows_users else ()))
@@ -130,7 +133,9 @@ def _used_keys(change: Change, pairs: Sequence[tuple[str, str]]) -> set[tuple[st
     return used
 
 
-def _confined(change: Change, claim: Claim) -> Claim:
+def _as_stored(change: Change, claim: Claim, exact: bool) -> Claim:
+    if not exact and (key := Reader.of(change).stored_key(claim.key)) != claim.key:
+        claim = replace(claim, key=key)
     if change.user and claim.metadata is not None:
         return replace(claim, metadata=as_users(claim.metadata, change.user))
     return claim
@@ -167,7 +172,8 @@ def support(change: Change, belief_id: str, grounds: EvidenceInput) -> str:
     claim = Claim(
         old.key, old.text, DEFAULT_CONFIDENCE, old.valid_from if keeps_start else None, old.valid_to, old.metadata
     )
-    return believe(change, claim, grounds, follows=span.id, exact=True)
+    source = "" if old.source == TOMBSTONE else old.source
+    return believe(change, claim, grounds, follows=span.id, exact=True, kept_source=source)
 
 
 def contradict(change: Change, belief_id: str, grounds: EvidenceInput) -> str:

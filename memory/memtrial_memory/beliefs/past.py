@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.beliefs.spans import Rivalry, Span, answering, span_columns, spans_by_id
 from memtrial_memory.clock import FOREVER
-from memtrial_memory.log.texts import find_text_id, read_texts
+from memtrial_memory.log.texts import read_texts
 from memtrial_memory.log.users import user_of
 from memtrial_memory.records import Belief, BeliefStatus
 
@@ -67,7 +67,7 @@ def seq_at(reader: Reader, moment: int) -> int:
 
 def beliefs_at(reader: Reader, valid_at: int, seq: int, wanted: BeliefFilter) -> Beliefs:
     tx, namespace_id = reader.tx, reader.namespace_id
-    key_ids = None if wanted.key is None else [find_text_id(tx, namespace_id, wanted.key) or ""]
+    key_ids = None if wanted.key is None else [reader.key_id(wanted.key) or ""]
     spans = _winners(reader, valid_at, seq, key_ids)
     # Making a Belief costs far more than its span, so only those on the page are made.
     if words := wanted.containing.casefold().split():

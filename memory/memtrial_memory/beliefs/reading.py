@@ -140,9 +140,21 @@ class Reader:
         latest = [belief for belief in generations if belief.status == BeliefStatus.ACTIVE] or generations
         return f" It is a key, and its {latest[-1].status} belief has the id {latest[-1].id[:12]}." if latest else ""
 
+    def stored_key(self, key: str) -> str:
+        """The key without the spaces around it, unless a belief has them: older releases kept them, as versions do."""
+        if not isinstance(key, str) or key == key.strip():
+            return key
+        key_id = find_text_id(self.tx, self.namespace_id, key) or ""
+        whose = [self.user_text_id] if self.user else []
+        sql = f"SELECT 1 FROM beliefs WHERE key_text_id = ? {'AND user_text_id = ?' * len(whose)} LIMIT 1"
+        return key if self.tx.row(sql, key_id, *whose) else key.strip()
+
+    def key_id(self, key: str) -> str | None:
+        return find_text_id(self.tx, self.namespace_id, self.stored_key(key))
+
     def of_key(self, key: str, clause: str = "", user_text_id: str | None = None) -> list[Belief]:
         """A key's beliefs, in the order in which they were written: one user's, or else everyone's."""
-        if not (key_id := find_text_id(self.tx, self.namespace_id, key)):
+        if not (key_id := self.key_id(key)):
             return []
         whose = [self.user_text_id] if self.user else [] if user_text_id is None else [user_text_id]
         own = f"AND {user_column(self.tx)} = ?" * len(whose)
@@ -151,7 +163,7 @@ class Reader:
 
     def owner_of(self, key: str) -> str:
         """The `user_text_id` that this key means here. It raises if it could mean several."""
-        key_id = None if self.user else find_text_id(self.tx, self.namespace_id, key)
+        key_id = None if self.user else self.key_id(key)
         return only_owner(self.tx, key, key_id, self.now()) if key_id else self.user_text_id
 
     def history(self, key: str) -> list[Belief]:

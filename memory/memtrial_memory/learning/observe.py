@@ -125,6 +125,7 @@ class Learner:
 
     def _own_key(self, reader: Reader, claim: Claim) -> Claim:
         """A key that another scope holds, such as another user's "home.city", gets this scope's values added."""
+        claim = replace(claim, key=reader.stored_key(claim.key))
         claim = replace(claim, metadata={**(claim.metadata or {}), **self._scope} or None)
         holders = _holders(reader, claim.key)
         if self._sees_everyone and reader.user and not holders:
