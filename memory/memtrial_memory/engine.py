@@ -188,7 +188,7 @@ class Engine:
             Indexer(tx, namespace).switch_language(wanted)
 
         if namespace.database.read(lambda tx: read_language(tx, namespace.id)) != wanted:
-            self.require_upgraded("A language")
+            self.require_upgraded("a language")
             namespace.database.write(swap)
 
     @property
@@ -198,12 +198,8 @@ class Engine:
         return self._known.is_upgraded
 
     def require_upgraded(self, what: str) -> None:
-        database = self.namespace.database
         if not self.is_upgraded:
-            raise StoreError(
-                f"{what} needs a newer store than {database.location}. Run `memtrial doctor` on it once, as the role "
-                "that owns its tables."
-            )
+            self.namespace.database.require_column("beliefs", "user_text_id", what)
 
     def _overdue(self, tx: Transaction) -> Overdue:
         head, known = read_head(tx, self.namespace.id), self._known.overdue

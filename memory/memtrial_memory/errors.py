@@ -34,6 +34,23 @@ class ModelError(MemtrialError):
     """A judge or an embedder is missing, or gave no usable answer."""
 
 
+class _Advised(str):
+    in_app: str
+
+
+def advised(problem: str, *, command_line: str, app: str) -> str:
+    """A message whose way out depends on where it is read. It is the command line's, until `in_app` is asked."""
+    message = _Advised(f"{problem} {command_line}".strip())
+    message.in_app = f"{problem} {app}".strip()
+    return message
+
+
+def in_app(message: str | MemtrialError) -> str:
+    """As the review app words it: by its own fields and pages, and not by flags and commands."""
+    given = message.args[0] if isinstance(message, MemtrialError) and message.args else message
+    return given.in_app if isinstance(given, _Advised) else str(message)
+
+
 def missing_extra(what: str, extra: str) -> InputError:
     # This Python's pip finds memtrial installed. Another's would ask a package index for the name.
     command = shlex.join([sys.executable, "-m", "pip", "install", f"memtrial[{extra}]"])

@@ -13,7 +13,7 @@ from memtrial_memory.db.base import ForbiddenError
 from memtrial_memory.embedders import LOCAL_EMBEDDERS, embedder_named
 from memtrial_memory.engine import acting_as
 from memtrial_memory.entries import TOMBSTONE, has_derived_key, listed_entries, render
-from memtrial_memory.errors import did_you_mean, excerpt, missing_extra, not_one_of
+from memtrial_memory.errors import advised, did_you_mean, excerpt, in_app, missing_extra, not_one_of
 from memtrial_memory.hashing import content_hash
 from memtrial_memory.learning.judge import Finding
 from memtrial_memory.learning.observe import Learner

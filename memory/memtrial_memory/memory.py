@@ -128,7 +128,7 @@ class Memory:
         """
         user = checked(user_id, "user_id", longest=LONGEST_KEY).strip()
         as_users({"user_id": user}, self.engine.user or user)
-        self.engine.require_upgraded("A user's view")
+        self.engine.require_upgraded("a user's view")
         view = copy(self)
         view.engine = self.engine.scoped(user)
         return view

@@ -106,7 +106,7 @@ def test_a_released_store_keeps_versions_whole_until_upgraded_and_prune_compacts
         for version in versions:
             early.versions.add(version)
         assert stored_rows(early) == before + 1000
-        with pytest.raises(memtrial.StoreError, match="must be upgraded"):
+        with pytest.raises(memtrial.StoreError, match="pruning needs it to be upgraded"):
             memtrial.Project(early).prune()
 
         pruned = memtrial.prune(db=str(path), older_than=10_000)

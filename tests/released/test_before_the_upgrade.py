@@ -139,7 +139,7 @@ def test_a_server_that_takes_no_writes_is_read_without_asking_for_read_only(team
 
 def test_conversations_and_checks_wait_for_the_upgrade_and_cost_no_call_before_it(team, tmp_path):
     conversations.suite(tmp_path, conversations.PYTHON, bot_py="raise AssertionError('loaded')")
-    with pytest.raises(StoreError, match=r"cannot hold conversations.*memtrial doctor"):
+    with pytest.raises(StoreError, match=r"with conversations.*memtrial doctor"):
         conversations.run(tmp_path, db=team.writer)
 
     Memory.open(team.owner).close()

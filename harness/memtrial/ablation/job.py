@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
@@ -13,6 +14,7 @@ from memtrial.ablation.memories import Memories
 from memtrial.ablation.results import Ablation
 from memtrial.ablation.screening import Suspect
 from memtrial.ablation.search import Search
+from memtrial.ablation.store import AblationStore
 from memtrial.ablation.stored_runs import EarlierRuns, StoredRuns
 from memtrial.ablation.unseen import Unseen, received_by
 from memtrial.arms.blocks import delivered
@@ -31,7 +33,7 @@ from memtrial.trials.store.holdout import Holdout
 from memtrial.trials.untested import Gap, UntestedReason, unsent
 from memtrial.verdicts.words import ARMS, Gate, Phase, Verdict
 from memtrial.wording import listed
-from memtrial_memory import Memory, Version
+from memtrial_memory import Memory, StoreError, Version
 from memtrial_memory.internal import excerpt
 
 MOST_TRIALS = 3
@@ -72,6 +74,14 @@ class AblationJob:
         return [at for at, (item, case) in pairs if item.agent.name not in self._blind and case.received & free]
 
     def run(self) -> Ablation:
+        ablation = self._ablate()
+        try:
+            AblationStore(self._memory).add(ablation, self.memories.whole)
+        except StoreError as error:  # the result is paid for, and its reports need no store
+            return replace(ablation, warnings=[*ablation.warnings, f"It was not kept for the review app. {error}"])
+        return ablation
+
+    def _ablate(self) -> Ablation:
         with closing(self._stored):
             if self.options.fresh:
                 self._stored.end_search()

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from memtrial_memory import InputError, Memory, StoreError
+from memtrial_memory import InputError, Memory
 from memtrial_memory.internal import Row, Transaction, content_hash
 
 
@@ -24,11 +24,7 @@ class ExperimentStore:
         self._database, self._namespace_id = memory.namespace.database, memory.namespace.id
 
     def require_table(self) -> None:
-        if not self._database.read(self._has_table):
-            raise StoreError(
-                f"{self._database.location} must be upgraded before it can hold an experiment. As the role that owns "
-                "its tables, run `memtrial doctor` on it, and grant the other roles access again."
-            )
+        self._database.require_column("experiments", "plan_hash", "an experiment")
 
     def add(self, plan_hash: str, trials: Sequence[str], labels: Sequence[str], command: str) -> ExperimentHead:
         now = self._database.read(lambda tx: tx.next_stamp("experiments", "ran_at", self._namespace_id))
@@ -59,12 +55,9 @@ class ExperimentStore:
                   WHERE namespace_id = ? {condition} ORDER BY ran_at DESC"""
 
         def read(tx: Transaction) -> list[Row]:
-            return tx.rows(sql, self._namespace_id, *params) if self._has_table(tx) else []
+            return tx.rows(sql, self._namespace_id, *params) if tx.has_column("experiments", "plan_hash") else []
 
         return [
             ExperimentHead(id, ran_at, json.loads(trials), json.loads(labels), command)
             for id, ran_at, trials, labels, command in self._database.read(read)
         ]
-
-    def _has_table(self, tx: Transaction) -> bool:
-        return tx.has_column("experiments", "plan_hash")

@@ -15,7 +15,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from memtrial.web.rendering import page
 from memtrial_agents.core.secrets import redactor
 from memtrial_memory import ConflictError, InputError, MemtrialError, NotFoundError
-from memtrial_memory.internal import excerpt, storable
+from memtrial_memory.internal import excerpt, in_app, storable
 
 API = "/api/v1"
 _LOG = logging.getLogger("uvicorn.error")
@@ -67,7 +67,7 @@ async def _error_response(request: Request, error: Exception) -> Response:
 
 def _explain(error: Exception) -> tuple[int, str]:
     if isinstance(error, MemtrialError):
-        return next((status for kind, status in _STATUSES if isinstance(error, kind)), 503), str(error)
+        return next((status for kind, status in _STATUSES if isinstance(error, kind)), 503), in_app(error)
     if isinstance(error, RequestValidationError):
         faults = (f"{excerpt('.'.join(map(str, each['loc'])))}: {each['msg']}." for each in error.errors()[:5])
         return 400, " ".join(faults)

@@ -29,7 +29,7 @@ _OWNERS = ("id", "belief_id", "episode_id", "decision_id", "action_id")
 _NAMES = (("beliefs", "key_text_id"), ("beliefs", "user_text_id"))
 """A belief shares these with its other generations."""
 _SEARCH_TABLES = (*REBUILT, "vectors")
-_DELETED_WITH_BLOCKS = ("runs", "trial_notes")
+_DELETED_WITH_BLOCKS = ("runs", "trial_notes", "ablations")
 
 
 @dataclass(frozen=True)

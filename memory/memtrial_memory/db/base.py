@@ -71,6 +71,17 @@ class Database(ABC):
                 f"The store at {self.location} is open read-only. To change it, open it without read_only."
             )
 
+    def require_column(self, table: str, column: str, what: str) -> None:
+        """Refuse `what`, such as "an experiment", in a store that lacks the optional migration with this column."""
+        if (table, column) not in self._columns_seen and not self.read(lambda tx: tx.has_column(table, column)):
+            raise self.outdated(f"{what} needs it to be upgraded")
+
+    def outdated(self, obstacle: str) -> StoreError:
+        return StoreError(
+            f"{self.location} was written by an older memtrial, and {obstacle}. Run `memtrial doctor` on it once, "
+            "as the role that owns its tables, and grant the other roles access again."
+        )
+
     def _has_column(self, tx: Transaction, table: str, column: str) -> bool:
         """For what an optional migration adds. A "no" is not remembered, since the owner can upgrade at any time."""
         if (table, column) not in self._columns_seen:

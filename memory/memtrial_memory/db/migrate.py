@@ -12,7 +12,7 @@ from memtrial_memory.db.base import Database, ForbiddenError
 from memtrial_memory.db.transaction import Transaction
 from memtrial_memory.errors import StoreError
 
-_OPTIONAL = {8, 9, 10, 11, 12, 13, 14, 15}
+_OPTIONAL = {8, 9, 10, 11, 12, 13, 14, 15, 16}
 """A store can be used without these, by a reader, on a replica, or by a role that may not apply them."""
 
 
@@ -42,7 +42,7 @@ def migrate(database: Database, steps: DataSteps | None = None) -> None:
     except ForbiddenError as error:
         require_store(database)
         if _lacks_what_is_needed(database):
-            raise _outdated(database, "this role may not upgrade it") from error
+            raise database.outdated("this role may not upgrade it") from error
 
 
 def require_store(database: Database) -> None:
@@ -56,7 +56,7 @@ def require_store(database: Database) -> None:
 def require_current(database: Database) -> None:
     """For a reader, which cannot upgrade the tables."""
     if _lacks_what_is_needed(database):
-        raise _outdated(database, "reading does not upgrade it")
+        raise database.outdated("reading does not upgrade it")
 
 
 def schema_tables() -> list[str]:
@@ -81,13 +81,6 @@ def _tables_of(scripts: Mapping[int, str]) -> list[str]:
 
 def _lacks_what_is_needed(database: Database) -> bool:
     return not _OPTIONAL.issuperset(database.read(lambda tx: _pending(tx, database, _scripts())))
-
-
-def _outdated(database: Database, obstacle: str) -> StoreError:
-    return StoreError(
-        f"{database.location} was written by an older memtrial, and {obstacle}. "
-        "Run `memtrial doctor` on it once, as the role that owns its tables."
-    )
 
 
 def _scripts() -> dict[int, str]:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from memtrial.arms.systems import Build, BuildUsage, Stored
 from memtrial.suite.history import Scope
 from memtrial_agents.systems.base import Remembered
-from memtrial_memory import StoreError, Version
+from memtrial_memory import Version
 from memtrial_memory.internal import DAY, Namespace, now_micros
 
 _MOST_HELD = 64
@@ -24,11 +24,7 @@ class BuildStore:
         self._lock = threading.Lock()
 
     def require_table(self) -> None:
-        if not self._database.read(lambda tx: tx.has_column("builds", "hits")):
-            raise StoreError(
-                f"{self._database.location} was written by an older memtrial, and cannot hold a system's builds. "
-                "Run `memtrial doctor` on it once, as the role that owns its tables, and grant the others access again."
-            )
+        self._database.require_column("builds", "hits", "a trial of a memory system")
 
     def reuse_since(self, micros: int) -> None:
         """A trial that is resumed keeps its own builds, however long ago it began."""

@@ -8,7 +8,7 @@ from functools import partial
 from memtrial.trials.store import WHOLE
 from memtrial.trials.store.lease import TrialLease, clear_expired_leases
 from memtrial_agents.systems.retrieval import read_retrieval
-from memtrial_memory import InputError, Memory, StoreError
+from memtrial_memory import InputError, Memory
 from memtrial_memory.internal import DAY, ForbiddenError, Transaction, compact_versions, lock_head
 
 _ROWS_A_TRANSACTION = 2000
@@ -56,11 +56,7 @@ class _Pruner:
 
     def run(self, dry_run: bool) -> Pruned:
         database, namespace_id = self._database, self._namespace.id
-        if not database.read(lambda tx: tx.has_column("trial_leases", "holder")):
-            raise StoreError(
-                f"{database.location} must be upgraded before it is pruned. As the role that owns its tables, "
-                "run `memtrial doctor` on it, and grant the other roles access again."
-            )
+        database.require_column("trial_leases", "holder", "pruning")
         old, needed = database.read(lambda tx: (self._old(tx), self._needed(tx)))
         due = [trial for trial in old if trial not in needed]
         if dry_run:

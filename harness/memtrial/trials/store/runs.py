@@ -11,7 +11,6 @@ from memtrial.trials.runs import Origin, Run
 from memtrial.verdicts.calls import Call
 from memtrial.verdicts.words import Arm, Phase, Status
 from memtrial_agents.core.attempt import Attempt, Tokens
-from memtrial_memory import StoreError
 from memtrial_memory.internal import Namespace, Row, Transaction
 
 _PLACE = "namespace_id, trial_id, version_id, block_id, reuse_key"
@@ -113,10 +112,7 @@ class RunStore:
             agent.settings.turns_column or agent.workspace or not only_read_values(agent.fields)
             for agent in plan.agents.values()
         ):
-            raise StoreError(
-                f"{self._database.location} was written by an older memtrial, and cannot hold conversations, "
-                "workspaces or checks. Run `memtrial doctor` on it once, as the role that owns its tables."
-            )
+            self._database.require_column("runs", "details", "a trial with conversations, workspaces or checks")
 
     @cached_property
     def _later_columns(self) -> tuple[str, ...]:
