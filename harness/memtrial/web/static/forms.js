@@ -28,9 +28,21 @@ function clear(form, sent) {
 }
 
 function offerSignIn() {
-  notify("Your session has ended, and nothing was changed. ", "harmed");
-  const link = { href: "/login", target: "_blank", textContent: "Sign in again in a new tab" };
-  document.getElementById("notice").append(Object.assign(document.createElement("a"), link), ", then send this again.");
+  const link = Object.assign(document.createElement("a"), { href: "/login", target: "_blank", textContent: "Sign in again in a new tab" });
+  notify("Your session has ended, and nothing was changed. ", "harmed", link, ", then send this again.");
+}
+
+// The text and tone of the notice. The server knows what happened, so its message comes before the page's data-done.
+function outcomeOf(answer, sent, done = "") {
+  if (answer.pending) return [answer.message || `${answer.pending} The evidence is kept, and waits for a judge.`, "inconclusive"];
+  const message = "message" in sent ? "" : answer.message; // a chat turn repeats what the person wrote
+  return [message || done, answer.changed === false ? "no_change" : "helped"];
+}
+
+// The notice comes with the redrawn page, so that the two never disagree.
+async function showWith(text, tone) {
+  if ((await show()) === false) notify(`${text} This page could not be redrawn, so reload it.`.trim(), "inconclusive");
+  else notify(text, tone);
 }
 
 document.addEventListener("submit", async (event) => {
@@ -48,26 +60,27 @@ document.addEventListener("submit", async (event) => {
   try {
     const answer = await post(route, body);
     clear(form, body);
-    if (then) return location.assign(then);
-    if (answer.pending) notify(`${answer.pending} The evidence is kept, and waits for a judge.`, "inconclusive");
-    else if (done) notify(done, "helped");
+    const outcome = outcomeOf(answer, body, done);
+    if (!then) return await showWith(...outcome);
+    notifyOnNextPage(...outcome);
+    location.assign(then);
   } catch (error) {
-    if (error.cause === SIGNED_OUT && !("token" in body)) return offerSignIn();
-    notify(error.message, "harmed");
-    if (error.cause !== CONFLICT) return; // after a conflict the page is out of date
+    if (error.cause === SIGNED_OUT && !("token" in body)) offerSignIn();
+    else if (error.cause === CONFLICT) await showWith(error.message, "harmed"); // the page was out of date
+    else notify(error.message, "harmed");
   } finally {
     form.ariaBusy = null;
     sign();
   }
-  await show();
 });
 
 // Enter would press a form's first button, and that must not be how an edit ships.
 document.addEventListener("keydown", (event) => {
   const offersChoice = event.target.matches("input") && event.target.form?.querySelector("button:is([data-post], [data-with])");
-  if (event.key === "Enter" && offersChoice) event.preventDefault();
+  const isHeldDown = event.repeat && event.target.matches("form :is(button, input)");
+  if (event.key === "Enter" && (offersChoice || isHeldDown)) event.preventDefault();
 });
-// By the second click of a double click, the next action's Approve can be under the pointer.
+// A double click is one press, even if the first click has been answered by then.
 document.addEventListener("click", (event) => {
   if (event.detail > 1 && event.target.closest("form button")) event.preventDefault();
 });

@@ -3,14 +3,6 @@
 const drawn = new WeakMap([...document.querySelectorAll("[data-live]")].map((part) => [part, part.cloneNode(true)]));
 let fetching;
 
-function notify(text, tone = "") {
-  const notice = document.getElementById("notice");
-  notice.className = tone;
-  notice.textContent = text;
-  clearTimeout(notify.timer);
-  if (text && tone !== "harmed") notify.timer = setTimeout(notify, 6000, "");
-}
-
 // As a document, so that no text is ever parsed as markup here. A newer request overtakes an older one.
 function fetchPage(address) {
   fetching?.abort();
@@ -23,53 +15,72 @@ function fetchPage(address) {
   });
 }
 
+// Resolves to false if the page is left out of date.
 async function show(address = location.href, { keep } = {}) {
   const request = await fetchPage(address);
   if (!request) return;
   if (request.status !== 200) {
     const why = request.response?.getElementById("failure")?.textContent;
-    return notify(why ?? "The server gave no answer, so this page may be out of date.", "harmed");
+    notify(why ?? "The server gave no answer, so this page may be out of date.", "harmed");
+    return false;
   }
   if (new URL(request.responseURL).pathname !== location.pathname) return location.assign(request.responseURL);
 
   const states = new Map([...document.querySelectorAll("[data-state]")].map((each) => [each.dataset.id, each.dataset.state]));
-  const focused = document.activeElement;
-  const around = focused.closest("[data-live]");
+  const restorePlace = rememberPlace();
   for (const part of document.querySelectorAll("[data-live]")) {
     const next = request.response.getElementById(part.id);
-    if (next && part !== keep && !next.isEqualNode(drawn.get(part))) swap(part, next);
+    if (next && part.isConnected && part !== keep && !next.isEqualNode(drawn.get(part))) swap(part, next);
   }
-  if (focused !== document.activeElement) refocus(focused, around);
   for (const each of document.querySelectorAll("[data-state]")) {
     if (states.has(each.dataset.id) && states.get(each.dataset.id) !== each.dataset.state) each.classList.add("turned");
   }
   history.replaceState(null, "", address);
   document.dispatchEvent(new CustomEvent("shown", { detail: request.response }));
-}
-
-// The keyboard keeps its place: on the same element, else on its successor, else on the part that held it.
-function refocus(element, part) {
-  const same = element.isConnected ? element : document.getElementById(element.id);
-  const target = same ?? document.getElementById(part?.id);
-  if (target && !same) target.tabIndex = -1;
-  target?.focus({ preventScroll: true });
+  restorePlace();
 }
 
 function swap(part, next) {
   const { scrollTop } = part;
-  drawn.set(next, next.cloneNode(true));
-  for (const form of part.querySelectorAll("form[id], .fields[id]")) {
-    next.querySelector(`#${form.id}`)?.replaceWith(form); // with whatever has been typed in it
+  const before = drawn.get(part);
+  const byId = (root, id) => (root?.id === id ? root : root?.querySelector(`#${CSS.escape(id)}`));
+  for (const each of [next, ...next.querySelectorAll("[data-live]")]) drawn.set(each, each.cloneNode(true));
+  for (const form of [part, ...part.querySelectorAll("[id]")].filter((each) => each.matches("form, .fields"))) {
+    const successor = byId(next, form.id);
+    if (successor?.isEqualNode(byId(before, form.id) ?? null)) successor.replaceWith(form);
+    else if (successor) copyTyped(form, successor);
   }
   part.replaceWith(next);
   next.scrollTop = scrollTop;
 }
 
+// A form that has changed keeps what was typed. A choice was made among other options, so it must be made again.
+function copyTyped(form, successor) {
+  for (const field of form.querySelectorAll("textarea[name], input[name]:not([type=hidden], [type=radio], [type=checkbox])")) {
+    const same = successor.querySelector(`[name="${field.name}"]`);
+    if (same && field.value !== field.defaultValue) same.value = field.value;
+  }
+}
+
+// After Back, a browser would refill forms by their order, and another action may be first by then.
+function forbidRefilling() {
+  for (const form of document.forms) form.setAttribute("autocomplete", "off");
+}
+
 document.addEventListener("click", async (event) => {
-  if (event.target.id === "notice") notify("");
+  const expander = event.target.closest("button.expand");
+  if (expander) {
+    event.preventDefault(); // it may be inside a link or a label
+    expander.ariaExpanded = expander.previousElementSibling.classList.toggle("expanded");
+    expander.textContent = expander.ariaExpanded === "true" ? "Show less" : expander.dataset.label;
+    return;
+  }
   const link = event.target.closest("a[data-swap]");
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
   await show(link.href);
   document.getElementById(link.hash.slice(1))?.scrollIntoView({ block: "nearest" });
 });
+addEventListener("pageshow", (event) => event.persisted && location.reload()); // the browser kept it as it was left
+document.addEventListener("shown", forbidRefilling);
+forbidRefilling();
