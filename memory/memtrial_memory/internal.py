@@ -24,6 +24,8 @@ from memtrial_memory.log.users import user_of
 from memtrial_memory.moved import MovedModules
 from memtrial_memory.queries.explain import log
 from memtrial_memory.queries.listing import checked_limit
+from memtrial_memory.queries.pages import Page, Window, count_up_to, search_clause
+from memtrial_memory.queries.users import list_users
 from memtrial_memory.recall.language import checked_language
 from memtrial_memory.releases.release import preview_release, release
 from memtrial_memory.releases.snapshot import present_version

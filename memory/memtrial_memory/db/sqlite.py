@@ -13,7 +13,7 @@ from typing import ClassVar
 from memtrial_memory.clock import now_micros
 from memtrial_memory.db.base import Database, NoAnswerError
 from memtrial_memory.db.clocks import MachineClock
-from memtrial_memory.db.transaction import Transaction
+from memtrial_memory.db.transaction import Transaction, either_case
 from memtrial_memory.errors import InputError, StoreError
 
 
@@ -34,6 +34,10 @@ class SqliteTransaction(Transaction):
     def insert(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[object]], ending: str = "") -> int:
         sql = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({','.join('?' * len(columns))}) {ending}"
         return self.execute_many(sql, rows) if rows else 0
+
+    def holds_word(self, text_sql: str, word: str) -> tuple[str, str]:
+        pattern = "".join(either_case(char) or (f"[{char}]" if char in "*?[" else char) for char in word)
+        return f"{text_sql} GLOB ?", f"*{pattern}*"
 
 
 class _Connection(sqlite3.Connection):

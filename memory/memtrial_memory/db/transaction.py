@@ -1,5 +1,6 @@
 """A transaction over plain SQL with `?` placeholders."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
@@ -67,6 +68,10 @@ class Transaction(ABC):
     def queue_for(self, name: str) -> None:  # noqa: B027
         """Wait in line ahead of locking a row that many writers want, where that is cheaper than waiting on the row."""
 
+    def holds_word(self, text_sql: str, word: str) -> tuple[str, str]:
+        """A condition that the text holds the word in any case, and its parameter. LOWER may know only ASCII."""
+        return f"{text_sql} ~ ?", "".join(either_case(char) or re.escape(char) for char in word)
+
     def rows_in(self, sql: str, *params: object, among: Sequence[object]) -> Iterator[Row]:
         """Run a query whose last placeholder is `IN (...)`, for any number of values."""
         for statement, values in self._spread(sql, among):
@@ -88,6 +93,12 @@ class Transaction(ABC):
         for start in range(0, len(among), _LIST_CHUNK):
             chunk = among[start : start + _LIST_CHUNK]
             yield sql.replace("(...)", f"({','.join('?' * len(chunk))})"), chunk
+
+
+def either_case(char: str) -> str:
+    """A pattern such as [Éé], or nothing for a character that has no cases."""
+    cases = {each for each in (char, char.lower(), char.upper(), char.casefold()) if len(each) == 1}
+    return f"[{''.join(sorted(cases))}]" if len(cases) > 1 else ""
 
 
 def _chunks(rows: Sequence[Sequence[object]]) -> Iterator[Sequence[Sequence[object]]]:
