@@ -1,8 +1,7 @@
 """Reading and changing a namespace with its clock and its search index kept in step."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
-from contextvars import ContextVar
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass
 from typing import TypeVar
@@ -15,7 +14,7 @@ from memtrial_memory.db import Transaction
 from memtrial_memory.embedders import DEFAULT_EMBEDDER, Embedder, embedder_named
 from memtrial_memory.errors import InputError, StoreError
 from memtrial_memory.log.changes import Change, commit, lock_head, read_head
-from memtrial_memory.log.namespace import Namespace, storable
+from memtrial_memory.log.namespace import ACTING, Namespace, storable
 from memtrial_memory.log.texts import body_sql, checked
 from memtrial_memory.recall.index import Indexer, read_space
 from memtrial_memory.recall.language import checked_language, read_language
@@ -23,18 +22,6 @@ from memtrial_memory.recall.search import Query, Search
 
 T = TypeVar("T")
 FindEmbedder = Callable[[str], Embedder]
-
-_ACTING: ContextVar[str | None] = ContextVar("acting", default=None)
-
-
-@contextmanager
-def acting_as(actor: str | None) -> Iterator[None]:
-    """Name someone else in the log for this thread's changes, as a server does for each request."""
-    before = _ACTING.set(actor)
-    try:
-        yield
-    finally:
-        _ACTING.reset(before)
 
 
 @dataclass
@@ -120,7 +107,7 @@ class Engine:
                 indexer.sync(touched)
             return result
 
-        return commit(self.namespace, operation, indexed, actor or _ACTING.get() or self.actor, self.user)
+        return commit(self.namespace, operation, indexed, actor or ACTING.get() or self.actor, self.user)
 
     def read(self, work: Callable[[Reader], T]) -> T:
         """Run `work` on one snapshot. It takes no lock, unless a span has opened or closed and nobody has noticed."""

@@ -9,16 +9,15 @@ from memtrial_memory.beliefs.claims import DEFAULT_CONFIDENCE, EvidenceInput, sp
 from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.clock import DAY, FOREVER, from_micros, now_micros, parse_moment
 from memtrial_memory.db import Row, Transaction
-from memtrial_memory.db.base import ForbiddenError
+from memtrial_memory.db.base import ForbiddenError, TimedOutError, Writability
 from memtrial_memory.embedders import LOCAL_EMBEDDERS, embedder_named
-from memtrial_memory.engine import acting_as
 from memtrial_memory.entries import TOMBSTONE, has_derived_key, listed_entries, render
 from memtrial_memory.errors import advised, did_you_mean, excerpt, in_app, missing_extra, not_one_of
 from memtrial_memory.hashing import content_hash
 from memtrial_memory.learning.judge import Finding
 from memtrial_memory.learning.observe import Learner
 from memtrial_memory.log.changes import Change, lock_head
-from memtrial_memory.log.namespace import Namespace, current_user, new_id, storable
+from memtrial_memory.log.namespace import Namespace, acting_as, current_user, new_id, storable
 from memtrial_memory.log.texts import checked, find_text_id, store_texts
 from memtrial_memory.log.users import user_of
 from memtrial_memory.moved import MovedModules

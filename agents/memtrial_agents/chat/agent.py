@@ -53,6 +53,16 @@ class Chat:
             self._no_model = f"The model cannot be used: {redacted(str(error))}"
 
     @property
+    def model(self) -> CappedModel | None:
+        """The model under the daily cap, which can also be a memory's judge. It closes with the chat."""
+        return self._model
+
+    @property
+    def why_no_model(self) -> str | None:
+        """Why plain rules answer every message, if they do."""
+        return None if self._model else self._no_model
+
+    @property
     def price_is_assumed(self) -> bool:
         """Whether the model's price is unknown, so that the cap counts its calls at a high one."""
         return bool(self._model and self._model.price_is_assumed)

@@ -12,7 +12,7 @@ SECRET_NAME = re.compile(
     r"(?i)authorization|cookie|password|passwd|secret|credential|(?:^|[-_]|api|access)(?:key|token|sig)$"
 )
 SECRET_SHAPES = re.compile(
-    r"\b(?:sk-|[sr]k_live_|gh[pousr]_|github_pat_|xox[abprs]-)[\w-]{16,}|\b(?:AKIA|ASIA)[A-Z0-9]{16}\b"
+    r"\b(?:sk-|[sr]k_live_|gh[pousr]_|github_pat_|xox[abprs]-|memtrial_(?:token|session)_)[\w-]{16,}|\b(?:AKIA|ASIA)[A-Z0-9]{16}\b"
     r"|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----.*?(?:-----END [A-Z ]{0,20}PRIVATE KEY-----|\Z)",
     re.DOTALL,
 )

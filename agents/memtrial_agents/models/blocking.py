@@ -2,8 +2,11 @@
 
 import asyncio
 import threading
+from collections.abc import Iterator
 from concurrent.futures import CancelledError
-from typing import Self
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import NamedTuple, Self
 
 from memtrial_agents.core.retries import retrying
 from memtrial_agents.core.secrets import redactor
@@ -17,12 +20,18 @@ class NotServed(ModelError):
     """The provider could not be reached or turned the question away, so there is nothing to pay."""
 
 
+class Call(NamedTuple):
+    ended_at: datetime
+    failure: str | None
+
+
 class BlockingModel:
     """It can be shared by threads, and used from inside an event loop."""
 
     def __init__(self, config: ModelConfig, timeout: float = 120) -> None:
         self._model = config.open_client(timeout=timeout)
         self._timeout = timeout
+        self.latest_call: Call | None = None
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="memtrial-model", daemon=True)
         self._thread.start()
@@ -30,6 +39,19 @@ class BlockingModel:
 
     def ask(self, question: Question) -> Reply:
         """Raises ModelError, with any secret blanked, if there is no answer."""
+        with self._noted():
+            return self._ask(question)
+
+    @contextmanager
+    def _noted(self) -> Iterator[None]:
+        try:
+            yield
+        except ModelError as error:
+            self.latest_call = Call(datetime.now(UTC), str(error))
+            raise
+        self.latest_call = Call(datetime.now(UTC), None)
+
+    def _ask(self, question: Question) -> Reply:
         with self._closing:
             if self._loop.is_closed():
                 raise NotServed("The model has been closed. Open it again.")

@@ -81,7 +81,9 @@ class ModelJudge(BlockingModel):
         question = Question(
             _INSTRUCTIONS, json.dumps({"beliefs": shown, "evidence": text}, ensure_ascii=False), _SCHEMA
         )
-        answer = _parse(redactor()(str(self.ask(question).output or "")))
+        reply = self.ask(question)
+        with self._noted():  # an answer that cannot be used is a failure too
+            answer = _parse(redactor()(str(reply.output or "")))
         findings = {numbered[found.belief].id: found.finding for found in answer.findings if found.belief in numbered}
         claims = [claim for given in answer.claims if (claim := _claim(given))]
         if answer.claims and not claims and set(findings.values()) <= {"untouched"}:  # nothing is left to keep

@@ -7,7 +7,9 @@ from memtrial_memory.db.migrate import schema_tables
 
 REBUILT = ("recallable", "postings", "terms")
 """Made again from the beliefs and their vectors, and so never exported."""
-UNEXPORTED = (*REBUILT, "trial_leases")
+LOCAL = "access_events"
+"""The review app's reviewers and sessions. They stay in their database, also through an import."""
+UNEXPORTED = (*REBUILT, "trial_leases", LOCAL)
 
 
 class Table(NamedTuple):

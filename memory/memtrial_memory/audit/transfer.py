@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from memtrial_memory.audit.erase import delete_namespace
-from memtrial_memory.audit.tables import UNEXPORTED, Table, namespaced_tables
+from memtrial_memory.audit.tables import LOCAL, UNEXPORTED, Table, namespaced_tables
 from memtrial_memory.audit.verify import verify
 from memtrial_memory.db import Transaction
 from memtrial_memory.db.migrate import applied_tables
@@ -102,8 +102,11 @@ def import_into(empty: Namespace, path: Path) -> Namespace:
             raise ConflictError(
                 f'This database already holds that namespace, as "{holder[0]}". Import it into another.'
             )
+        local = [name for name, _ in tx.rows(new.database.columns_sql, LOCAL) if name != "namespace_id"]
+        kept = tx.rows(f"SELECT {', '.join(local)} FROM {LOCAL} WHERE namespace_id = ?", empty.id) if local else []
         delete_namespace(tx, empty)
         tx.execute("INSERT INTO namespaces VALUES (?, ?, ?)", new.id, new.name, header.get("created_at"))
+        tx.insert(LOCAL, ["namespace_id", *local], [(new.id, *row) for row in kept])
         for table, columns, rows in _batches(path, tables):
             tx.insert(table.name, ["namespace_id", *columns], [(new.id, *row) for row in rows])
         tx.execute(

@@ -32,6 +32,7 @@ def open_database(
             require_current(database)
         else:
             migrate(database, steps)
+        database.require_in_place()
     except BaseException:
         database.close()
         raise

@@ -6,7 +6,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, suppress
-from typing import ClassVar, TypeVar
+from typing import ClassVar, Literal, TypeVar
 
 from memtrial_memory.db.transaction import Transaction
 from memtrial_memory.db.vector_index import VectorIndex
@@ -15,6 +15,7 @@ from memtrial_memory.errors import InputError, StoreError
 T = TypeVar("T")
 Begin = Callable[[float], AbstractContextManager[Transaction]]
 """Starts a transaction that may wait so many seconds for the database."""
+Writability = Literal["writable", "role_only_reads", "read_only"]
 
 _TIMEOUT = 60.0
 _LONGEST_TIMEOUT = 86_400
@@ -23,6 +24,13 @@ _FEWEST_ATTEMPTS = 4  # after conflicts, however long each takes
 
 class ForbiddenError(StoreError):
     """The role lacks a privilege, or the database takes no writes from anyone, as on a replica."""
+
+
+class TimedOutError(StoreError):
+    """The database may yet come back."""
+
+    reason = ""
+    """The message without its advice."""
 
 
 class NoAnswerError(Exception):
@@ -92,6 +100,13 @@ class Database(ABC):
         """The size of the store on this machine's disk. None on a server."""
         return None
 
+    def require_in_place(self) -> None:  # noqa: B027
+        """Raises StoreError if the files that were opened have since been deleted or replaced."""
+
+    def writability(self) -> Writability:
+        """What a new connection would find. It writes nothing, and waits for no writer."""
+        return "writable"
+
     def read_as_of(self, micros: int, work: Callable[[Transaction], T]) -> T | None:
         """Run `work` on the database as it was, or return None if it keeps no such past."""
         return None
@@ -142,11 +157,14 @@ class Database(ABC):
 
     def _timed_out(self, reason: str, unconfirmed: bool) -> StoreError:
         doubt = "The write may have been saved, so look before you repeat it. " * unconfirmed
-        return StoreError(
-            f"{self.product} at {self.location}: {reason}. Gave up after {self.retry_seconds:g} s. "
+        what = f"{self.product} at {self.location}: {reason}."
+        error = TimedOutError(
+            f"{what} Gave up after {self.retry_seconds:g} s. "
             f"{doubt}Check that the database is running and that no other writer is stuck, or allow longer with "
             "MEMTRIAL_DB_TIMEOUT."
         )
+        error.reason = what
+        return error
 
     def _is_conflict(self, error: Exception) -> bool:
         """Whether the database is well, and undid this transaction in favour of another."""

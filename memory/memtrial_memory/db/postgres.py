@@ -13,7 +13,7 @@ from psycopg.crdb import CrdbConnection
 from psycopg_pool import ConnectionPool, PoolClosed
 
 from memtrial_memory.clock import to_micros
-from memtrial_memory.db.base import Database
+from memtrial_memory.db.base import Database, NoAnswerError, Writability
 from memtrial_memory.db.clocks import ServerClock
 from memtrial_memory.db.transaction import Row, Transaction
 from memtrial_memory.db.vector_index import INDEX, TABLE, VectorIndex
@@ -26,6 +26,7 @@ _WORTH_COPYING = 20
 # Every query has its index. A scan planned while a table was small would be kept as it grew, until the next ANALYZE.
 _BY_INDEX = "SET LOCAL enable_seqscan = off; SET LOCAL jit = off"
 _POOL_SECONDS = 5.0
+_NEW_CONNECTION_SECONDS = 2.0
 _IDLE_LIMIT = "idle_in_transaction_session_timeout"
 _BRIEF_WRITE_SECONDS = 4.0
 _DEFAULTS = {"connect_timeout": 10, "client_encoding": "utf8", "application_name": "memtrial"}
@@ -144,6 +145,7 @@ class Postgres(Database):
     def __init__(self, url: str, read_only: bool) -> None:
         settings = _settings(url)
         super().__init__(_location(settings), read_only)
+        self._settings = settings
         self._clock = ServerClock()
         self._has_own_idle_limit = False
         self._pool = ConnectionPool(
@@ -162,8 +164,21 @@ class Postgres(Database):
     def scrub(self) -> bool:
         return False  # old row versions last until a vacuum, and in the write-ahead log and its archives
 
+    def writability(self) -> Writability:
+        # Not on one of the pool's, since a setting for a role or a database reaches only new connections.
+        sql = "SELECT current_setting('transaction_read_only'), has_table_privilege('changes', 'INSERT')"
+        settings = {**self._settings, "connect_timeout": math.ceil(self.retry_seconds)}
+        try:
+            with WatchedConnection.connect(**settings, autocommit=True) as connection:
+                connection.allow(self.retry_seconds)
+                ((read_only, may_insert),) = connection.execute(sql).fetchall()
+        except (psycopg.Error, NoAnswerError) as error:
+            raise self._timed_out((str(error).strip() or "it gave no answer").splitlines()[0], False) from None
+        return "read_only" if read_only == "on" else "writable" if may_insert else "role_only_reads"
+
     def _configure(self, connection: WatchedConnection) -> None:
         """For each new connection."""
+        connection.opened_at = time.monotonic()
         connection.allow(_POOL_SECONDS)
         self._has_own_idle_limit = connection.execute(f"SHOW {_IDLE_LIMIT}").fetchone() not in (("0",), ("0s",))
 
@@ -201,7 +216,14 @@ class Postgres(Database):
     def _transaction(self, begin: str, seconds: float) -> Iterator[Transaction]:
         with self._connection(seconds) as connection:
             connection.execute(begin, prepare=False)
-            yield self._transaction_type(connection, self._clock)
+            try:
+                yield self._transaction_type(connection, self._clock)
+            except psycopg.errors.ReadOnlySqlTransaction as error:
+                if begin == self._begin_read or time.monotonic() - connection.opened_at < _NEW_CONNECTION_SECONDS:
+                    raise
+                # It may date from before a failover, or from while its database was set read-only. Try a new one.
+                connection.close()
+                raise psycopg.OperationalError(str(error)) from error
 
     @contextmanager
     def _connection(self, seconds: float) -> Iterator[WatchedConnection]:

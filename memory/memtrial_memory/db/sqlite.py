@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from memtrial_memory.clock import now_micros
-from memtrial_memory.db.base import Database, NoAnswerError
+from memtrial_memory.db.base import Database, NoAnswerError, T
 from memtrial_memory.db.clocks import MachineClock
 from memtrial_memory.db.transaction import Transaction, either_case
 from memtrial_memory.errors import InputError, StoreError
@@ -85,6 +85,7 @@ class Sqlite(Database):
         except OSError as error:
             raise StoreError(f"Cannot make the folder for {self._path}: {error.strerror}.") from error
         self._idle: list[_Connection] = []
+        self._files: dict[str, tuple[int, int]] = {}
         self._closed = False
         self._clock = MachineClock()
         # Threads queue here rather than in SQLite's busy handler, which polls and can starve one of them.
@@ -94,6 +95,24 @@ class Sqlite(Database):
         self._closed = True
         while self._idle:
             self._idle.pop().close()
+
+    def write(self, work: Callable[[Transaction], T], *, durable: bool = True) -> T:
+        # SQLite goes on writing to a file that has been deleted, and all of that is lost when it closes.
+        self.require_in_place()
+        result = super().write(work, durable=durable)
+        self.require_in_place()
+        return result
+
+    def require_in_place(self) -> None:
+        """The first call notes which files those are."""
+        paths = self._files or [os.path.realpath(self._path) + suffix for suffix in ("", "-wal", "-shm")]
+        found = {path: identity for path in paths if (identity := _identity(path))}
+        if lost := [path for path in self._files if found.get(path) != self._files[path]]:
+            raise StoreError(
+                f"{lost[0]} has been {'replaced' if lost[0] in found else 'deleted or moved'} since this process "
+                "opened it, so nothing can be saved. Put it back, or restart the process to use what is there now."
+            )
+        self._files = found
 
     def file_bytes(self) -> int:
         return sum(path.stat().st_size for path in (self._path, Path(f"{self._path}-wal")) if path.exists())
@@ -171,6 +190,8 @@ class Sqlite(Database):
         return connection
 
     def _connect(self, seconds: float) -> _Connection:
+        if self._files:
+            self.require_in_place()  # or it would make an empty file in place of one that has gone
         connection = sqlite3.connect(
             f"{self._path.as_uri()}?mode=ro" if self.read_only else self._path,
             timeout=seconds,
@@ -184,3 +205,11 @@ class Sqlite(Database):
         connection.execute("PRAGMA journal_size_limit = 67108864")  # the log shrinks again after a large change
         connection.execute("PRAGMA secure_delete = ON")  # erased text must leave the file's bytes
         return connection
+
+
+def _identity(path: str) -> tuple[int, int] | None:
+    try:
+        found = os.stat(path)  # noqa: PTH116, since every write passes here
+    except OSError:
+        return None
+    return found.st_dev, found.st_ino

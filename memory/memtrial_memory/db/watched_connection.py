@@ -15,6 +15,7 @@ _ANSWERS_OF_A_LONG_JOB = 100
 
 
 class WatchedConnection(psycopg.Connection[Row]):
+    opened_at = 0.0
     _allowed = _left = float("inf")
     _answers = 0
 

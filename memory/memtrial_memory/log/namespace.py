@@ -3,11 +3,15 @@
 import getpass
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 
 from memtrial_memory.db import Database, Transaction
 from memtrial_memory.errors import InputError, NotFoundError, did_you_mean, excerpt
 
+ACTING: ContextVar[str | None] = ContextVar("acting", default=None)
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 
@@ -46,10 +50,20 @@ def new_id() -> str:
     return os.urandom(16).hex()
 
 
+@contextmanager
+def acting_as(actor: str | None) -> Iterator[None]:
+    """Name someone else in the log for this thread's changes, as a server does for each request."""
+    before = ACTING.set(actor)
+    try:
+        yield
+    finally:
+        ACTING.reset(before)
+
+
 def current_user() -> str:
     """Who to record for a change when the caller names nobody."""
     try:
-        return os.environ.get("MEMTRIAL_USER") or getpass.getuser()
+        return ACTING.get() or os.environ.get("MEMTRIAL_USER") or getpass.getuser()
     except (KeyError, OSError):
         return "unknown"
 
