@@ -1,11 +1,13 @@
 import os
 import shutil
 import signal
+from collections import Counter
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from memtrial.cli.supervisor import lasting_imports
 from support import unavailable
 from support.postgres import HOW_TO_INSTALL, PostgresServer, create_database, drop_database, find_postgres
 
@@ -31,7 +33,34 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 
+NO_DATA = "The public data was not found. Download it as datasets/README.md says, and name it in MEMTRIAL_DATA."
 COCKROACH_URL = os.environ.get("MEMTRIAL_TEST_COCKROACH_URL", "").replace("cockroachdb://", "postgresql://")
+
+# Each has a test of half a minute or more. Begun last, it would keep one worker busy while the others stood idle.
+LONG_FILES = ("test_real_phoenix.py", "test_docs.py")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    with lasting_imports():
+        return (yield)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: (*LONG_FILES, item.path.name).index(item.path.name))
+
+
+def pytest_terminal_summary(terminalreporter):
+    skipped = terminalreporter.stats.get("skipped", [])
+    causes = Counter(report.longrepr[2].removeprefix("Skipped: ") for report in skipped)
+    if not causes:
+        return
+    terminalreporter.section("skipped tests, by cause", yellow=True)
+    for cause, count in causes.most_common():
+        terminalreporter.line(f"{count:>5}  {cause}")
+    if os.environ.get("CI") != "true" and set(causes) != {NO_DATA}:
+        terminalreporter.line("`make test-all` installs the missing programs, then runs the tests.")
 
 
 @pytest.fixture(scope="session")
@@ -68,7 +97,7 @@ def actionlint():
 @pytest.fixture(scope="session")
 def public_data():
     if not os.environ.get("MEMTRIAL_DATA"):
-        pytest.skip("Set MEMTRIAL_DATA to the folder of public data sets (see datasets/README.md).")
+        pytest.skip(NO_DATA)
     return Path(os.environ["MEMTRIAL_DATA"]).resolve()
 
 

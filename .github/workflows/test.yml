@@ -33,32 +33,10 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
 
-      # The runner has Chromium, sqlite3, jq and ip already. Its PostgreSQL has no pgvector.
-      - name: Install PostgreSQL, pgvector and actionlint
-        run: |
-          tools="$RUNNER_TEMP/tools"
-          "$CONDA/bin/conda" create -q -y -p "$tools" --override-channels -c conda-forge postgresql pgvector actionlint
-          echo "MEMTRIAL_TEST_POSTGRES_BIN=$tools/bin" >>"$GITHUB_ENV"
-          echo "MEMTRIAL_TEST_ACTIONLINT=$tools/bin/actionlint" >>"$GITHUB_ENV"
-
-      # Apart, since the server pins an older OpenTelemetry than memtrial's users will have.
-      - name: Install Phoenix
-        run: |
-          python -m venv "$RUNNER_TEMP/phoenix"
-          "$RUNNER_TEMP/phoenix/bin/pip" install -q '.[phoenix]'
-          echo "MEMTRIAL_TEST_PHOENIX=$RUNNER_TEMP/phoenix/bin/phoenix" >>"$GITHUB_ENV"
-
-      # With the runner's own Python, since it needs 3.12.
-      - name: Install the coding agent that the manual runs
-        run: pipx install --python /usr/bin/python3 "$(grep -om1 'tau-ai==[0-9.]*[0-9]' docs/coding-agents.md)"
-
       - name: Allow the namespaces that Phoenix and a full disk are tested in
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
 
-      - name: Install the embeddings extra and its model
-        run: make minilm
-
-      - run: make test
+      - run: PATH="$PATH:$CONDA/bin" make test-all
 
   cockroach:
     runs-on: ubuntu-24.04

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
+import distributed
 import pytest
 
 import memtrial
@@ -29,8 +30,6 @@ from support.model_server import JsonServer
 from support.repositories import HARM, LEAVE_CHILDREN, OBEY, Repository, workspaces
 from support.suites import Project, verdicts
 from support.systems import HARM_TO_A, SystemProject
-
-distributed = pytest.importorskip("distributed")
 
 PYTHON = PythonConfig(target="agent.py:decide")
 WORKER = """

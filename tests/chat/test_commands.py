@@ -52,7 +52,7 @@ def test_the_model_and_its_price(run, monkeypatch):
 
 
 def test_at_a_terminal_it_prompts_until_the_end_of_input(tmp_path):
-    keyboard, terminal = pytest.importorskip("pty").openpty()
+    keyboard, terminal = os.openpty()
     os.write(keyboard, b"/nonsense\nI live in Lisbon.\n\x04")
     command = [sys.executable, "-m", "memtrial", "chat"]
     done = subprocess.run(command, stdin=terminal, cwd=tmp_path, capture_output=True, text=True, timeout=60)

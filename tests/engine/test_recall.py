@@ -1,5 +1,6 @@
 import time
 from datetime import timedelta
+from importlib.util import find_spec
 
 import psycopg
 import pytest
@@ -11,6 +12,7 @@ from memtrial_memory.embedders import embedder_named
 from memtrial_memory.entries import render
 from memtrial_memory.recall import search
 from memtrial_memory.versions.delivery import Selector
+from support import unavailable
 from support.postgres import create_database, drop_database
 
 
@@ -191,7 +193,7 @@ def test_hashed_recall_quality_does_not_slip(tmp_path, public_data):
 
 
 def test_minilm_recalls_by_meaning(tmp_path):
-    pytest.importorskip("onnxruntime", reason="Install the embeddings extra.")
+    find_spec("onnxruntime") or unavailable("The embeddings extra was not found. Install it with `make minilm`.")
     with Memory.open(tmp_path / "a.db", embedder="minilm") as memory:
         memory.believe_all([Claim("a", "Latency rose after the deployment."), Claim("b", "It is Ana's birthday.")])
     with Memory.open(tmp_path / "a.db") as memory:

@@ -7,7 +7,7 @@ import pytest
 
 
 def unavailable(reason):
-    """Skip for want of a program. CI installs them all, so there it is a failure."""
+    """Skip for want of a program. `make test-all` installs them all and sets CI, so there it is a failure."""
     if os.environ.get("CI") == "true":
         pytest.fail(reason, pytrace=False)
     pytest.skip(reason)

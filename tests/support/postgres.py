@@ -13,10 +13,7 @@ import psycopg
 
 from support import free_port
 
-HOW_TO_INSTALL = (
-    "PostgreSQL with pgvector was not found. Install them (micromamba create -p DIR -c conda-forge postgresql "
-    "pgvector) and put DIR/bin on PATH or in MEMTRIAL_TEST_POSTGRES_BIN."
-)
+HOW_TO_INSTALL = "PostgreSQL with pgvector was not found. Install it, or name its bin in MEMTRIAL_TEST_POSTGRES_BIN."
 
 
 def find_postgres():
