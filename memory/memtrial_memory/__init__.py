@@ -4,6 +4,7 @@ import sys
 
 from memtrial_memory.async_memory import AsyncMemory
 from memtrial_memory.audit.erase import Erasure
+from memtrial_memory.audit.repair_clock import ClockRepair
 from memtrial_memory.audit.verify import Verification
 from memtrial_memory.beliefs.claims import Claim
 from memtrial_memory.beliefs.past import Beliefs, Diff, Revision
@@ -54,6 +55,7 @@ __all__ = [
     "BeliefStatus",
     "Beliefs",
     "Claim",
+    "ClockRepair",
     "ConflictError",
     "Decision",
     "DecisionStatus",

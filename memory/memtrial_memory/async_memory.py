@@ -128,6 +128,7 @@ class AsyncMemory:
     graph = _awaitable(Memory.graph)
     changes = _awaitable(Memory.changes)
     verify = _awaitable(Memory.verify)
+    repair_clock = _awaitable(Memory.repair_clock)
     erase = _awaitable(Memory.erase)
     erase_namespace = _awaitable(Memory.erase_namespace)
     export_to = _awaitable(Memory.export_to)

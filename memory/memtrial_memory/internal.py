@@ -27,7 +27,7 @@ from memtrial_memory.queries.pages import Page, Window, count_up_to, search_clau
 from memtrial_memory.queries.users import list_users
 from memtrial_memory.recall.language import checked_language
 from memtrial_memory.releases.release import preview_release, release
-from memtrial_memory.releases.snapshot import present_version
+from memtrial_memory.releases.snapshot import present_version, store_derived, store_remainder, store_snapshot
 from memtrial_memory.tokens import tokenize
 from memtrial_memory.versions import LIVE, LIVE_IS_UNSET
 from memtrial_memory.versions.delivery import Selector, source_matches

@@ -11,10 +11,11 @@ from typing import Self, TypeVarTuple
 from memtrial_memory.audit import transfer
 from memtrial_memory.audit.erase import Erasure, delete_namespace, erase
 from memtrial_memory.audit.erase_targets import EraseRequest
+from memtrial_memory.audit.repair_clock import ClockRepair, repair_clock
 from memtrial_memory.audit.user_export import users_records
 from memtrial_memory.audit.verify import Verification, verify
 from memtrial_memory.beliefs import decisions, lifecycle, past
-from memtrial_memory.beliefs.cascade import downstream
+from memtrial_memory.beliefs.cascade import blast_radius
 from memtrial_memory.beliefs.claims import (
     DEFAULT_CONFIDENCE,
     LONGEST_KEY,
@@ -50,7 +51,7 @@ from memtrial_memory.recall.search import check_count
 from memtrial_memory.records import Action, Belief, Decision, Dispute, Evidence, Hits, Impact, Kind
 from memtrial_memory.releases import release
 from memtrial_memory.releases.recall import VersionRecall
-from memtrial_memory.releases.snapshot import present_version
+from memtrial_memory.releases.snapshot import store_snapshot
 from memtrial_memory.versions import LIVE, Versions
 
 Args = TypeVarTuple("Args")
@@ -290,9 +291,7 @@ class Memory:
 
     def blast_radius(self, *ids: str) -> Impact:
         """Show what would be invalidated or blocked if these beliefs were withdrawn. Nothing is changed."""
-        return self.engine.read(
-            lambda r: downstream(r.tx, [r.find(id, "beliefs")[1] for id in ids], r.overdue).impact(r)
-        )
+        return self.engine.read(lambda reader: blast_radius(reader, ids))
 
     # Reading
 
@@ -468,7 +467,8 @@ class Memory:
 
     def snapshot(self) -> Version:
         """Store the current beliefs as a version. Entries that are also in `live` keep their order and layout."""
-        return self.versions.add(present_version(self.engine), "snapshot")
+        self.engine.require_unscoped("A version")
+        return store_snapshot(self.engine)
 
     def impact(self, old: Version, new: Version) -> Impact:
         """Show what would be invalidated if version `new` replaced version `old`. Nothing is changed."""
@@ -496,6 +496,14 @@ class Memory:
         """Switch to another embedder and rebuild the search index. Returns how many texts were embedded."""
         self.engine.require_unscoped("The embedder")
         return self.engine.reembed(self.engine.resolve(embedder))
+
+    def repair_clock(self, *, dry_run: bool = False) -> ClockRepair:
+        """Return to this machine's time, after a clock that was ahead has dated changes in the future.
+
+        Those changes count as made now. A belief that ended too soon holds again, but what fell with it stays fallen.
+        """
+        self.engine.require_unscoped("The clock")
+        return repair_clock(self.engine, dry_run)
 
     def health(self) -> Health:
         """Report on the database, the embedder, and whether recall uses the database's vector index."""

@@ -80,3 +80,62 @@ def test_the_latest_trial_and_version_are_the_last_written_even_if_a_jump_was_be
     assert memtrial.load().id == last.id
     with Memory.open(url) as memory:
         assert memory.versions.list()[0].origin.endswith("14.csv")
+
+
+@contextmanager
+def a_jump_that_lasts(clock):
+    """Every clock is a year ahead, so it is believed."""
+    clock.skip(timedelta(days=365))
+    yield
+    clock.skip(timedelta(days=-365))
+
+
+def statuses(memory, *records):
+    return [memory.get(each.id).status for each in records]
+
+
+def test_a_repair_brings_the_store_back_to_the_true_time(memory, clock, caplog):
+    memory.believe("hours", "Open at eight.")
+    with a_jump_that_lasts(clock):
+        memory.believe("hours", "Open at nine.")
+        decision = memory.decide("Open up.")
+    assert memory.believe("hours", "Open at ten.").recorded_at > days(364) and "repair-clock" in caplog.text
+    anchor = memory.verify().head
+    assert memory.repair_clock(dry_run=True).changes == 3 and memory.verify().head == anchor
+    assert memory.repair_clock().changes == 3 and not memory.repair_clock()
+    assert memory.verify(anchor).changes == 5
+    assert [each.text for each in memory.beliefs(known_at=clock.now())] == ["Open at ten."]
+    assert max(memory.get(decision.id).recorded_at, *memory.moments()) < clock.now()
+    assert memory.believe("hours", "Open at noon.", valid_from=days(0), valid_to=days(400)).status == "active"
+    starts = [each.valid_from for each in memory.history("hours")]
+    assert starts == sorted(set(starts)) and starts[-1] < clock.now()
+    clock.skip(timedelta(days=366))  # the wrong dates have now come round
+    assert [each.text for each in memory.beliefs(known_at=clock.now())] == ["Open at noon."]
+
+
+def test_a_repair_undoes_what_the_clock_did_to_beliefs_and_revives_no_action(memory, clock):
+    offer, sale = (memory.believe(key, "Two for one.", valid_to=days(7)) for key in ("offer", "sale"))
+    limit, later = memory.believe("limit", "300"), memory.believe("limit", "200", valid_from=days(30))
+    usual, holiday = memory.believe("hours", "Nine"), memory.believe("hours", "Closed", valid_to=days(2))
+    sides = memory.believe("cause", "Locks", valid_to=days(3)), memory.dispute("cause", "Disks")
+    old = memory.plan(memory.decide("Refund 250.", because=[limit]).id, "refund")
+    with a_jump_that_lasts(clock):
+        new_sale = memory.believe("sale", "Half price.")
+        early = memory.plan(memory.decide("Refund 200.", because=[later]).id, "refund")
+    repair = memory.repair_clock()
+    assert set(repair.restored) == {offer.id, limit.id, holiday.id, sides[0].id}
+    assert set(repair.fallen) == {old.id, old.decision_id, early.id, early.decision_id}
+    assert statuses(memory, old, early, later) == ["blocked", "blocked", "scheduled"]
+    assert statuses(memory, sale, usual, *sides) == ["superseded", "superseded", "disputed", "disputed"]
+    current = {each.id for each in (offer, new_sale, limit, holiday, *sides)}
+    assert {each.id for each in memory.beliefs()} == {hit.id for hit in memory.recall("", k=20)} == current
+    clock.skip(timedelta(days=31))
+    assert sorted(hit.text for hit in memory.recall("", k=20)) == ["200", "Disks", "Half price.", "Nine"]
+
+
+def test_a_read_on_sqlite_does_not_ask_for_the_clocks_setting(tmp_path):
+    with Memory.open(tmp_path / "store.db") as memory:
+        id, statements = memory.believe("hours", "Nine").id, []
+        memory.namespace.database._idle[-1].set_trace_callback(statements.append)
+        memory.get(id)
+        assert statements and "memtrial_clock" not in repr(statements)

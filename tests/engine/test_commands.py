@@ -2,6 +2,7 @@ import gzip
 import json
 import os
 import sqlite3
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -80,6 +81,7 @@ def test_every_command(run, monkeypatch):
     assert "Erased" in run("erase", "--containing", "Ana", "--yes") and "erase" in run("changes")
     run("reembed", "hashed")
     run("language", "english")
+    assert "No change is dated in the future" in run("repair-clock")
     run("export", "all.jsonl")
     run("import", "all.jsonl", "--db", "copy.db")
     assert run("verify", "--db", "copy.db") == run("verify")
@@ -103,6 +105,22 @@ def test_mistakes_exit_2(run):
         ("observe", "text", "--model", "gpt"): "openai:NAME",
     }.items():
         assert message in run(*arguments, code=2)
+
+
+def test_a_diff_can_be_one_users(run):
+    for user, city in (("ana", "Rome"), ("bo", "Oslo")):
+        run("believe", "city", city, "--user", user)
+    assert [each["text"] for each in run("diff", "--since", "1h", "--user", "bo", "--json")["learned"]] == ["Oslo"]
+    assert "goes with --since" in run("diff", "none", "now", "--user", "bo", code=2)
+
+
+def test_repairing_the_clock_asks_first_and_lists_what_it_did(run, clock):
+    offer = run("believe", "offer", "Two for one.", "--to", f"{clock.now().year + 2}-01-01")[:12]
+    clock.skip(timedelta(days=1000))
+    run("believe", "hours", "Nine.")
+    clock.skip(timedelta(days=-1000))
+    assert "Changes to redate: 1." in run("repair-clock", code=2)
+    assert f"These hold again:\n  {offer}  active" in run("repair-clock", "--yes")
 
 
 def test_text_stays_text(run):

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from memtrial.sources import load_memory
 from memtrial_memory import (
     AlteredError,
     Assessment,
@@ -287,7 +288,9 @@ def test_the_work_of_a_call_does_not_grow_with_other_users_or_namespaces(tmp_pat
         path, counts = tmp_path / f"{others}.db", []
         with Memory.open(path, judge=Judge()) as memory, Memory.open(path, namespace="small") as small:
             small.decide("Wait.", because=[small.believe("city", "Rome")])
+            policy = memory.believe("policy", "Ship on Mondays.")
             for user in (memory.scoped(user_id=str(number)) for number in range(others)):
+                user.decide("Wait.", because=[policy, user.believe("day", "Monday", because=[policy])])
                 user.plan(user.decide("Ship.", because=[user.believe("city", "Oslo")]).id, "ship")
                 user.add_episode("Called.")
                 user.add_task("Call back.")
@@ -300,9 +303,50 @@ def test_the_work_of_a_call_does_not_grow_with_other_users_or_namespaces(tmp_pat
                 lambda: ana.recall("Bari", strengthen=False),
                 *(ana.beliefs, ana.decisions, ana.actions, ana.episodes, ana.tasks, small.decisions),
                 lambda: small.reembed("hashed"),
+                lambda: ana.blast_radius(policy.id),
+                lambda: ana.graph(policy.id),
             ):
                 counts.append(0)
                 call()
         return counts
 
-    assert [many - few < 100 for few, many in zip(steps(1), steps(60), strict=True)] == [True] * 10
+    assert [many - few < 100 for few, many in zip(steps(1), steps(60), strict=True)] == [True] * 12
+
+
+@pytest.mark.parametrize("later", ["judge_pending", "consolidate"])
+def test_what_came_through_a_view_keeps_its_key_when_it_is_judged_without_the_view(memory, ana, bo, later):
+    class Judge:
+        def assess(self, text, beliefs):
+            return Assessment({}, [Claim("city", text)])
+
+    bo.believe("city", "Oslo")
+    for way_in, scope in ((ana, None), (memory, {"user_id": "cy"})):
+        way_in.observe("Rome", scope=scope) if later == "judge_pending" else way_in.add_episode("Rome", metadata=scope)
+    memory.judge = Judge()
+    found = memory.judge_pending() if later == "judge_pending" else memory.consolidate(timedelta(0))
+    assert [each.learned[0].key for each in found] == ["city", "city@cy"]  # the second is as in 0.1.0
+
+
+@pytest.mark.parametrize("way", ["snapshot", "now", "what remains", "release"])
+def test_a_version_made_while_a_text_is_erased_does_not_store_it_again(memory, db_url, monkeypatch, way):
+    for key, text in (("city", "Rome"), ("hours", "Nine"), ("pet", "A cat")):
+        memory.believe(key, text)
+    stored = memory.snapshot().id
+    memory.erase(key="pet")
+    memory.believe("hours", "Ten")
+    database, write = memory.namespace.database, memory.namespace.database.write
+
+    def erase_first(work, **options):
+        monkeypatch.setattr(database, "write", write)
+        with Memory.open(db_url) as other:
+            other.erase(key="city")
+        return write(work, **options)
+
+    monkeypatch.setattr(database, "write", erase_first)
+    made = {
+        "snapshot": memory.snapshot,
+        "now": lambda: load_memory("now", memory).version,
+        "what remains": lambda: load_memory(stored, memory).version,
+        "release": lambda: memory.versions.get(memory.release(stored).version_id),
+    }[way]()
+    assert [entry.key for entry in made.entries] == ["hours"] and "Rome" not in stored_words(memory)

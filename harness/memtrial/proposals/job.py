@@ -28,8 +28,8 @@ from memtrial.trials.store import TrialStore
 from memtrial.trials.store.holdout import Holdout
 from memtrial.verdicts.words import Gate, Verdict
 from memtrial.wording import listed
-from memtrial_memory import InputError, Memory, MemtrialError, Version
-from memtrial_memory.internal import EntryChange, diff_versions, excerpt, split_key
+from memtrial_memory import ConflictError, InputError, Memory, MemtrialError, Version
+from memtrial_memory.internal import EntryChange, Reader, diff_versions, excerpt, split_key, store_derived
 
 _PROPOSED = ", as proposed"
 
@@ -144,7 +144,14 @@ def _fragile(blame: Blame) -> list[str]:
 def _try_on_the_suite(memory: Memory, suite: Suite, failed: Trial, choice: _Choice, options: CallOptions) -> Trial:
     settings, invocation, version = failed.plan.settings, failed.head.invocation, choice.candidate.version
     as_before = {"repetitions": settings.rules.repetitions, "strict": settings.strict, "encoding": invocation.encoding}
-    memory.versions.add(version, f"proposed for trial {failed.id}")
+
+    def unless_erased(reader: Reader) -> Version:
+        for arm in (failed.plan.control, failed.plan.treatment):
+            if memory.versions.get_in(reader.tx, arm.id).entries != arm.entries:
+                raise ConflictError(f"Version {arm.id[:12]} has just lost a text to erasure. Run the trial again.")
+        return version
+
+    store_derived(memory.engine, unless_erased, f"proposed for trial {failed.id}")
     control = ArmSpec(failed.plan.control, invocation.control_label)
     treatment = ArmSpec(version, invocation.treatment_label.removesuffix(_PROPOSED) + _PROPOSED)
     job = TrialJob(memory, suite, control, treatment, RunOptions.of(options.model_dump() | as_before), failed.plan)

@@ -12,7 +12,15 @@ from memtrial.sources.system import SUFFIX
 from memtrial.sources.trees import DiskTree, Tree
 from memtrial_agents.workspace.spec import MemoryFiles
 from memtrial_memory import InputError, Memory, NotFoundError, Version
-from memtrial_memory.internal import LIVE, LIVE_IS_UNSET, did_you_mean, excerpt, present_version
+from memtrial_memory.internal import (
+    LIVE,
+    LIVE_IS_UNSET,
+    did_you_mean,
+    excerpt,
+    present_version,
+    store_remainder,
+    store_snapshot,
+)
 
 __all__ = [
     "LoadedMemory",
@@ -37,8 +45,11 @@ def load_memory(
     spec: MemorySource, memory: Memory, encoding: str | None = None, files: MemoryFiles | None = None
 ) -> LoadedMemory:
     """Read a memory from any source, and store its version. Paths are relative to the working folder."""
-    loaded = (isinstance(spec, str) and _from_store(spec, memory)) or read_source(spec, encoding, files)
-    memory.versions.add(loaded.version, "snapshot" if spec == "now" else loaded.label)
+    if isinstance(spec, str) and (stored := _stored_name(spec, memory)):
+        version = store_snapshot(memory.engine) if stored == "now" else store_remainder(memory.engine, stored)
+        return LoadedMemory(version, spec, stored=True)
+    loaded = read_source(spec, encoding, files)
+    memory.versions.add(loaded.version, loaded.label)
     return loaded
 
 
@@ -100,6 +111,13 @@ def look_up_memory(
 
 
 def _from_store(name: str, memory: Memory) -> LoadedMemory | None:
+    if not (stored := _stored_name(name, memory)):
+        return None
+    version = present_version(memory.engine) if name == "now" else memory.versions.get(stored).without_erased()
+    return LoadedMemory(version, name, stored=True)
+
+
+def _stored_name(name: str, memory: Memory) -> str | None:
     if name == "none" or name.startswith("git:") or not name.strip():
         return None
     try:
@@ -116,8 +134,7 @@ def _from_store(name: str, memory: Memory) -> LoadedMemory | None:
     if _exists(name):
         other = "rename it to use the current beliefs" if name == "now" else f"{stored[:16]} for the stored version"
         raise InputError(f'"{name}" is both a path and a name in the store. Write ./{name} for the path, or {other}.')
-    version = present_version(memory.engine) if name == "now" else memory.versions.get(stored).without_erased()
-    return LoadedMemory(version, name, stored=True)
+    return stored
 
 
 def _path(name: str) -> Path:

@@ -1,12 +1,14 @@
 """Episodes (what happened) and tasks (what is still to do). They are recalled like beliefs, but have no key."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 
 from memtrial_memory.beliefs.claims import DEFAULT_CONFIDENCE, EvidenceInput, metadata_json
 from memtrial_memory.beliefs.lifecycle import own_span
 from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.clock import FOREVER, to_micros
+from memtrial_memory.db import Transaction
 from memtrial_memory.errors import ConflictError
 from memtrial_memory.log.changes import Change
 from memtrial_memory.log.users import as_users, user_of
@@ -14,6 +16,7 @@ from memtrial_memory.records import BeliefStatus, Kind, Stance
 
 JUDGE = "judge"
 CONSOLIDATION = "consolidation"
+_THROUGH_VIEW = "through_view"
 
 
 def add_unkeyed(
@@ -52,7 +55,14 @@ def add_unkeyed(
         "awaiting": awaiting,
         "user_text_id": change.user_text_id(user_of(metadata)),
     }
-    return change.insert("beliefs", row, event="recorded")[0]
+    note = {_THROUGH_VIEW: 1} if change.user and awaiting else None
+    return change.insert("beliefs", row, event="recorded", note=note)[0]
+
+
+def came_through_view(tx: Transaction, episode_ids: Sequence[str]) -> bool:
+    """Whether any of them was written through its user's view."""
+    events = tx.rows_in("SELECT fields FROM events WHERE row_id IN (...)", among=episode_ids)
+    return any(_THROUGH_VIEW in json.loads(fields) for (fields,) in events)
 
 
 def complete_task(change: Change, task_id: str, grounds: EvidenceInput) -> str:

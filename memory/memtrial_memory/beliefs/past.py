@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.beliefs.spans import Rivalry, Span, answering, span_columns, spans_by_id
 from memtrial_memory.clock import FOREVER
+from memtrial_memory.log.rewinds import well_dated
 from memtrial_memory.log.texts import read_texts
 from memtrial_memory.log.users import user_of
 from memtrial_memory.records import Belief, BeliefStatus
@@ -61,7 +62,8 @@ def seq_at(reader: Reader, moment: int) -> int:
     """The last change that had been made by then."""
     if moment >= reader.overdue.at:
         return FOREVER
-    sql = "SELECT seq FROM changes WHERE namespace_id = ? AND stamp <= ? ORDER BY stamp DESC LIMIT 1"
+    sql = f"""SELECT seq FROM changes WHERE namespace_id = ? AND stamp <= ? {well_dated(reader.tx, reader.namespace_id)}
+              ORDER BY stamp DESC LIMIT 1"""
     return int((reader.tx.row(sql, reader.namespace_id, moment) or (0,))[0])
 
 

@@ -48,14 +48,14 @@ def supersede(change: Change, spans: Sequence[Span], winner: Span) -> None:
             change.update("beliefs", [loser.id], fields, "superseded", winner.id)
     for loser in losers:
         if loser.status != BeliefStatus.SUPERSEDED:
-            _invalidate_dependents(change, loser.id)
+            invalidate_dependents(change, loser.id)
 
 
 def withdraw(change: Change, span: Span, status: BeliefStatus) -> None:
     """The belief was wrong, so it answers for no time at all."""
     fields: Fields = {"status": status, "answers_until": NEVER, "due_at": None, "awaiting": None}
     change.update("beliefs", [span.id], fields, status)
-    _invalidate_dependents(change, span.id)
+    invalidate_dependents(change, span.id)
     if span.key_text_id and span.status in CURRENT:
         _settle_slot(change, span.rivalry, span.valid_from)
 
@@ -118,7 +118,7 @@ def _resume(change: Change, old: Span, start: int) -> None:
             return
 
 
-def _invalidate_dependents(change: Change, belief_id: str) -> None:
+def invalidate_dependents(change: Change, belief_id: str) -> None:
     # Only a slot with other beliefs still in it needs tidying, and most have none.
     same_user = "AND o.user_text_id = b.user_text_id" * change.tx.knows_users
     shared = f"""SELECT key_text_id, {user_column(change.tx)}, slot, valid_from FROM beliefs b

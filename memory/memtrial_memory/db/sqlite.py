@@ -5,8 +5,9 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import ClassVar
 
@@ -18,12 +19,19 @@ from memtrial_memory.errors import InputError, StoreError
 
 
 class SqliteTransaction(Transaction):
-    def __init__(self, connection: sqlite3.Connection, now: Callable[[], int] = now_micros) -> None:
+    def __init__(self, connection: sqlite3.Connection, clock: MachineClock | None = None) -> None:
         self._connection = connection
-        self._now = now
+        self._clock = clock
+
+    @cached_property
+    def clock(self) -> MachineClock | None:
+        """Its setting is read from the store on first use, which most reads never come to."""
+        if self._clock:
+            self._clock.load(self._connection)
+        return self._clock
 
     def now(self) -> int:
-        return self._now()
+        return self.clock.stamp() if self.clock else now_micros()
 
     def _run(self, sql: str, params: Sequence[object]) -> sqlite3.Cursor:
         return self._connection.execute(sql, params)
@@ -169,11 +177,10 @@ class Sqlite(Database):
         try:
             connection.use(settings)
             connection.execute(begin)
-            self._clock.load(connection)
-            changes = connection.total_changes
-            yield SqliteTransaction(connection, self._clock.stamp)
-            if connection.total_changes != changes:
-                self._clock.save(connection)
+            changes, tx = connection.total_changes, SqliteTransaction(connection, self._clock)
+            yield tx
+            if connection.total_changes != changes and tx.clock:
+                tx.clock.save(connection)
             connection.commit()
         finally:
             connection.rollback()

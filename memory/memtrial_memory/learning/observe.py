@@ -9,6 +9,7 @@ from typing import get_args
 from memtrial_memory.awaiting import await_if_needed
 from memtrial_memory.beliefs import lifecycle
 from memtrial_memory.beliefs.claims import Claim, EvidenceInput
+from memtrial_memory.beliefs.episodes import came_through_view
 from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.engine import Engine
 from memtrial_memory.errors import InputError, ModelError, excerpt
@@ -103,7 +104,10 @@ class Learner:
         waiting = "SELECT id FROM beliefs WHERE awaiting = ? AND quarantined = 0 AND namespace_id = ? AND id IN (...)"
         if len(list(change.tx.rows_in(waiting, self._awaiting, change.namespace_id, among=ids))) < len(ids):
             return Observation(self._episodes)  # another process judged it, or it was withdrawn
-        keyed = [[self._own_key(reader, claim) for claim in reading.assessment.claims] for reading in readings]
+        sees_everyone = self._sees_everyone and not came_through_view(change.tx, ids)
+        keyed = [
+            [self._own_key(reader, claim, sees_everyone) for claim in reading.assessment.claims] for reading in readings
+        ]
         stale = {
             reading.passage: missed
             for reading, claims in zip(readings, keyed, strict=True)
@@ -123,12 +127,12 @@ class Learner:
             getattr(observation, outcomes[belief.id]).append(belief)
         return observation
 
-    def _own_key(self, reader: Reader, claim: Claim) -> Claim:
+    def _own_key(self, reader: Reader, claim: Claim, sees_everyone: bool) -> Claim:
         """A key that another scope holds, such as another user's "home.city", gets this scope's values added."""
         claim = replace(claim, key=reader.stored_key(claim.key))
         claim = replace(claim, metadata={**(claim.metadata or {}), **self._scope} or None)
         holders = _holders(reader, claim.key)
-        if self._sees_everyone and reader.user and not holders:
+        if sees_everyone and reader.user and not holders:
             holders = _others(Reader(reader.tx, reader.namespace_id), claim.key)
         for holder in holders:
             if any(holder.metadata.get(name, value) != value for name, value in self._scope.items()):

@@ -1,9 +1,11 @@
 """The one way to change a namespace: ordered by its head row, logged, chained by hashes and safe to retry."""
 
+import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
 from typing import NamedTuple, TypeVar
 
-from memtrial_memory.clock import FOREVER, now_micros
+from memtrial_memory.clock import DAY, FOREVER, from_micros, now_micros
 from memtrial_memory.db import Transaction
 from memtrial_memory.errors import ConflictError
 from memtrial_memory.hashing import canonical_json, content_hash, full_hash
@@ -16,6 +18,7 @@ Fields = Mapping[str, str | int | float | None]
 
 CHANGE_COLUMNS = ("seq", "id", "stamp", "operation", "actor", "seals")
 EVENT_COLUMNS = ("ordinal", "table_name", "row_id", "event", "cause_id", "fields")
+_FAR_AHEAD = DAY // 24
 _HEAD = "SELECT seq, stamp, hash, due_at FROM heads WHERE namespace_id = ?"
 
 
@@ -45,7 +48,10 @@ class Change:
         self.actor = actor
         self.namespace_id = namespace_id
         self.seq = head.seq + 1
-        self.now = max(tx.stamp(), head.stamp + 1)
+        stamp = tx.stamp()
+        self.now = max(stamp, head.stamp + 1)
+        if head.stamp > stamp + _FAR_AHEAD:
+            _warn_of_future(namespace_id, f"{from_micros(head.stamp):%Y-%m-%d}")
         self.due_at = head.due_at
         self._events: list[tuple[int, str, str, str, str | None, str]] = []
         self._text_ids: dict[str, str] = {}
@@ -70,8 +76,11 @@ class Change:
         """The ids of those of these texts that this change has used."""
         return {body: self._text_ids[body] for body in bodies if body in self._text_ids}
 
-    def insert(self, table: str, *rows: Fields, event: str = "created") -> list[str]:
-        """Add rows that have the same columns, and return their ids, which are random unless given."""
+    def insert(self, table: str, *rows: Fields, event: str = "created", note: Fields | None = None) -> list[str]:
+        """Add rows that have the same columns, and return their ids, which are random unless given.
+
+        `note` is logged with them, and has no columns.
+        """
         if not rows:
             return []
         columns = [column for column in rows[0] if column != "id" and (column != "user_text_id" or self.tx.knows_users)]
@@ -83,7 +92,7 @@ class Change:
             [(self.namespace_id, id, self.seq, self.seq, *row) for id, row in zip(ids, values, strict=True)],
         )
         for id, row in zip(ids, values, strict=True):
-            self.log(table, [id], dict(zip(columns, row, strict=True)), event)
+            self.log(table, [id], dict(zip(columns, row, strict=True), **note or {}), event)
         return ids
 
     def update(self, table: str, ids: Sequence[str], fields: Fields, event: str, cause: str | None = None) -> None:
@@ -104,6 +113,10 @@ class Change:
         """The rows of a table on which this change has set any of these columns."""
         events = ((id, fields) for _, name, id, _, _, fields in self._events if name == table)
         return list(dict.fromkeys(id for id, fields in events if any(f'"{column}":' in fields for column in columns)))
+
+    def rows_with(self, *events: str) -> list[str]:
+        """The rows to which any of these has happened in this change."""
+        return [id for _, _, id, event, _, _ in self._events if event in events]
 
     def _append(self, head: Head, change_id: str, operation: str) -> None:
         if self._events:
@@ -156,6 +169,15 @@ def lock_head(tx: Transaction, namespace_id: str) -> Head:
             raise ConflictError("This namespace has been erased or replaced since it was opened. Open it again.")
         tx.execute("INSERT INTO heads VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING", namespace_id, *Head())
     return Head(*row)
+
+
+@cache
+def _warn_of_future(namespace_id: str, day: str) -> None:
+    logging.getLogger("memtrial").warning(
+        "This memory's last change is dated in the future (%s), so new changes are too. If this machine's clock is "
+        "right, run `memtrial memory repair-clock`.",
+        day,
+    )
 
 
 def chain_hash(previous: str, change: Sequence[object], events: Sequence[Sequence[object]]) -> str:

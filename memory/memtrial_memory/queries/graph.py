@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from memtrial_memory.beliefs.cascade import Links, links_in_view
 from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.beliefs.spans import spans_by_id
 from memtrial_memory.clock import FOREVER
@@ -37,6 +38,7 @@ def graph(reader: Reader, id: str) -> Graph:
     if isinstance(subject, Belief):
         roots = _generations(reader, subject)
         walk.nodes |= dict.fromkeys(roots)
+        walk.links = links_in_view(reader, roots)
         for root in sorted(roots, key=subject.id.__ne__):  # the subject has first call on the room
             walk.descend(root)
     else:
@@ -65,6 +67,7 @@ class _Walk:
         self.nodes: dict[str, None] = {}
         self.edges: list[tuple[str, str]] = []
         self.complete = True
+        self.links: Links | None = None
         self._reader = reader
 
     def descend(self, parent: str) -> None:
@@ -81,7 +84,10 @@ class _Walk:
 
     def _children(self, sql: str, parent: str) -> list[str]:
         reader = self._reader
-        ids = [child for (child,) in reader.tx.rows(sql, parent, FOREVER if reader.user else _MOST_NODES)]
+        if self.links is not None and sql == _CHILDREN[0]:
+            ids = [link[2] for link in sorted(self.links.get(parent, ()), key=lambda link: -link[0])]
+        else:
+            ids = [child for (child,) in reader.tx.rows(sql, parent, FOREVER if reader.user else _MOST_NODES)]
         if not reader.user:
             return ids
         seen = reader.visible(ids)

@@ -10,6 +10,7 @@ from memtrial_memory.beliefs.spans import spans_by_id
 from memtrial_memory.clock import FOREVER, NEVER, from_micros, now_micros, to_micros
 from memtrial_memory.engine import Engine
 from memtrial_memory.errors import InputError, not_one_of
+from memtrial_memory.log.rewinds import well_dated
 from memtrial_memory.log.texts import find_text_id
 from memtrial_memory.records import Action, ActionStatus, Belief, BeliefStatus, Decision, DecisionStatus, Dispute
 
@@ -43,7 +44,7 @@ def diff(reader: Reader, start: datetime, end: datetime | None) -> past.Diff:
 
 def moments(reader: Reader) -> list[datetime]:
     own, user = reader.own("beliefs")
-    sql = f"""SELECT stamp FROM changes WHERE namespace_id = ? AND seq IN (
+    sql = f"""SELECT stamp FROM changes WHERE namespace_id = ? {well_dated(reader.tx, reader.namespace_id)} AND seq IN (
              SELECT e.seq FROM beliefs b JOIN events e ON e.row_id = b.id
              WHERE b.namespace_id = ? AND b.kind = 'belief' {own}) ORDER BY seq"""
     return [from_micros(stamp) for (stamp,) in reader.tx.rows(sql, reader.namespace_id, reader.namespace_id, *user)]

@@ -1,6 +1,6 @@
 """Applying the difference between two versions to the beliefs."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -15,7 +15,7 @@ from memtrial_memory.log.changes import Change
 from memtrial_memory.log.texts import find_text_ids
 from memtrial_memory.log.users import find_user, user_column, user_of
 from memtrial_memory.records import CURRENT, Belief, BeliefStatus, Impact
-from memtrial_memory.releases.snapshot import DISPUTED, MULTI_VALUED
+from memtrial_memory.releases.snapshot import DISPUTED, MULTI_VALUED, store_remainder
 from memtrial_memory.versions import LIVE, Versions
 
 _Values = Mapping[str, Entry]
@@ -95,9 +95,7 @@ def release(
     """`also` joins the transaction before anything has changed, and can stop it by raising."""
     versions = Versions(engine.namespace)
     last_erasure = engine.read(Reader.last_erasure)
-    new = versions.get(version if isinstance(version, str) else versions.add(version).id)
-    if new.erased:
-        new = versions.add(new.without_erased(), f"{new.id[:12]}, less what was erased")
+    new = store_remainder(engine, version if isinstance(version, str) else versions.add(version).id)
     expected_id = None if expected is None else versions.resolve(expected)
     grounds = EvidenceInput(reason, f"{ref} at {new.id[:12]}")
 
@@ -143,30 +141,38 @@ def _plan_release(reader: Reader, old: Version, new: Version, adopt: bool = Fals
     """With `adopt`, an unchanged entry whose key has never had a belief is believed too."""
     was, now = _values(old), _values(new)
     keys = [key for key in {**was, **now} if adopt or _content(was.get(key, {})) != _content(now.get(key, {}))]
-    beliefs = _beliefs_of(reader, keys)
+    leaving = {key: was.get(key, {}).keys() - now.get(key, {}).keys() for key in keys}
+    beliefs = _beliefs_of(reader, leaving)
     steps = _ReleasePlan()
     for key in keys:
         before, after, own = was.get(key, {}), now.get(key, {}), beliefs.get(key, [])
         if _content(before) != _content(after):
             _plan_key(steps, before, after, [belief for belief in own if belief.status in CURRENT])
-            leaving = before.keys() - after.keys()
-            steps.lapse += (each.id for each in own if each.status == BeliefStatus.SUPERSEDED and each.text in leaving)
-        elif not own:
+            steps.lapse += (each.id for each in own if each.status == BeliefStatus.SUPERSEDED)
+        elif key not in beliefs:
             steps.believe += after.values()
     return steps
 
 
-def _beliefs_of(reader: Reader, keys: Sequence[_Key]) -> dict[_Key, list[Belief]]:
-    tx, key_ids = reader.tx, find_text_ids(reader.tx, reader.namespace_id, {key for key, _ in keys})
-    keys_of: dict[str, list[str]] = {}
-    for key, user in (each for each in keys if each[0] in key_ids):
-        keys_of.setdefault(user, []).append(key_ids[key])
-    sql = f"SELECT id FROM beliefs WHERE {user_column(tx)} = ? AND key_text_id IN (...)"
+def _beliefs_of(reader: Reader, leaving: Mapping[_Key, Collection[str]]) -> dict[_Key, list[Belief]]:
+    """For each of these keys that has ever had a belief: the current ones, and those superseded that are `leaving`."""
+    tx, namespace_id = reader.tx, reader.namespace_id
+    text_ids = find_text_ids(tx, namespace_id, {text for key, texts in leaving.items() for text in (key[0], *texts)})
+    keys_of: dict[str, dict[str, _Key]] = {}
+    for key in (key for key in leaving if key[0] in text_ids):
+        keys_of.setdefault(key[1], {})[text_ids[key[0]]] = key
+    gone = {(key, text_ids.get(text)) for key, texts in leaving.items() for text in texts}
+    sql = f"SELECT id, key_text_id, status, text_id FROM beliefs WHERE {user_column(tx)} = ? AND key_text_id IN (...)"
     found: dict[_Key, list[Belief]] = {}
-    for user, own in keys_of.items():
-        ids = [id for (id,) in tx.rows_in(sql, find_user(tx, reader.namespace_id, user), among=own)]
-        for belief in reader.beliefs_by_id(ids):
-            found.setdefault((belief.key, user), []).append(belief)
+    wanted: dict[str, _Key] = {}
+    for user, keys in keys_of.items():
+        for id, key_id, stored, text_id in tx.rows_in(sql, find_user(tx, namespace_id, user), among=list(keys)):
+            key, status = keys[key_id], reader.overdue.statuses.get(id, stored)
+            found.setdefault(key, [])
+            if status in CURRENT or (status == BeliefStatus.SUPERSEDED and (key, text_id) in gone):
+                wanted[id] = key
+    for belief in reader.beliefs_by_id(list(wanted)):
+        found[wanted[belief.id]].append(belief)
     return found
 
 

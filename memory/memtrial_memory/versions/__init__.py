@@ -55,7 +55,7 @@ class Versions:
 
     def add(self, version: Version, origin: str = "") -> Version:
         """Store a version. Adding the same content again changes nothing."""
-        self._database.write(lambda tx: self._add_in(tx, version, origin))
+        self._database.write(lambda tx: self.add_in(tx, version, origin))
         return version
 
     def get(self, name: str) -> Version:
@@ -92,7 +92,8 @@ class Versions:
             self._namespace, "set_ref", lambda change: self.set_ref_in(change, ref, version, expected, reason), actor
         )
 
-    def _add_in(self, tx: Transaction, version: Version, origin: str) -> None:
+    def add_in(self, tx: Transaction, version: Version, origin: str) -> None:
+        """Do what `add` does, inside a transaction."""
         namespace = self._namespace.id
         if tx.row("SELECT 1 FROM versions WHERE namespace_id = ? AND id = ?", namespace, version.id):
             return

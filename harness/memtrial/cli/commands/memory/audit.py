@@ -137,6 +137,20 @@ def reembed(memory: "Memory", embedder: str) -> Result:
     return Result({"embedder": embedder, "texts": texts}, f"The embedder is {embedder}. Texts embedded: {texts:,}.")
 
 
+@memory_command("repair-clock", per_user=False)
+@click.option("--yes", is_flag=True, help="Do not ask.")
+def repair_clock(memory: "Memory", yes: bool) -> Result:
+    """Return to this machine's time, after a wrong clock has dated changes in the future."""
+    if not yes and (planned := memory.repair_clock(dry_run=True)):
+        _confirm(yes, f"This takes {when(planned.now)} UTC as the true time. Changes to redate: {planned.changes:,}.")
+    if not (done := memory.repair_clock()):
+        return Result(done, "No change is dated in the future.")
+    lines = [f"Changes redated: {done.changes:,}."]
+    for title, ids in (("These hold again", done.restored), ("These have fallen, and must be made anew", done.fallen)):
+        lines += [f"{title}:", *(f"  {line(memory.get(id))}" for id in ids)] if ids else []
+    return Result(done, "\n".join(lines))
+
+
 def _show_evidence(evidence: Iterable["Evidence"], indent: str) -> None:
     from memtrial_memory.internal import excerpt
 
@@ -180,4 +194,4 @@ def language(memory: "Memory", language: str) -> Result:
     return Result({"language": language}, f"Recall's language is now {language}.")
 
 
-commands = [why, changes, verify, erase, export, import_, reembed, language]
+commands = [why, changes, verify, erase, export, import_, reembed, repair_clock, language]

@@ -9,7 +9,7 @@ import memtrial
 from memtrial.cli.commands.memory.reading import diff_moments
 from memtrial.cli.curating import memory_loader, named_encoding
 from memtrial.cli.engine_commands import Result, memory_command, result_command
-from memtrial.cli.options import MOMENT, encoding_option, limit_option, open_store
+from memtrial.cli.options import MOMENT, encoding_option, limit_option, open_store, user_option
 from memtrial.cli.output import echo, printable, say, short, table, warn, when
 
 if TYPE_CHECKING:
@@ -80,16 +80,19 @@ def show(source: str, entries: bool, encoding: str | None, **where: Any) -> Resu
 @click.argument("sources", metavar="[OLD NEW]", nargs=-1)
 @click.option("--since", type=MOMENT, help="Compare the beliefs at this time with now, in place of two memories.")
 @click.option("--until", type=MOMENT, help="With --since: the second moment.")
+@user_option
 @encoding_option
 def diff(sources: tuple[str, ...], since: datetime | None, until: datetime | None, **where: Any) -> Result:
     """Compare two memories, or the beliefs at two moments."""
     from memtrial.sources import ignored_warnings, without_new_ids
     from memtrial_memory.internal import diff_versions
 
-    encoding = where.pop("encoding")
+    encoding, user = where.pop("encoding"), where.pop("user")
     if since and not sources:
         with open_store(**where, create=False) as memory:
-            return diff_moments(memory, since, until)
+            return diff_moments(memory if user is None else memory.scoped(user_id=user), since, until)
+    if user is not None:
+        raise click.UsageError("--user goes with --since. A version holds every user's entries.")
     if len(sources) != 2 or since or until:
         raise click.UsageError("Give two memories (`memtrial memory diff live now`) or a time (`--since 2d`).")
     control, treatment = (memory_loader(**where)(source, named_encoding(encoding)) for source in sources)
