@@ -17,12 +17,12 @@ class Check:
     detail: str
 
 
-def store_checks(memory: Memory, health: Health) -> list[Check]:
+def store_checks(memory: Memory, health: Health, embedder: Check | None = None) -> list[Check]:
     held = ", ".join(f"{kind}s {count:,}" for kind, count in health.recallable.items())
     checks = [
         Check("Database", "ok", f'{health.database} at {health.location}, namespace "{memory.namespace.name}": {held}'),
         _vector_search(health, can_index=memory.namespace.database.vector_index is not None),
-        _embedder(memory),
+        embedder or embedder_check(memory),
     ]
     if health.pending_evidence:
         waiting = f"{health.pending_evidence:,} waiting. `memtrial memory judge` reads them."
@@ -69,7 +69,7 @@ def _vector_search(health: Health, can_index: bool) -> Check:
     return Check(name, "ok", "exact, in this process")
 
 
-def _embedder(memory: Memory) -> Check:
+def embedder_check(memory: Memory) -> Check:
     try:
         memory.recall("Is recall working?", strengthen=False)
     except MemtrialError as error:

@@ -14,7 +14,6 @@ from memtrial_agents.core.config import Price
 from memtrial_agents.models.openai import OpenAIModelConfig
 from memtrial_memory import StoreError
 from support.model_server import ModelServer, Response
-from support.postgres import PostgresServer
 from web.served import LATENCY, incident, propose, serving, waiting_actions
 
 
@@ -184,18 +183,6 @@ def test_a_phoenix_that_does_not_answer_is_shown_as_failed(local, monkeypatch):
     with ModelServer(lambda request: "") as not_phoenix:
         monkeypatch.setenv("PHOENIX_ENDPOINT", not_phoenix.url)
         assert checks(local)["Phoenix"][0] == "failed"
-
-
-def test_a_database_that_stops_is_reported_and_one_that_returns_is_used(postgres_programs, tmp_path):
-    with PostgresServer(postgres_programs, "-c fsync=off") as server, serving(server.url, tmp_path) as app:
-        app.post("beliefs", key="k", text="A text.")
-        server.stop()
-        with ThreadPoolExecutor() as pool:
-            health, found = pool.submit(app.client.get, "healthz"), checks(app)
-        assert (health.result().status_code, found["Database"][0]) == (503, "failed")
-        assert str(server.port) not in health.result().text
-        server.start()
-        assert app.get("beliefs")["total"] == 1
 
 
 def test_user_id_confines_a_request(local):

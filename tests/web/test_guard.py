@@ -5,8 +5,10 @@ import time
 
 import pytest
 
-from memtrial.web.access import SESSION_COOKIE, SESSION_SECONDS, Access
+from memtrial.reviewers import SESSION_SECONDS
+from memtrial.web.access import Access
 from memtrial.web.guard import LARGEST_BODY
+from memtrial.web.site import open_site
 from memtrial_memory import InputError
 from web.served import TOKEN, serving
 
@@ -22,9 +24,12 @@ def locked(url, tmp_path):
 @pytest.mark.parametrize(
     ("address", "names"), [("0.0.0.0", []), ("::", []), ("10.1.2.3", []), ("127.0.0.1", ["memory.example.test"])]
 )
-def test_anything_but_loopback_needs_a_token(address, names):
-    with pytest.raises(InputError, match="MEMTRIAL_TOKEN"):
-        Access.of(address, names)
+def test_anything_but_loopback_needs_a_token(address, names, url, tmp_path):
+    with (
+        pytest.raises(InputError, match="MEMTRIAL_TOKEN"),
+        open_site(Access.of(address, names), None, 1, tmp_path, url),
+    ):
+        pass
     with pytest.raises(InputError, match="at least 16"):
         Access.of(address, names, "short")
     assert TOKEN not in repr(Access.of(address, names, TOKEN))
@@ -98,19 +103,21 @@ def test_a_session_stands_in_for_the_token_until_it_ends(locked, monkeypatch):
     assert TOKEN not in cookie
     assert all(mark in cookie for mark in ("HttpOnly", "Secure", "SameSite=lax"))
 
+    locked.client.cookies.clear()
     locked.post("session", token=TOKEN)
-    session = locked.client.cookies.get(SESSION_COOKIE)
+    (session,) = locked.client.cookies.values()
     locked.post("beliefs", **BELIEF)
     locked.post("session/end")
     locked.get("beliefs", 401)
 
-    access = locked.site.access
-    assert access.is_session(session)
-    assert not any(map(access.is_session, ("", ".", "9" + session, session[:-1])))
-    assert not Access.of("127.0.0.1", token=TOKEN + "2").is_session(session)
+    access, store = locked.site.access, locked.memory.namespace.id
+    assert access.is_session(session, store) and not access.is_session(session, "another store")
+    assert not any(access.is_session(each, store) for each in ("", ".", "9" + session, session[:-1]))
+    assert not Access.of("127.0.0.1", token=TOKEN + "2").is_session(session, store)
+    assert not Access().is_session(Access().new_session(store), store)
     later = time.time() + SESSION_SECONDS + 1
     monkeypatch.setattr(time, "time", lambda: later)
-    assert not access.is_session(session)
+    assert not access.is_session(session, store)
 
 
 @pytest.mark.parametrize("wanted", ["//other.test", "/\\other.test", "https://other.test", "javascript:1", "/\t/x"])

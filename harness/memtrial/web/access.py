@@ -2,15 +2,15 @@
 
 import hmac
 import ipaddress
+import secrets
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
+from memtrial.reviewers import SESSION_SECONDS
 from memtrial_memory import InputError
 
-SESSION_COOKIE = "memtrial_session"
-SESSION_SECONDS = 12 * 3600
 _SHORTEST_TOKEN = 16
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
 
@@ -28,11 +28,6 @@ class Access:
             if not (host := host_name(name.partition("://")[2].rstrip("/") or name)) or "*" in host:
                 raise InputError(f'"{name}" is not a host. Write a name such as memory.example.com, or an address.')
             hosts.add(host)
-        if not token and (open_to := sorted(host for host in hosts if not _is_loopback(host))):
-            raise InputError(
-                f"Whoever can reach {open_to[0]} could approve a change, so it needs a token. Put a long random "
-                "one in MEMTRIAL_TOKEN: python -c 'import secrets; print(secrets.token_urlsafe())' makes one."
-            )
         if token and (len(token) < _SHORTEST_TOKEN or not (token.isascii() and token.isprintable()) or " " in token):
             raise InputError(f"MEMTRIAL_TOKEN needs at least {_SHORTEST_TOKEN} ASCII characters, and no space.")
         return cls(frozenset({*_LOOPBACK_NAMES, *hosts}), token or None)
@@ -40,16 +35,29 @@ class Access:
     def is_token(self, given: str) -> bool:
         return self.token is not None and _same(given, self.token)
 
-    def new_session(self) -> str:
+    @property
+    def open_to(self) -> str | None:
+        """A name by which other machines reach it, if there is one."""
+        return min((host for host in self.hosts if not _is_loopback(host)), default=None)
+
+    def new_session(self, store_id: str) -> str:
         """What a browser keeps in place of the token. It ends on time, or when the token is changed."""
-        return self._signed(str(int(time.time()) + SESSION_SECONDS))
+        return self._signed(f"{int(time.time()) + SESSION_SECONDS}.{secrets.token_hex(16)}", store_id)
 
-    def is_session(self, given: str) -> bool:
-        ends = given.partition(".")[0]
-        return _same(given, self._signed(ends)) and int(ends) > time.time()
+    def is_session(self, given: str, store_id: str) -> bool:
+        """It holds only for the store that would hear of its end."""
+        is_signed = self.token is not None and _same(given, self._signed(given.rpartition(".")[0], store_id))
+        return is_signed and int(given.partition(".")[0]) > time.time()
 
-    def _signed(self, ends: str) -> str:
-        return f"{ends}.{hmac.new((self.token or '').encode(), f'session {ends}'.encode(), 'sha256').hexdigest()}"
+    def _signed(self, session: str, store_id: str) -> str:
+        signed = f"session {store_id} {session}".encode(errors="replace")
+        return f"{session}.{hmac.new((self.token or '').encode(), signed, 'sha256').hexdigest()}"
+
+
+def cookie_name(authority: str) -> str:
+    """A browser shares cookies among all the ports of a host, so the name has the port of the Host header in it."""
+    port = urlsplit(f"//{authority}").port if authority.count(":") == 1 or "]" in authority else None
+    return f"memtrial_session_{port}" if port else "memtrial_session"
 
 
 def host_name(authority: str) -> str | None:

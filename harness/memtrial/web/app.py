@@ -29,11 +29,11 @@ def create_app(site: Site) -> FastAPI:
     )
     app.state.site = site
     # The guard checks the token. This only tells the description's readers of it.
-    described = [Depends(HTTPBearer(auto_error=False))] if site.access.token else []
+    described = [Depends(HTTPBearer(auto_error=False))] if site.sign_in.is_required else []
     for router in (trials.api, memory.api, users.api, chat.api, actions.api, server.api):
         app.include_router(router, prefix=API, responses=_FAILURES, dependencies=described)
     for router in (trials.pages, impact.pages, memory.pages, chat.pages, actions.pages, server.pages):
         app.include_router(router, include_in_schema=False)
     add_error_handlers(app)
-    app.add_middleware(Guard, access=site.access)
+    app.add_middleware(Guard, site=site)
     return app

@@ -37,7 +37,7 @@ def json_failure(status: int, message: str, headers: Mapping[str, str] | None = 
 
 def add_error_handlers(app: FastAPI) -> None:
     for kind in (MemtrialError, RequestValidationError, HTTPException):
-        app.add_exception_handler(kind, _error_response)
+        app.add_exception_handler(kind, error_response)
     app.add_middleware(_catch_unexpected_errors)
 
 
@@ -49,13 +49,13 @@ def _catch_unexpected_errors(app: ASGIApp) -> ASGIApp:
             await app(scope, receive, send)
         except Exception as error:
             _LOG.error(redactor()(traceback.format_exc()))
-            response = await _error_response(Request(scope), error)
+            response = await error_response(Request(scope), error)
             await response(scope, receive, send)
 
     return call
 
 
-async def _error_response(request: Request, error: Exception) -> Response:
+async def error_response(request: Request, error: Exception) -> Response:
     status, message = _explain(error)
     message = storable(redactor()(message))
     if status == 503:

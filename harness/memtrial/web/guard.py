@@ -1,7 +1,7 @@
-"""What every request passes before it reaches a route: its Host, its Origin, the token, its size and its turn."""
+"""What every request passes before it reaches a route: its Host, its Origin, who sent it, its size and its turn."""
 
 import asyncio
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from urllib.parse import urlencode
 
 from starlette.datastructures import MutableHeaders
@@ -9,13 +9,22 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from memtrial.web.access import SESSION_COOKIE, Access, host_name
-from memtrial.web.errors import API, json_failure, wants_json
+from memtrial.web.access import host_name
+from memtrial.web.errors import API, error_response, json_failure, wants_json
+from memtrial.web.monitor import in_public, why_failed
+from memtrial.web.sign_in import Credentials
+from memtrial.web.site import READ_RETRY_SECONDS, Site
+from memtrial.web.visitor import STRANGER, Visitor, visited_by
+from memtrial_memory import StoreError
 
 HEALTH = "/healthz"
 LARGEST_BODY = 1_000_000
-_CONCURRENCY = 32  # routes share 40 threads, so slow ones can never keep the health check waiting for one
-_NEED_NO_TOKEN = ("/login", f"{API}/session")
+_CONCURRENCY = 32  # routes share 40 threads, so slow ones can never keep a sign-in waiting for one
+_READS = ("GET", "HEAD")
+_NEED_NO_SIGN_IN = ("/login", f"{API}/session")
+_SIGN_OUT = f"{API}/session/end"
+_WORK_IN_AN_OUTAGE = (HEALTH, "/status", f"{API}/status", _SIGN_OUT, *_NEED_NO_SIGN_IN)
+"""They wait for no slot. With the database gone they show nothing of it, so the last roster is good enough."""
 _HEADERS = {
     "Cache-Control": "no-store",  # an erased text must not outlive its erasure in a browser
     "Content-Security-Policy": "frame-ancestors 'none'",  # each page adds its own policy
@@ -25,9 +34,10 @@ _HEADERS = {
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, access: Access) -> None:
+    def __init__(self, app: ASGIApp, site: Site) -> None:
         self._app = app
-        self._access = access
+        self._hosts = site.access.hosts
+        self._sign_in = site.sign_in
         self._slots = asyncio.Semaphore(_CONCURRENCY)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -40,49 +50,75 @@ class Guard:
                 MutableHeaders(scope=message).update(_HEADERS)
             await send(message)
 
-        request = Request(scope, receive)
-        try:
-            admitted = self._refusal(request) or await _body(request)
-        except ClientDisconnect:
-            return
-        if isinstance(admitted, Response):
-            await admitted(scope, receive, send_with_headers)
-            return
-        unread: list[Message] = [{"type": "http.request", "body": admitted}]
+        with suppress(ClientDisconnect):
+            if refusal := await self._answer(Request(scope, receive), send_with_headers):
+                await refusal(scope, receive, send_with_headers)
+
+    async def _answer(self, request: Request, send: Send) -> Response | None:
+        """Returns the refusal, unless a route has answered."""
+        visitor = await self._admit(request)
+        if isinstance(visitor, Response):
+            return visitor
+        body = await _body(request)
+        if isinstance(body, Response):
+            return body
+        unread: list[Message] = [{"type": "http.request", "body": body}]
 
         async def replay() -> Message:
-            return unread.pop() if unread else await receive()
+            return unread.pop() if unread else await request.receive()
 
-        async with nullcontext() if scope["path"] == HEALTH else self._slots:
-            await self._app(scope, replay, send_with_headers)
+        async with nullcontext() if request.scope["path"] in _WORK_IN_AN_OUTAGE else self._slots:
+            # A change can be held back for any time, by its sender or by the queue, and must not outlast a revocation.
+            if request.method not in _READS and request.scope["path"] not in _WORK_IN_AN_OUTAGE:
+                visitor = await self._admit(request) if self._sign_in.is_required else visitor
+                if isinstance(visitor, Response):
+                    return visitor
+            with visited_by(visitor):
+                await self._app(request.scope, replay, send)
+        return None
 
-    def _refusal(self, request: Request) -> Response | None:
-        path, headers, reads = request.scope["path"], request.headers, request.method in ("GET", "HEAD")
+    async def _admit(self, request: Request) -> Visitor | Response:
+        path, headers, reads = request.scope["path"], request.headers, request.method in _READS
         if path == HEALTH and reads:  # a load balancer asks by address, and has no token
-            return None
+            return STRANGER
         # Another site can point its own name at this address, and its pages would then count as this app's.
-        if host_name(headers.get("host", "")) not in self._access.hosts:
+        if host_name(headers.get("host", "")) not in self._hosts:
             return json_failure(421, "This server does not answer to that name. Add it with --allow-host.")
         if not reads and _is_cross_origin(request):
             return json_failure(403, "Only this app's own pages may change anything from a browser.")
-        if path not in _NEED_NO_TOKEN and not self._is_signed_in(request):
-            if wants_json(request):
-                message = "Sign in again, or send the token as: Authorization: Bearer TOKEN"
-                return json_failure(401, message, {"WWW-Authenticate": "Bearer"})
-            wanted = f"{path}?{request.scope['query_string'].decode(errors='replace')}".removesuffix("?")
-            return RedirectResponse(f"/login?{urlencode({'next': wanted}, errors='replace')}", 303)
+        visitor = await self._identify(request)
+        if isinstance(visitor, Response):
+            return visitor
+        if path not in _NEED_NO_SIGN_IN:
+            if visitor is STRANGER:
+                return _ask_to_sign_in(request)
+            if not (reads or visitor.may_change or path == _SIGN_OUT):
+                return json_failure(403, "Your role is read, so you can look but change nothing.")
         # A form on another site can send anything but JSON.
         if request.method == "POST" and headers.get("content-type", "").partition(";")[0].strip() != "application/json":
             return json_failure(415, "Send JSON, with Content-Type: application/json.")
-        return None
+        return visitor
 
-    def _is_signed_in(self, request: Request) -> bool:
-        scheme, _, token = request.headers.get("authorization", "").partition(" ")
-        return (
-            self._access.token is None
-            or (scheme.lower() == "bearer" and self._access.is_token(token.strip()))
-            or self._access.is_session(request.cookies.get(SESSION_COOKIE, ""))
-        )
+    async def _identify(self, request: Request) -> Visitor | Response:
+        given, works_anyway = Credentials.of(request), request.scope["path"] in _WORK_IN_AN_OUTAGE
+        request.state.outage = None
+        try:
+            return await self._sign_in.identify(given, patience=0 if works_anyway else READ_RETRY_SECONDS)
+        except StoreError as outage:
+            visitor, request.state.outage = self._sign_in.last_known(given), outage
+            if works_anyway and (visitor is not STRANGER or request.scope["path"] in _NEED_NO_SIGN_IN):
+                return visitor
+            why = in_public(outage) if visitor is STRANGER else why_failed(outage)
+            with visited_by(visitor):
+                return await error_response(request, StoreError(f"Database failed. {why}"))
+
+
+def _ask_to_sign_in(request: Request) -> Response:
+    if wants_json(request):
+        message = "Sign in again, or send the token as: Authorization: Bearer TOKEN"
+        return json_failure(401, message, {"WWW-Authenticate": "Bearer"})
+    wanted = f"{request.scope['path']}?{request.scope['query_string'].decode(errors='replace')}".removesuffix("?")
+    return RedirectResponse(f"/login?{urlencode({'next': wanted}, errors='replace')}", 303)
 
 
 def _is_cross_origin(request: Request) -> bool:

@@ -11,6 +11,7 @@ from starlette.responses import HTMLResponse
 
 from memtrial.reports.html.page import GATES
 from memtrial.reports.html.shell import TEMPLATES, inline_assets, templates
+from memtrial.web.visitor import current_visitor
 from memtrial_memory.internal import excerpt
 
 _HERE = Path(__file__).parent
@@ -51,4 +52,5 @@ def _templates() -> Environment:
     }
     assets = inline_assets(*_ASSETS, reach="'self'")
     environment.globals = environment.globals | {"assets": assets, "served": True, "address": address, "gates": GATES}
+    environment.globals["visitor"] = current_visitor  # a function, since imported macros see no page's values
     return environment

@@ -15,11 +15,16 @@ from memtrial.location import open_memory, suite_file
 from memtrial.mcp.tools import inspection_tools
 from memtrial.web.access import Access
 from memtrial.web.judge_model import JudgeModel
+from memtrial.web.monitor import Monitor
+from memtrial.web.paid_embedder import not_for_readers
+from memtrial.web.sign_in import SignIn
+from memtrial.web.visitor import current_visitor
 from memtrial_agents.chat import Chat
 from memtrial_agents.models.base import ModelConfig
 from memtrial_memory import InputError, Memory
 
-_READ_RETRY_SECONDS = 15
+READ_RETRY_SECONDS = 15
+_PROBE_SECONDS = 2
 _TRIALS_IN_MEMORY = 2
 
 
@@ -28,12 +33,12 @@ class Site:
     writer: Memory
     reader: Memory
     """All that a page shows comes through this, so it is what was committed. The database refuses writes on it."""
-    probe: Memory
-    """For saying whether the database answers. It queues behind no page, and does not wait for a recovery."""
     chat: Chat
     judge: JudgeModel
     suite: Path
     access: Access
+    sign_in: SignIn
+    monitor: Monitor
     trial_slots: threading.Semaphore = field(default_factory=lambda: threading.Semaphore(_TRIALS_IN_MEMORY))
     """Held while a whole trial is in memory, since a large one takes hundreds of megabytes."""
 
@@ -41,10 +46,6 @@ class Site:
     def project(self) -> Project:
         """For reading."""
         return Project(self.reader)
-
-    def ping(self) -> None:
-        """Raises StoreError unless the database answers."""
-        self.probe.versions.list(1)
 
 
 @contextmanager
@@ -62,16 +63,20 @@ def open_site(
             stack.enter_context(open_memory(db, namespace, file.parent, read_only=read_only))
             for read_only in (False, True, True)
         )
-        reader.namespace.database.retry_seconds = _READ_RETRY_SECONDS
-        probe.namespace.database.retry_seconds = 1
+        reader.namespace.database.retry_seconds = READ_RETRY_SECONDS
+        probe.namespace.database.retry_seconds = _PROBE_SECONDS  # it queues behind no page, and gives up soon
+        reader.engine.find_embedder = not_for_readers(reader.engine.find_embedder)
+        sign_in = stack.enter_context(closing(SignIn(access, probe, writer)))
         chat = stack.enter_context(Chat(writer, model=model, daily_cap=daily_cap, tools=inspection_tools(reader)))
-        judge = stack.enter_context(closing(JudgeModel(writer, model, daily_cap)))
-        yield Site(writer, reader, probe, chat, judge, file, access)
+        judge, writer.judge = JudgeModel(chat, model, daily_cap), chat.model
+        monitor = stack.enter_context(closing(Monitor(probe, reader, judge, file)))
+        yield Site(writer, reader, chat, judge, file, access, sign_in, monitor)
 
 
 async def _site(request: Request) -> Site:
+    """A reader's has no way to write, since even a read through the writer can log that a belief has run out."""
     site: Site = request.app.state.site
-    return site
+    return site if current_visitor().may_change else replace(site, writer=site.reader, chat=Chat(site.reader))
 
 
 SiteDep = Annotated[Site, Depends(_site)]

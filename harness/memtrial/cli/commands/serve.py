@@ -6,11 +6,13 @@ from typing import Any
 import click
 
 from memtrial.cli.options import chat_options, where_options
-from memtrial.cli.output import say
+from memtrial.cli.output import say, warn
 
 
 @click.command()
-@click.option("--host", default="127.0.0.1", show_default=True, help="Any but loopback needs MEMTRIAL_TOKEN.")
+@click.option(
+    "--host", default="127.0.0.1", show_default=True, help="Any but loopback needs a reviewer or MEMTRIAL_TOKEN."
+)
 @click.option("--port", type=click.IntRange(0, 65535), default=8420, show_default=True, help="0 takes a free one.")
 @click.option(
     "--allow-host",
@@ -40,6 +42,12 @@ def command(host: str, port: int, names: tuple[str, ...], **options: Any) -> Non
     with listen(host, port) as listener, open_site(access, model, **options) as site:
         database = site.reader.namespace.database
         say(f"Serving {database.product} at {database.location}. Ctrl-C stops it.")
-        say(f"Open {home_page(listener)}{' and sign in with MEMTRIAL_TOKEN' if token else ''}", bold=True)
+        reviewers = site.sign_in.roster.reviewers.values()
+        ways = ["a reviewer's token"] * any(not each.revoked_at for each in reviewers) + ["MEMTRIAL_TOKEN"] * bool(
+            token
+        )
+        say(f"Open {home_page(listener)}{' and sign in with ' * bool(ways)}{' or '.join(ways)}", bold=True)
+        if reviewers and not ways:
+            warn("Every reviewer has been revoked, so nobody can sign in. Add one with `memtrial reviewers add`.")
         with suppress(KeyboardInterrupt):
             server_for(site).run([listener])

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import Path, Query
 from pydantic import BaseModel, ConfigDict, Field
 
-from memtrial_memory import InputError
+from memtrial.web.visitor import current_visitor
 
 Id = Annotated[str, Path(description="An id, or enough of its start.", max_length=64)]
 Limit = Annotated[int, Query(ge=1, le=1000)]
@@ -17,10 +17,12 @@ class Body(BaseModel):
 
 
 class BodyWithActor(Body):
-    actor: str = Field("", max_length=200, description="Who the log names. By default, the server's user.")
+    actor: str = Field(
+        "",
+        max_length=200,
+        description="Who the log names. By default, the server's user. Ignored for a reviewer, whom it always names.",
+    )
 
     @property
     def name(self) -> str | None:
-        if self.actor.isspace():
-            raise InputError("The log needs a name, and `actor` is blank. Give one, or leave the field out.")
-        return self.actor.strip() or None
+        return current_visitor().name_for(self.actor)

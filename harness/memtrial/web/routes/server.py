@@ -6,15 +6,20 @@ from importlib.metadata import version
 
 from fastapi import APIRouter, Request, Response
 from pydantic import Field
+from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.responses import HTMLResponse, PlainTextResponse
 
-from memtrial.status import Check, phoenix_check, store_checks
-from memtrial.web.access import SESSION_COOKIE, SESSION_SECONDS
+from memtrial.reviewers import SESSION_SECONDS
+from memtrial.status import Check
+from memtrial.web.access import cookie_name
 from memtrial.web.guard import HEALTH
+from memtrial.web.monitor import in_public
 from memtrial.web.rendering import page
 from memtrial.web.routes.schemas import Body
-from memtrial.web.site import SiteDep
+from memtrial.web.sign_in import Credentials
+from memtrial.web.site import Site, SiteDep
+from memtrial.web.visitor import STRANGER, current_visitor
 from memtrial_memory import StoreError
 
 api = APIRouter(tags=["Server"])
@@ -33,52 +38,55 @@ class Status:
 @dataclass(frozen=True)
 class Session:
     signed_in: bool
+    message: str = ""
 
 
-class Credentials(Body):
+class NewSession(Body):
     token: str = Field(max_length=1000)
 
 
 @api.get("/status")
-def get_status(site: SiteDep) -> Status:
-    """The database, the embedder and Phoenix are tried now. Of the model, it gives the last try."""
-    try:
-        site.ping()
-        store, spent = store_checks(site.reader, site.reader.health()), site.chat.spent_today()
-    except StoreError as error:
-        untried = Check("Embedder", "note", "not tried, since the database says which one to use.")
-        store, spent = [Check("Database", "failed", str(error)), untried], None
-    return Status(_VERSION, [*store, site.judge.check(spent), phoenix_check(site.suite)])
+async def get_status(site: SiteDep, request: Request) -> Status:
+    """The database and Phoenix are tried now. So is the embedder, or once a minute if it costs money.
+
+    Of the model, it gives the latest call.
+    """
+    return Status(_VERSION, await site.monitor.checks(current_visitor().may_change, request.state.outage))
 
 
 @api.post("/status/model")
 def try_model(site: SiteDep, body: Body) -> Check:
     """Make one small call to the model, under the daily cap."""
-    site.judge.try_model()
-    return site.judge.check(site.chat.spent_today())
+    return site.judge.try_model()
 
 
 @api.post("/session")
-def sign_in(site: SiteDep, body: Credentials, request: Request, response: Response) -> Session:
-    """For a browser: exchange the token for a cookie that lasts 12 hours."""
-    if site.access.token and not site.access.is_token(body.token.strip()):
-        raise HTTPException(401, "That is not this server's token.")
+async def sign_in(site: SiteDep, body: NewSession, request: Request, response: Response) -> Session:
+    """For a browser: exchange a reviewer's token, or MEMTRIAL_TOKEN, for a cookie that lasts 12 hours."""
+    token = body.token.strip()
+    try:
+        if await site.sign_in.identify(Credentials(token)) is STRANGER:
+            raise HTTPException(401, "That is not this server's token, or it has been revoked.")
+    except StoreError as error:
+        raise StoreError(f"Database failed, so the token cannot be checked. {in_public(error)}") from None
+    session = await run_in_threadpool(site.sign_in.start_session, token)
     over_tls = request.headers.get("origin", "").startswith("https:")
-    response.set_cookie(SESSION_COOKIE, site.access.new_session(), SESSION_SECONDS, secure=over_tls, httponly=True)
+    response.set_cookie(cookie_name(request.headers["host"]), session, SESSION_SECONDS, secure=over_tls, httponly=True)
     return Session(True)
 
 
 @api.post("/session/end")
-def sign_out(body: Body, response: Response) -> Session:
-    """Have the browser drop its cookie."""
-    response.delete_cookie(SESSION_COOKIE)
-    return Session(False)
+async def sign_out(site: SiteDep, body: Body, request: Request, response: Response) -> Session:
+    """End the cookie's session, on every server of this store."""
+    response.delete_cookie(cookie_name(request.headers["host"]))
+    if await site.sign_in.end_session(Credentials.of(request).session):
+        return Session(False, "You have signed out.")
+    return Session(False, "You have signed out of this server. It will tell the database as soon as that takes writes.")
 
 
 @pages.get("/status")
-def status_page(site: SiteDep) -> HTMLResponse:
-    has_model, has_token = site.judge.model is not None, site.access.token is not None
-    return page("status.html", status=get_status(site), has_model=has_model, has_token=has_token)
+async def status_page(site: SiteDep, request: Request) -> HTMLResponse:
+    return page("status.html", status=await get_status(site, request), has_model=site.judge.model is not None)
 
 
 @pages.get("/api")
@@ -93,15 +101,22 @@ def api_page(request: Request) -> HTMLResponse:
 
 
 @pages.get("/login")
-def login_page(next: str = "/") -> HTMLResponse:
-    return page("login.html", next=next if _OWN_ADDRESS.fullmatch(next) else "/")
+async def login_page(site: SiteDep, request: Request, next: str = "/") -> HTMLResponse:
+    """It says if the database has failed, since the Status page is then out of a reviewer's reach."""
+    failure = in_public(request.state.outage) if request.state.outage else await _database_failure(site)
+    return page("login.html", next=next if _OWN_ADDRESS.fullmatch(next) else "/", failure=failure)
 
 
 @pages.api_route(HEALTH, methods=["GET", "HEAD"])
-def health_check(site: SiteDep) -> PlainTextResponse:
+async def health_check(site: SiteDep) -> PlainTextResponse:
     """It needs no token, so it says nothing of where the database is."""
+    failure = await _database_failure(site)
+    return PlainTextResponse(f"{failure or 'ok'}\n", 503 if failure else 200)
+
+
+async def _database_failure(site: Site) -> str | None:
     try:
-        site.ping()
-    except StoreError:
-        return PlainTextResponse("The database does not answer.\n", 503)
-    return PlainTextResponse("ok\n")
+        await site.monitor.ping()
+    except StoreError as error:
+        return in_public(error)
+    return None

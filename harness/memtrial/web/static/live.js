@@ -16,12 +16,12 @@ function fetchPage(address) {
 }
 
 // Resolves to false if the page is left out of date.
-async function show(address = location.href, { keep } = {}) {
+async function show(address = location.href, { keep, quiet } = {}) {
   const request = await fetchPage(address);
   if (!request) return;
   if (request.status !== 200) {
     const why = request.response?.getElementById("failure")?.textContent;
-    notify(why ?? "The server gave no answer, so this page may be out of date.", "harmed");
+    if (!quiet) notify(why ?? "The server gave no answer, so this page may be out of date.", "harmed");
     return false;
   }
   if (new URL(request.responseURL).pathname !== location.pathname) return location.assign(request.responseURL);
