@@ -1,4 +1,4 @@
-# The review app, and every other command: `docker run IMAGE doctor`. See docs/serve.md.
+# The review app, and every other command: `docker run IMAGE doctor`. See docs/operate.md.
 FROM python:3.11-slim AS build
 COPY . /source
 RUN python -m venv /opt/memtrial && /opt/memtrial/bin/pip install --no-cache-dir '/source[serve]'

@@ -1,4 +1,12 @@
-"""SmolLM2 under Ollama, for the benchmarks that trial a real language model."""
+"""SmolLM2 under Ollama, for the benchmarks that trial a real language model.
+
+    micromamba create -y -p ./ollama -c conda-forge 'ollama=0.24.0=cpu*'
+    hf download HuggingFaceTB/SmolLM2-360M-Instruct --local-dir model \\
+        config.json model.safetensors tokenizer.json tokenizer_config.json
+
+Then give a benchmark that folder and `--ollama ollama/bin/ollama`. It quantises the model to q8_0, serves it on
+loopback, and resumes if it is run again. On an idle machine, add `--threads` with the number of cores.
+"""
 
 import json
 import os

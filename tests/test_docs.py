@@ -1,6 +1,7 @@
 """The examples in the docs, run as a reader would run them: each page in order, in an empty folder.
 
-A block with title="NAME" is written to that file. `sh` and `python` blocks run, unless they are marked `skip`.
+A file of docs/examples that the page links to is copied there, and a block with title="NAME" is written to that file.
+`sh` and `python` blocks run, unless they are marked `skip`.
 A shell block must exit 0, or as `exit=N` says.
 """
 
@@ -41,7 +42,10 @@ for kind, detail, line, text in STEPS:
 
 
 def steps_of(page):
-    for token in MarkdownIt().parse(page.read_text(encoding="utf-8")):
+    text = page.read_text(encoding="utf-8")
+    for name in re.findall(r"\]\(examples/(\w+\.py)\)", text):
+        yield "file", name, 0, (ROOT / "docs/examples" / name).read_text(encoding="utf-8")
+    for token in MarkdownIt().parse(text):
         language, *marks = shlex.split(token.info) or [""]
         settings = dict(mark.partition("=")[::2] for mark in marks)
         if token.type != "fence" or "skip" in settings:

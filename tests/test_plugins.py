@@ -15,7 +15,7 @@ import pytest
 
 from support.suites import run_command
 
-DOCS = Path(__file__).parents[1] / "docs"
+PACKAGE = Path(__file__).parents[1] / "docs/examples/memtrial-desk"
 KEY = "desk-key-0123456789"
 EDIT = ("--control", "old.ini", "--treatment", "new.ini")
 SUITE = """cases = "cases.csv"
@@ -61,11 +61,8 @@ class Desk:
 @pytest.fixture(scope="module")
 def installed(tmp_path_factory):
     folder = tmp_path_factory.mktemp("plugin")
-    manual = "".join(page.read_text(encoding="utf-8") for page in DOCS.glob("*.md"))
-    files = dict(re.findall(r'(?s)```\w+ title="memtrial-desk/([^"]+)"\n(.*?)```', manual))
-    assert len(files) == 4 and all(text.count("\n") <= 20 for text in files.values())
-    for name, text in files.items():
-        (folder / name).write_text(text)
+    shutil.copytree(PACKAGE, folder, dirs_exist_ok=True)
+    assert [path.name for path in folder.glob("*.py") if path.read_text().count("\n") > 20] == []
     offline = ("--no-index", "--no-build-isolation", "--disable-pip-version-check")
     subprocess.run(
         [sys.executable, "-m", "pip", "install", "-q", *offline, "--target", folder / "site", folder], check=True

@@ -22,9 +22,9 @@ Schema = Mapping[str, Any]
 ROUTES = """\
 `memtrial serve` answers these routes. Bodies and responses are JSON, and times are ISO 8601. A response that links to
 a Python class has that class's fields, without its properties.
-[Serve and operate](serve.md#who-can-reach-it) covers tokens and errors."""
+[The manual](serve.md#who-can-reach-it) covers tokens and errors."""
 
-TOOLS = "`memtrial mcp` offers these tools. [Serve and operate](serve.md#the-mcp-server) connects a client to it."
+TOOLS = "`memtrial mcp` offers these tools. [The manual](serve.md#the-mcp-server) connects a client to it."
 
 
 def blocks(python_links: Mapping[str, str]) -> Iterator[str]:

@@ -46,11 +46,11 @@ urgent = "boolean"          # short for { type = "boolean" }
 decision = ["link", "new"]  # short for { type = "text", values = ["link", "new"] }
 ```
 
-Every field takes these settings, and those of its type. A [plug-in](architecture.md#plug-ins) can add types."""
+Every field takes these settings, and those of its type. A [plug-in](agents.md#plug-ins) can add types."""
 
 AGENTS = """\
 Each agent has a table `[agents.NAME]`. [Connect an agent](agents.md) has an example of each type, and a
-[plug-in](architecture.md#plug-ins) can add types. Every agent takes these settings, and those of its type."""
+[plug-in](agents.md#plug-ins) can add types. Every agent takes these settings, and those of its type."""
 
 MEMORY = """\
 `[memory]` says how the memory reaches the agents. `[agents.NAME.memory]` takes the same settings, and overrides them

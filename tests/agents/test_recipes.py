@@ -7,12 +7,8 @@ from pathlib import Path
 from support import unavailable
 from support.model_server import ModelServer, Response, calling
 
-PAGE = Path(__file__).resolve().parents[2] / "docs" / "agents.md"
+EXAMPLES = Path(__file__).resolve().parents[2] / "docs/examples"
 NO_TELEMETRY = {"LANGSMITH_TRACING": "false", "LANGCHAIN_TRACING_V2": "false", "OPENAI_AGENTS_DISABLE_TRACING": "1"}
-
-
-def recipe(name):
-    return PAGE.read_text(encoding="utf-8").split(f"```python skip\n# {name}\n")[1].partition("```")[0]
 
 
 def run_recipe(desk, name, needs, respond, files=None, **suite):
@@ -27,7 +23,7 @@ def run_recipe(desk, name, needs, respond, files=None, **suite):
     def respond_after_a_fault(body):
         return faults.pop() if len(server.requests) > 4 and faults else respond(body)
 
-    files = {name: recipe(name), **(files or {})}
+    files = {name: (EXAMPLES / name).read_text(encoding="utf-8"), **(files or {})}
     desk.describe(f'type = "python"\ntarget = "{name}:decide"\nconcurrency = 2', files, **suite)
     with ModelServer(respond_after_a_fault) as server:
         outcome = desk.expect_harm(

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from deploy.guide import Team, block
+from deploy.guide import Team, example
 from memtrial.cli import _exit_code
 from support.postgres import create_database, drop_database
 
@@ -17,7 +17,7 @@ def team(request):
     team = Team(url)
     if request.param == "postgres":
         team.execute(url, "CREATE EXTENSION vector")
-    team.execute(url, block("roles.sql"))
+    team.execute(url, example("roles.sql"))
     yield team
     drop_database(server_url, name)
     team.execute(server_url, f"DROP ROLE {', '.join(team.roles)}")

@@ -1,4 +1,4 @@
-"""The blocks of docs/serve.md, and a database that is set up by them."""
+"""The examples of docs/operate.md, and a database that is set up by them."""
 
 import os
 import re
@@ -15,10 +15,14 @@ ROOT = Path(__file__).parents[2]
 ROLES = ("owner", "writer", "reader")
 
 
+def example(name):
+    return (ROOT / "docs/examples" / name).read_text(encoding="utf-8")
+
+
 def block(name):
-    """The code block that has this title or name."""
-    page = (ROOT / "docs/serve.md").read_text(encoding="utf-8")
-    (text,) = re.findall(rf'(?ms)^```[^\n]*="?{re.escape(name)}"?\n(.*?)^```', page)
+    """The code block that has this name."""
+    page = (ROOT / "docs/operate.md").read_text(encoding="utf-8")
+    (text,) = re.findall(rf"(?ms)^```[^\n]*={re.escape(name)}\n(.*?)^```", page)
     return text
 
 
@@ -49,4 +53,4 @@ class Team:
 
     def make_tables(self):
         Memory.open(self.owner).close()
-        self.execute(self.owner, block("grants.sql"))
+        self.execute(self.owner, example("grants.sql"))

@@ -1,4 +1,4 @@
-"""Each backup of docs/serve.md, by its own commands."""
+"""Each backup of docs/operate.md, by its own commands."""
 
 import re
 import shutil

@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import botocore.session
 from botocore.validate import validate_parameters
 
-from deploy.guide import ROOT, block
+from deploy.guide import ROOT, example
 
 DOCKERFILE = (ROOT / "Dockerfile").read_text(encoding="utf-8")
 HEALTH_CHECK = json.loads(re.search(r"(?s)HEALTHCHECK.*?CMD (\[.*?\])\n", DOCKERFILE)[1])
@@ -31,7 +31,7 @@ def test_the_build_context_has_all_that_the_wheel_is_made_from():
 
 
 def test_the_task_has_the_shape_that_ecs_takes_and_the_images_health_check():
-    task = json.loads(block("task.json"))
+    task = json.loads(example("task.json"))
     ecs = botocore.session.get_session().get_service_model("ecs")
     validate_parameters(task, ecs.operation_model("RegisterTaskDefinition").input_shape)
     assert task["containerDefinitions"][0]["healthCheck"]["command"] == ["CMD", *HEALTH_CHECK]

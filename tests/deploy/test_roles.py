@@ -1,4 +1,4 @@
-"""The roles of docs/serve.md, made by its own SQL."""
+"""The roles of docs/examples, made by its own SQL."""
 
 import json
 import sys
@@ -6,7 +6,7 @@ import sys
 import psycopg
 import pytest
 
-from deploy.guide import block
+from deploy.guide import example
 from effects.rig import Rig
 from memtrial.demos.provider import Provider
 from memtrial_agents.chat import Chat
@@ -23,7 +23,7 @@ APPEND_ONLY = """changes events texts evidence links policies receipts action_st
 
 def test_the_writer_ships_a_change_and_the_reader_can_only_look(team, memtrial, tmp_path, monkeypatch):
     memtrial("doctor", "--db", team.owner)
-    team.execute(team.owner, block("grants.sql"))
+    team.execute(team.owner, example("grants.sql"))
     body = """
         if Path(__file__).with_name("down").exists():
             raise ValueError("The service is down.")
@@ -125,7 +125,7 @@ def test_an_upgrade_is_the_owners_and_the_others_are_told_so(team, memtrial, mon
         assert "older memtrial, and this role may not upgrade it. Run `memtrial doctor`" in said
     memtrial("doctor", "--db", team.owner)
     assert "later" in memtrial("memory", "export", "all.jsonl", "--db", team.reader, code=3)  # not a partial backup
-    team.execute(team.owner, block("grants.sql"))
+    team.execute(team.owner, example("grants.sql"))
     memtrial("memory", "export", "all.jsonl", "--db", team.reader)
     assert "Before the upgrade." in memtrial("memory", "beliefs", "--db", team.writer)
 

@@ -10,7 +10,7 @@ from contextlib import closing
 import pytest
 
 import memtrial
-from deploy.guide import Team, block
+from deploy.guide import Team, example
 from memtrial.api import Project
 from memtrial.mcp.sql import select_tool
 from memtrial_memory import Memory, StoreError
@@ -31,16 +31,16 @@ def sqlite_file(tmp_path):
 
 @pytest.fixture
 def team(postgres):
-    """The released dump, with the roles and grants of docs/serve.md."""
+    """The released dump, with the roles and grants of docs/examples."""
     name, url = create_database(postgres.url)
     team = Team(url)
-    team.execute(url, f"CREATE EXTENSION vector; {block('roles.sql')}")
+    team.execute(url, f"CREATE EXTENSION vector; {example('roles.sql')}")
     dump = gzip.decompress((RELEASE / "postgres.sql.gz").read_bytes())
     dump = re.sub(rb"(?m)^COMMENT ON EXTENSION .*", b"", dump)  # the extension is the admin's
     restore = [postgres.programs / "psql", "-qv", "ON_ERROR_STOP=1", team.owner]
     subprocess.run(restore, input=dump, check=True, stdout=subprocess.DEVNULL)
     later = r".* ON (trial_leases|ablation_runs|builds) .*|, rankings"  # tables that are not there yet
-    team.execute(team.owner, re.sub(later, "", block("grants.sql")))
+    team.execute(team.owner, re.sub(later, "", example("grants.sql")))
     yield team
     drop_database(postgres.url, name)
     team.execute(postgres.url, f"DROP ROLE {', '.join(team.roles)}")
@@ -94,7 +94,7 @@ def upgrade(team, before, folder):
         assert Project(memory).trials()
         with pytest.raises(StoreError, match="permission denied for table"):
             memory.export_to(folder / "part.jsonl")
-    team.execute(team.owner, block("grants.sql"))
+    team.execute(team.owner, example("grants.sql"))
 
 
 def resume(url, kind, folder):
@@ -143,7 +143,7 @@ def test_conversations_and_checks_wait_for_the_upgrade_and_cost_no_call_before_i
         conversations.run(tmp_path, db=team.writer)
 
     Memory.open(team.owner).close()
-    team.execute(team.owner, block("grants.sql"))
+    team.execute(team.owner, example("grants.sql"))
     conversations.suite(tmp_path, conversations.PYTHON, bot_py=conversations.BOT)
     conversations.expect_harm(conversations.run(tmp_path, db=team.writer))
 
@@ -153,7 +153,7 @@ def test_the_writers_role_ablates_before_the_upgrade_and_resumes_and_prunes_afte
     assert "upgrade the store" in ablations.ablate(project, db=team.writer, max_calls=6).why
 
     Memory.open(team.owner).close()
-    team.execute(team.owner, block("grants.sql"))
+    team.execute(team.owner, example("grants.sql"))
     assert [ablations.ablate(project, db=team.writer, max_calls=6).calls_reused for _ in range(2)] == [0, 6]
     assert memtrial.prune(db=team.writer, older_than=0).ablation_runs == 12
 

@@ -289,7 +289,7 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from pydantic_ai import InstrumentationSettings
 
 sys.path.append(".")
-from agent import agent
+from shop_agent import agent
 
 provider = trace.TracerProvider(resource=resources.Resource({{"openinference.project.name": "shop"}}))
 provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter("{URL}/v1/traces")))

@@ -1,4 +1,4 @@
-"""The stated limits on input. docs/suite.md lists them."""
+"""The stated limits on input. docs/limits.md lists them."""
 
 MB = 1024 * 1024
 
