@@ -24,6 +24,7 @@ from memtrial_memory.moved import MovedModules
 from memtrial_memory.queries.explain import log
 from memtrial_memory.queries.listing import checked_limit
 from memtrial_memory.queries.pages import Page, Window, count_up_to, search_clause
+from memtrial_memory.queries.tasks import find_tasks, read_task
 from memtrial_memory.queries.users import list_users
 from memtrial_memory.recall.language import checked_language
 from memtrial_memory.releases.release import preview_release, release
@@ -36,12 +37,27 @@ from memtrial_memory.versions.spans import Spans
 from memtrial_memory.versions.storage import EntryRows, compact_versions
 
 if TYPE_CHECKING:
+    from memtrial_memory.effects.browsing import (
+        ActionFilter,
+        ActionState,
+        WaitingFor,
+        action_names,
+        find_actions,
+        latest_change,
+        read_queue,
+        read_state,
+        read_states,
+    )
     from memtrial_memory.effects.calls import as_result
     from memtrial_memory.effects.recovery import ARGUMENT, Situation, choose
     from memtrial_memory.versions.markdown import parse_markdown
 else:
     # These load OpenTelemetry and a Markdown parser, which most callers never need.
     _ON_FIRST_USE = {
+        **dict.fromkeys(("ActionFilter", "ActionState", "WaitingFor", "action_names"), "effects.browsing"),
+        **dict.fromkeys(
+            ("find_actions", "latest_change", "read_queue", "read_state", "read_states"), "effects.browsing"
+        ),
         "as_result": "effects.calls",
         **dict.fromkeys(("ARGUMENT", "Situation", "choose"), "effects.recovery"),
         "parse_markdown": "versions.markdown",

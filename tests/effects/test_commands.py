@@ -20,7 +20,8 @@ from effects.rig import PATIENCE
 from memtrial.cli import cli
 from memtrial.cli.commands.demo.refund import run_demo
 from memtrial.cli.worker_process import export_telemetry
-from memtrial_memory import InputError
+from memtrial_memory import InputError, Memory
+from memtrial_memory.effects import Actions
 
 HANDLERS = """
 from memtrial_agents.http_handler import HttpHandler
@@ -177,6 +178,16 @@ def test_the_demo(tmp_path, capsys):
     assert story.count("refunds 1 ($300.00), mailings 0.") == 4
     listing = story.partition("that wait: memtrial ")[2].splitlines()[0]
     assert CliRunner().invoke(cli, shlex.split(listing)).output.count("approval") == 2
+
+    with Memory.open(tmp_path / "store.db") as memory:
+        actions = Actions(memory)
+        approved = [actions.approve(each.action.id).action.id for each in actions.waiting()]
+        worker = shlex.split(story.partition("that you approve: memtrial ")[2].splitlines()[0])
+        subprocess.run([sys.executable, "-m", "memtrial", *worker], check=True, capture_output=True)
+        assert [actions.get(id).action.status for id in approved] == ["done", "done"]
+        keys = [each.receipt.idempotency_key for each in actions.latest()]
+    ledger = [json.loads(line)["key"] for line in (tmp_path / "ledger.jsonl").read_text().splitlines()]
+    assert sorted(ledger) == sorted(keys)
 
 
 def test_importing_the_engine_loads_no_action_layer():

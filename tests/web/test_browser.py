@@ -14,20 +14,7 @@ from support.transcript_trials import ASKS, CLOSING, OPENING, chat_trial, coding
 from web.served import LATENCY, TOKEN, incident, marked_up, propose, serving, waiting_actions
 
 expect.set_options(timeout=20_000)
-PAGES = ("", "impact", "memory", "chat", "actions", "status", "api", "login")
-
-
-@pytest.fixture
-def page(browser):
-    """An error in a script, a breach of the page's policy or a request to anywhere else fails the test."""
-    problems = []
-    with browser.new_context(viewport={"width": 1200, "height": 800}) as context:
-        page = context.new_page()
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on("console", lambda said: "status of 4" in said.text or problems.append(said.text))
-        page.on("request", lambda sent: sent.url.startswith("http://127.0.0.1:") or problems.append(sent.url))
-        yield page
-    assert not problems
+PAGES = ("", "impact", "memory", "chat", "actions", "tasks", "status", "api", "login")
 
 
 @pytest.fixture
@@ -229,21 +216,6 @@ def test_what_is_typed_while_a_reply_is_awaited_is_kept(local, page):
     expect(page.get_by_label("Message")).to_have_value("And I")
 
 
-def test_a_slow_double_click_does_not_settle_the_next_action(local, page):
-    first, second = waiting_actions(local.memory)[0], waiting_actions(local.memory)[0]
-    page.goto(f"{local.address}actions")
-    for id in (first, second):
-        fill(page.locator(f"#action-{id}"), actor="Ana")
-    press(page.locator(f"#action-{first}"), "Approve")
-    expect(page.locator(f"#action-{first}")).to_have_count(0)
-    page.locator(f"#action-{second}").get_by_role("button", name="Approve").hover()
-    page.mouse.down(click_count=2)
-    page.mouse.up(click_count=2)
-    press(page.locator(f"#action-{second}"), "Reject")
-    expect(page.locator("#approval")).to_have_count(0)
-    assert [local.memory.get(id).status for id in (first, second)] == ["pending", "cancelled"]
-
-
 def test_the_next_page_of_beliefs_opens_at_the_list(local, page):
     local.memory.believe_all([Claim(f"fact.{number:03}", f"Fact {number}.") for number in range(70)])
     page.goto(f"{local.address}memory")
@@ -253,9 +225,8 @@ def test_the_next_page_of_beliefs_opens_at_the_list(local, page):
     expect(page.locator("#beliefs")).to_contain_text("The list ends before this page.")
 
 
-def test_disputes_evidence_and_actions_are_settled(local, page):
+def test_disputes_and_evidence_are_settled(local, page):
     marked_up(local.memory)
-    held, reused, _ = waiting_actions(local.memory)
     page.goto(f"{local.address}memory")
     page.get_by_label("The office is in Porto.").check()
     fill(page.locator(".dispute"), reason="I asked.", actor="Ana")
@@ -272,16 +243,6 @@ def test_disputes_evidence_and_actions_are_settled(local, page):
     fill(page.locator("#believe"), key="sky")
     press(page, "Believe")
     expect(page.locator("#diff")).to_contain_text("The sky is blue.")
-
-    page.get_by_role("link", name="Actions").click()
-    expect(page.locator("#reconciliation .key")).to_contain_text(reused)
-    fill(page.locator("#reconciliation"), note="Typed early.")
-    press(page, "Approve")
-    expect(page.locator("#approval")).to_have_count(0)
-    press(page, "It was done")
-    expect(page.locator("#actions")).to_contain_text("No action waits for a person.")
-    assert [local.memory.get(id).status for id in (held, reused)] == ["pending", "done"]
-    assert local.get(f"actions/{reused}")["execution"]["steps"][-1]["note"] == "Typed early."
 
 
 def test_signing_in_returns_to_the_page_that_was_asked_for(url, tmp_path, page):

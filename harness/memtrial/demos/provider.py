@@ -8,8 +8,9 @@ import json
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from typing import Any, Self
 
 Answer = tuple[int, dict[str, Any]]
@@ -24,7 +25,8 @@ class Received:
 
 
 class Provider:
-    def __init__(self) -> None:
+    def __init__(self, ledger_file: Path | None = None) -> None:
+        """With a `ledger_file`, it carries on from the last provider that had that file, and knows the same keys."""
         self.received: list[Received] = []
         self.ledger: list[Received] = []
         """The requests that it acted on."""
@@ -34,6 +36,11 @@ class Provider:
         self.after_acting: Callable[[Received], object] = lambda request: None
         self._lock = threading.Lock()
         self._keys: dict[str, tuple[object, Answer | None]] = {}
+        self._ledger_file = ledger_file
+        if ledger_file and ledger_file.exists():
+            with ledger_file.open(encoding="utf-8") as lines:
+                for line in filter(str.strip, lines):
+                    self._enter(Received(**json.loads(line)))
         self._server = _Server(self._answer)
         self.url = f"http://127.0.0.1:{self._server.server_port}"
 
@@ -64,10 +71,17 @@ class Provider:
             self._keys[request.key] = (fingerprint, None)
         self.before_acting(request)
         with self._lock:
-            self.ledger.append(request)
-            answer = 201, {"id": f"op_{len(self.ledger)}"}
-            self._keys[request.key] = (fingerprint, answer)
+            answer = self._enter(request)
+            if self._ledger_file:
+                with self._ledger_file.open("a", encoding="utf-8") as file:
+                    print(json.dumps(asdict(request)), file=file)
         self.after_acting(request)
+        return answer
+
+    def _enter(self, request: Received) -> Answer:
+        self.ledger.append(request)
+        answer = 201, {"id": f"op_{len(self.ledger)}"}
+        self._keys[request.key] = ((request.path, request.body), answer)
         return answer
 
 

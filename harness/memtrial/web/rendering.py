@@ -1,6 +1,7 @@
 """Pages, drawn with the report's templates and styles."""
 
 import json
+import re
 from datetime import datetime
 from functools import cache
 from pathlib import Path
@@ -11,6 +12,7 @@ from starlette.responses import HTMLResponse
 
 from memtrial.reports.html.page import GATES
 from memtrial.reports.html.shell import TEMPLATES, inline_assets, templates
+from memtrial.web.action_wording import named_records, standing
 from memtrial.web.visitor import current_visitor
 from memtrial_memory.internal import excerpt
 
@@ -30,6 +32,8 @@ _TONES = {
         "missing",
     ),
 }
+# Characters that are invisible, or that reverse what follows, would make a request read as another.
+_DISGUISING = re.compile("[\u200b\u202a-\u202e\u2060-\u2069\ufeff\U000e0000-\U000e007f]")
 _TONE_OF = {word: tone for tone, words in _TONES.items() for word in words}
 
 
@@ -42,12 +46,20 @@ def address(path: str, **query: object) -> str:
     return f"{path}?{urlencode(given)}" if given else path
 
 
+def _as_json(data: object, indent: int | None = None) -> str:
+    return _DISGUISING.sub(
+        lambda found: json.dumps(found[0])[1:-1], json.dumps(data, indent=indent, ensure_ascii=False)
+    )
+
+
 @cache
 def _templates() -> Environment:
     environment = templates().overlay(loader=FileSystemLoader([_HERE / "templates", TEMPLATES]))
     environment.filters = environment.filters | {
-        "one_line": lambda data: excerpt(json.dumps(data, ensure_ascii=False), 120),
-        "pretty": lambda data: json.dumps(data, indent=2, ensure_ascii=False),
+        "one_line": lambda data: excerpt(_as_json(data), 120),
+        "pretty": lambda data: _as_json(data, indent=2),
+        "named_records": named_records,
+        "standing": standing,
         "tone": lambda word: _TONE_OF.get(word, "no_change"),
     }
     assets = inline_assets(*_ASSETS, reach="'self'")

@@ -109,10 +109,15 @@ class Step:
     """The id and score of each memory that recovery counted."""
 
     @property
-    def summary(self) -> str:
+    def explanation(self) -> str:
         """Why it was taken, for a person."""
+        return " ".join(filter(None, [_SENTENCES.get(self.reason), self.note]))
+
+    @property
+    def summary(self) -> str:
+        """The explanation, and the ids of the warnings that recovery counted."""
         warnings = f"Warnings: {', '.join(id[:12] for id in self.evidence)}." if self.evidence else ""
-        return " ".join(filter(None, [_SENTENCES.get(self.reason), self.note, warnings]))
+        return " ".join(filter(None, [self.explanation, warnings]))
 
 
 @dataclass(frozen=True)

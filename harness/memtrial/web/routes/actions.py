@@ -1,33 +1,48 @@
-"""Actions: those that wait for a person, and the latest of the others."""
+"""Actions: those that wait for a person, and all the others."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Query, Response
 from pydantic import Field
 from starlette.responses import HTMLResponse
 
+from memtrial.web.action_wording import standing
 from memtrial.web.rendering import page
-from memtrial.web.routes.schemas import BodyWithActor, Id, Limit
-from memtrial.web.site import SiteDep, UsersSiteDep
+from memtrial.web.routes.schemas import BodyWithActor, Id, Limit, Offset
+from memtrial.web.site import Site, UsersSiteDep
 from memtrial_memory import ActionStatus
 from memtrial_memory.effects import Actions, Execution
+from memtrial_memory.internal import (
+    ActionFilter,
+    ActionState,
+    Reader,
+    WaitingFor,
+    Window,
+    action_names,
+    find_actions,
+    latest_change,
+    read_queue,
+    read_state,
+    read_states,
+)
 
 api = APIRouter(tags=["Actions"])
 pages = APIRouter(prefix="/actions")
 
-WaitingFor = Literal["approval", "reconciliation"]
-_MOST_SHOWN = 30
+_PAGE_SIZE = 30
+_MOST_NAMES = 200  # the search finds any other
+_STATUSES = {
+    "approval": "Waits for approval",
+    "reconciliation": "Waits for reconciliation",
+    **{status.value: status.replace("_", " ").capitalize() for status in ActionStatus},
+}
+_RECONCILED = {"done": "as done", "not_done": "as not done", "resend": "to be resent", "recover": "to be recovered"}
 
 
 @dataclass(frozen=True)
-class ActionState:
-    waiting_for: WaitingFor | None
-    execution: Execution
-
-    @classmethod
-    def of(cls, execution: Execution) -> "ActionState":
-        return cls(execution.waiting_for, execution)
+class RuledAction(ActionState):
+    message: str
 
 
 class Ruling(BodyWithActor):
@@ -41,46 +56,98 @@ class Reconciliation(Ruling):
 
 
 @api.get("/actions")
-def list_actions(site: UsersSiteDep, status: ActionStatus | None = None, limit: Limit = 50) -> list[ActionState]:
-    """Newest first, with receipts and steps. Those that wait have the status `needs_person`."""
-    return [ActionState.of(each) for each in Actions(site.reader).latest(status=status, limit=limit)]
+def list_actions(
+    site: UsersSiteDep,
+    response: Response,
+    status: ActionStatus | None = None,
+    waiting_for: WaitingFor | None = None,
+    name: str = "",
+    containing: Annotated[str, Query(description="Words of the name, request or decision. Or an id or key.")] = "",
+    limit: Limit = 50,
+    offset: Offset = 0,
+) -> list[ActionState]:
+    """Newest first, with receipts and steps. Those that wait have the status `needs_person`.
+
+    The header X-Total-Count says how many match.
+    """
+    wanted = ActionFilter(status, waiting_for, name, containing)
+    found = site.reader.engine.read(lambda reader: find_actions(reader, wanted, Window(limit, offset)))
+    response.headers["X-Total-Count"] = str(found.total)
+    return list(found)
 
 
 @api.get("/actions/{id}")
 def get_action(site: UsersSiteDep, id: Id) -> ActionState:
     """With its receipt and steps."""
-    return ActionState.of(Actions(site.reader).get(id))
+    return site.reader.engine.read(lambda reader: read_state(reader, id))
 
 
 @api.post("/actions/{id}/approve")
-def approve_action(site: UsersSiteDep, id: Id, body: Ruling) -> ActionState:
+def approve_action(site: UsersSiteDep, id: Id, body: Ruling) -> RuledAction:
     """Let a worker send the request that policy held."""
-    return ActionState.of(Actions(site.writer).approve(id, note=body.note, actor=body.name, seen=body.seen))
+    return _ruled(site, "Approved", Actions(site.writer).approve(id, note=body.note, actor=body.name, seen=body.seen))
 
 
 @api.post("/actions/{id}/reject")
-def reject_action(site: UsersSiteDep, id: Id, body: Ruling) -> ActionState:
+def reject_action(site: UsersSiteDep, id: Id, body: Ruling) -> RuledAction:
     """Cancel an action that has sent nothing."""
-    return ActionState.of(Actions(site.writer).reject(id, note=body.note, actor=body.name, seen=body.seen))
+    return _ruled(site, "Rejected", Actions(site.writer).reject(id, note=body.note, actor=body.name, seen=body.seen))
 
 
 @api.post("/actions/{id}/reconcile")
-def reconcile_action(site: UsersSiteDep, id: Id, body: Reconciliation) -> ActionState:
+def reconcile_action(site: UsersSiteDep, id: Id, body: Reconciliation) -> RuledAction:
     """Say what the provider's own records show."""
-    return ActionState.of(Actions(site.writer).reconcile(id, actor=body.name, **body.model_dump(exclude={"actor"})))
+    execution = Actions(site.writer).reconcile(id, actor=body.name, **body.model_dump(exclude={"actor"}))
+    return _ruled(site, "Reconciled", execution, f" {_RECONCILED[body.outcome]}")
 
 
 @pages.get("")
-def actions_page(site: SiteDep) -> HTMLResponse:
-    actions = Actions(site.reader)
+def actions_page(
+    site: UsersSiteDep,
+    status: ActionStatus | WaitingFor | Literal[""] = "",
+    name: str = "",
+    q: str = "",
+    offset: Offset = 0,
+    all_offset: Offset = 0,
+    since: Annotated[int | None, Query(ge=0)] = None,
+) -> HTMLResponse:
+    """An action that has been settled since the change `since` keeps its place among those that wait."""
+    wanted = ActionFilter(name=name, containing=q)
+    if isinstance(status, ActionStatus):
+        wanted = wanted._replace(status=status)
+    elif status:
+        wanted = wanted._replace(waiting_for=status)
+
+    def read(reader: Reader) -> dict[str, object]:
+        waiting = wanted._replace(status=ActionStatus.NEEDS_PERSON)
+        start = latest_change(reader, since)
+        has_queue = wanted.status in (None, ActionStatus.NEEDS_PERSON)
+        return {
+            "since": start,
+            "queue": read_queue(reader, wanted, Window(_PAGE_SIZE, offset), start) if has_queue else None,
+            "still_waiting": find_actions(reader, waiting, Window(0)).total,
+            "latest": find_actions(reader, wanted, Window(_PAGE_SIZE, all_offset)),
+            "names": sorted({*action_names(reader, _MOST_NAMES), name} - {""}),
+        }
+
+    engine = site.reader.engine
     return page(
         "actions.html",
-        waiting={why: actions.waiting(why, limit=_MOST_SHOWN) for why in ("approval", "reconciliation")},
-        counts=actions.counts().values(),
-        latest=actions.latest(limit=_MOST_SHOWN),
+        **engine.read(read),
+        offset=offset,
+        filters={"status": status, "name": name, "q": q},
+        statuses=_STATUSES,
+        user_id=engine.user,
+        stuck=0 if engine.user else sum(each.stuck for each in Actions(site.reader).counts().values()),
     )
 
 
 @pages.get("/{id}")
-def action_page(site: SiteDep, id: str) -> HTMLResponse:
-    return page("action.html", execution=Actions(site.reader).get(id))
+def action_page(site: UsersSiteDep, id: str) -> HTMLResponse:
+    return page("action.html", state=get_action(site, id), user_id=site.reader.engine.user)
+
+
+def _ruled(site: Site, verb: str, execution: Execution, how: str = "") -> RuledAction:
+    (state,) = site.writer.engine.read(lambda reader: read_states(reader, [execution]))
+    action = execution.action
+    return RuledAction(**vars(state), message=f"{verb} {action.name} {action.id[:12]}{how}. {standing(execution)}")

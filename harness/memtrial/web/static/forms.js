@@ -1,4 +1,5 @@
 // A form goes to the JSON API. Its button, its chosen option or the form itself names the route in data-post.
+// Afterwards the browser goes to data-then, or else the page is redrawn, from data-show if that names an address.
 
 const NAME = "memtrial-name";
 const [SIGNED_OUT, CONFLICT] = [401, 409];
@@ -27,6 +28,13 @@ function clear(form, sent) {
   for (const [area, since] of areas) area.value = since;
 }
 
+// Boxes that have values give the list of those ticked, under their shared name. Any other gives true or false.
+function fieldValue(field) {
+  if (field.type !== "checkbox") return field.value;
+  if (!field.hasAttribute("value")) return field.checked;
+  return [...field.form.querySelectorAll(`[name="${field.name}"]:checked`)].map((box) => box.value);
+}
+
 function offerSignIn() {
   const link = Object.assign(document.createElement("a"), { href: "/login", target: "_blank", textContent: "Sign in again in a new tab" });
   notify("Your session has ended, and nothing was changed. ", "harmed", link, ", then send this again.");
@@ -40,18 +48,19 @@ function outcomeOf(answer, sent, done = "") {
 }
 
 // The notice comes with the redrawn page, so that the two never disagree.
-async function showWith(text, tone) {
-  if ((await show()) === false) notify(`${text} This page could not be redrawn, so reload it.`.trim(), "inconclusive");
+async function showWith(address, text, tone) {
+  if ((await show(address)) === false) notify(`${text} This page could not be redrawn, so reload it.`.trim(), "inconclusive");
   else notify(text, tone);
 }
 
 document.addEventListener("submit", async (event) => {
-  event.preventDefault();
   const form = event.target;
+  if ("navigates" in form.dataset) return; // a search, which the browser turns into an address
+  event.preventDefault();
   const givers = [form, form.querySelector(":checked"), event.submitter].filter(Boolean);
-  const { post: route, done, then } = Object.assign({}, ...givers.map((each) => ({ ...each.dataset })));
+  const { post: route, done, then, show: address } = Object.assign({}, ...givers.map((each) => ({ ...each.dataset })));
   if (!route || form.ariaBusy) return;
-  const typed = [...form.querySelectorAll("[name]:not([type=radio])")].map((field) => [field.name, field.value]);
+  const typed = [...form.querySelectorAll("[name]:not([type=radio])")].map((field) => [field.name, fieldValue(field)]);
   const body = Object.assign(Object.fromEntries(typed), ...givers.map((each) => JSON.parse(each.dataset.with ?? "{}")));
   if (body.actor) localStorage.setItem(NAME, body.actor);
 
@@ -61,12 +70,12 @@ document.addEventListener("submit", async (event) => {
     const answer = await post(route, body);
     clear(form, body);
     const outcome = outcomeOf(answer, body, done);
-    if (!then) return await showWith(...outcome);
+    if (!then) return await showWith(address, ...outcome);
     notifyOnNextPage(...outcome);
     location.assign(then);
   } catch (error) {
     if (error.cause === SIGNED_OUT && !("token" in body)) offerSignIn();
-    else if (error.cause === CONFLICT) await showWith(error.message, "harmed"); // the page was out of date
+    else if (error.cause === CONFLICT) await showWith(address, error.message, "harmed"); // the page was out of date
     else notify(error.message, "harmed");
   } finally {
     form.ariaBusy = null;

@@ -45,13 +45,33 @@ function swap(part, next) {
   const before = drawn.get(part);
   const byId = (root, id) => (root?.id === id ? root : root?.querySelector(`#${CSS.escape(id)}`));
   for (const each of [next, ...next.querySelectorAll("[data-live]")]) drawn.set(each, each.cloneNode(true));
+  const opened = new Set([...disclosures(part)].filter(([, each]) => each.open || each.ariaExpanded === "true").map(([name]) => name));
   for (const form of [part, ...part.querySelectorAll("[id]")].filter((each) => each.matches("form, .fields"))) {
     const successor = byId(next, form.id);
     if (successor?.isEqualNode(byId(before, form.id) ?? null)) successor.replaceWith(form);
     else if (successor) copyTyped(form, successor);
   }
   part.replaceWith(next);
+  for (const [name, each] of disclosures(next)) {
+    if (opened.has(name)) each.matches("details") ? (each.open = true) : expand(each, true);
+  }
   next.scrollTop = scrollTop;
+}
+
+// What a person can open, by names that outlast a redraw: "3 steps" may become "4 steps".
+function disclosures(part) {
+  const found = new Map();
+  for (const each of part.querySelectorAll("details, button.expand")) {
+    let name = `${each.closest("[id]").id} ${each.dataset.label ?? each.firstElementChild.textContent.replace(/[\d,]/g, "")}`;
+    while (found.has(name)) name += "+";
+    found.set(name, each);
+  }
+  return found;
+}
+
+function expand(button, isOpen) {
+  button.ariaExpanded = button.previousElementSibling.classList.toggle("expanded", isOpen);
+  button.textContent = isOpen ? "Show less" : button.dataset.label;
 }
 
 // A form that has changed keeps what was typed. A choice was made among other options, so it must be made again.
@@ -71,9 +91,7 @@ document.addEventListener("click", async (event) => {
   const expander = event.target.closest("button.expand");
   if (expander) {
     event.preventDefault(); // it may be inside a link or a label
-    expander.ariaExpanded = expander.previousElementSibling.classList.toggle("expanded");
-    expander.textContent = expander.ariaExpanded === "true" ? "Show less" : expander.dataset.label;
-    return;
+    return expand(expander, expander.ariaExpanded !== "true");
   }
   const link = event.target.closest("a[data-swap]");
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;

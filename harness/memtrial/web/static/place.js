@@ -26,7 +26,14 @@ function rememberPlace() {
   const around = [];
   for (let each = focused.closest("[id]"); each; each = each.parentElement.closest("[id]")) around.push(each.id);
   const pointedAt = buttonsAtPointer().map(effectOf);
+  const card = focused.closest("form[method=post]")?.closest("article[id]");
+  const box = card?.getBoundingClientRect();
   return () => {
+    const successor = card && document.getElementById(card.id);
+    if (successor) {
+      successor.style.minHeight = `${box.height}px`; // so the cards below it do not move up
+      scrollBy(0, successor.getBoundingClientRect().top - box.top);
+    }
     if (focused !== document.activeElement) refocus(focused, around);
     const newcomer = buttonsAtPointer().find((button) => !pointedAt.includes(effectOf(button)));
     if (newcomer) moveBelowPointer(newcomer);

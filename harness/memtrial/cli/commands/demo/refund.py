@@ -9,6 +9,7 @@ from pathlib import Path
 
 from memtrial.cli.executions import print_steps
 from memtrial.cli.output import say
+from memtrial.demos.handler import PROVIDER_VARIABLE
 from memtrial.demos.provider import Provider
 from memtrial.files.text import display_name
 from memtrial_memory import Action, Belief, Memory, MemtrialError
@@ -16,20 +17,26 @@ from memtrial_memory.effects import Actions, Policy
 
 _LEASE = 1.0
 _AUDIENCE = 40_000
-_HANDLERS = """from memtrial_agents.http_handler import HttpHandler
+_LEDGER = "ledger.jsonl"
+_HANDLERS = f"""from pathlib import Path
+
+from memtrial.demos.handler import StandInHandler
+
+LEDGER = Path(__file__).absolute().with_name("{_LEDGER}")
 
 
 def handlers(memory):
+    # For a real provider: memtrial_agents.HttpHandler("https://.../refunds", amounts={{"cents": "cents"}})
     return {{
-        "refund": HttpHandler("{url}/refunds", amounts={{"cents": "cents"}}),
-        "mailing": HttpHandler("{url}/mailings", amounts={{"recipients": "len(to)"}}),
+        "refund": StandInHandler("/refunds", ledger=LEDGER, amounts={{"cents": "cents"}}),
+        "mailing": StandInHandler("/mailings", ledger=LEDGER, amounts={{"recipients": "len(to)"}}),
     }}
 """
 
 
 def run_demo(folder: Path) -> None:
-    with Provider() as provider, Memory.open(folder / "store.db", actor="agent") as memory:
-        (folder / "handlers.py").write_text(_HANDLERS.format(url=provider.url), encoding="utf-8")
+    with Provider(folder / _LEDGER) as provider, Memory.open(folder / "store.db", actor="agent") as memory:
+        (folder / "handlers.py").write_text(_HANDLERS, encoding="utf-8")
         demo = _RefundDemo(folder, provider, memory)
         refund = demo.plan()
         demo.crash(refund)
@@ -40,6 +47,9 @@ def run_demo(folder: Path) -> None:
     db = shlex.quote(f"sqlite:///{display_name(folder / 'store.db')}")
     say(f"To list the two actions that wait: memtrial actions list --waiting --db {db}")
     say(f"To approve or reject them in a browser: memtrial serve --db {db}")
+    handlers = shlex.quote(display_name(folder / "handlers.py"))
+    say(f"To carry out those that you approve: memtrial worker {handlers} --once --db {db}")
+    say(f"The provider adds a line to {display_name(folder / _LEDGER)} each time that it acts.")
 
 
 class _RefundDemo:
@@ -132,6 +142,7 @@ class _RefundDemo:
         command = [sys.executable, "-m", "memtrial", "worker", "--once", "--lease", str(_LEASE)]
         command += ["--db", "store.db", "--namespace", "default", "--name", f"worker-{self._workers}"]
         environment = {**os.environ, "OTEL_SDK_DISABLED": "true"}  # a made-up refund must not set off real alerts
+        environment[PROVIDER_VARIABLE] = self._provider.url
         return subprocess.Popen(
             command, cwd=self._folder, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
         )
