@@ -1,12 +1,12 @@
 """The status and the health check, while the database and the model really fail. benchmarks/status.py times them."""
 
-import shutil
+import sqlite3
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing
 
 import httpx
-import psycopg
 import pytest
 
 from memtrial.reviewers import Reviewers
@@ -14,6 +14,7 @@ from memtrial_agents.models.openai import OpenAIModelConfig
 from memtrial_memory import Memory, StoreError
 from support.model_server import ModelServer, Response
 from support.postgres import PostgresServer, create_database
+from web.outages import execute, moved_away, read_only, stopped
 from web.served import TOKEN, serving
 
 BELIEF = {"key": "k", "text": "A text."}
@@ -46,30 +47,6 @@ def until(is_so):
     while not is_so():
         assert time.monotonic() < deadline
         time.sleep(0.05)
-
-
-def execute(url, *statements):
-    with psycopg.connect(url, autocommit=True, options="-c default_transaction_read_only=off") as connection:
-        for statement in statements:
-            connection.execute(statement)
-
-
-@contextmanager
-def stopped(server):
-    server.stop()
-    try:
-        yield
-    finally:
-        server.start()
-
-
-@contextmanager
-def read_only(server):
-    execute(server.url, "ALTER SYSTEM SET default_transaction_read_only = on", "SELECT pg_reload_conf()")
-    try:
-        yield
-    finally:
-        execute(server.url, "ALTER SYSTEM RESET default_transaction_read_only", "SELECT pg_reload_conf()")
 
 
 @pytest.mark.parametrize("outage", [PostgresServer.frozen, stopped])
@@ -162,11 +139,16 @@ def replace(store):
     store.with_name("backup.db").replace(store)
 
 
+def copy_over(store):
+    Memory.open(store.with_name("backup.db")).close()
+    subprocess.run(["cp", store.with_name("backup.db"), store], check=True)
+
+
 def delete_its_log(store):
     store.with_name("store.db-wal").unlink()
 
 
-@pytest.mark.parametrize("lose", [delete, replace, delete_its_log])
+@pytest.mark.parametrize("lose", [delete, replace, copy_over, delete_its_log])
 def test_a_sqlite_file_that_is_lost_takes_no_write(url, tmp_path, lose):
     with serving(url, tmp_path, token=TOKEN) as app:
         app.client.headers["Authorization"] = f"Bearer {TOKEN}"  # so the guard has no need of the database
@@ -179,6 +161,22 @@ def test_a_sqlite_file_that_is_lost_takes_no_write(url, tmp_path, lose):
         assert sorted(tmp_path.iterdir()) == left
 
 
+def test_checkpoints_are_not_taken_for_a_file_that_is_copied_over(local, tmp_path):
+    def churn():
+        with closing(sqlite3.connect(tmp_path / "store.db", isolation_level=None, timeout=30)) as other:
+            other.executescript("PRAGMA synchronous = OFF; CREATE TABLE filler (bytes BLOB)")
+            for mode in ("PASSIVE", "PASSIVE", "FULL", "RESTART", "TRUNCATE") * 20:
+                other.executescript(f"INSERT INTO filler VALUES (zeroblob(50000)); PRAGMA wal_checkpoint({mode})")
+
+    with ThreadPoolExecutor(1) as pool:
+        churning = pool.submit(churn)
+        while not churning.done():
+            local.memory.namespace.database.require_in_place()
+        churning.result()
+    local.post("beliefs", **BELIEF)
+    assert local.memory.erase(key="k").scrubbed and state(local) == ("ok", 200)
+
+
 def test_a_write_during_which_the_file_goes_is_not_acknowledged(tmp_path):
     with Memory.open(tmp_path / "store.db") as memory, pytest.raises(StoreError, match="deleted or moved"):
         memory.namespace.database.write(lambda tx: delete(tmp_path / "store.db"))
@@ -186,9 +184,8 @@ def test_a_write_during_which_the_file_goes_is_not_acknowledged(tmp_path):
 
 def test_a_folder_that_is_moved_back_is_used_again(tmp_path):
     with serving(str(tmp_path / "a" / "store.db"), tmp_path) as app:
-        shutil.move(tmp_path / "a", tmp_path / "b")
-        assert state(app) == ("failed", 503)
-        shutil.move(tmp_path / "b", tmp_path / "a")
+        with moved_away(tmp_path / "a"):
+            assert state(app) == ("failed", 503)
         assert state(app) == ("ok", 200)
         app.post("beliefs", **BELIEF)
 

@@ -65,6 +65,8 @@ def open_site(
         )
         reader.namespace.database.retry_seconds = READ_RETRY_SECONDS
         probe.namespace.database.retry_seconds = _PROBE_SECONDS  # it queues behind no page, and gives up soon
+        for memory in (writer, probe):
+            memory.namespace.database.watch_files(contents=True)
         reader.engine.find_embedder = not_for_readers(reader.engine.find_embedder)
         sign_in = stack.enter_context(closing(SignIn(access, probe, writer)))
         chat = stack.enter_context(Chat(writer, model=model, daily_cap=daily_cap, tools=inspection_tools(reader)))

@@ -32,7 +32,7 @@ def open_database(
             require_current(database)
         else:
             migrate(database, steps)
-        database.require_in_place()
+        database.watch_files()
     except BaseException:
         database.close()
         raise

@@ -100,6 +100,9 @@ class Database(ABC):
         """The size of the store on this machine's disk. None on a server."""
         return None
 
+    def watch_files(self, contents: bool = False) -> None:  # noqa: B027
+        """Note which files are open. Watching their `contents` too keeps a descriptor until the process ends."""
+
     def require_in_place(self) -> None:  # noqa: B027
         """Raises StoreError if the files that were opened have since been deleted or replaced."""
 

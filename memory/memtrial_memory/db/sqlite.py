@@ -14,6 +14,7 @@ from typing import ClassVar
 from memtrial_memory.clock import now_micros
 from memtrial_memory.db.base import Database, NoAnswerError, T
 from memtrial_memory.db.clocks import MachineClock
+from memtrial_memory.db.sqlite_files import StoreFiles
 from memtrial_memory.db.transaction import Transaction, either_case
 from memtrial_memory.errors import InputError, StoreError
 
@@ -93,7 +94,7 @@ class Sqlite(Database):
         except OSError as error:
             raise StoreError(f"Cannot make the folder for {self._path}: {error.strerror}.") from error
         self._idle: list[_Connection] = []
-        self._files: dict[str, tuple[int, int]] = {}
+        self._files: StoreFiles | None = None
         self._closed = False
         self._clock = MachineClock()
         # Threads queue here rather than in SQLite's busy handler, which polls and can starve one of them.
@@ -105,22 +106,19 @@ class Sqlite(Database):
             self._idle.pop().close()
 
     def write(self, work: Callable[[Transaction], T], *, durable: bool = True) -> T:
-        # SQLite goes on writing to a file that has been deleted, and all of that is lost when it closes.
         self.require_in_place()
         result = super().write(work, durable=durable)
-        self.require_in_place()
+        self.require_in_place()  # a write to a file that went meanwhile is lost, and must not be acknowledged
         return result
 
+    def watch_files(self, contents: bool = False) -> None:
+        self._files = self._files or StoreFiles(self.location)
+        if contents:
+            self._files.watch_contents()
+
     def require_in_place(self) -> None:
-        """The first call notes which files those are."""
-        paths = self._files or [os.path.realpath(self._path) + suffix for suffix in ("", "-wal", "-shm")]
-        found = {path: identity for path in paths if (identity := _identity(path))}
-        if lost := [path for path in self._files if found.get(path) != self._files[path]]:
-            raise StoreError(
-                f"{lost[0]} has been {'replaced' if lost[0] in found else 'deleted or moved'} since this process "
-                "opened it, so nothing can be saved. Put it back, or restart the process to use what is there now."
-            )
-        self._files = found
+        if self._files:
+            self._files.require_in_place()
 
     def file_bytes(self) -> int:
         return sum(path.stat().st_size for path in (self._path, Path(f"{self._path}-wal")) if path.exists())
@@ -197,8 +195,7 @@ class Sqlite(Database):
         return connection
 
     def _connect(self, seconds: float) -> _Connection:
-        if self._files:
-            self.require_in_place()  # or it would make an empty file in place of one that has gone
+        self.require_in_place()  # or it would make an empty file in place of one that has gone
         connection = sqlite3.connect(
             f"{self._path.as_uri()}?mode=ro" if self.read_only else self._path,
             timeout=seconds,
@@ -212,11 +209,3 @@ class Sqlite(Database):
         connection.execute("PRAGMA journal_size_limit = 67108864")  # the log shrinks again after a large change
         connection.execute("PRAGMA secure_delete = ON")  # erased text must leave the file's bytes
         return connection
-
-
-def _identity(path: str) -> tuple[int, int] | None:
-    try:
-        found = os.stat(path)  # noqa: PTH116, since every write passes here
-    except OSError:
-        return None
-    return found.st_dev, found.st_ino
