@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from memtrial_memory.audit.tables import REBUILT, UNEXPORTED, namespaced_tables
 from memtrial_memory.beliefs import decisions, episodes, lifecycle
 from memtrial_memory.beliefs.claims import DEFAULT_CONFIDENCE, EvidenceInput, split_key
+from memtrial_memory.beliefs.owners import SeveralOwnersError
 from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.clock import DAY, FOREVER, from_micros, now_micros, parse_moment
 from memtrial_memory.db import Row, Transaction
@@ -21,7 +22,9 @@ from memtrial_memory.log.namespace import Namespace, acting_as, current_user, ne
 from memtrial_memory.log.texts import checked, find_text_id, store_texts
 from memtrial_memory.log.users import user_of
 from memtrial_memory.moved import MovedModules
-from memtrial_memory.queries.explain import log
+from memtrial_memory.queries import browsing, forecasts, surroundings, timeline
+from memtrial_memory.queries.explain import log, reasons_of
+from memtrial_memory.queries.graph import graph
 from memtrial_memory.queries.listing import checked_limit
 from memtrial_memory.queries.pages import Page, Window, count_up_to, search_clause
 from memtrial_memory.queries.tasks import find_tasks, read_task

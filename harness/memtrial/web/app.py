@@ -8,7 +8,19 @@ from fastapi.security import HTTPBearer
 
 from memtrial.web.errors import API, Failure, add_error_handlers
 from memtrial.web.guard import Guard
-from memtrial.web.routes import actions, chat, impact, memory, server, tasks, trials, users
+from memtrial.web.routes import (
+    actions,
+    chat,
+    impact,
+    memory,
+    memory_changes,
+    memory_pages,
+    record_page,
+    server,
+    tasks,
+    trials,
+    users,
+)
 from memtrial.web.site import Site
 
 _FAILURES: dict[int | str, dict[str, Any]] = {
@@ -30,9 +42,18 @@ def create_app(site: Site) -> FastAPI:
     app.state.site = site
     # The guard checks the token. This only tells the description's readers of it.
     described = [Depends(HTTPBearer(auto_error=False))] if site.sign_in.is_required else []
-    for router in (trials.api, memory.api, users.api, chat.api, actions.api, tasks.api, server.api):
+    for router in (trials.api, memory.api, memory_changes.api, users.api, chat.api, actions.api, tasks.api, server.api):
         app.include_router(router, prefix=API, responses=_FAILURES, dependencies=described)
-    for router in (trials.pages, impact.pages, memory.pages, chat.pages, actions.pages, tasks.pages, server.pages):
+    for router in (
+        trials.pages,
+        impact.pages,
+        memory_pages.pages,
+        record_page.pages,
+        chat.pages,
+        actions.pages,
+        tasks.pages,
+        server.pages,
+    ):
         app.include_router(router, include_in_schema=False)
     add_error_handlers(app)
     app.add_middleware(Guard, site=site)

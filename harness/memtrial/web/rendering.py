@@ -13,6 +13,7 @@ from starlette.responses import HTMLResponse
 from memtrial.reports.html.page import GATES
 from memtrial.reports.html.shell import TEMPLATES, inline_assets, templates
 from memtrial.web.action_wording import named_records, standing
+from memtrial.web.belief_wording import impact_summary
 from memtrial.web.visitor import current_visitor
 from memtrial_memory.internal import excerpt
 
@@ -56,6 +57,7 @@ def _as_json(data: object, indent: int | None = None) -> str:
 def _templates() -> Environment:
     environment = templates().overlay(loader=FileSystemLoader([_HERE / "templates", TEMPLATES]))
     environment.filters = environment.filters | {
+        "impact_summary": impact_summary,
         "one_line": lambda data: excerpt(_as_json(data), 120),
         "pretty": lambda data: _as_json(data, indent=2),
         "named_records": named_records,

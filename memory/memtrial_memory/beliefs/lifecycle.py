@@ -64,7 +64,7 @@ def believe(
         for span in spans
         if span.text_id == text_id and (claim.metadata is None or span.metadata_text_id == metadata_id)
     }
-    if repeated := _winner_throughout(spans, alike, start, stop):
+    if repeated := winner_throughout(spans, alike, start, stop):
         reinforce(change, repeated, grounds, claim.confidence)
         return repeated.id
 
@@ -222,7 +222,7 @@ def declare_multi_valued(change: Change, key: str, user: str = "") -> None:
         change.update("beliefs", [span.id], {"slot": span.text_id}, "declared")
 
 
-def is_multi_valued(change: Change, key_text_id: str, user_text_id: str) -> bool:
+def is_multi_valued(change: Change | Reader, key_text_id: str, user_text_id: str) -> bool:
     sql = "SELECT 1 FROM multi_valued_keys WHERE namespace_id = ? AND id IN (?, ?)"
     return change.tx.row(sql, change.namespace_id, key_text_id, _declaration(key_text_id, user_text_id)) is not None
 
@@ -240,7 +240,7 @@ def _first_span(change: Change, claim: Claim) -> Span:
     return Span(new_id(), key_id, "", text_id, metadata_id, "", confidence, start, stop, stop, 1, 0, user_id)
 
 
-def _winner_throughout(spans: Sequence[Span], alike: set[str], start: int, stop: int) -> Span | None:
+def winner_throughout(spans: Sequence[Span], alike: set[str], start: int, stop: int) -> Span | None:
     """The last of the `alike` spans to answer, if one of them answers at every moment of [start, stop)."""
     winner = None
     for moment in span_boundaries(spans, start, stop) if alike else ():

@@ -5,6 +5,10 @@ from memtrial_memory.errors import InputError, excerpt
 from memtrial_memory.log.users import SHARED
 
 
+class SeveralOwnersError(InputError):
+    """The caller must say whose belief a key means."""
+
+
 def owners_of(tx: Transaction, key_text_id: str, now: int) -> list[str]:
     """SHARED if the key has a shared belief. Else up to two users who hold it, or failing those, who once did."""
     if not tx.knows_users:
@@ -18,7 +22,7 @@ def owners_of(tx: Transaction, key_text_id: str, now: int) -> list[str]:
 def only_owner(tx: Transaction, key: str, key_text_id: str, now: int) -> str:
     first, *others = owners_of(tx, key_text_id, now)
     if others:
-        raise InputError(
+        raise SeveralOwnersError(
             f'Several users have the key "{excerpt(key)}". Say whose you mean, with `memory.scoped(user_id=...)` '
             "or --user."
         )

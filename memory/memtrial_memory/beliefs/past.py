@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from memtrial_memory.beliefs.reading import Reader
-from memtrial_memory.beliefs.spans import Rivalry, Span, answering, span_columns, spans_by_id
+from memtrial_memory.beliefs.spans import Rivalry, Span, answering, span_boundaries, span_columns, spans_by_id
 from memtrial_memory.clock import FOREVER
+from memtrial_memory.db import Row
 from memtrial_memory.log.rewinds import well_dated
 from memtrial_memory.log.texts import read_texts
-from memtrial_memory.log.users import user_of
+from memtrial_memory.log.users import user_column, user_of
 from memtrial_memory.records import Belief, BeliefStatus
 
 _REPLAYED = {"slot", "status", "confidence", "answers_until", "quarantined"}
@@ -22,6 +23,17 @@ class Beliefs(list[Belief]):
     served_by: Literal["rows", "system time"] = "rows"
     total: int = 0
     """How many there are before `offset` and `limit`."""
+
+
+class Period(NamedTuple):
+    """The moments from `start` up to `stop`."""
+
+    start: int
+    stop: int
+
+    @classmethod
+    def at(cls, moment: int) -> "Period":
+        return cls(moment, moment + 1)
 
 
 class BeliefFilter(NamedTuple):
@@ -70,7 +82,7 @@ def seq_at(reader: Reader, moment: int) -> int:
 def beliefs_at(reader: Reader, valid_at: int, seq: int, wanted: BeliefFilter) -> Beliefs:
     tx, namespace_id = reader.tx, reader.namespace_id
     key_ids = None if wanted.key is None else [reader.key_id(wanted.key) or ""]
-    spans = _winners(reader, valid_at, seq, key_ids)
+    spans = _winners(reader, Period.at(valid_at), seq, key_ids)
     # Making a Belief costs far more than its span, so only those on the page are made.
     if words := wanted.containing.casefold().split():
         texts = read_texts(tx, namespace_id, (id for span in spans for id in (span.key_text_id, span.text_id)))
@@ -97,20 +109,45 @@ def diff_between(reader: Reader, first: int, last: int) -> Diff:
     key_ids = {id for (id,) in reader.tx.rows(sql, reader.namespace_id, seqs[1], seqs[0], *(first, last) * 3, *user)}
     overdue = spans_by_id(reader.tx, reader.namespace_id, list(reader.overdue.answers_until))
     key_ids.update(filter(None, (span.key_text_id for span in overdue)))
-    sides = (_winners(reader, moment, seq, list(key_ids)) for moment, seq in zip((first, last), seqs, strict=True))
-    return diff(*(as_beliefs(reader, sorted(spans, key=lambda span: span.generation)) for spans in sides))
+    sides = (_winners(reader, Period.at(at), seq, list(key_ids)) for at, seq in zip((first, last), seqs, strict=True))
+    return diff_of_spans(reader, *sides)
 
 
-def _winners(reader: Reader, valid_at: int, seq: int, key_ids: Sequence[str] | None) -> list[Span]:
-    # A row that has not changed since `seq` can be judged as it stands. The others are replayed first.
-    own, user = reader.own("beliefs")
-    sql = f"""SELECT changed_seq, {span_columns(reader.tx)} FROM beliefs WHERE kind = 'belief' AND seq <= ?
-              AND valid_from <= ? AND valid_to > ? AND (answers_until > ? OR changed_seq > ?) {own}"""
-    bounds = (seq, valid_at, valid_at, valid_at, seq, *user)
+def diff_of_spans(reader: Reader, before: Iterable[Span], after: Iterable[Span]) -> Diff:
+    return diff(*(as_beliefs(reader, sorted(spans, key=lambda span: span.generation)) for spans in (before, after)))
+
+
+def winners_beside(reader: Reader, period: Period, seq: int, belief_ids: Sequence[str]) -> list[Span]:
+    """What answers for these beliefs' keys, among their own users' beliefs. Every user may have the same key."""
+    pair = f"key_text_id, {user_column(reader.tx)}"
+    beside = f"({pair}) IN (SELECT {pair} FROM beliefs WHERE namespace_id = ? AND id IN (...))"
+    sql, bounds = _may_answer_sql(reader, period, seq)
+    rows = reader.tx.rows_in(f"{sql} AND {beside}", *bounds, reader.namespace_id, among=belief_ids)
+    return _answering_rows(reader, list(set(rows)), period, seq)
+
+
+def may_answer(period: Period, seq: int) -> tuple[str, list[int]]:
+    """A clause for the rows that can have answered in a period, as known after change `seq`, and its parameters."""
+    clause = "AND seq <= ? AND valid_from < ? AND valid_to > ? AND (answers_until > ? OR changed_seq > ?)"
+    return clause, [seq, period.stop, period.start, period.start, seq]
+
+
+def _may_answer_sql(reader: Reader, period: Period, seq: int) -> tuple[str, list[object]]:
+    clause, bounds = may_answer(period, seq)
+    return f"SELECT changed_seq, {span_columns(reader.tx)} FROM beliefs WHERE kind = 'belief' {clause}", [*bounds]
+
+
+def _winners(reader: Reader, period: Period, seq: int, key_ids: Sequence[str] | None) -> list[Span]:
+    (sql, bounds), (own, user) = _may_answer_sql(reader, period, seq), reader.own("beliefs")
     if key_ids is None:
-        rows = reader.tx.rows(f"{sql} AND namespace_id = ?", *bounds, reader.namespace_id)
+        rows = reader.tx.rows(f"{sql} {own} AND namespace_id = ?", *bounds, *user, reader.namespace_id)
     else:
-        rows = list(reader.tx.rows_in(f"{sql} AND key_text_id IN (...)", *bounds, among=key_ids))
+        rows = list(reader.tx.rows_in(f"{sql} {own} AND key_text_id IN (...)", *bounds, *user, among=key_ids))
+    return _answering_rows(reader, rows, period, seq)
+
+
+def _answering_rows(reader: Reader, rows: Sequence[Row], period: Period, seq: int) -> list[Span]:
+    # A row that has not changed since `seq` can be judged as it stands. The others are replayed first.
     spans = [Span(*row[1:]) for row in rows if row[0] <= seq]
     spans += spans_as_of(reader, [Span(*row[1:]) for row in rows if row[0] > seq], seq)
     if seq == FOREVER:
@@ -118,15 +155,21 @@ def _winners(reader: Reader, valid_at: int, seq: int, key_ids: Sequence[str] | N
     slots: dict[Rivalry, list[Span]] = {}
     for span in spans:
         slots.setdefault(span.rivalry, []).append(span)
-    return [span for rivals in slots.values() for span in answering(rivals, valid_at)]
+    if period == Period.at(period.start):
+        return [span for rivals in slots.values() for span in answering(rivals, period.start)]
+    edges = ((rivals, moment) for rivals in slots.values() for moment in span_boundaries(rivals, *period))
+    return list(dict.fromkeys(span for rivals, moment in edges for span in answering(rivals, moment)))
 
 
 def spans_as_of(reader: Reader, spans: Sequence[Span], seq: int) -> list[Span]:
     """The spans as they stood after change `seq`."""
     by_id = {span.id: span for span in spans}
-    sql = "SELECT seq, ordinal, row_id, fields FROM events WHERE row_id IN (...)"
-    for at, _, id, fields in sorted(reader.tx.rows_in(sql, among=list(by_id))):
-        if at <= seq:
+    sql = "SELECT seq, ordinal, row_id, event, fields FROM events WHERE seq <= ? AND row_id IN (...)"
+    events = sorted(reader.tx.rows_in(sql, seq, among=list(by_id)))
+    # A belief can be reinforced thousands of times, and each time overwrites the last.
+    reinforced = {id: (at, ordinal) for at, ordinal, id, event, _ in events if event == "reinforced"}
+    for at, ordinal, id, event, fields in events:
+        if event != "reinforced" or reinforced[id] == (at, ordinal):
             then = {column: value for column, value in json.loads(fields).items() if column in _REPLAYED}
             by_id[id] = by_id[id]._replace(**then)
     return list(by_id.values())

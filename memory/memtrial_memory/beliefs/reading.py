@@ -35,8 +35,8 @@ _DECISIONS = f"""SELECT id, {body_sql("r", "text_id")}, status, {body_sql("r", "
     FROM decisions r"""
 _ACTIONS = f"""SELECT id, decision_id, name, {body_sql("r", "arguments_text_id")}, status, recorded_at
     FROM actions r"""
-_EVIDENCE = f"""SELECT belief_id, stance, {body_sql("r", "text_id")}, {body_sql("r", "source_text_id")}, episode_id,
-    recorded_at FROM evidence r"""
+_EVIDENCE = f"""SELECT id, belief_id, stance, {body_sql("r", "text_id")}, {body_sql("r", "source_text_id")},
+    episode_id, recorded_at FROM evidence r"""
 _SELECTS = {"beliefs": _BELIEFS, "decisions": _DECISIONS, "actions": _ACTIONS}
 _OWN = {
     "beliefs": "user_text_id = ? AND user_text_id <> ''",  # as its index says
@@ -175,10 +175,12 @@ class Reader:
     def evidence(self, belief_id: str, up_to_seq: int = FOREVER) -> list[Evidence]:
         """For an id that is known to be this namespace's."""
         sql = f"{_EVIDENCE} WHERE belief_id = ? AND seq <= ? ORDER BY seq, stance DESC, id"
-        return [
-            Evidence(belief, Stance(stance), text or "", source or "", episode, from_micros(at))
-            for belief, stance, text, source, episode, at in self.tx.rows(sql, belief_id, up_to_seq)
-        ]
+        return [_evidence(row) for row in self.tx.rows(sql, belief_id, up_to_seq)]
+
+    def evidence_by_id(self, ids: Sequence[str]) -> list[Evidence]:
+        sql = f"{_EVIDENCE} WHERE namespace_id = ? AND id IN (...)"
+        rows = {row[0]: row for row in self.tx.rows_in(sql, self.namespace_id, among=ids)}
+        return [_evidence(rows[id]) for id in ids]
 
     def last_erasure(self) -> int:
         """The last change that erased something, or 0."""
@@ -225,6 +227,11 @@ def _belief(row: Row) -> Belief:
         multi_valued=bool(slot),
         quarantined=bool(barred),
     )
+
+
+def _evidence(row: Row) -> Evidence:
+    _, belief, stance, text, source, episode, at = row
+    return Evidence(belief, Stance(stance), text or "", source or "", episode, from_micros(at))
 
 
 def _decision(row: Row) -> Decision:

@@ -8,7 +8,7 @@ from memtrial_memory.beliefs.decisions import ENTRY_ID
 from memtrial_memory.beliefs.past import as_beliefs, spans_as_of
 from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.beliefs.spans import spans_by_id
-from memtrial_memory.clock import from_micros
+from memtrial_memory.clock import FOREVER, from_micros
 from memtrial_memory.log.texts import find_text_id, read_texts
 from memtrial_memory.log.users import find_user, user_column
 from memtrial_memory.records import Action, Belief, BeliefStatus, Decision, Evidence
@@ -70,8 +70,14 @@ class LoggedChange:
 
 
 def why(reader: Reader, id: str) -> Why:
-    """An action's reasons are those of its decision."""
     subject = reader.get(id)
+    because, recalled = reasons_of(reader, subject)
+    evidence = reader.evidence(subject.id) if isinstance(subject, Belief) else []
+    return Why(subject, because, recalled, tuple(evidence), tuple(reversed(events_of(reader, subject.id))))
+
+
+def reasons_of(reader: Reader, subject: Belief | Decision | Action) -> tuple[tuple[Basis, ...], tuple[Basis, ...]]:
+    """What it rests on, and what else was recalled. An action's reasons are those of its decision."""
     reasons: dict[str, list[Basis]] = {"because": [], "recalled": []}
     links = "SELECT relation, parent_id, seq FROM links WHERE child_id = ? ORDER BY ordinal"
     child_id = subject.decision_id if isinstance(subject, Action) else subject.id
@@ -80,13 +86,20 @@ def why(reader: Reader, id: str) -> Why:
             reasons[relation].append(_entry(reader, parent, seq))
         elif not reader.user or reader.beliefs_by_id([parent]):
             reasons[relation].append(_belief(reader, parent, seq))
-    life = """SELECT c.stamp, c.actor, table_name, row_id, event, cause_id FROM events e JOIN changes c
-              ON c.namespace_id = e.namespace_id AND c.seq = e.seq WHERE row_id = ? ORDER BY e.seq, ordinal"""
-    events = tuple(Event(from_micros(at), *rest) for at, *rest in reader.tx.rows(life, subject.id))
+    return tuple(reasons["because"]), tuple(reasons["recalled"])
+
+
+def events_of(reader: Reader, id: str, limit: int = FOREVER, offset: int = 0) -> list[Event]:
+    """Newest first."""
+    life = """SELECT c.stamp, c.actor, table_name, row_id, event, cause_id FROM (
+                  SELECT namespace_id, seq, ordinal, table_name, row_id, event, cause_id FROM events WHERE row_id = ?
+                  ORDER BY seq DESC, ordinal DESC LIMIT ? OFFSET ?
+              ) e JOIN changes c ON c.namespace_id = e.namespace_id AND c.seq = e.seq
+              ORDER BY e.seq DESC, ordinal DESC"""
+    events = [Event(from_micros(at), *rest) for at, *rest in reader.tx.rows(life, id, limit, offset)]
     if reader.user:  # another user's belief can bring down a shared one
-        events = tuple(e if reader.beliefs_by_id([e.cause_id or ""]) else replace(e, cause_id=None) for e in events)
-    evidence = reader.evidence(subject.id) if isinstance(subject, Belief) else []
-    return Why(subject, tuple(reasons["because"]), tuple(reasons["recalled"]), tuple(evidence), events)
+        return [e if reader.beliefs_by_id([e.cause_id or ""]) else replace(e, cause_id=None) for e in events]
+    return events
 
 
 def log(reader: Reader, limit: int, before: int) -> list[LoggedChange]:

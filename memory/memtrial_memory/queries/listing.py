@@ -35,11 +35,15 @@ def beliefs(
 
 
 def diff(reader: Reader, start: datetime, end: datetime | None) -> past.Diff:
+    return past.diff_between(reader, *diff_ends(reader, start, end))
+
+
+def diff_ends(reader: Reader, start: datetime, end: datetime | None) -> tuple[int, int]:
     first = to_micros(start)
     last = max(first, reader.now()) if end is None else to_micros(end)
     if last < first:
         raise InputError(f"A diff runs forwards, but {end} is before {start}. Swap them.")
-    return past.diff_between(reader, first, last)
+    return first, last
 
 
 def moments(reader: Reader) -> list[datetime]:
@@ -70,15 +74,19 @@ def tasks(reader: Reader, done: bool) -> list[Belief]:
 def decisions(
     reader: Reader, agent: str | None, status: str | None, since: datetime | None, limit: int | None
 ) -> list[Decision]:
+    clause, params = decision_filter(reader, agent, status)
+    after = NEVER if since is None else to_micros(since)
+    return reader.decisions(
+        f"{clause} AND recorded_at >= ? ORDER BY recorded_at DESC, id LIMIT ?", *params, after, checked_limit(limit)
+    )
+
+
+def decision_filter(reader: Reader, agent: str | None, status: str | None) -> tuple[str, list[str]]:
     agent_id = None if agent is None else find_text_id(reader.tx, reader.namespace_id, agent) or ""
     clause, params = _equal(agent_text_id=agent_id, status=checked_status(status, DecisionStatus))
     if agent is None:  # the chat's replies are many, and are listed only when asked for
         clause += " AND NOT EXISTS (SELECT 1 FROM turns t WHERE t.namespace_id = r.namespace_id AND t.id = r.id)"
-    after = NEVER if since is None else to_micros(since)
-    clause += " AND recorded_at > 0"  # as its index says
-    return reader.decisions(
-        f"{clause} AND recorded_at >= ? ORDER BY recorded_at DESC, id LIMIT ?", *params, after, checked_limit(limit)
-    )
+    return f"{clause} AND recorded_at > 0", params  # as its index says
 
 
 def actions(reader: Reader, decision: str | None, status: str | None, limit: int | None) -> list[Action]:

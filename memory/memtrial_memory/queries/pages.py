@@ -43,6 +43,10 @@ class Page(Generic[T]):
         """From a count that stopped once it had passed the window's reach."""
         return cls(items, window, min(count, window.reach), count <= window.reach)
 
+    @property
+    def is_long(self) -> bool:
+        return self.total > MOST_COUNTED or not self.is_exact
+
     def __iter__(self) -> Iterator[T]:
         return iter(self.items)
 

@@ -1,12 +1,7 @@
-// The Memory page's controls. Each stop of a slider is a moment at which a belief changed.
+// The Memory page's sliders. Each stop is a moment at which a belief changed.
 
-const view = document.getElementById("view");
-
-function showView() {
-  const given = [...new FormData(view)].filter(([, value]) => value);
-  const address = given.length ? `/memory?${new URLSearchParams(given)}` : "/memory";
-  return show(address, { keep: document.getElementById("time") }); // a slider that is swapped slips from the hand
-}
+let isDragging = false;
+let drawnSliders; // the server's latest, which wait until the hand lets go
 
 function label(slider, text) {
   slider.parentElement.querySelector("output").textContent = slider.ariaValueText = text;
@@ -26,8 +21,33 @@ function slide(slider) {
   }
 }
 
-view?.addEventListener("input", (event) => {
-  if (event.target.dataset.sets) slide(event.target);
-  clearTimeout(showView.timer);
-  showView.timer = setTimeout(showView, 120);
+// There may be new stops. They are put in place, so that the slider keeps the keyboard's focus.
+function catchUpSliders() {
+  const sliders = document.querySelector(".sliders");
+  if (!drawnSliders || !sliders || isDragging) return;
+  sliders.dataset.stops = drawnSliders.dataset.stops;
+  for (const drawnSlider of drawnSliders.querySelectorAll("[type=range]")) {
+    const slider = document.getElementById(drawnSlider.id);
+    slider.max = drawnSlider.max;
+    slider.value = drawnSlider.defaultValue;
+    label(slider, drawnSlider.parentElement.querySelector("output").textContent);
+  }
+}
+
+document.addEventListener("input", ({ target }) => {
+  if (!target.dataset.sets) return;
+  drawnSliders = null;
+  slide(target);
 });
+document.addEventListener("shown", ({ detail: page }) => {
+  drawnSliders = later.timer ? null : page.querySelector(".sliders"); // one that was asked for earlier is out of date
+  catchUpSliders();
+});
+document.addEventListener("pointerdown", ({ target }) => (isDragging = Boolean(target.dataset.sets)));
+for (const type of ["pointerup", "pointercancel"]) {
+  document.addEventListener(type, () => {
+    if (!isDragging) return;
+    isDragging = false;
+    catchUpSliders();
+  });
+}
