@@ -9,7 +9,15 @@ from griffe import ParameterKind
 from docs.reference.markdown import code, fenced, link, prose, table
 from docs.reference.source import definition, docstring, find, named_in, spelling
 
-MODULES = ("memtrial", "memtrial.plugins", "memtrial_memory", "memtrial_memory.effects", "memtrial_agents")
+MODULES = (
+    "memtrial",
+    "memtrial.plugins",
+    "memtrial_memory",
+    "memtrial_memory.effects",
+    "memtrial_memory.adapters.langgraph",
+    "memtrial_memory.adapters.anthropic",
+    "memtrial_agents",
+)
 VERSIONS = "memtrial_memory.versions.Versions"
 FIRST = ("run", "Trial", "Memory", "Actions", "Worker")
 WIDTH = 100
@@ -19,7 +27,7 @@ ONLY = {
     "AgentType": ("answer", "is_service", "setup", "teardown"),
     "FieldType": ("parse", "matches", "describe", "json_type"),
     "MemoryFormat": ("suffixes", "recognises", "read"),
-    "MemoryFile": ("name", "data", "text", "warn"),
+    "MemoryFile": ("name", "data", "text", "warn", "leave_out"),
     "MemoryItem": ("text", "key", "headings", "metadata", "place"),
     "AsyncMemory": ("sync", "scoped"),
     "Versions": ("add", "get", "resolve", "list", "refs", "log", "set_ref"),
@@ -38,6 +46,7 @@ NOT_KEPT = {
 MADE_BY_USERS = {
     *("Actions", "Assessment", "Chat", "Claim", "Entry", "HttpHandler", "MemoryItem", "ModelJudge", "Policy"),
     *("Prepared", "Project", "Reply", "Request", "TitanEmbedder", "ToolCall", "TryAgain", "Unavailable", "Worker"),
+    *("MemoryTool", "MemtrialStore"),
 }
 # These are tables of a suite file too, so that page has their settings with the defaults and ranges.
 SETTINGS = {"BedrockModelConfig": "model", "OpenAIModelConfig": "model", "Price": "price"}
@@ -52,9 +61,10 @@ leave out `self`. A `ModelConfig` is an `OpenAIModelConfig` or a `BedrockModelCo
 | Part | Use it to |
 |---|---|
 | [`memtrial`](#memtrial) | Run a trial, read its result, find the cause of harm and ship a change |
-| [`memtrial.plugins`](#memtrialplugins) | Add a type of agent, a type of field or a format of memory |
+| [`memtrial.plugins`](#memtrialplugins) | Add a type of agent, field or system, or a format of memory |
 | [`memtrial_memory`](#memtrial_memory) | Keep an agent's beliefs, decisions and versions |
 | [`memtrial_memory.effects`](#memtrial_memoryeffects) | Carry out actions, under policies and with receipts |
+| [Adapters](#memtrial_memoryadapterslanggraph) | Use the engine as LangGraph's store or Anthropic's memory tool |
 | [`memtrial_agents`](#memtrial_agents) | Write an agent, configure a model or chat |
 | [Keyword options](#keyword-options) | See what `**options` and `**where` accept |
 | [Other types](#other-types) | Read the records that these functions return |

@@ -1,6 +1,6 @@
 """Record a release's trial ids, stored rows and pickled results. Run it once, with that release installed.
 
-python -m released.pins    (from tests/)
+PYTHONPATH=tests python -m released.pins
 """
 
 import base64
@@ -21,7 +21,10 @@ from pydantic_core import to_jsonable_python
 
 import memtrial
 import memtrial_agents
+from memtrial.verdicts.rules import Rules
 from memtrial_memory import Memory
+from released import added_in_0_2
+from released.record import write_suite
 
 HERE = Path(__file__).parent
 PINS = HERE / "pins"
@@ -143,6 +146,10 @@ def _steady(row):
 
 def described(thing):
     """What a program can see of a result, as plain data."""
+    if isinstance(thing, memtrial.Experiment):
+        return described([thing.id, thing.figures, thing.trials])
+    if isinstance(thing, memtrial.Ablation):
+        return [[entry.text, entry.verdict] for entry in thing.entries]
     if isinstance(thing, memtrial.Trial):
         report = json.loads(thing.to_json())
         return {name: part for name, part in report.items() if name not in ("headline", "warnings")}
@@ -181,7 +188,8 @@ def _results():
         results |= {"Why": memory.why(belief.id), "Health": memory.health(), "changes of a memory": memory.changes(2)}
         results |= {"Graph": memory.graph(belief.id), "refs": memory.versions.log("live")}
         results |= {"versions": memory.versions.list(1), "Turn": memtrial_agents.Chat(memory).say("Hello.")}
-    return results
+    write_suite(folder := Path("added").absolute())
+    return results | added_in_0_2.results(folder, "added.db")
 
 
 def main():
@@ -195,7 +203,7 @@ def main():
             name: {"pickle": base64.b64encode(pickle.dumps(thing)).decode(), "described": described(thing)}
             for name, thing in _results().items()
         }
-        pinned = {"trials": stored_trials(), "pickles": pickles}
+        pinned = {"trials": stored_trials(), "pickles": pickles, "method": Rules.method}
     PINS.mkdir(exist_ok=True)
     target.write_bytes(gzip.compress(json.dumps(pinned).encode(), mtime=0))
 

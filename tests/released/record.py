@@ -1,6 +1,6 @@
 """Record what a release promises: its interface, and stores that it wrote. Run it once, as a release is cut.
 
-python -m released.record    (from tests/, with PostgreSQL as for the tests)
+PYTHONPATH=tests python -m released.record    (with PostgreSQL as for the tests)
 """
 
 import asyncio
@@ -25,6 +25,7 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 import memtrial
+from docs.reference import python_api
 from memtrial.cli import cli
 from memtrial.grading.field_type import FIELD_TYPES
 from memtrial.mcp.server import make_server
@@ -38,11 +39,11 @@ from memtrial_agents.callers.agent_types import AGENT_TYPES
 from memtrial_memory import Claim, Memory
 from memtrial_memory.effects import Actions, Point, Policy, Prepared, Worker
 from memtrial_memory.versions import Versions
+from released import added_in_0_2
 from support.model_server import ModelServer
 from support.postgres import PostgresServer, create_database, find_postgres
 
 HERE = Path(__file__).parent
-PUBLIC_MODULES = ("memtrial", "memtrial.plugins", "memtrial_agents", "memtrial_memory", "memtrial_memory.effects")
 SUITE = {
     "memtrial.toml": """name = "desk"
 cases = "cases.csv"
@@ -99,10 +100,6 @@ answer_key = "every-kind.csv"
     "control.md": "# Desk\n\n- Refunds go to billing.\n",
     "treatment.md": "# Desk\n\n- Refunds go to billing.\n- This is GOOD. This is BAD.\n",
 }
-_MADE_BY_USERS = (
-    *("Actions", "Assessment", "Chat", "Claim", "Entry", "HttpHandler", "ModelJudge", "Policy", "Prepared", "Reply"),
-    *("Request", "TitanEmbedder", "ToolCall", "Worker"),
-)
 _WORDING = ("headline", "warnings")  # free to improve
 _INTERNAL = ("Trial.head", "Trial.plan", "Trial.conclusion", "Trial.notes", "CaseResult.item", "CaseResult.runs")
 
@@ -120,14 +117,16 @@ class Refunds:
 
 
 def write_suite(folder):
-    for name, text in SUITE.items():
+    for name, text in (SUITE | added_in_0_2.SUITE).items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text, encoding="utf-8")
 
 
 def answers(url, asked):
     """What a store says of the ids and keys in `asked`, as plain data."""
+    added = asked.get("0.2.0", {})
     with Memory.open(url) as memory:
-        reports = (json.loads(memtrial.load(id, db=url).to_json()) for id in asked["trials"])
+        reports = (json.loads(memtrial.load(id, db=url).to_json()) for id in asked["trials"] + added.get("trials", []))
         found = {
             "trials": [{name: part for name, part in each.items() if name not in _WORDING} for each in reports],
             "beliefs": memory.beliefs(valid_at=datetime(2015, 1, 1, tzinfo=UTC)),
@@ -138,6 +137,7 @@ def answers(url, asked):
             "live": [memory.versions.get("live").text, memory.versions.log("live")],
             "recalled": [hit.key for hit in memory.recall("Why the latency?", k=1, strengthen=False)],
             "changes": memory.changes(1000),
+            "0.2.0": added and added_in_0_2.answers(url, added),
         }
     return to_jsonable_python(found)
 
@@ -145,7 +145,7 @@ def answers(url, asked):
 def interface(folder):
     """For each promised name: its arguments in order, those that may also come in any order, and those it requires."""
     found = {}
-    for module in map(import_module, PUBLIC_MODULES):
+    for module in map(import_module, python_api.MODULES):
         for name in module.__all__:
             found |= _python(f"{module.__name__}.{name}", getattr(module, name))
     for name in ("add", "get", "resolve", "list", "refs", "log", "set_ref"):
@@ -171,6 +171,12 @@ def interface(folder):
     return found | {f"mcp {tool.name}": _signature([], _fields(tool.input_schema)) for tool in tools}
 
 
+def _is_kept(name):
+    """The API reference leaves out some members of public classes, and those may change."""
+    owner, member = ("", "", *name.split("."))[-2:]
+    return member in python_api.ONLY.get(owner, [member]) and member not in python_api.NOT_KEPT.get(owner, ())
+
+
 def _fields(schema):
     return {name: name in schema.get("required", ()) for name in schema.get("properties", ())}
 
@@ -184,7 +190,7 @@ def _python(name, thing):
         return {name: _signature([], {field: about.is_required() for field, about in thing.model_fields.items()})}
     found = {name: _signature([], {})}
     with suppress(TypeError, ValueError):
-        if not isinstance(thing, type) or issubclass(thing, Exception) or thing.__name__ in _MADE_BY_USERS:
+        if not isinstance(thing, type) or issubclass(thing, Exception) or thing.__name__ in python_api.MADE_BY_USERS:
             given = [p for p in inspect.signature(thing).parameters.values() if not str(p).startswith(("*", "self"))]
             in_order = [p.name for p in given if p.kind is not p.KEYWORD_ONLY]
             found[name] = _signature(in_order, {p.name: p.default is p.empty for p in given})
@@ -211,6 +217,7 @@ def _commands(name, command):
 
 def _fill(url):
     """Something of every kind that a store holds. Returns what to ask of it later."""
+    pruned = added_in_0_2.prune_a_trial(url)
     failed = memtrial.run(".", "control.md", "treatment.md", db=url)
     memtrial.blame(failed, db=url, holdout=True)
     proposal = memtrial.propose(failed, db=url).trial
@@ -242,7 +249,13 @@ def _fill(url):
         _leave_a_refund_in_flight(memory)
     keys = ["latency.cause", "office", "languages", "plan", "card"]
     ids = [each.id for each in (belief, derived, decision, action)]
-    return {"trials": [failed.id, proposal.id, unfinished.id, never_called.id], "keys": keys, "ids": ids}
+    trials = [failed.id, proposal.id, unfinished.id, never_called.id]
+    return {
+        "trials": trials,
+        "keys": keys,
+        "ids": ids,
+        "0.2.0": added_in_0_2.fill(Path.cwd(), url) | {"pruned": pruned},
+    }
 
 
 def _leave_a_refund_in_flight(memory):
@@ -261,6 +274,7 @@ def _leave_a_refund_in_flight(memory):
 
 
 def _record_store(url):
+    Path("accepted.csv").unlink(missing_ok=True)
     asked = _fill(url)
     with Memory.open(url) as memory:
         head = memory.verify().head
@@ -282,11 +296,12 @@ def main():
         too_new = rb"(?m)^(\\(un)?restrict|SET transaction_timeout) .*"  # for an older server or psql
         (folder / "postgres.sql").write_bytes(re.sub(too_new, b"", dump))
         (folder / "expected.json").write_text(json.dumps(expected), encoding="utf-8")
-        promised = interface(folder)
+        promised = {name: each for name, each in interface(folder).items() if _is_kept(name)}
         target.mkdir()
         for file in ("store.db", "postgres.sql", "export.jsonl", "expected.json"):
             (target / f"{file}.gz").write_bytes(gzip.compress((folder / file).read_bytes(), mtime=0))
-        shutil.copytree(folder, target / "suite", ignore=lambda _, names: set(names) - SUITE.keys())
+        write_suite(target / "suite")
+        shutil.copy("accepted.csv", target / "suite")
     lines = (f"{json.dumps(name)}: {json.dumps(promised[name])}" for name in sorted(promised))
     (target / "interface.json").write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
 

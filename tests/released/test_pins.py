@@ -22,8 +22,8 @@ def pinned(request):
 def test_the_same_files_give_the_same_ids_and_rows(pinned, tmp_path, monkeypatch):
     copy_suite(tmp_path)
     monkeypatch.chdir(tmp_path)
-    # A new trial has a later method, and so another id. `run` looks for this one first.
-    monkeypatch.setattr("memtrial.trials.plan.Rules", partial(Rules, method=1))
+    # A new trial may have a later method, and so another id. `run` looks for this one first.
+    monkeypatch.setattr("memtrial.trials.plan.Rules", partial(Rules, method=pinned.get("method", 1)))
     now = stored_trials()
     for name, then in pinned["trials"].items():
         assert now[name]["id"] == then["id"], name

@@ -10,6 +10,7 @@ import pytest
 import memtrial
 from memtrial_memory import Memory
 from memtrial_memory.effects import Actions, Worker
+from released import added_in_0_2
 from released.record import HERE, Refunds, answers, interface
 from support.postgres import create_database, drop_database
 
@@ -30,7 +31,7 @@ def known_then(now, then):
     return now
 
 
-def opens_whole_and_goes_on(url, release, kind, folder):
+def opens_whole_and_goes_on(url, release, kind, folder, is_export=False):
     expected = json.loads(unpack(release, "expected.json", folder).read_text(encoding="utf-8"))[kind]
     assert known_then(answers(url, expected["asked"]), expected["answers"]) == expected["answers"]
 
@@ -40,6 +41,8 @@ def opens_whole_and_goes_on(url, release, kind, folder):
     resumed = memtrial.run(suite, "none", suite / "treatment.md", db=url)
     assert (again.id, again.calls.made, resumed.id, resumed.gate) == (failed, 0, unfinished, "fail")
     assert "This is BAD." in again.to_html()
+    if added := expected["asked"].get("0.2.0"):
+        added_in_0_2.goes_on(suite, url, added, is_export)
 
     with Memory.open(url) as memory:
         (in_flight,), refunds = Actions(memory).latest(status="in_flight"), Refunds()
@@ -65,7 +68,7 @@ def test_its_postgres_store(release, postgres, tmp_path):
 def test_its_export(release, db_url, tmp_path):
     with Memory.open(db_url) as memory:
         memory.import_from(unpack(release, "export.jsonl", tmp_path))
-    opens_whole_and_goes_on(db_url, release, "sqlite", tmp_path)
+    opens_whole_and_goes_on(db_url, release, "sqlite", tmp_path, is_export=True)
 
 
 def test_its_functions_flags_routes_and_tools(release, tmp_path):
