@@ -3,11 +3,10 @@
 import argparse
 import multiprocessing
 import random
-import statistics
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from functools import partial
 
 from memtrial_memory import Claim, Memory
@@ -16,8 +15,10 @@ from memtrial_memory.db.vector_index import INDEX
 from .speed import seconds
 from .stores import load_note, public_rows, store, store_argument
 
-BELIEFS_A_USER = 100
+_BELIEFS_A_USER = 100
 _USERS_A_WRITE = 20
+Beliefs = Mapping[str, Sequence[str]]
+"""Texts by user."""
 
 
 def texts_and_queries(draw: random.Random) -> tuple[list[str], list[str]]:
@@ -26,30 +27,56 @@ def texts_and_queries(draw: random.Random) -> tuple[list[str], list[str]]:
     return [row["text"] for row in public_rows("banking77/train.csv")], queries
 
 
-def print_times(searches: Mapping[int, Sequence[Callable[[], object]]]) -> None:
-    """By the number of users. The sizes take turns, so that load slows all alike. The first fifth only warm up."""
-    rounds = [[seconds(search) * 1000 for search in each] for each in zip(*searches.values(), strict=True)]
-    for users, own in zip(searches, zip(*rounds[len(rounds) // 5 :], strict=True), strict=True):
-        median, slow = statistics.median(own), sorted(own)[len(own) * 19 // 20]
-        print(f"  {users:,} users: median {median:.1f} ms, 95th percentile {slow:.1f} ms ({load_note()})", flush=True)
+def load(add: Callable[[Beliefs], object], users: int, texts: Sequence[str]) -> None:
+    draw = random.Random(0)
+    for start in range(0, users, _USERS_A_WRITE):
+        some = range(start, min(start + _USERS_A_WRITE, users))
+        add({f"{user:05}": draw.sample(texts, _BELIEFS_A_USER) for user in some})
+
+
+def print_times(searches: Mapping[str, Sequence[Callable[[], object]]]) -> None:
+    """They take turns in a random order, so that load and cold caches slow all alike. The first fifth only warm up."""
+    times: dict[str, list[float]] = {name: [] for name in searches}
+    draw = random.Random(0)
+    turns = [
+        (at / len(own), draw.random(), name, each) for name, own in searches.items() for at, each in enumerate(own)
+    ]
+    for _, _, name, search in sorted(turns):
+        times[name].append(seconds(search) * 1000)
+    for name, taken in times.items():
+        warm = sorted(taken[len(taken) // 5 :])
+        fast, median, slow = (warm[len(warm) * percent // 100] for percent in (10, 50, 95))
+        print(f"  {name}: median {median:.1f} ms, 10th percentile {fast:.1f}, 95th {slow:.1f}")
+    print(f"  ({load_note()})", flush=True)
+
+
+@contextmanager
+def memory_for_users(kind: str, namespace: str) -> Iterator[Memory]:
+    with store(kind) as url, Memory.open(url, namespace=namespace) as memory:
+        if kind == "postgres":  # one user's recall never reads it, and it would slow the loading
+            memory.namespace.database.write(lambda tx: tx.execute(f"DROP INDEX {INDEX}"))
+        yield memory
+
+
+def add_users(memory: Memory, beliefs: Beliefs) -> None:
+    """Every user has the same keys."""
+    memory.believe_all(
+        Claim(f"note{number}", text, metadata={"user_id": user})
+        for user, texts in beliefs.items()
+        for number, text in enumerate(texts)
+    )
 
 
 def recall(kind: str, sizes: list[int]) -> None:
-    """Each size has a store of its own, in which every user has the same keys."""
+    """Each size has a store of its own."""
     draw, searches = random.Random(0), {}
     texts, queries = texts_and_queries(draw)
     with ExitStack() as stack:
         for size in sizes:
-            memory = stack.enter_context(Memory.open(stack.enter_context(store(kind)), namespace=f"{size} users"))
-            if kind == "postgres":  # one user's recall never reads it, and it would slow the loading
-                memory.namespace.database.write(lambda tx: tx.execute(f"DROP INDEX {INDEX}"))
-            for start in range(0, size, _USERS_A_WRITE):
-                memory.believe_all(
-                    Claim(f"note{number}", text, metadata={"user_id": str(user)})
-                    for user in range(start, min(start + _USERS_A_WRITE, size))
-                    for number, text in enumerate(draw.sample(texts, BELIEFS_A_USER))
-                )
-            searches[size] = [partial(memory.scoped(user_id=str(draw.randrange(size))).recall, q) for q in queries]
+            memory = stack.enter_context(memory_for_users(kind, f"{size} users"))
+            load(partial(add_users, memory), size, texts)
+            views = (memory.scoped(user_id=f"{draw.randrange(size):05}") for _ in queries)
+            searches[f"{size:,} users"] = [partial(view.recall, q) for view, q in zip(views, queries, strict=True)]
         print_times(searches)
 
 

@@ -1,17 +1,19 @@
-"""One user's search in Mem0 and in LangGraph's PostgreSQL store, after each has loaded users for ten minutes.
+"""One user's search in memtrial, LangGraph's PostgreSQL store and Mem0, side by side.
 
-The beliefs, queries and embedder are those of `users`. LangGraph's store needs langgraph-checkpoint-postgres.
+All get the same beliefs, queries and embedder. LangGraph's store needs langgraph-checkpoint-postgres.
 """
 
 import argparse
 import random
+import sqlite3
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from functools import partial
-from itertools import count
+from importlib.metadata import version
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,28 +21,51 @@ from memtrial_agents.systems.mem0_guard import GuardedMem0
 from memtrial_memory.embedders import embedder_named
 
 from .stores import postgres
-from .users import BELIEFS_A_USER, print_times, texts_and_queries
+from .users import Beliefs, add_users, load, memory_for_users, print_times, texts_and_queries
 
-Peer = tuple[Callable[[str, Sequence[str]], object], Callable[[str, str], Sequence[object]]]
-"""How it adds a user's beliefs, and how it searches them."""
+_HITS = 5
+_FEW_USERS = 100
+
+
+class System(NamedTuple):
+    add: Callable[[Beliefs], object]
+    search: Callable[[str, str], Sequence[object]]
+    """By user and query."""
+    made_of: str
+    is_slow: bool = False
+    """Then it is asked only a tenth of the queries."""
 
 
 @contextmanager
-def mem0() -> Iterator[Peer]:
+def memtrial(kind: str) -> Iterator[System]:
+    with memory_for_users(kind, "users") as memory:
+        database = memory.namespace.database
+        yield System(
+            partial(add_users, memory),
+            lambda user, query: memory.scoped(user_id=user).recall(query, _HITS),
+            sqlite3.sqlite_version if kind == "sqlite" else database.read(lambda tx: tx.rows("SELECT version()"))[0][0],
+        )
+
+
+@contextmanager
+def mem0() -> Iterator[System]:
     """With its default store, a local Qdrant."""
     with tempfile.TemporaryDirectory() as home:
         (folder := Path(home, "store")).mkdir()
         with closing(GuardedMem0({"embedder": "hashed"}, folder, infers=False)) as memory:
-            yield (
-                lambda user, texts: memory.call(
-                    "add", [{"role": "user", "content": text} for text in texts], user_id=user, infer=False
-                ),
-                lambda user, query: memory.call("search", query, filters={"user_id": user}, top_k=5, threshold=0),
+            yield System(
+                lambda beliefs: [
+                    memory.call("add", [{"role": "user", "content": text} for text in texts], user_id=user, infer=False)
+                    for user, texts in beliefs.items()
+                ],
+                lambda user, query: memory.call("search", query, filters={"user_id": user}, top_k=_HITS, threshold=0),
+                _versions("mem0ai", "qdrant-client"),
+                is_slow=True,
             )
 
 
 @contextmanager
-def langgraph() -> Iterator[Peer]:
+def langgraph() -> Iterator[System]:
     """With no vector index, which one user's search does not need, and which would slow the loading."""
     from langgraph.store.base import PutOp
     from langgraph.store.postgres import PostgresStore
@@ -51,31 +76,65 @@ def langgraph() -> Iterator[Peer]:
     index = {"dims": 1024, "embed": embed, "fields": ["text"], "ann_index_config": {"kind": "flat"}}
     with postgres() as server, PostgresStore.from_conn_string(server.url, index=index) as store:
         store.setup()
-        yield (
-            lambda user, texts: store.batch(
-                [PutOp(("memories", user), f"note{number}", {"text": text}) for number, text in enumerate(texts)]
-            ),
-            lambda user, query: store.search(("memories", user), query=query, limit=5),
+        yield System(
+            lambda beliefs: [
+                store.batch([PutOp(("memories", user), f"note{n}", {"text": text}) for n, text in enumerate(texts)])
+                for user, texts in beliefs.items()
+            ],
+            lambda user, query: store.search(("memories", user), query=query, limit=_HITS),
+            _versions("langgraph-checkpoint-postgres", "psycopg"),
         )
 
 
+def _versions(*packages: str) -> str:
+    return ", ".join(f"{package} {version(package)}" for package in packages)
+
+
+def _add_distinct(system: System, beliefs: Beliefs) -> None:
+    """No two users share a text, since memtrial alone would store it once."""
+    system.add({user: [f"{text} #{user}" for text in texts] for user, texts in beliefs.items()})
+
+
 def main() -> None:
-    peers = {"mem0": mem0, "langgraph": langgraph}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("peer", choices=peers)
-    parser.add_argument("--seconds", type=float, default=600)
-    parser.add_argument("--queries", type=int, default=250)
+    # Each peer has loaded about so many in ten minutes on two cores.
+    parser.add_argument("--users", type=int, default=4300, help="In memtrial and LangGraph's store.")
+    parser.add_argument("--mem0-users", type=int, default=420)
+    parser.add_argument("--rounds", type=int, default=5, help="Each asks the same queries for other users.")
     arguments, draw = parser.parse_args(), random.Random(0)
     texts, queries = texts_and_queries(draw)
-    with peers[arguments.peer]() as (add, search):
-        deadline = time.monotonic() + arguments.seconds
-        for users in count(1):
-            add(f"{users:05}", draw.sample(texts, BELIEFS_A_USER))
-            if users == 10_000 or time.monotonic() > deadline:
-                break
-        assert len(search("00001", queries[0])) == 5
-        asked = queries[: arguments.queries]
-        print_times({users: [partial(search, f"{draw.randint(1, users):05}", query) for query in asked]})
+    wanted: list[tuple[str, int, AbstractContextManager[System]]] = [
+        *(
+            (f"memtrial on {kind}", users, memtrial(kind))
+            for users in (_FEW_USERS, arguments.users)
+            for kind in ("sqlite", "postgres")
+        ),
+        ("LangGraph", _FEW_USERS, langgraph()),
+        ("LangGraph", arguments.users, langgraph()),
+        ("Mem0", arguments.mem0_users, mem0()),
+    ]
+    with ExitStack() as stack:
+        loaded = {}
+        for name, users, opening in wanted:
+            system, started = stack.enter_context(opening), time.monotonic()
+            load(partial(_add_distinct, system), users, texts)
+            loaded[label := f"{name}, {users:,} users"] = system, users
+            print(f"{label}: loaded in {time.monotonic() - started:.0f} s ({system.made_of})", flush=True)
+        for system, users in loaded.values():  # so that none is timed on reading its disk
+            for user in range(1 if system.is_slow else users):
+                assert len(system.search(f"{user:05}", queries[0])) == _HITS
+        for number in range(1, arguments.rounds + 1):
+            print(f"Round {number}")
+            asked = [(draw.random(), query) for query in queries]
+            print_times(
+                {
+                    label: [
+                        partial(system.search, f"{int(place * users):05}", query)
+                        for place, query in asked[:: 10 if system.is_slow else 1]
+                    ]
+                    for label, (system, users) in loaded.items()
+                }
+            )
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ _UNSPACED = r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\
 # Indic vowel signs belong to their word, but \w leaves them out.
 _INDIC = r"\u0900-\u0963\u0966-\u0dff"
 _TOKEN = rf"([{_UNSPACED}]+)|((?:[^\W_{_UNSPACED}]|[{_INDIC}])+)"  # slow to compile, so that waits for its first use
-_ASCII_WORD = re.compile(r"[a-z0-9]+")
+_ASCII_LOWER_OR_SPACE = bytes(code if bytes([code]).isalnum() else ord(" ") for code in range(256)).lower()
 # Latin accents, and the optional vowel marks of Hebrew and Arabic.
 _OPTIONAL_MARKS = re.compile(r"[\u0300-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u064b-\u065f\u0640\u0670]")
 _ARABIC_ARTICLE = re.compile(r"^(?:[وفبك]?ال|لل)(?=..)")
@@ -17,7 +17,7 @@ _ARABIC_ARTICLE = re.compile(r"^(?:[وفبك]?ال|لل)(?=..)")
 def tokenize(text: str) -> list[str]:
     """Lower-case words without accents, and overlapping character pairs for scripts that have no spaces."""
     if text.isascii():
-        return _ASCII_WORD.findall(text.lower())
+        return text.encode().translate(_ASCII_LOWER_OR_SPACE).decode().split()  # much faster than a pattern
     plain = unicodedata.normalize("NFC", _OPTIONAL_MARKS.sub("", unicodedata.normalize("NFKD", text).casefold()))
     tokens: list[str] = []
     for unspaced, word in re.findall(_TOKEN, plain):

@@ -68,6 +68,9 @@ class PostgresTransaction(Transaction):
 class _BulkTransaction(PostgresTransaction):
     """PostgreSQL's own fast ways with many rows and many writers."""
 
+    def rows_with_bytes(self, sql: str, *params: object) -> list[Row]:
+        return self._connection.execute(_with_driver_placeholders(sql), params, binary=True).fetchall()
+
     def queue_for(self, name: str) -> None:
         # A commit wakes every writer that waits on its row, but only the next in line for an advisory lock.
         self.rows("SELECT pg_advisory_xact_lock(hashtextextended(?, 0))", name)

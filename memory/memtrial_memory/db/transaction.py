@@ -44,6 +44,10 @@ class Transaction(ABC):
     def rows(self, sql: str, *params: object) -> list[Row]:
         return cast("list[Row]", self._run(sql, params).fetchall())
 
+    def rows_with_bytes(self, sql: str, *params: object) -> list[Row]:
+        """As `rows`, and faster where most of the answer is bytes."""
+        return self.rows(sql, *params)
+
     def row(self, sql: str, *params: object) -> Row | None:
         found = self.rows(sql, *params)
         return found[0] if found else None

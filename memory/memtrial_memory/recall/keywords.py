@@ -63,13 +63,19 @@ class KeywordSearch:
         self.kind = kind
         self._terms = TermHasher(namespace_id, kind)
         self._words = set(words)
-        by_word = {word: self._terms.word(word) for word in words}
+        self._holders: dict[str, int] = {}
+        self._rarity: dict[str, float] = {}
+        self._mean_length = 1.0
+        self.only, self.population, self.most_passing = Condition(), 0, 0
+
+    def count_indexed(self) -> None:
+        """Weigh the query's words by all that the index holds. A search of the index starts with this."""
+        by_word = {word: self._terms.word(word) for word in self._words}
         totals = self._totals([self._terms.entry_count, self._terms.word_count, *by_word.values()])
-        self.population = totals.get(self._terms.entry_count, 0)
+        self.population = self.most_passing = totals.get(self._terms.entry_count, 0)
         self._mean_length = max(totals.get(self._terms.word_count, 0) / max(self.population, 1), 1.0)
         self._holders = {word: totals[term] for word, term in by_word.items() if term in totals}
         self._rarity = {word: rarity(holders, self.population) for word, holders in self._holders.items()}
-        self.only, self.most_passing = Condition(), self.population
 
     def narrow(self, where: Mapping[str, str], scope: Mapping[str, str]) -> None:
         """To entries that have all of `where`, and none of `scope`'s names with another value."""
@@ -121,7 +127,9 @@ class KeywordSearch:
 
     def score(self, words: Sequence[str], length_weight: float = B) -> float:
         damping = K1 * (1 - length_weight + length_weight * len(words) / self._mean_length)
-        counts = Counter(word for word in words if word in self._rarity)
+        counts: dict[str, int] = {}  # a Counter takes longer to make than all the rest
+        for word in filter(self._rarity.__contains__, words):
+            counts[word] = counts.get(word, 0) + 1
         return sum(self._rarity[word] * count * (K1 + 1) / (count + damping) for word, count in counts.items())
 
     def _totals(self, terms: Sequence[int]) -> dict[int, int]:

@@ -23,9 +23,14 @@ def checked_language(language: str) -> str:
     return name
 
 
+def keeps_languages(tx: Transaction) -> bool:
+    """False in a store that has yet to be upgraded."""
+    return tx.knows_users and tx.has_column("rankings", "language")
+
+
 def read_language(tx: Transaction, namespace_id: str) -> str:
     sql = "SELECT language FROM rankings WHERE namespace_id = ?"
-    row = tx.row(sql, namespace_id) if tx.knows_users and tx.has_column("rankings", "language") else None
+    row = tx.row(sql, namespace_id) if keeps_languages(tx) else None
     return str(row[0]) if row else NO_LANGUAGE
 
 

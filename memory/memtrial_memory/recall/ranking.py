@@ -20,7 +20,7 @@ _SPEAKER = re.compile(r"(?:\[[^\]\n]{1,40}\] ?)?[^\W\d][\w.'-]*(?: [\w.'-]+){0,2
 class Candidate(NamedTuple):
     id: str
     number: int
-    """Its place in the order of writing."""
+    """Its place in the order of writing. It is read only with a language."""
     words: Sequence[str]
     vector: bytes
     confidence: float
@@ -54,11 +54,12 @@ def relevances(
 ) -> list[float]:
     """From 0 to 1."""
     spread = [
-        match + sum(_SPREAD[-step] * matches[other] for step, other in near.items())
+        match + sum(_SPREAD[-step] * matches[other] for step, other in near.items()) if near else match
         for match, near in zip(matches, around, strict=True)
     ]
     best, of_turns = max(spread) or 1.0, _TURNS_COSINE_SHARE.get(embedder, _TURNS_MODEL_SHARE)
-    shares = (of_turns if near else cosine_share(embedder) for near in around)
+    of_others = cosine_share(embedder)
+    shares = (of_turns if near else of_others for near in around)
     return [
         share * max(similarity, 0) + (1 - share) * match / best
         for share, similarity, match in zip(shares, similarities, spread, strict=True)

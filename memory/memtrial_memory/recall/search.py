@@ -1,5 +1,6 @@
 """A search: candidates from the keyword and vector indexes, then one exact ranking of them all."""
 
+import heapq
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -9,17 +10,18 @@ from memtrial_memory.beliefs.claims import metadata_json
 from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.bm25 import B
 from memtrial_memory.clock import now_micros
-from memtrial_memory.db import Transaction
+from memtrial_memory.db import Row, Transaction
 from memtrial_memory.db.vector_index import Condition, VectorIndex
 from memtrial_memory.entries import list_item
 from memtrial_memory.errors import InputError, not_one_of
 from memtrial_memory.log.namespace import Namespace
-from memtrial_memory.log.texts import body_sql, from_json
-from memtrial_memory.log.users import as_users, find_user, user_of
+from memtrial_memory.log.texts import from_json
+from memtrial_memory.log.users import as_users, user_of
 from memtrial_memory.recall import ranking
-from memtrial_memory.recall.index import EmbeddingSpace, read_space
+from memtrial_memory.recall.entry_rows import EntryRows
+from memtrial_memory.recall.index import EmbeddingSpace
 from memtrial_memory.recall.keywords import KeywordSearch, words_of
-from memtrial_memory.recall.language import NO_LANGUAGE, query_words, read_language
+from memtrial_memory.recall.language import NO_LANGUAGE, keeps_languages, query_words
 from memtrial_memory.recall.ranking import Candidate
 from memtrial_memory.recall.retention import retention
 from memtrial_memory.recall.scopes import admits
@@ -51,6 +53,7 @@ class _Asked(NamedTuple):
     where: Mapping[str, str]
     scope: Mapping[str, str]
     language: str
+    k: int
     limit: int
     """Of the candidates from each index."""
 
@@ -77,49 +80,53 @@ class Search:
         if reader.user:
             as_users(where, reader.user)
             scope = as_users(scope, reader.user)
-        ranked: list[tuple[float, int, str]] = []
+        scores: dict[str, float] = {}
         # The index lacks the beliefs that are overdue to arrive, and still has those that are overdue to leave.
         limit = max(CANDIDATES, 2 * k) + min(len(reader.overdue.answers_until), MOST_HITS)
-        if space := read_space(reader.tx, self._namespace.id):
+        if settings := self._space_and_language(reader.tx):
+            space, language = settings
             space.require(query.embedder, len(query.vector))
-            asked = _Asked(query, where, scope, read_language(reader.tx, self._namespace.id), limit)
-            ranked = [each for one in kinds for each in self._search(reader, space, one, asked)]
-        scores = {belief_id: score for score, _, belief_id in sorted(ranked, reverse=True)[:k]}
+            asked = _Asked(query, where, scope, language, k, limit)
+            for one in kinds:
+                scores |= self._search(reader, space, one, asked)
         hits = Hits(
             Hit(b.id, b.key, b.text, scores[b.id], b.metadata, b.kind, b.status == BeliefStatus.DISPUTED, b)
-            for b in reader.beliefs_by_id(list(scores))
+            for b in reader.beliefs_by_id(_in_order(reader.tx, scores)[:k])
         )
         hits.block = "".join(list_item(hit.text, hit.disputed) for hit in hits)
         return hits
 
-    def _search(self, reader: Reader, space: EmbeddingSpace, kind: Kind, asked: _Asked) -> list[tuple[float, int, str]]:
+    def _space_and_language(self, tx: Transaction) -> tuple[EmbeddingSpace, str] | None:
+        kept = "(SELECT language FROM rankings r WHERE r.namespace_id = s.namespace_id)"
+        columns = ", ".join([*EmbeddingSpace._fields, kept if keeps_languages(tx) else "NULL"])
+        row = tx.row(f"SELECT {columns} FROM spaces s WHERE namespace_id = ?", self._namespace.id)
+        return (EmbeddingSpace(*row[:-1]), row[-1] or NO_LANGUAGE) if row else None
+
+    def _search(self, reader: Reader, space: EmbeddingSpace, kind: Kind, asked: _Asked) -> dict[str, float]:
         tx, has_language = reader.tx, asked.language != NO_LANGUAGE
         keywords = KeywordSearch(tx, self._namespace.id, kind, query_words(asked.query.text, asked.language))
-        all_in_scope = self._users_entries(tx, kind, user_of(asked.scope) or user_of(asked.where))
-        ids = self._from_indexes(tx, space, keywords, asked) if all_in_scope is None else all_in_scope
+        entries = EntryRows(reader, kind, numbered=has_language)
+        users_entries = entries.of_user(user_of(asked.scope) or user_of(asked.where), EXACT_UP_TO)
+        weighs_own_words = users_entries is not None and (reader.user or has_language)
+        if not weighs_own_words:
+            keywords.count_indexed()
+        ids = self._from_indexes(tx, space, keywords, asked) if users_entries is None else []
         arrived = {id for id in reader.overdue.answers_until if reader.overdue.statuses[id] in CURRENT}
-        if not (candidates := self._candidates(reader, kind, list({*ids, *arrived}), asked)):
-            return []
-        if all_in_scope is not None and (reader.user or has_language):
+        rows = [*(users_entries or []), *entries.by_id([*ids, *arrived])]
+        if not (candidates := _candidates(reader, kind, {row[0]: row for row in rows}.values(), asked)):
+            return {}
+        if weighs_own_words:
             keywords.count_only([each.words for each in candidates])
         else:
             for each in (each for each in candidates if each.id in arrived):
                 keywords.count_unindexed(each.words)
-        # Among all that a user has, turns are neighbours whatever other users wrote between them.
-        candidates.sort(key=lambda each: (each.user, each.number))
-        places = [each.number for each in candidates] if all_in_scope is None else range(len(candidates))
-        around = ranking.conversations(candidates, places) if has_language else [{} for _ in candidates]
-        return self._rank(tx, asked.query, keywords, candidates, around)
-
-    def _users_entries(self, tx: Transaction, kind: Kind, user: str) -> list[str] | None:
-        """With the shared ones. None if there is no user, or too many to rank them all."""
-        if not user or not tx.knows_users:
-            return None
-        current = f"AND kind = ? AND status IN ('active', 'disputed') AND namespace_id = ? LIMIT {EXACT_UP_TO + 1}"
-        own = f"SELECT id FROM beliefs WHERE user_text_id = ? AND user_text_id <> '' {current}"
-        rows = tx.rows(own, find_user(tx, self._namespace.id, user), kind, self._namespace.id)
-        rows += tx.rows(f"SELECT id FROM beliefs WHERE user_text_id = '' {current}", kind, self._namespace.id)
-        return [id for (id,) in rows] if len(rows) <= EXACT_UP_TO else None
+        around: list[dict[int, int]] = [{}] * len(candidates)
+        if has_language:
+            # Among all that a user has, turns are neighbours whatever other users wrote between them.
+            candidates.sort(key=lambda each: (each.user, each.number))
+            places = [each.number for each in candidates] if users_entries is None else range(len(candidates))
+            around = ranking.conversations(candidates, places)
+        return self._best(tx, candidates, _relevances(asked.query, keywords, candidates, around), asked.k)
 
     def _from_indexes(
         self, tx: Transaction, space: EmbeddingSpace, keywords: KeywordSearch, asked: _Asked
@@ -167,50 +174,61 @@ class Search:
         passing = {number for (number,) in tx.rows_in(sql, namespace_id, *only.params, among=near)}
         return [number for number in near if number in passing][:limit]
 
-    def _candidates(self, reader: Reader, kind: Kind, ids: Sequence[str], asked: _Asked) -> list[Candidate]:
-        # The belief's own row has the last word, since the index is updated only at the end of a change.
-        texts = ", ".join(body_sql("b", column) for column in ("key_text_id", "text_id", "metadata_text_id"))
-        sql = f"""SELECT id, kind, status, confidence, affirmed_at, {texts},
-                  (SELECT components FROM vectors v WHERE v.namespace_id = b.namespace_id AND v.text_id = b.text_id),
-                  (SELECT number FROM recallable r WHERE r.belief_id = b.id)
-                  FROM beliefs b WHERE quarantined = 0 AND valid_to > ? AND namespace_id = ? AND id IN (...)"""
-        candidates, parsed = [], cache(lambda body: from_json(body) or {})
-        for row in reader.tx.rows_in(sql, now_micros(), self._namespace.id, among=ids):
-            id, own_kind, status, confidence, affirmed_at, key, text, body, vector, number = row
-            is_current = own_kind == kind and vector and reader.overdue.statuses.get(id, status) in CURRENT
-            if is_current and admits(metadata := parsed(body), asked.where, asked.scope):
-                words, is_turn = words_of(key or "", text, asked.language), ranking.is_turn(kind, text)
-                user = user_of(metadata)
-                candidates.append(Candidate(id, number or 0, words, vector, confidence, affirmed_at, user, is_turn))
-        return candidates
-
-    def _rank(
-        self,
-        tx: Transaction,
-        query: Query,
-        keywords: KeywordSearch,
-        candidates: Sequence[Candidate],
-        around: Sequence[dict[int, int]],
-    ) -> list[tuple[float, int, str]]:
-        from memtrial_memory.embedders.vectors import as_matrix, cosines
-
-        now, ids = now_micros(), [each.id for each in candidates]
+    def _best(
+        self, tx: Transaction, candidates: Sequence[Candidate], relevances: Sequence[float], k: int
+    ) -> dict[str, float]:
+        """The scores of those that can be among the best `k`. Only their uses are worth reading."""
+        pairs = list(zip(candidates, relevances, strict=True))
+        to_beat = heapq.nlargest(k, (_score(each, relevance, faded=1) for each, relevance in pairs))[-1]
+        pairs = [(each, relevance) for each, relevance in pairs if _score(each, relevance, faded=0) >= to_beat]
         used = "SELECT belief_id, times, last_used_at FROM uses WHERE namespace_id = ? AND belief_id IN (...)"
+        ids = [each.id for each, _ in pairs]
         uses = {id: (times, last) for id, times, last in tx.rows_in(used, self._namespace.id, among=ids)}
-        similarities = cosines(as_matrix([each.vector for each in candidates]), query.vector).tolist()
-        matches = [
-            keywords.score(each.words, ranking.TURNS_LENGTH_WEIGHT if near else B)
-            for each, near in zip(candidates, around, strict=True)
-        ]
-        ranked = []
-        for each, relevance in zip(
-            candidates, ranking.relevances(matches, similarities, around, query.embedder), strict=True
-        ):
+        now, scores = now_micros(), {}
+        for each, relevance in pairs:
             times, last_used = uses.get(each.id, (0, each.affirmed_at))
             faded = 1 - retention(now - max(each.affirmed_at, last_used), times)
-            score = relevance * (1 - _CONFIDENCE_SHARE * (1 - each.confidence) - _RETENTION_SHARE * faded)
-            ranked.append((score, each.number, each.id))
-        return ranked
+            scores[each.id] = _score(each, relevance, faded)
+        return scores
+
+
+def _in_order(tx: Transaction, scores: Mapping[str, float]) -> list[str]:
+    """Best first. A tie goes to the later entry."""
+    tied = list(scores) if len(set(scores.values())) < len(scores) else []
+    numbers = dict(tx.rows_in("SELECT belief_id, number FROM recallable WHERE belief_id IN (...)", among=tied))
+    return sorted(scores, key=lambda id: (scores[id], numbers.get(id, 0), id), reverse=True)
+
+
+def _candidates(reader: Reader, kind: Kind, rows: Iterable[Row], asked: _Asked) -> list[Candidate]:
+    @cache
+    def admitted_user(body: str | None) -> str | None:
+        metadata = from_json(body) or {}
+        return user_of(metadata) if admits(metadata, asked.where, asked.scope) else None
+
+    candidates, has_language = [], asked.language != NO_LANGUAGE
+    for id, own_kind, status, confidence, affirmed_at, key, text, body, vector, number in rows:
+        is_current = own_kind == kind and vector and reader.overdue.statuses.get(id, status) in CURRENT
+        if is_current and (user := admitted_user(body)) is not None:
+            words, is_turn = words_of(key or "", text, asked.language), has_language and ranking.is_turn(kind, text)
+            candidates.append(Candidate(id, number or 0, words, vector, confidence, affirmed_at, user, is_turn))
+    return candidates
+
+
+def _relevances(
+    query: Query, keywords: KeywordSearch, candidates: Sequence[Candidate], around: Sequence[dict[int, int]]
+) -> list[float]:
+    from memtrial_memory.embedders.vectors import as_matrix, cosines
+
+    similarities = cosines(as_matrix([each.vector for each in candidates]), query.vector).tolist()
+    matches = [
+        keywords.score(each.words, ranking.TURNS_LENGTH_WEIGHT if near else B)
+        for each, near in zip(candidates, around, strict=True)
+    ]
+    return ranking.relevances(matches, similarities, around, query.embedder)
+
+
+def _score(candidate: Candidate, relevance: float, faded: float) -> float:
+    return relevance * (1 - _CONFIDENCE_SHARE * (1 - candidate.confidence) - _RETENTION_SHARE * faded)
 
 
 def check_count(k: int) -> None:
