@@ -47,12 +47,20 @@ def test_an_answer_is_found_through_its_question(tmp_path, way):
         assert best(ana, "What pets were adopted?", 2, kind="episode") == TALK[:2]
 
 
-def test_facts_that_were_only_written_together_lend_each_other_nothing(tmp_path):
+@pytest.mark.parametrize(
+    "labels", [("", "", ""), ("Note: ",) * 3, ("Rule: ", "Hours: ", "Ban: "), ("A: ", "A: ", "B: ")]
+)
+def test_facts_that_were_only_written_together_lend_each_other_nothing(tmp_path, labels):
+    facts = map(str.__add__, labels, ["Pets are welcome.", "Open at six.", "No dogs."])
     with Memory.open(tmp_path / "store.db", language="english") as memory:
-        memory.believe_all(
-            Claim(str(n), text) for n, text in enumerate(["Pets are welcome.", "Open at six.", "No dogs."])
-        )
+        memory.believe_all(Claim(str(n), text) for n, text in enumerate(facts))
         assert [hit.score < 0.15 for hit in memory.recall("pets", 3)] == [False, True, True]
+
+
+def test_a_speaker_is_the_same_whatever_the_time_before_the_name(tmp_path):
+    with Memory.open(tmp_path / "store.db", language="english") as memory:
+        memory.believe_all(Claim(str(n), f"[10:{n:02}] {text}") for n, text in enumerate(TALK))
+        assert best(memory, "What pets were adopted?", 2)[1].endswith(TALK[1])
 
 
 def test_each_language_has_its_stems_and_stop_words(tmp_path):

@@ -1,6 +1,8 @@
+import random
 import time
 from datetime import timedelta
 from importlib.util import find_spec
+from itertools import product
 
 import psycopg
 import pytest
@@ -11,6 +13,7 @@ from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.embedders import embedder_named
 from memtrial_memory.entries import render
 from memtrial_memory.recall import search
+from memtrial_memory.tokens import tokenize
 from memtrial_memory.versions.delivery import Selector
 from support import unavailable
 from support.postgres import create_database, drop_database
@@ -101,6 +104,55 @@ def test_age_use_and_confidence_bias_the_ranking_and_hide_nothing(db_url, clock)
     with Memory.open(db_url) as memory:
         memory.believe("fresh", "the dog is asleep", confidence=1)
     assert recall("what is the cat called?")[0] == "rare"
+
+
+def test_the_best_few_are_the_start_of_the_whole_ranking(db_url, clock):
+    """For a few, only the uses of those that could win are read. Here use, age and confidence decide."""
+    draw, words = random.Random(0), ["card", "lost", "late", "fee", "refund"]
+    with Memory.open(db_url) as memory:
+        for user in ("ana", "ana", "", "ana"):
+            texts = [" ".join(draw.sample(words, 3)) for _ in range(8)]
+            memory.believe_all(
+                Claim(f"{draw.getrandbits(40):x}", text, confidence=draw.random(), metadata={"user_id": user})
+                for text in texts
+            )
+            clock.skip(timedelta(days=20))
+        memory.scoped(user_id="ana").recall("late refund", 8)
+    with Memory.open(db_url) as memory:
+        for view, query in product((memory, memory.scoped(user_id="ana")), ("card lost", "late fee", "refund")):
+            whole = keys(view.recall(query, 32, strengthen=False))
+            assert len(whole) == 32
+            assert [keys(view.recall(query, k, strengthen=False)) for k in (1, 3, 7)] == [
+                whole[:1],
+                whole[:3],
+                whole[:7],
+            ]
+
+
+def test_a_tie_goes_to_the_later_entry(memory):
+    ana = memory.scoped(user_id="ana")
+    for key in "abcdef":
+        ana.believe(key, "Tea")
+    assert [(hit.key, hit.score) for hit in ana.recall("zzz", 4)] == [(key, 0) for key in "fedc"]
+
+
+@pytest.mark.parametrize("most", [4, 3])
+def test_a_users_entries_are_the_same_read_whole_or_through_the_indexes(memory, monkeypatch, most):
+    monkeypatch.setattr(search, "EXACT_UP_TO", most)
+    ana = memory.scoped(user_id="ana")
+    memory.scoped(user_id="bo").believe("bo", "Tea at four", metadata={"team": "red"})
+    memory.believe("shared", "Tea at four")
+    ana.believe("plain", "Tea")
+    ana.believe("red", "Tea at four or five", metadata={"team": "red"})
+    ana.believe("blue", "Tea at four", metadata={"team": "blue"})
+    assert keys(ana.recall("tea at four", scope={"team": "red"})) == ["shared", "red", "plain"]
+    assert keys(memory.recall("tea at four", where={"user_id": "ana"})) == ["blue", "red", "plain"]
+    assert keys(memory.scoped(user_id="new").recall("tea")) == ["shared"]
+
+
+def test_ascii_is_split_as_any_other_text():
+    text = "".join(f"A{chr(code)}1 " for code in range(128))
+    assert [*tokenize(text), "e"] == tokenize(text + "é")
 
 
 def test_uses_are_written_without_closing(memory):

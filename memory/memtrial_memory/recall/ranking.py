@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 from memtrial_memory.bm25 import cosine_share
@@ -14,7 +15,8 @@ _SPREAD = {1: 0.5, 2: 0.3, -1: 0.3, -2: 0.2}
 _TURNS_COSINE_SHARE = {"hashed": 0.1}
 _TURNS_MODEL_SHARE = 0.6
 TURNS_LENGTH_WEIGHT = 0.3
-_SPEAKER = re.compile(r"(?:\[[^\]\n]{1,40}\] ?)?[^\W\d][\w.'-]*(?: [\w.'-]+){0,2}: ")
+_UNNAMED = ""
+_SPEAKER = re.compile(r"(?:\[[^\]\n]{1,40}\] ?)?([^\W\d][\w.'-]*(?: [\w.'-]+){0,2}): ")
 
 
 class Candidate(NamedTuple):
@@ -26,27 +28,36 @@ class Candidate(NamedTuple):
     confidence: float
     affirmed_at: int
     user: str
-    is_turn: bool
+    speaker: str | None
+    """None unless it may be a turn of a conversation."""
 
 
-def is_turn(kind: str, text: str) -> bool:
-    """An episode, or a text that starts with a speaker's name, as in "Ana: Hello"."""
-    return kind == Kind.EPISODE or bool(_SPEAKER.match(text))
+def speaker_of(kind: str, text: str) -> str | None:
+    """An episode is a turn whoever speaks. Another text must start with a name, as in "Ana: Hello"."""
+    if kind == Kind.EPISODE:
+        return _UNNAMED
+    return found[1] if (found := _SPEAKER.match(text)) else None
 
 
 def conversations(candidates: Sequence[Candidate], places: Sequence[int]) -> list[dict[int, int]]:
-    """For each candidate, the index of each turn near it, by its distance. Empty unless it is in a conversation."""
-    turns = {
-        (each.user, place): at for at, (each, place) in enumerate(zip(candidates, places, strict=True)) if each.is_turn
-    }
+    """For each candidate, the index of each turn near it, by its distance. Empty unless it is in a conversation.
+
+    The candidates are in the order of their users and places.
+    """
+    turns = [at for at, each in enumerate(candidates) if each.speaker is not None]
     around: list[dict[int, int]] = [{} for _ in candidates]
-    for (user, place), at in turns.items():
-        for direction in (1, -1):
-            for step in range(direction, direction * (REACH + 1), direction):
-                if (user, place + step) not in turns:
-                    break
-                around[at][step] = turns[user, place + step]
-    return [near if len(near) >= REACH else {} for near in around]
+    for _, in_a_row in groupby(enumerate(turns), lambda pair: (candidates[pair[1]].user, places[pair[1]] - pair[0])):
+        run = [at for _, at in in_a_row]
+        if len(run) > REACH and _take_turns([candidates[at].speaker for at in run]):
+            for place, at in enumerate(run):
+                around[at] = {step: run[place + step] for step in _SPREAD if 0 <= place + step < len(run)}
+    return around
+
+
+def _take_turns(speakers: Sequence[str | None]) -> bool:
+    """Someone speaks again after someone else. Labels, as in "Note: " or "Name: " and "City: ", seldom do."""
+    changes = [speaker for speaker, _ in groupby(speakers)]
+    return changes == [_UNNAMED] or len(set(changes)) < len(changes)
 
 
 def relevances(

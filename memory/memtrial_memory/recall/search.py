@@ -195,7 +195,8 @@ class Search:
 def _in_order(tx: Transaction, scores: Mapping[str, float]) -> list[str]:
     """Best first. A tie goes to the later entry."""
     tied = list(scores) if len(set(scores.values())) < len(scores) else []
-    numbers = dict(tx.rows_in("SELECT belief_id, number FROM recallable WHERE belief_id IN (...)", among=tied))
+    sql = "SELECT belief_id, number FROM recallable WHERE belief_id IN (...)"
+    numbers: dict[str, int] = dict(tx.rows_in(sql, among=tied))
     return sorted(scores, key=lambda id: (scores[id], numbers.get(id, 0), id), reverse=True)
 
 
@@ -209,8 +210,9 @@ def _candidates(reader: Reader, kind: Kind, rows: Iterable[Row], asked: _Asked) 
     for id, own_kind, status, confidence, affirmed_at, key, text, body, vector, number in rows:
         is_current = own_kind == kind and vector and reader.overdue.statuses.get(id, status) in CURRENT
         if is_current and (user := admitted_user(body)) is not None:
-            words, is_turn = words_of(key or "", text, asked.language), has_language and ranking.is_turn(kind, text)
-            candidates.append(Candidate(id, number or 0, words, vector, confidence, affirmed_at, user, is_turn))
+            words = words_of(key or "", text, asked.language)
+            speaker = ranking.speaker_of(kind, text) if has_language else None
+            candidates.append(Candidate(id, number or 0, words, vector, confidence, affirmed_at, user, speaker))
     return candidates
 
 
