@@ -27,11 +27,11 @@ def texts_and_queries(draw: random.Random) -> tuple[list[str], list[str]]:
     return [row["text"] for row in public_rows("banking77/train.csv")], queries
 
 
-def load(add: Callable[[Beliefs], object], users: int, texts: Sequence[str]) -> None:
+def batches(users: int, texts: Sequence[str]) -> Iterator[Beliefs]:
     draw = random.Random(0)
     for start in range(0, users, _USERS_A_WRITE):
         some = range(start, min(start + _USERS_A_WRITE, users))
-        add({f"{user:05}": draw.sample(texts, _BELIEFS_A_USER) for user in some})
+        yield {f"{user:05}": draw.sample(texts, _BELIEFS_A_USER) for user in some}
 
 
 def print_times(searches: Mapping[str, Sequence[Callable[[], object]]]) -> None:
@@ -74,7 +74,8 @@ def recall(kind: str, sizes: list[int]) -> None:
     with ExitStack() as stack:
         for size in sizes:
             memory = stack.enter_context(memory_for_users(kind, f"{size} users"))
-            load(partial(add_users, memory), size, texts)
+            for beliefs in batches(size, texts):
+                add_users(memory, beliefs)
             views = (memory.scoped(user_id=f"{draw.randrange(size):05}") for _ in queries)
             searches[f"{size:,} users"] = [partial(view.recall, q) for view, q in zip(views, queries, strict=True)]
         print_times(searches)

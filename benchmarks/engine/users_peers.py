@@ -4,12 +4,15 @@ All get the same beliefs, queries and embedder. LangGraph's store needs langgrap
 """
 
 import argparse
+import math
 import random
 import sqlite3
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -21,13 +24,14 @@ from memtrial_agents.systems.mem0_guard import GuardedMem0
 from memtrial_memory.embedders import embedder_named
 
 from .stores import postgres
-from .users import Beliefs, add_users, load, memory_for_users, print_times, texts_and_queries
+from .users import Beliefs, add_users, batches, memory_for_users, print_times, texts_and_queries
 
 _HITS = 5
 _FEW_USERS = 100
 
 
 class System(NamedTuple):
+    name: str
     add: Callable[[Beliefs], object]
     search: Callable[[str, str], Sequence[object]]
     """By user and query."""
@@ -41,9 +45,12 @@ def memtrial(kind: str) -> Iterator[System]:
     with memory_for_users(kind, "users") as memory:
         database = memory.namespace.database
         yield System(
+            f"memtrial on {database.product}",
             partial(add_users, memory),
             lambda user, query: memory.scoped(user_id=user).recall(query, _HITS),
-            sqlite3.sqlite_version if kind == "sqlite" else database.read(lambda tx: tx.rows("SELECT version()"))[0][0],
+            sqlite3.sqlite_version
+            if kind == "sqlite"
+            else database.read(lambda tx: tx.rows("SHOW server_version"))[0][0],
         )
 
 
@@ -54,6 +61,7 @@ def mem0() -> Iterator[System]:
         (folder := Path(home, "store")).mkdir()
         with closing(GuardedMem0({"embedder": "hashed"}, folder, infers=False)) as memory:
             yield System(
+                "Mem0",
                 lambda beliefs: [
                     memory.call("add", [{"role": "user", "content": text} for text in texts], user_id=user, infer=False)
                     for user, texts in beliefs.items()
@@ -77,6 +85,7 @@ def langgraph() -> Iterator[System]:
     with postgres() as server, PostgresStore.from_conn_string(server.url, index=index) as store:
         store.setup()
         yield System(
+            "LangGraph",
             lambda beliefs: [
                 store.batch([PutOp(("memories", user), f"note{n}", {"text": text}) for n, text in enumerate(texts)])
                 for user, texts in beliefs.items()
@@ -90,9 +99,22 @@ def _versions(*packages: str) -> str:
     return ", ".join(f"{package} {version(package)}" for package in packages)
 
 
-def _add_distinct(system: System, beliefs: Beliefs) -> None:
-    """No two users share a text, since memtrial alone would store it once."""
-    system.add({user: [f"{text} #{user}" for text in texts] for user, texts in beliefs.items()})
+def load(systems: Sequence[System], users: int, texts: Sequence[str], deadline: float) -> int:
+    """They keep in step, so that all have the same users if time runs out. Returns how many."""
+    loaded = 0
+    with ThreadPoolExecutor(len(systems)) as threads:
+        for beliefs in batches(users, texts):
+            # No two users share a text, since memtrial alone would store it once.
+            distinct = {user: [f"{text} #{user}" for text in own] for user, own in beliefs.items()}
+            adding = [threads.submit(system.add, distinct) for system in systems[1:]]
+            systems[0].add(distinct)  # a local Qdrant works only on the thread that opened it
+            for each in adding:
+                each.result()
+            loaded += len(beliefs)
+            print(f"{loaded:,} of {users:,} users", end="\r", file=sys.stderr, flush=True)
+            if time.monotonic() > deadline:
+                break
+    return loaded
 
 
 def main() -> None:
@@ -100,26 +122,22 @@ def main() -> None:
     # Each peer has loaded about so many in ten minutes on two cores.
     parser.add_argument("--users", type=int, default=4300, help="In memtrial and LangGraph's store.")
     parser.add_argument("--mem0-users", type=int, default=420)
+    parser.add_argument("--minutes", type=float, default=math.inf, help="Stop loading after so long.")
     parser.add_argument("--rounds", type=int, default=5, help="Each asks the same queries for other users.")
     arguments, draw = parser.parse_args(), random.Random(0)
     texts, queries = texts_and_queries(draw)
-    wanted: list[tuple[str, int, AbstractContextManager[System]]] = [
-        *(
-            (f"memtrial on {kind}", users, memtrial(kind))
-            for users in (_FEW_USERS, arguments.users)
-            for kind in ("sqlite", "postgres")
-        ),
-        ("LangGraph", _FEW_USERS, langgraph()),
-        ("LangGraph", arguments.users, langgraph()),
-        ("Mem0", arguments.mem0_users, mem0()),
-    ]
+    deadline = time.monotonic() + arguments.minutes * 60
     with ExitStack() as stack:
         loaded = {}
-        for name, users, opening in wanted:
-            system, started = stack.enter_context(opening), time.monotonic()
-            load(partial(_add_distinct, system), users, texts)
-            loaded[label := f"{name}, {users:,} users"] = system, users
-            print(f"{label}: loaded in {time.monotonic() - started:.0f} s ({system.made_of})", flush=True)
+        for openings, wanted in (
+            ([mem0()], arguments.mem0_users),
+            *(([memtrial("sqlite"), memtrial("postgres"), langgraph()], n) for n in (_FEW_USERS, arguments.users)),
+        ):
+            systems = [stack.enter_context(opening) for opening in openings]
+            users = load(systems, wanted, texts, deadline)
+            for system in systems:
+                loaded[label := f"{system.name}, {users:,} users"] = system, users
+                print(f"Loaded {label} ({system.made_of})", flush=True)
         for system, users in loaded.values():  # so that none is timed on reading its disk
             for user in range(1 if system.is_slow else users):
                 assert len(system.search(f"{user:05}", queries[0])) == _HITS
