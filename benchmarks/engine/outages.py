@@ -2,9 +2,6 @@
 
 import argparse
 import logging
-import select
-import socket
-import socketserver
 import sys
 import threading
 import time
@@ -16,37 +13,11 @@ from typing import Any
 
 from memtrial_memory import Memory, StoreError
 
+from .cable import Cable
 from .stores import kill_and_restart, load_note, postgres
 
 _WRITERS, _POOLS = 100, 10
 _MARGIN = 1.0
-
-
-class _Cable(socketserver.ThreadingTCPServer):
-    """Forwards to the server. While it is cut, it loses all that is sent, and tells neither end."""
-
-    daemon_threads = True
-    request_queue_size = _WRITERS
-
-    def __init__(self, port: int) -> None:
-        super().__init__(("127.0.0.1", 0), socketserver.BaseRequestHandler)
-        self.is_cut, self._port = False, port
-        threading.Thread(target=self.serve_forever, daemon=True).start()
-
-    def finish_request(self, client: Any, address: object) -> None:
-        with suppress(OSError), socket.create_connection(("127.0.0.1", self._port)) as server:
-            is_broken = False
-            while data := (source := select.select([client, server], [], [])[0][0]).recv(65536):
-                if not (is_broken := is_broken or self.is_cut):
-                    (server if source is client else client).sendall(data)
-            while is_broken and (server if source is client else client).recv(65536):
-                pass  # the other end is not told of the close either
-
-    @contextmanager
-    def cut(self) -> Iterator[None]:
-        self.is_cut = True
-        yield
-        self.is_cut = False
 
 
 @contextmanager
@@ -55,7 +26,7 @@ def _restarted(server: Any) -> Iterator[None]:
     yield
 
 
-def survive(name: str, url: str, outage: Callable[[], AbstractContextManager[None]], timeout: float) -> bool:
+def survive(name: str, url: str, outage: Callable[[], AbstractContextManager[object]], timeout: float) -> bool:
     acknowledged: dict[str, float] = {}
     waits: list[float] = []
     is_over = threading.Event()
@@ -101,12 +72,10 @@ def main() -> None:
     parser.add_argument("--timeout", type=float, default=10)
     timeout = parser.parse_args().timeout
     logging.getLogger("psycopg").setLevel(logging.ERROR)  # it warns of every try while the server is down
-    with postgres() as server:
-        cable = _Cable(server.port)
-        through_cable = server.url.replace(str(server.port), str(cable.server_address[1]))
+    with postgres() as server, Cable(server.url) as cable:
         sound = [
             survive("frozen", server.url, server.frozen, timeout),
-            survive("cut off", through_cable, cable.cut, timeout),
+            survive("cut off", cable.url, cable.cut, timeout),
             survive("restarted", server.url, lambda: _restarted(server), timeout),
         ]
     sys.exit(not all(sound))
