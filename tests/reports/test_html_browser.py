@@ -112,6 +112,15 @@ def test_search_ignores_case_and_accents(visit):
     expect(page.locator("#list")).to_have_text("No case fits these filters.")
 
 
+@pytest.mark.parametrize("words", ["every run, with either", "held out"])
+def test_search_finds_the_words_that_rows_show(visit, words):
+    page = visit(fragment="#agent=desk")
+    showing = page.locator(".row", has_text=words).locator(".who b").all_inner_texts()
+    assert 0 < len(showing) < page.locator(".row").count()
+    page.get_by_label("Search cases").fill(words)
+    expect_cases(page, showing)
+
+
 def test_a_breakdown_counts_and_filters(visit):
     page = visit()
     page.get_by_label("Break down by").select_option("case.kind")

@@ -3,6 +3,7 @@
 from itertools import groupby
 
 from memtrial.ablation.record import CAVEAT, AblatedEntry, AblationRecord
+from memtrial.reports.standing import page_gate
 from memtrial.wording import dollars, plural
 
 _MEANINGS = {
@@ -13,7 +14,8 @@ _MEANINGS = {
 }
 
 
-def ablation_page(ablation: AblationRecord) -> str:
+def ablation_page(ablation: AblationRecord, served: bool = False) -> str:
+    """A page that is `served` links to the rest of the review app."""
     from memtrial.reports.html.shell import inline_assets, templates
 
     page = templates().get_template("ablation.html")
@@ -25,7 +27,8 @@ def ablation_page(ablation: AblationRecord) -> str:
         spending=spending(ablation),
         sections=[(place, list(entries)) for place, entries in groupby(ablation.entries, _place)],
         assets=inline_assets("ablation.css", "ablation.js"),
-        served=False,
+        served=served,
+        page_gate=page_gate,
     )
 
 

@@ -19,6 +19,7 @@ from memtrial.options import (
     SuitePath,
 )
 from memtrial.releases import Promotion, Review, Standing
+from memtrial.releases.rollback import RollbackPreview
 from memtrial.results import Experiment, Trial
 from memtrial.sources import MemorySource
 from memtrial.suite import load_suite
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
     from memtrial.publishing.publisher import Published
     from memtrial.trials.store.prune import Pruned
 
-__all__ = ["Project", "Promotion", "Review", "Standing", "TrialSummary"]
+__all__ = ["Project", "Promotion", "Review", "RollbackPreview", "Standing", "TrialSummary"]
 
 T = TypeVar("T")
 _STORE_ARGUMENTS = tuple(StoreArguments.__annotations__)

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, Unpack
 
+from memtrial.api.listings import Listings
 from memtrial.arms.spec import ArmSpec
 from memtrial.execution.estimate import Estimate, estimate_job
 from memtrial.execution.experiment import ExperimentJob
@@ -22,6 +22,7 @@ from memtrial.options import (
     SuitePath,
 )
 from memtrial.releases import Promotion, Review, Reviews, Standing
+from memtrial.releases.rollback import RollbackPreview, Rollbacks
 from memtrial.results import Experiment, Trial, as_trial
 from memtrial.runner.progress import progress as showing_progress
 from memtrial.sources import MemorySource
@@ -51,7 +52,7 @@ class Project:
     def __init__(self, memory: Memory) -> None:
         self.memory = memory
         self._store, self._reviews = TrialStore(memory), Reviews(memory)
-        self._experiments = ExperimentStore(memory)
+        self._experiments, self._listings = ExperimentStore(memory), Listings(memory)
 
     @classmethod
     def open(
@@ -109,9 +110,7 @@ class Project:
 
     def trials(self, limit: int = 20, offset: int = 0) -> list[TrialSummary]:
         """The stored trials without their cases, the latest first."""
-        ids = {trial: head.id for trial, head in self._experiments.by_trial().items()}
-        summaries = self._reviews.summaries(self._store.latest(limit, offset))
-        return [replace(each, experiment=ids.get(each.id)) for each in summaries]
+        return self._listings.trials(limit, offset)
 
     def blame(
         self, trial: Trial | str | None = None, *, holdout: bool = False, **options: Unpack[CallArguments]
@@ -147,7 +146,9 @@ class Project:
 
     def awaiting_review(self, trials: Iterable[TrialSummary]) -> list[TrialSummary]:
         """Those of `trials` that could be promoted, and that nobody has reviewed."""
-        return self._reviews.awaiting(trials)
+        given = list(trials)
+        waiting = self._reviews.waiting(among={trial.id for trial in given})
+        return [trial for trial in given if trial.id in waiting]
 
     def reviews(self) -> list[Review]:
         """Approvals, overrides, rejections and rollbacks, the latest first."""
@@ -168,9 +169,11 @@ class Project:
         """
         return self._reviews.promote(self._id_of(trial), reason, actor, override, seen)
 
-    def reject(self, trial: Trial | str | None = None, *, reason: str, actor: str | None = None) -> Review:
-        """Record that a trial's treatment is not to ship."""
-        return self._reviews.reject(self._id_of(trial), reason, actor)
+    def reject(
+        self, trial: Trial | str | None = None, *, reason: str, actor: str | None = None, seen: str | None = None
+    ) -> Review:
+        """Record that a trial's treatment is not to ship. `seen` is as for `promote`."""
+        return self._reviews.reject(self._id_of(trial), reason, actor, seen)
 
     def accept(
         self,
@@ -195,11 +198,24 @@ class Project:
         cases, groups = ([given] if isinstance(given, str) else given for given in (cases, groups))
         return accept(stored, path, cases, groups, untested, reason, actor)
 
+    def preview_rollback(self, version: str | None = None) -> RollbackPreview:
+        """What `rollback` would change and invalidate now, and what stands against it."""
+        return Rollbacks(self.memory).preview(version)
+
     def rollback(
-        self, version: str | None = None, *, reason: str = "", actor: str | None = None, override: bool = False
+        self,
+        version: str | None = None,
+        *,
+        reason: str = "",
+        actor: str | None = None,
+        override: bool = False,
+        seen: str | None = None,
     ) -> Release:
-        """Return `live` to a version that it held before, by default the last."""
-        return self._reviews.rollback(version, reason, actor, override)
+        """Return `live` to a version that it held before, by default the last.
+
+        With `seen`, from `preview_rollback`, it refuses if what it would do has changed since.
+        """
+        return Rollbacks(self.memory).roll_back(version, reason, actor, override, seen)
 
     def publish(
         self,

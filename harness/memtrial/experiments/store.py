@@ -5,8 +5,9 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from memtrial.trials.store.search import has_words
 from memtrial_memory import InputError, Memory
-from memtrial_memory.internal import Row, Transaction, content_hash
+from memtrial_memory.internal import FOREVER, Row, Transaction, content_hash
 
 
 class ExperimentHead(NamedTuple):
@@ -46,16 +47,24 @@ class ExperimentStore:
         """The latest."""
         return next(iter(self._heads("AND plan_hash = ?", plan_hash)), None)
 
+    def latest(self, limit: int, offset: int, search: str) -> list[ExperimentHead]:
+        """Each once, however often it was run. `search` looks in its labels, and in its id and its trials'."""
+        matches, params = has_words(search, ("id", "trial_ids"), [("labels", "{}")])
+        last_run = "SELECT MAX(ran_at) FROM experiments e WHERE e.namespace_id = ? AND e.id = experiments.id"
+        return self._heads(f"AND ran_at = ({last_run}) {matches}", self._namespace_id, *params, page=(limit, offset))
+
     def by_trial(self) -> dict[str, ExperimentHead]:
         """For each trial that belongs to any, the latest."""
         return {trial: head for head in reversed(self._heads()) for trial in head.trials}
 
-    def _heads(self, condition: str = "", *params: object) -> list[ExperimentHead]:
+    def _heads(
+        self, condition: str = "", *params: object, page: tuple[int, int] = (FOREVER, 0)
+    ) -> list[ExperimentHead]:
         sql = f"""SELECT id, ran_at, trial_ids, labels, command FROM experiments
-                  WHERE namespace_id = ? {condition} ORDER BY ran_at DESC"""
+                  WHERE namespace_id = ? {condition} ORDER BY ran_at DESC LIMIT ? OFFSET ?"""
 
         def read(tx: Transaction) -> list[Row]:
-            return tx.rows(sql, self._namespace_id, *params) if tx.has_column("experiments", "plan_hash") else []
+            return tx.rows(sql, self._namespace_id, *params, *page) if tx.has_column("experiments", "plan_hash") else []
 
         return [
             ExperimentHead(id, ran_at, json.loads(trials), json.loads(labels), command)

@@ -8,7 +8,7 @@ from memtrial.trials.case_result import CaseResult
 from memtrial.trials.record import TrialRecord
 from memtrial.trials.untested import Gap, UntestedReason
 from memtrial.wording import listed, plural
-from memtrial_memory.internal import excerpt
+from memtrial_memory.internal import advised, excerpt
 
 MOST_CHANGES = 10
 _LABELS = {
@@ -26,8 +26,10 @@ _LABELS = {
 def gap_message(trial: TrialRecord, gap: Gap) -> str:
     if trial.is_accepted(gap):
         return f"{gap.sentence} That was accepted."
-    return (
-        f"{gap.sentence} {gap.next_step}. Or, to ship it unseen: `memtrial accept {trial.id} --untested --reason WHY`."
+    return advised(
+        f"{gap.sentence} {gap.next_step}.",
+        command_line=f"Or, to ship it unseen: `memtrial accept {trial.id} --untested --reason WHY`.",
+        app="Or accept it, to ship it unseen.",
     )
 
 

@@ -10,12 +10,16 @@ from memtrial.reports.outcomes import case_notes
 from memtrial.reports.placebos import placebo_usage
 from memtrial.reports.sentences import headline
 from memtrial.reports.systems import diagnosis_of, retrieved
+from memtrial.reports.transcripts import exchanges
 from memtrial.reports.warnings import all_warnings
 from memtrial.trials.case_result import CaseResult, Placebos
 from memtrial.trials.format1 import rules_data
 from memtrial.trials.groups import GroupResult
 from memtrial.trials.record import TrialRecord
+from memtrial.trials.runs import Run
 from memtrial.trials.untested import Untested
+from memtrial_agents.core.details import read_details
+from memtrial_agents.systems.retrieval import read_retrieval
 from memtrial_memory.internal import EntryChange, from_micros
 
 _PLACEBO_USAGE = ("runs", "crashed", "missing", "input_tokens", "output_tokens", "cost")
@@ -75,6 +79,24 @@ def report_data(trial: TrialRecord) -> dict[str, Any]:
         **{kind: trial.notes.get(kind) for kind in ("blame", "impact", "holdout", "builds")},
         "groups": [_group(group) for group in trial.groups],
         "cases": [_case(trial, case) | {"note": notes.get((case.agent, case.case), "")} for case in trial.cases],
+    }
+
+
+def runs_data(case: CaseResult) -> list[dict[str, Any]]:
+    """What the report's own JSON leaves out, since it is most of a trial."""
+    return [_run(case, run) for run in (*case.runs, *case.placebo_runs)]
+
+
+def _run(case: CaseResult, run: Run) -> dict[str, Any]:
+    workspace, retrieval = read_details(run.attempt.details).workspace, run.attempt.retrieval
+    return {
+        "id": run.result.id,
+        "arm": run.call.arm,
+        "phase": run.call.phase,
+        "outcome": run.label,
+        "turns": [turn._asdict() | {"calls": [call._asdict() for call in turn.calls]} for turn in exchanges(case, run)],
+        "workspace": workspace and asdict(workspace),
+        "retrieved": [hit._asdict() for hit in read_retrieval(retrieval).hits] if retrieval else None,
     }
 
 

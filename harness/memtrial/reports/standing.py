@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import wraps
 
+from memtrial.trials.head import summarise
 from memtrial.trials.record import TrialRecord
 from memtrial.verdicts.words import Gate
 
@@ -15,6 +16,21 @@ def obstacles(trial: TrialRecord) -> Sequence[str]:
 def shown_gate(trial: TrialRecord) -> Gate:
     """The gate whose colour and mark the headline takes. A pass that cannot be promoted is not green."""
     return Gate.UNDECIDED if trial.passed_untested or (trial.gate is Gate.PASS and obstacles(trial)) else trial.gate
+
+
+def caveat(trial: TrialRecord) -> str:
+    """Why a page does not show this pass in green. Empty for a clean one, and for a trial that did not pass."""
+    if trial.passed_untested:  # the conclusion of a trial from 0.1.0 does not say so
+        return "not fully tested"
+    if trial.gate is Gate.PASS and trial.plan.treatment.erased:
+        return "but cannot ship"
+    settings = trial.plan.settings
+    return summarise(trial.head, settings.all_agents and settings.all_cases, obstacles(trial)).caveat
+
+
+def page_gate(trial: TrialRecord) -> Gate:
+    """The gate whose colour a page gives it."""
+    return Gate.UNDECIDED if caveat(trial) else trial.gate
 
 
 def with_standing(headline: Callable[[TrialRecord], str]) -> Callable[[TrialRecord], str]:

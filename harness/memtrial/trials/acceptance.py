@@ -12,6 +12,7 @@ from memtrial.files.cells import fold
 from memtrial.files.tables import Row, Table, read_table
 from memtrial.files.text import Decoder
 from memtrial.files.writing import write_csv
+from memtrial.trials.case_result import CaseResult
 from memtrial.trials.groups import GroupResult
 from memtrial.trials.plan import Plan
 from memtrial.trials.record import TrialRecord
@@ -19,7 +20,7 @@ from memtrial.trials.untested import UntestedReason
 from memtrial.verdicts.words import Reason, Verdict
 from memtrial.wording import listed
 from memtrial_memory import Entry, InputError
-from memtrial_memory.internal import content_hash, current_user, excerpt, has_derived_key, not_one_of
+from memtrial_memory.internal import advised, content_hash, current_user, excerpt, has_derived_key, not_one_of
 
 ACCEPTED_FILE = "accepted.csv"
 _COLUMNS = ("edit", "suite", "agent", "case", "group", "untested", "changes", "reason", "by", "date")
@@ -66,10 +67,10 @@ class AcceptedFile:
             self._table = read_table(self.path, Decoder(encoding), expect=_COLUMNS)
         for needed in ("edit", "reason"):
             if not self._table.find(needed):
-                raise InputError(
-                    f'{self._table.name} has no column "{needed}". `memtrial accept` writes this file, with the '
-                    f"columns {', '.join(_COLUMNS)}. If it is another file of yours, rename it."
-                )
+                problem = f'{self._table.name} has no column "{needed}".'
+                rest = f"writes this file, with the columns {', '.join(_COLUMNS)}. "
+                rest += "If it is another file of yours, rename it."
+                raise InputError(advised(problem, command_line=f"`memtrial accept` {rest}", app=f"Accepting {rest}"))
         rows = map(self._read, self._table.rows)
         self.rows = [row for row in rows if row.suite.casefold() in ("", self._suite.casefold())]
 
@@ -138,7 +139,8 @@ class AcceptedFile:
         cells = {name: row.cells[column] if (column := table.find(name)) else "" for name in _COLUMNS}
 
         def refuse(column: str, problem: str) -> InputError:
-            return InputError(f"{table.where(row, column)}: {problem} Or delete the row, and run `memtrial accept`.")
+            where = f"{table.where(row, column)}: {problem} Or delete the row, and"
+            return InputError(advised(where, command_line="run `memtrial accept`.", app="accept it again."))
 
         if sum(bool(cells[name]) for name in ("case", "group", "untested")) != 1:
             raise refuse("case", "a row accepts a case, a group or what is untested. Fill in one of the three.")
@@ -165,11 +167,9 @@ def accept(
 ) -> list[Acceptance]:
     """Only what the trial has shown can be accepted."""
     if not (cases or groups or untested):
-        raise InputError(
-            "Say what to accept: --case ID or --group BY=VALUE for a harm that is intended, or --untested."
-        )
-    if not reason.strip():
-        raise InputError("Accepting needs a reason. Give one with --reason.")
+        flags = "--case ID or --group BY=VALUE for a harm that is intended, or --untested."
+        raise InputError(advised("Say what to accept:", command_line=flags, app="a case, a group or what is untested."))
+    require_reason("Accepting", reason)
     if actor is not None and not actor.strip():
         raise InputError("A name is needed. Give one with --by, or leave that out to use your login.")
     if trial.plan.erased:
@@ -184,6 +184,23 @@ def accept(
     )
     AcceptedFile(suite, trial.head.invocation.encoding).add(rows, _in_words(trial.plan))
     return rows
+
+
+def require_reason(what: str, reason: str) -> None:
+    if not reason.strip():
+        flag, field = "Give one with --reason.", "Write one in the Reason field."
+        raise InputError(advised(f"{what} needs a reason.", command_line=flag, app=field))
+
+
+def can_be_accepted(case: CaseResult) -> bool:
+    return case.verdict is Verdict.HARMED or case.reason is Reason.FRAGILE  # --strict stops on the second
+
+
+def has_open_findings(trial: TrialRecord) -> bool:
+    """Whether it found anything that could be accepted, and was not."""
+    cases = (can_be_accepted(case) and not case.accepted for case in trial.cases)
+    groups = (_is_harmed(group) and not group.accepted for group in trial.groups)
+    return not trial.plan.erased and (any(cases) or any(groups) or not all(map(trial.is_accepted, trial.gaps)))
 
 
 def edit_digest(plan: Plan) -> str:
@@ -208,19 +225,23 @@ def _in_words(plan: Plan) -> str:
 
 def _harmed(trial: TrialRecord, given: Sequence[str]) -> Iterator[tuple[str, str]]:
     agents: dict[str, list[str]] = {case.case: [] for case in trial.cases}
-    for case in trial.cases:
-        if case.verdict is Verdict.HARMED or case.reason is Reason.FRAGILE:  # --strict stops on the second
-            agents[case.case].append(case.agent)
+    for case in filter(can_be_accepted, trial.cases):
+        agents[case.case].append(case.agent)
     ids = (part.strip() for value in given for part in ([value] if value in agents else value.split(",")))
     for case_id in dict.fromkeys(ids):
         if case_id not in agents:
-            raise InputError(f"--case: {not_one_of(case_id, agents)}")
+            raise InputError(_about("case", not_one_of(case_id, agents)))
         if not agents[case_id]:
             harmed = [each for each, own in agents.items() if own]
             others = f"It harmed {listed(harmed)}." if harmed else "It confirmed harm to no single case."
-            others += " To accept a harmed group, use --group." * any(map(_is_harmed, trial.groups))
-            raise InputError(f"Trial {trial.id} did not find {case_id} harmed, so there is nothing to accept. {others}")
+            problem = f"Trial {trial.id} did not find {case_id} harmed, so there is nothing to accept. {others}"
+            flag = "To accept a harmed group, use --group." * any(map(_is_harmed, trial.groups))
+            raise InputError(advised(problem, command_line=flag, app=""))
         yield from ((agent, case_id) for agent in agents[case_id])
+
+
+def _about(what: str, problem: str) -> str:
+    return advised("", command_line=f"--{what}: {problem}", app=f"{what.capitalize()}: {problem}")
 
 
 def _label(written: str) -> str:
@@ -238,13 +259,19 @@ def _harmed_groups(trial: TrialRecord, given: Sequence[str]) -> Iterator[GroupRe
     )
     for label in dict.fromkeys(map(_label, given)):
         if not (found := [group for group in harmed if fold(group.label) == fold(label)]):
-            raise InputError(f'--group: trial {trial.id} did not find "{excerpt(label)}" harmed. {others}')
+            raise InputError(_about("group", f'trial {trial.id} did not find "{excerpt(label)}" harmed. {others}'))
         yield from found
 
 
 def _untested(trial: TrialRecord) -> list[tuple[str, str]]:
     if not trial.gaps:
-        raise InputError(f"Trial {trial.id} left no change untested, so --untested has nothing to accept.")
+        raise InputError(
+            advised(
+                f"Trial {trial.id} left no change untested, so",
+                command_line="--untested has nothing to accept.",
+                app="there is none to accept.",
+            )
+        )
     if not (trial.plan.settings.all_agents and trial.plan.settings.all_cases):
         raise InputError(f"Trial {trial.id} ran only a part of the suite. Run all of it, to see what stays untested.")
     return [gap.key for gap in trial.gaps]

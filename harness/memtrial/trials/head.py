@@ -91,6 +91,28 @@ class TrialSummary:
     """The number of fragile cases, groups and whole suites."""
     experiment: str | None = None
     """The id of the latest experiment that it belongs to."""
+    untested: tuple[str, ...] = ()
+    """A sentence for each reason that a change went untested, unless that was accepted."""
+    accepted_untested: bool = False
+    """Whether accepted.csv lets an untested change ship."""
+
+    @property
+    def inconclusive(self) -> int:
+        """The number of such cases, or 0 where `fragile` may already count them all."""
+        count = sum(own.get(Verdict.INCONCLUSIVE, 0) for own in self.verdicts.values())
+        return count if count > self.fragile else 0
+
+    @property
+    def caveat(self) -> str:
+        """Why a pass is not shown in green. Empty for a clean one, and for a trial that did not pass."""
+        harmed = self.harmed_groups or any(own.get(Verdict.HARMED) for own in self.verdicts.values())
+        caveats = {
+            "not fully tested": self.untested,
+            "on a part of the suite": not self.whole_suite,
+            "but cannot be promoted": self.obstacles,
+            "as accepted": harmed or self.accepted_untested,
+        }
+        return next((words for words, holds in caveats.items() if holds), "") if self.gate is Gate.PASS else ""
 
     @property
     def findings(self) -> str:
@@ -131,4 +153,6 @@ def summarise(head: TrialHead, whole_suite: bool, obstacles: Sequence[str]) -> T
         head.pruned_at is not None,
         tuple((group.agent, GroupName(group.by, group.value).label) for group in harmed),
         sum(check.arm is not None for check in found.placebos) if found else 0,
+        untested=tuple(found.untested) if found else (),
+        accepted_untested=bool(found and found.accepted_gaps),
     )

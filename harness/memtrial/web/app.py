@@ -9,13 +9,16 @@ from fastapi.security import HTTPBearer
 from memtrial.web.errors import API, Failure, add_error_handlers
 from memtrial.web.guard import Guard
 from memtrial.web.routes import (
+    accept,
     actions,
     chat,
+    experiments,
     impact,
     memory,
     memory_changes,
     memory_pages,
     record_page,
+    rollback,
     server,
     tasks,
     trials,
@@ -42,11 +45,26 @@ def create_app(site: Site) -> FastAPI:
     app.state.site = site
     # The guard checks the token. This only tells the description's readers of it.
     described = [Depends(HTTPBearer(auto_error=False))] if site.sign_in.is_required else []
-    for router in (trials.api, memory.api, memory_changes.api, users.api, chat.api, actions.api, tasks.api, server.api):
+    for router in (
+        trials.api,
+        accept.api,
+        rollback.api,
+        experiments.api,
+        memory.api,
+        memory_changes.api,
+        users.api,
+        chat.api,
+        actions.api,
+        tasks.api,
+        server.api,
+    ):
         app.include_router(router, prefix=API, responses=_FAILURES, dependencies=described)
     for router in (
         trials.pages,
         impact.pages,
+        accept.pages,
+        rollback.pages,
+        experiments.pages,
         memory_pages.pages,
         record_page.pages,
         chat.pages,

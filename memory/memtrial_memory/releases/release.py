@@ -48,6 +48,14 @@ class ReleasePreview:
     """Those that are in neither version, and would be kept."""
     impact: Impact
 
+    @property
+    def outline(self) -> list[list[str]]:
+        """Keys and ids, for a digest of what a person was shown."""
+        impact = self.impact
+        fallen = (impact.beliefs, impact.decisions, impact.actions, impact.started, impact.replies)
+        records = (sorted(record.id for record in kind) for kind in (self.ends, self.conflicts, *fallen))
+        return [sorted(entry.key for entry in self.believes), *records]
+
 
 class _NotEmbeddedError(Exception):
     """The beliefs changed after the release was planned, and it now has more to learn."""

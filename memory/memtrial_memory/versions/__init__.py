@@ -10,14 +10,18 @@ from typing import Any
 from memtrial_memory.clock import from_micros
 from memtrial_memory.db import Transaction
 from memtrial_memory.entries import TOMBSTONE, Entry, Version
-from memtrial_memory.errors import ConflictError, InputError, NotFoundError, did_you_mean, excerpt
+from memtrial_memory.errors import ConflictError, InputError, NotFoundError, advised, did_you_mean, excerpt
 from memtrial_memory.log.changes import Change, Fields, commit, lock_head
 from memtrial_memory.log.namespace import Namespace, new_id, require_storable, storable
 from memtrial_memory.log.texts import store_texts
 from memtrial_memory.versions.storage import EntryRows
 
 LIVE = "live"
-LIVE_IS_UNSET = "live has never been set. `memtrial promote` sets it, to the treatment of a trial that passed."
+LIVE_IS_UNSET = advised(
+    "live has never been set.",
+    command_line="`memtrial promote` sets it, to the treatment of a trial that passed.",
+    app="Approving a trial on its Impact page sets it.",
+)
 _REF_NAME = re.compile(r"\w[\w./-]{0,99}")
 _ID_PREFIX = re.compile(r"[0-9a-f]{6,32}")
 
@@ -179,8 +183,10 @@ class Versions:
                 return str(found[0][0])
         if name == LIVE:
             raise NotFoundError(LIVE_IS_UNSET)
-        hint = did_you_mean(name, self.refs_in(tx)) or " `memtrial memory log` lists them."
-        raise NotFoundError(f'There is no version or ref "{excerpt(name)}".{hint}')
+        problem = f'There is no version or ref "{excerpt(name)}".'
+        if hint := did_you_mean(name, self.refs_in(tx)):
+            raise NotFoundError(problem + hint)
+        raise NotFoundError(advised(problem, command_line="`memtrial memory log` lists them.", app=""))
 
 
 def context_json(context: Mapping[str, object]) -> str:

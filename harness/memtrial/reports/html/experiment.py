@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from memtrial.experiments.record import ExperimentRecord
+from memtrial.experiments.record import ExperimentRecord, worst
 from memtrial.reports import fragile, groups, systems
 from memtrial.reports import sentences as trial_words
 from memtrial.reports.coverage import reach_lines
@@ -13,13 +13,13 @@ from memtrial.reports.html import experiment_chart
 from memtrial.reports.html.cases import loss
 from memtrial.reports.html.page import GATES
 from memtrial.reports.html.shell import inline_assets, templates
-from memtrial.reports.standing import shown_gate
+from memtrial.reports.standing import page_gate
 from memtrial.reports.warnings import alerts, cautions
 from memtrial.trials.case_result import CaseResult
 from memtrial.trials.links import trial_links
 from memtrial.trials.record import TrialRecord
 from memtrial.verdicts.words import ARMS, Arm, Gate, Verdict
-from memtrial_memory.internal import from_micros
+from memtrial_memory.internal import from_micros, in_app
 
 _MOST_CASES = 200
 """In each list. A trial's own report has them all."""
@@ -32,18 +32,19 @@ class CaseList(NamedTuple):
     cases: Sequence[CaseResult]
 
 
-def render_html(experiment: ExperimentRecord) -> str:
+def render_html(experiment: ExperimentRecord, served: bool = False) -> str:
+    """A page that is `served` links to the rest of the review app."""
     rows, gate = table.rows(experiment), sentences.experiment_gate(experiment)
     page = templates().get_template("experiment.html")
     return page.render(
         assets=inline_assets("experiment.css"),
-        served=False,
+        served=served,
         experiment=experiment,
         suite=experiment.trials[0].plan.name,
-        gate=gate,
+        gate=worst(list(map(page_gate, experiment.trials))),
         gate_words=GATES[experiment.gate] + ", but not all can ship" * (gate is not experiment.gate),
         created=from_micros(experiment.head.ran_at),
-        alerts=sentences.merged(experiment, alerts),
+        alerts=sentences.merged(experiment, _alerts_in_app if served else alerts),
         cautions=sentences.merged(experiment, cautions),
         rows=rows,
         bars=experiment_chart.bars(rows[1:]),
@@ -57,12 +58,16 @@ def render_html(experiment: ExperimentRecord) -> str:
         group_words=groups,
         fragile_words=fragile,
         system_words=systems,
-        shown_gate=shown_gate,
+        page_gate=page_gate,
         reach_lines=reach_lines,
         trial_links=trial_links,
         case_lists=_case_lists,
         usual_replies=_usual_replies,
     )
+
+
+def _alerts_in_app(trial: TrialRecord) -> list[str]:
+    return list(map(in_app, alerts(trial)))
 
 
 def _case_lists(trial: TrialRecord) -> list[CaseList]:

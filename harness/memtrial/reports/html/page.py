@@ -16,8 +16,10 @@ from memtrial.reports.html.runs import run_data
 from memtrial.reports.html.shell import inline_assets, script_json, templates
 from memtrial.reports.html.shifts import Shifts, where
 from memtrial.reports.outcomes import case_notes
+from memtrial.reports.standing import caveat, page_gate
 from memtrial.reports.transcripts import case_texts
 from memtrial.reports.warnings import alerts, cautions
+from memtrial.trials.acceptance import has_open_findings
 from memtrial.trials.case_result import CaseResult
 from memtrial.trials.links import trial_links
 from memtrial.trials.record import TrialRecord
@@ -43,8 +45,6 @@ def render_html(trial: TrialRecord, served: bool = False) -> str:
         served=served,
         worse=_worse(cases, trial),
         title_columns=title_columns(trial),
-        where=where,
-        gap_message=gap_message,
         list_data=Markup(
             script_json({**list_data(trial, cases, shifts), "tracePrefix": phoenix and phoenix.trace_prefix})
         ),
@@ -57,7 +57,11 @@ def summary_context(trial: TrialRecord, shifts: Shifts, report: str = "") -> dic
     comparisons = phoenix.comparisons if (phoenix := trial_links(trial)) else {}
     return {
         "trial": trial,
-        "gate": GATES[trial.gate] + ", not fully tested" * trial.passed_untested,
+        "gate": ", ".join(filter(None, (GATES[trial.gate], caveat(trial)))),
+        "tone": page_gate(trial),
+        "where": where,
+        "gap_message": gap_message,
+        "can_accept": has_open_findings(trial),
         "created": from_micros(trial.head.created_at),
         "erased": trial.plan.erased,
         "alerts": alerts(trial),

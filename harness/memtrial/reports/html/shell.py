@@ -9,12 +9,14 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from jinja2 import Environment, FileSystemBytecodeCache, FileSystemLoader, StrictUndefined
+from jinja2 import Environment, FileSystemBytecodeCache, FileSystemLoader, StrictUndefined, pass_context
 from jinja2.bccache import Bucket
+from jinja2.runtime import Context
 from markupsafe import Markup, escape
 
 from memtrial.reports.sources import source_name
 from memtrial.wording import dollars, duration, plural, whole
+from memtrial_memory.internal import in_app
 
 TEMPLATES = Path(__file__).parent / "templates"
 STATIC = Path(__file__).parent / "static"
@@ -68,7 +70,8 @@ def templates() -> Environment:
         optimized=False,  # it would cost more than it saves
     )
     with suppress(OSError, RuntimeError):  # there is no such folder that is the user's alone
-        environment.bytecode_cache = _CompiledTemplates(pattern="memtrial-%s.cache")
+        # The number rises when a filter's signature changes, since that is compiled into unchanged templates.
+        environment.bytecode_cache = _CompiledTemplates(pattern="memtrial-2-%s.cache")
     environment.filters.update(dollars=dollars, duration=duration, plural=plural, whole=whole, with_code=_with_code)
     environment.filters.update(source_name=source_name)
     return environment
@@ -84,7 +87,9 @@ def script_json(data: object) -> str:
     return _encode(data).replace("<", "\\u003c")
 
 
-def _with_code(sentence: str) -> Markup:
+@pass_context
+def _with_code(context: Context, sentence: str) -> Markup:
+    sentence = in_app(sentence) if context.get("served") else sentence
     return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(sentence))))
 
 

@@ -21,15 +21,21 @@ from memtrial.trials.record import TrialRecord, assemble
 from memtrial.trials.store.impact import with_words
 from memtrial.trials.store.obstacles import standing_note
 from memtrial.trials.store.runs import RunStore
+from memtrial.trials.store.search import has_words
 from memtrial.verdicts.decide import Finding
-from memtrial.verdicts.words import Reason, Verdict
+from memtrial.verdicts.words import Gate, Reason, Verdict
 from memtrial_memory import InputError, Memory, NotFoundError, Version
-from memtrial_memory.internal import Row, Transaction, excerpt, from_micros, lock_head
+from memtrial_memory.internal import Row, Transaction, advised, excerpt, from_micros, lock_head
 
 WHOLE = "whole"
 _COLUMNS = """namespace_id, id, name, control_id, treatment_id, calls_hash, grading_hash, frozen, invocation, finished,
               created_at, updated_at"""
 _HEAD = "id, name, control_id, treatment_id, grading_hash, invocation, conclusion, created_at, updated_at"
+# Each label lies between its own name and the next, in the order that format1 writes them.
+_LABELS = (
+    ("invocation", '%"control_label": "{}", "treatment_label": "%'),
+    ("invocation", '%"treatment_label": "{}", "command": "%'),
+)
 _LOST_RUNS = "SELECT 1 FROM trial_notes WHERE namespace_id = ? AND trial_id = ? AND kind = 'erased'"
 
 
@@ -51,7 +57,8 @@ class TrialStore:
         if len(found) > 1:
             raise InputError(f"More than one trial's id starts with {trial}. Give more of it.")
         if not found:
-            raise NotFoundError(f'There is no trial "{excerpt(trial)}". `memtrial trials` lists them.')
+            command, page = "`memtrial trials` lists them.", "The Trials page lists them."
+            raise NotFoundError(advised(f'There is no trial "{excerpt(trial)}".', command_line=command, app=page))
         return found[0]
 
     def read(self, trial: str | None = None) -> TrialRecord:
@@ -64,8 +71,12 @@ class TrialStore:
         so_far = conclude(plan, runs, Stop("It is still running, or its process was killed."))
         return assemble(head, plan, runs, *so_far, self.notes(head.id))
 
-    def latest(self, limit: int, offset: int = 0) -> list[TrialHead]:
-        return self._heads("ORDER BY updated_at DESC LIMIT ? OFFSET ?", limit, offset)
+    def latest(self, limit: int, offset: int = 0, search: str = "", gate: Gate | None = None) -> list[TrialHead]:
+        """`search` looks in the suite's name, both memories' labels, and the ids of the trial and its versions."""
+        matches, params = has_words(search, ("id", "name", "control_id", "treatment_id"), _LABELS)
+        if gate:
+            matches, params = f"{matches} AND COALESCE(gate, 'undecided') = ?", [*params, gate.value]
+        return self._heads(f"{matches} ORDER BY updated_at DESC LIMIT ? OFFSET ?", *params, limit, offset)
 
     def with_same_calls(self, calls_hash: str) -> list[TrialHead]:
         """Newest first."""

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import NamedTuple
 
 from memtrial.grading.checks.base import Check, Graded
@@ -78,6 +78,17 @@ class History:
 
     def tests_a_system(self, trial_id: str) -> bool:
         return format1.tests_a_system(self._column("frozen", trial_id))
+
+    @cached_property
+    def systems(self) -> set[str]:
+        """Each trial that may test a system, in one query. A prompt could hold the same words."""
+        sql = "SELECT id FROM trials WHERE namespace_id = ? AND frozen LIKE ?"
+        return {id for (id,) in self._tx.rows(sql, self._namespace_id, '%"tests_a_system"%')}
+
+    def findings(self, trial_id: str) -> object:
+        """What a trial found, for a digest. Running it again can change that, and leave its gate."""
+        found = self._conclusion(trial_id)
+        return found and (found.counts, found.alarms, found.accepted_gaps, [each.verdict for each in found.groups])
 
     def is_pruned(self, trial_id: str) -> bool:
         return self._tx.has_column("trials", "pruned_at") and bool(self._column("pruned_at", trial_id))

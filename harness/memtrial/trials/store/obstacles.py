@@ -1,7 +1,7 @@
 """What stands against shipping a version. A rejection or a failure follows the version through any later trial."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -41,6 +41,7 @@ class Obstacles:
         sql = "SELECT trial_id, outcome, version_id, waived, decided_at FROM reviews WHERE namespace_id = ? ORDER BY 5"
         reviews, trials = reader.tx.rows(sql, reader.namespace_id), self.history.trials
         self._rejected_at = {trial: at for trial, outcome, _, _, at in reviews if outcome == "rejected"}
+        self._reviewed = {row[0] for row in reviews}
         self._approved = {
             trial for trial, outcome in {row[0]: row[1] for row in reviews}.items() if outcome != "rejected"
         }
@@ -57,6 +58,25 @@ class Obstacles:
     def is_approved_system(self, trial_id: str) -> bool:
         """A system is never live. Its approval stands until someone rejects the trial."""
         return trial_id in self._approved and self.history.tests_a_system(trial_id)
+
+    def awaiting_review(self, among: Collection[str] | None = None) -> Iterator[str]:
+        """Newest first. Most trials of a long history are ruled out before anything more of them is read."""
+        for trial in self.history.trials.values():
+            is_open = (
+                trial.gate is Gate.PASS and trial.id not in self._reviewed and (among is None or trial.id in among)
+            )
+            if (
+                is_open
+                and trial.treatment not in (trial.control, self.live)
+                and (
+                    self.live is None
+                    or trial.control in self._live_or_its_remainder
+                    or trial.id in self.history.systems
+                )
+                and not self.to_promoting(trial.id)
+                and not self.history.version(trial.treatment).erased
+            ):
+                yield trial.id
 
     def to_promoting(self, trial_id: str) -> list[str]:
         trial = self.history.trials[trial_id]

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from fastapi import APIRouter
 from starlette.responses import HTMLResponse
 
+from memtrial.api.listings import Listings
 from memtrial.publishing.grades import Evaluation, grade
+from memtrial.reports.coverage import gap_message
 from memtrial.reports.faults import expected
 from memtrial.reports.groups import harmed_groups
 from memtrial.reports.html.cases import in_order, loss, title_columns
@@ -23,14 +25,14 @@ from memtrial.trials.runs import Run
 from memtrial.verdicts.words import ARMS, Arm, Reason, Verdict
 from memtrial.web.rendering import page
 from memtrial.web.routes.schemas import Offset
+from memtrial.web.routes.trials import Search
 from memtrial.web.site import SiteDep
 from memtrial_memory import Entry
 from memtrial_memory.internal import LIVE, diff_versions
 
 pages = APIRouter(prefix="/impact")
 
-_TRIALS_SEARCHED = 200
-_REVIEWS_SHOWN = 50
+_PAGE_SIZE = 20
 
 
 @dataclass(frozen=True)
@@ -61,19 +63,33 @@ class Trace:
 
 
 @pages.get("")
-def waiting_page(site: SiteDep) -> HTMLResponse:
-    log, live = site.project.reviews(), site.reader.versions.refs().get(LIVE)
-    waiting = site.project.awaiting_review(site.project.trials(_TRIALS_SEARCHED))
-    return page("impact_list.html", waiting=waiting, log=log[:_REVIEWS_SHOWN], live=live)
+def waiting_page(site: SiteDep, offset: Offset = 0, reviews: Offset = 0, q: Search = "") -> HTMLResponse:
+    listings = Listings(site.reader)
+    return page(
+        "impact_list.html",
+        waiting=listings.waiting(_PAGE_SIZE + 1, offset),
+        log=listings.reviews(_PAGE_SIZE + 1, reviews, q),
+        live=site.reader.versions.refs().get(LIVE),
+        query={"offset": offset, "reviews": reviews, "q": q},
+        step=_PAGE_SIZE,
+    )
 
 
 @pages.get("/{trial_id}")
 def impact_page(
-    site: SiteDep, trial_id: str, agent: str = "", case: str = "", control: Offset = 0, treatment: Offset = 0
+    site: SiteDep,
+    trial_id: str,
+    agent: str = "",
+    case: str = "",
+    control: Offset = 0,
+    treatment: Offset = 0,
+    falls: Offset = 0,
+    ends: Offset = 0,
 ) -> HTMLResponse:
-    """`control` and `treatment` number the runs to show, from 1."""
+    """`control` and `treatment` number the runs to show, from 1. `falls` and `ends` are the offsets of two lists."""
     with site.trial_slots:
-        trial = site.project.load(trial_id)
+        # In this order, so that a result which lands in between makes `seen` stale, and is not approved unseen.
+        standing, trial = site.project.standing(trial_id), site.project.load(trial_id)
         proposal = trial.notes.get("proposal")
         mended = site.project.load(proposal["mends"]) if proposal else None
         rows = _rows(trial, mended)
@@ -84,7 +100,17 @@ def impact_page(
         return page(
             "impact_page.html",
             **summary_context(trial, Shifts(trial), f"/trials/{trial.id}"),
-            standing=site.project.standing(trial.id),
+            standing=standing,
+            experiment=Listings(site.reader).experiment_of(trial.id),
+            query={
+                "agent": agent,
+                "case": case,
+                "control": control,
+                "treatment": treatment,
+                "falls": falls,
+                "ends": ends,
+            },
+            gap_messages=[gap_message(trial, gap) for gap in trial.gaps],
             proposal=proposal,
             mended=mended,
             mends=diff_versions(mended.plan.treatment, trial.plan.treatment) if mended else (),

@@ -88,21 +88,30 @@ function filterTags() {
   );
 }
 
+// Search reads these two as well, so that it finds whatever a row shows.
+function rowTags(row) {
+  return [
+    (behindAlarm(row) || behindGroup(row)) && [".harmed", "got worse"],
+    inHarmedGroup.has(row.place) && row.verdict !== "harmed" && ["", "in a harmed group"],
+    row.diagnosis && ["", data.words.stages[row.diagnosis.stage].toLowerCase()],
+    row.accepted && ["", "accepted"],
+    row.copied && [".inconclusive", "copied"],
+    row.key.split === "holdout" && ["", row.spent ? "held out, spent" : "held out"],
+    row.key.role === "help" && ["", "to fix"],
+    !row.key.reviewed && ["", "draft key"],
+    ...troubles(row.marks).map((words) => [".harmed", words]),
+  ].filter(Boolean);
+}
+
+function rowSentence(row) {
+  const changed = row.verdict === "harmed" || row.verdict === "helped" || behindAlarm(row) || behindGroup(row);
+  return (changed && row.said) || data.words.reasons[row.reason];
+}
+
 function rowLink(row, open) {
   const columns = data.titleColumns.filter((column) => !holdsTurns(row, column)).map((column) => cell(row, column));
   const [title, ...rest] = [...row.messages.slice(0, 5), ...columns].map((text) => text.slice(0, 200)).filter(Boolean);
-  const tags = [
-    (behindAlarm(row) || behindGroup(row)) && el("span.tag.harmed", "got worse"),
-    inHarmedGroup.has(row.place) && row.verdict !== "harmed" && el("span.tag", "in a harmed group"),
-    row.diagnosis && el("span.tag", data.words.stages[row.diagnosis.stage].toLowerCase()),
-    row.accepted && el("span.tag", "accepted"),
-    row.copied && el("span.tag.inconclusive", "copied"),
-    row.key.split === "holdout" && el("span.tag", row.spent ? "held out, spent" : "held out"),
-    row.key.role === "help" && el("span.tag", "to fix"),
-    !row.key.reviewed && el("span.tag", "draft key"),
-    troubles(row.marks).map((words) => el("span.tag.harmed", words)),
-  ];
-  const changed = row.verdict === "harmed" || row.verdict === "helped" || behindAlarm(row) || behindGroup(row);
+  const tags = rowTags(row).map(([tone, words]) => el(`span.tag${tone}`, words));
   return el(
     "a.row",
     { href: linkWith(open ? onPage(listed.page) : opening(row)), id: `row-${row.place}`, "aria-expanded": open },
@@ -111,7 +120,7 @@ function rowLink(row, open) {
     el(
       "div",
       el("div.line", { dir: "auto" }, title, rest.length > 0 && quiet(` — ${rest.join(" · ")}`)),
-      el("div.small.said", tags, el("bdi", (changed && row.said) || data.words.reasons[row.reason])),
+      el("div.small.said", tags, el("bdi", rowSentence(row))),
     ),
     tallies(row),
   );

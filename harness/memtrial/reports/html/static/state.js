@@ -52,8 +52,9 @@ const searchable = (text) => text.normalize("NFKD").replace(/\p{Diacritic}/gu, "
 
 function searchText(row) {
   const { expected, note } = row.key;
-  const texts = () => [...row.case, ...row.messages, row.agent, row.reason, row.said, row.diagnosis?.entry, note, ...expected, ...saidAndDone(row)];
-  return (row.searchText ??= searchable(texts().join("\n")));
+  const shown = () => [data.words.verdicts[row.verdict], rowSentence(row), rowTags(row).map(([, words]) => words)];
+  const texts = () => [row.case, row.messages, row.agent, row.said, row.diagnosis?.entry, note, expected, shown(), saidAndDone(row)];
+  return (row.searchText ??= searchable(texts().flat(2).join("\n")));
 }
 
 // The rows that pass every filter but those named.
