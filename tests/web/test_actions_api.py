@@ -2,6 +2,7 @@
 
 import re
 
+from memtrial_memory import Claim
 from memtrial_memory.effects import Actions, Policy
 from web.held_actions import confirmed_after_its_belief_fell, escalated_by_a_warning, hold, plan, sweep
 
@@ -137,3 +138,10 @@ def test_tasks_are_listed_searched_and_completed(app):
     app.get(f"tasks/{belief.id}", 404)
     assert re.findall(r'data-id="(\w+)"', html(app, "tasks")) == [anas]
     assert re.findall(r'data-id="(\w+)"', html(app, "tasks", status="any")) == [anas, mail, call]
+
+
+def test_every_reason_for_an_action_is_on_its_page(local):
+    beliefs = local.memory.believe_all([Claim(f"fact.{number}", f"Fact {number}.") for number in range(52)])
+    page = html(local, f"memory/{plan(local.memory, beliefs)}")
+    assert len(re.findall('<article class="reason">', page)) == 52
+    assert "<summary>2 more</summary>" in page
