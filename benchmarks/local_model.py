@@ -29,7 +29,7 @@ TEMPLATE """{{{{ range .Messages }}}}<|im_start|>{{{{ .Role }}}}
 """
 PARAMETER stop <|im_end|>
 PARAMETER repeat_penalty 1.0
-PARAMETER num_ctx 1024
+PARAMETER num_ctx {context}
 PARAMETER num_thread {threads}
 '''
 _START_SECONDS = 60
@@ -50,8 +50,11 @@ def model_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 @contextmanager
-def serving(ollama: str, model: Path, out: Path, port: int, threads: int) -> Iterator[str]:
-    """Ollama on loopback, with everything that it writes under `out`."""
+def serving(ollama: str, model: Path, out: Path, port: int, threads: int, context: int = 1024) -> Iterator[str]:
+    """Ollama on loopback, with everything that it writes under `out`. With port 0 the system chooses one."""
+    if not port:
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
     host = f"127.0.0.1:{port}"
     with socket.socket() as probe:
         if probe.connect_ex(("127.0.0.1", port)) == 0:
@@ -59,7 +62,7 @@ def serving(ollama: str, model: Path, out: Path, port: int, threads: int) -> Ite
     # Two slots keep each arm's prompt cached, although the arms take turns.
     settings = {"HOME": str(out), "OLLAMA_HOST": host, "OLLAMA_NO_CLOUD": "1", "OLLAMA_NUM_PARALLEL": "2"}
     environment = {**os.environ, **settings, "OLLAMA_MODELS": str(out / "models")}
-    (out / "Modelfile").write_text(MODELFILE.format(model=model, threads=threads), encoding="utf-8")
+    (out / "Modelfile").write_text(MODELFILE.format(model=model, threads=threads, context=context), encoding="utf-8")
     with (out / "ollama.log").open("wb") as log:
         server = subprocess.Popen([ollama, "serve"], env=environment, stdout=log, stderr=log)
         try:
