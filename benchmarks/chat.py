@@ -9,6 +9,7 @@ fact that was to be replaced. To measure another release, put its packages first
 """
 
 import json
+import random
 import re
 import tempfile
 import tomllib
@@ -118,10 +119,11 @@ def report(dialogues: Sequence[Dialogue], model: OpenAIModelConfig | None, trans
 
 @click.group()
 @click.option("--set", "name", type=click.Choice(["held_out", "development"]), default="held_out", show_default=True)
-@click.option("--every", default=1, type=click.IntRange(1), help="Play only every Nth dialogue, from the first.")
+@click.option("--sample", type=click.IntRange(1), help="Play only the first N, in an order that is shuffled once.")
 @click.pass_context
-def main(context: click.Context, name: str, every: int) -> None:
-    context.obj = load(name)[::every]
+def main(context: click.Context, name: str, sample: int | None) -> None:
+    random.Random(0).shuffle(dialogues := load(name))
+    context.obj = dialogues[:sample]
 
 
 @main.command("rules")
@@ -138,7 +140,7 @@ def by_model(dialogues: list[Dialogue], model: Path, out: Path, ollama: str, por
     """MODEL is a folder with a SmolLM2's files. The chat's deadline is lifted, since one core is slow."""
     out.mkdir(parents=True, exist_ok=True)
     with (
-        serving(ollama, model, out, port, threads, context=2048) as url,
+        serving(ollama, model, out, port, threads, context=2048, weights="q4_K_M") as url,
         patch("memtrial_agents.chat.spending._TIMEOUT", _SLOW_MODEL_SECONDS),
     ):
         free = Price(input=0, output=0)

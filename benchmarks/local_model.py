@@ -50,7 +50,9 @@ def model_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 @contextmanager
-def serving(ollama: str, model: Path, out: Path, port: int, threads: int, context: int = 1024) -> Iterator[str]:
+def serving(
+    ollama: str, model: Path, out: Path, port: int, threads: int, context: int = 1024, weights: str = "q8_0"
+) -> Iterator[str]:
     """Ollama on loopback, with everything that it writes under `out`. With port 0 the system chooses one."""
     if not port:
         with socket.create_server(("127.0.0.1", 0)) as free:
@@ -68,7 +70,7 @@ def serving(ollama: str, model: Path, out: Path, port: int, threads: int, contex
         try:
             _wait_for(f"http://{host}")
             if subprocess.run([ollama, "show", "smollm2"], env=environment, stdout=log, stderr=log).returncode:
-                create = [ollama, "create", "smollm2", "-q", "q8_0", "-f", str(out / "Modelfile")]
+                create = [ollama, "create", "smollm2", "-q", weights, "-f", str(out / "Modelfile")]
                 subprocess.run(create, env=environment, stdout=log, stderr=log, check=True)
             yield f"http://{host}/v1"
         finally:

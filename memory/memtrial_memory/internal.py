@@ -16,7 +16,6 @@ from memtrial_memory.entries import TOMBSTONE, has_derived_key, listed_entries, 
 from memtrial_memory.errors import advised, did_you_mean, excerpt, in_app, missing_extra, not_one_of
 from memtrial_memory.hashing import content_hash
 from memtrial_memory.learning.judge import Finding
-from memtrial_memory.learning.observe import Learner
 from memtrial_memory.log.changes import Change, lock_head
 from memtrial_memory.log.namespace import Namespace, acting_as, current_user, new_id, storable
 from memtrial_memory.log.texts import checked, find_text_id, store_texts

@@ -29,6 +29,14 @@ def test_piped_lines_and_a_single_message_share_one_memory(run):
     assert "no reply yet" in run("chat", "/why", "--conversation", "other").stdout
 
 
+def test_a_user_has_a_chat_of_their_own(run):
+    run("chat", "I live in Lisbon.", "--user", "ana")
+    assert [
+        "Lisbon" in run("chat", "Where do I live?", *who).stdout for who in (["--user", "ana"], ["--user", "bo"], [])
+    ] == [True, False, False]
+    assert "lives in Lisbon" in run("chat", "/why", "--user", "ana").stdout
+
+
 def test_a_refused_line_is_named_and_the_rest_are_answered(run):
     done = run("chat", input=b"x" * 50_000 + b"\n/wy\nMy name is \xff\x1b[2JAna\n")
     assert done.exit_code == 2 and "Line 1 was left out" in done.stderr and 'Did you mean "/why"?' in done.stderr
@@ -41,7 +49,8 @@ def test_the_model_and_its_price(run, monkeypatch):
         unpriced = run("chat", "Hello", "--model", "openai:our-own", "--daily-cap", "0.01")
         assert "price is unknown" in unpriced.stderr and "daily cap" in unpriced.stdout
         free = run("chat", "--model", "openai:our-own", "--price", "0", input="I live in Lisbon.\n/spent\n")
-        assert (free.stdout, free.stderr) == ("The user lives in Lisbon.\n\n$0.0000 since midnight UTC.\n\n", "")
+        said = "The user lives in Lisbon.\n\nNoted: You live in Lisbon.\n\n$0.0000 since midnight UTC.\n\n"
+        assert (free.stdout, free.stderr) == (said, "")
         run("init")
         with Path("memtrial.toml").open("a") as suite:
             suite.write('\n[model]\ntype = "openai"\nmodel = "our-own"\nprice = { input = 1e6, output = 0 }\n')

@@ -36,7 +36,7 @@ def test_it_learns_through_the_judge_and_rests_only_on_what_it_cites(memory):
     (reason,) = why.because
     assert (reason.id,) == told.learned and [episode.text for episode in reason.episodes] == [told.message]
     assert {each.text for each in why.recalled} == {other.text, told.message, asked.message}
-    assert prompt_of(server.requests[-1])["last_turns"] == [{"user": told.message, "you": told.reply}]
+    assert prompt_of(server.requests[-1])["last_turns"] == [{"user": told.message, "you": LISBON["text"]}]
     assert server.requests[-1]["messages"][-1]["content"].endswith(f"\n{asked.message}")
 
 
@@ -53,7 +53,8 @@ def test_bedrock_learns_and_uses_a_tool(memory, monkeypatch):
         with Chat(memory, config, tools=inspection_tools(memory)) as chat:
             turn = chat.say("I live in Lisbon. Remind me to call Bo.")
             assert chat.spent_today() == pytest.approx(3 * (30 * 1 + 5 * 2) / 1e6)
-    assert (turn.reply, turn.tools) == (LISBON["text"], ("add_task",))
+    assert (turn.reply, turn.tools) == (f"{LISBON['text']}\n\n{turn.report}", ("add_task",))
+    assert turn.report.startswith("Noted: You live in Lisbon.\nAdded a task: Call Bo.")
     assert [memory.get(id).text for id in turn.learned] == [LISBON["text"], "Call Bo."]
     assert {"verdicts", "why"} < {tool["toolSpec"]["name"] for tool in server.requests[1]["toolConfig"]["tools"]}
 
@@ -165,7 +166,7 @@ def test_a_secret_is_neither_sent_nor_stored(local, monkeypatch):
         return judgement({"key": "k", "text": f"The key is {secret}.", "confidence": 1})
 
     with chatting(local, reply, judge, api_key="env:CHAT_CREDS") as (chat, server):
-        assert chat.say(f"Is it {secret}?").reply == "It is [secret]."
+        assert chat.say(f"Try {secret}.").reply.startswith("It is [secret].\n")
     assert secret not in stored_text(local) + json.dumps(server.requests) and local.beliefs() == []
 
 

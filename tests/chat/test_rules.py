@@ -70,9 +70,8 @@ def test_questions_are_answered_from_memory_or_not_at_all(say):
 
 
 def test_a_new_value_supersedes_and_a_repeat_reinforces(say, local):
-    assert (
-        say("I live in Lisbon.", "I moved to Porto") == "Noted: You live in Porto. That replaces: You live in Lisbon."
-    )
+    reply = say("I live in Lisbon.", "I live in Porto now")
+    assert reply == 'Noted: You live in Porto. That replaces: You live in Lisbon. Say "Undo" to get it back.'
     assert say("i live in porto") == "I already knew that: You live in Porto."
     old, new = local.history("user.home")
     assert (old.status, new.status) == ("superseded", "active") and new.confidence > old.confidence
@@ -86,9 +85,9 @@ def test_facts_that_can_stand_together_do(say, local):
 
 def test_a_denial_and_its_statement_are_never_both_held(say, local):
     say("I like tea. I like jazz. I am from Porto.")
-    assert say("I don't like tea anymore") == "Noted: You do not like tea. That replaces: You like tea."
+    assert say("I don't like tea anymore").startswith("Noted: You do not like tea. That replaces: You like tea.")
     assert say("Do I like tea?", "I no longer like tea") == "I already knew that: You do not like tea."
-    assert say("I like tea") == "Noted: You like tea. That replaces: You do not like tea."
+    assert say("I like tea").startswith("Noted: You like tea. That replaces: You do not like tea.")
     assert say("I am not from Braga") == "Noted: You are not from Braga."
     assert say("Where am I from?").splitlines() == ["You are from Porto.", "You are not from Braga."]
     assert len(held(local)) == 4
@@ -96,14 +95,15 @@ def test_a_denial_and_its_statement_are_never_both_held(say, local):
 
 def test_a_new_value_finds_the_key_that_a_model_chose(say, local):
     local.believe("person.city", "The user lives in Lisbon.", source="chat")
-    say("I moved to Porto.")
+    say("I now live in Porto.")
     assert [(belief.key, belief.text) for belief in local.beliefs()] == [("person.city", "The user lives in Porto.")]
 
 
 def test_another_source_is_disputed_and_never_overruled(say, local):
     primary = local.believe("db.primary", "The primary database is pg-1.", source="runbook")
     assert f"memtrial memory retract {primary.id[:12]}" in say("Forget the primary database")
-    assert f"memtrial memory contradict {primary.id[:12]}" in say("The primary database is not pg-1")
+    assert say("The primary database is not pg-1").startswith("Noted, as disputed")
+    assert say("Undo") == "Withdrawn: The primary database is not pg-1."
     assert local.get(primary.id).status == "active"
     assert say("The primary database is pg-2").startswith("Noted, as disputed")
     assert [len(dispute.sides) for dispute in local.disputes()] == [2]
@@ -114,7 +114,7 @@ def test_a_message_that_taught_nothing_is_still_recalled(say, local):
     assert "took no belief" in say("The release failed on Tuesday") and held(local) == []
     assert say("When did the release fail?").endswith('you said: "The release failed on Tuesday"')
     assert say("When did the backup stop?", "When did the backup stop?") == "I don't know."
-    assert say("Forget the release").startswith("Forgotten")
+    assert say("Forget the release", "Yes").startswith("Forgotten")
     assert say("When did the release fail?") == "I don't know."
 
 
@@ -127,9 +127,10 @@ def test_forgetting_takes_one_thing_and_its_message_does_not_bring_it_back(say, 
     assert len(held(local)) == 4
 
 
-def test_forgetting_a_message_says_what_went_with_it(say, local):
-    reply = say("I live in Lisbon. The trip went badly.", "Forget the trip")
-    assert reply.endswith("went with it:\n- You live in Lisbon.") and held(local) == []
+def test_forgetting_a_message_asks_first_and_says_what_went_with_it(say, local):
+    assert "and with it “You live in Lisbon”" in say("I live in Lisbon. The trip went badly.", "Forget the trip")
+    assert len(held(local)) == 1
+    assert "With it fell “You live in Lisbon”" in say("Yes") and held(local) == []
 
 
 def test_tasks(say, local):

@@ -199,4 +199,4 @@ def test_a_user_in_a_request_is_never_ignored(local):
     assert [len(local.get("actions", user_id=user)) for user in ("ana", "bo")] == [0, 1]
     local.post(f"actions/{action.id}/reject?user_id=ana", 404)
     assert "Write user_id" in local.get("beliefs", 400, userId="ana")["error"]
-    assert "every user" in local.post("chat?user_id=ana", 400, message="Hello")["error"]
+    assert "Write user_id" in local.post("chat?user=ana", 400, message="Hello")["error"]

@@ -7,8 +7,11 @@ from typing import Literal
 from memtrial_agents.chat.words import THIRD_PERSON, about_the_user, content, sentence
 
 NOTES = "chat.notes"
+MOST_SENTENCES = 20
 _NOT = " (not)"
-_Verb = Literal["why", "tasks", "profile", "greet", "thank", "add_task", "finish", "forget", "ask", "unclear"]
+_Verb = Literal[
+    "why", "tasks", "profile", "greet", "thank", "add_task", "finish", "forget", "yes", "no", "undo", "ask", "unclear"
+]
 
 
 @dataclass(frozen=True)
@@ -17,15 +20,36 @@ class Statement:
     text: str
     value: str
     several: bool = False
-    """Whether the key can hold other values beside this one."""
+    """Whether it is one of several values, and so is no rival to the others."""
+    is_update: bool = False
+    """Whether its sentence says that something changed, with "now", "actually" or "changed to"."""
+    instead_of: str = ""
+    """The old value, if it names one."""
 
     @property
     def opposite(self) -> "Statement":
-        """For finding what this one contradicts. A denial is kept under a key of its own."""
+        """For finding what this one contradicts."""
         return replace(self, key=self.key.removesuffix(_NOT) if self.key.endswith(_NOT) else self.key + _NOT)
 
     def says_the_same(self, other: "Statement") -> bool:
-        return (self.key, self.value.casefold()) == (other.key, other.value.casefold())
+        return (self.key, _bare(self.value)) == (other.key, _bare(other.value))
+
+    def ends(self, old: "Statement") -> bool:
+        """Whether it plainly says that `old` is over. One subject is not enough: a dog has a name and an age."""
+        if self.opposite.says_the_same(old):
+            return True
+        if self.several or self.key != old.key:
+            return False
+        if self.instead_of:
+            return _bare(self.instead_of) == _bare(old.value)
+        kind = _kind(self.value)
+        may_be_both = kind.endswith("name") or " are " in self.text  # Lisbon and Portugal, or two servers
+        return bool(kind) and kind == _kind(old.value) and (self.is_update or not may_be_both)
+
+    def may_end(self, old: "Statement | None") -> bool:
+        """Whether that is worth a question, for a belief on the same subject."""
+        kinds = {_kind(value).rpartition(" ")[2] for value in (self.value, old.value if old else "")}
+        return not self.several and not (old and old.key.endswith(_NOT)) and (self.is_update or len(kinds - {""}) < 2)
 
 
 @dataclass(frozen=True)
@@ -52,6 +76,9 @@ _COMMANDS: tuple[tuple[_Verb, re.Pattern[str]], ...] = (
         "greet",
         _pattern(r"(?:hi|hello|hey)(?: there)?|help|good (?:morning|afternoon|evening)|what can you do|who are you"),
     ),
+    ("yes", _pattern(r"(?:yes|yeah|yep)(?: please)?")),
+    ("no", _pattern(r"no|nope")),
+    ("undo", _pattern(r"undo(?: that| it)?")),
     ("thank", _pattern(r"thanks|thank you|ok|okay|great|bye|goodbye")),
     (
         "tasks",
@@ -71,24 +98,34 @@ _COMMANDS: tuple[tuple[_Verb, re.Pattern[str]], ...] = (
 _REMEMBER = _pattern(r"(?:remember|note|keep in mind|do not forget)(?: that|:|,)? (.+)")
 _QUESTION = _pattern(r"(?:what|whats|who|whose|where|when|which|why|how|is|are|am|do|does|did|tell me|remind me)\b")
 _HEDGE = _pattern(
-    r"\b(?:maybe|perhaps|probably|possibly|might|if|unless|whether|think|thinks|guess|suppose|wonder|wish|says|said)\b"
+    r"\b(?:maybe|perhaps|probably|possibly|might|if|unless|whether|think|thinks|guess|suppose|wonder|wish|hope|says|said)\b"
 )
+_NAME = r"(?-i:[^\Wa-z\d]\S*(?: [^\Wa-z\d]\S*){0,3})"
 _FIRST_PERSON = (
     (r"(?:call me|I am called) (.+)", "user.name", "The user's name is {}"),
-    (r"I (?:live in|(?:have )?moved to) (.+)", "user.home", "The user lives in {}"),
+    (r"I live in (.+)", "user.home", "The user lives in {}"),
+    (rf"I (?:have )?moved to ({_NAME})", "user.home", "The user moved to {}"),
     (r"I (?:am|come) from (.+)", "user.origin", "The user is from {}"),
     (r"I am (\d{1,3}) years old", "user.age", "The user is {} years old"),
     (r"I work (?:at|for) (.+)", "user.employer", "The user works at {}"),
     (r"I work as (.+)", "user.job", "The user works as {}"),
 )
 _HABIT = _pattern(rf"I (?:(am) (?=an? |allergic )|(?!am |do |come |have (?:to|been) )({'|'.join(THIRD_PERSON)}) )(.+)")
-_COPULA = _pattern(r"(?:(my|the|our) )?((?:[\w'/#.-]+ ){1,6}?)(is|are) (.+)")
+_SUBJECT = r"(?:(my|the|our) )?((?:[\w'/#.-]+ ){1,6}?)"
+_COPULA = _pattern(rf"{_SUBJECT}(?:is|are) (.+)")
+_CHANGED = _pattern(
+    rf"{_SUBJECT}(?:(?:is|are|was|were|has|have|got)(?: been)? )?(changed|moved|rescheduled|postponed)"
+    r"( from .+?)? to (.+)"
+)
 _NO_SUBJECT = _pattern(
     r"\b(?:I|it|this|that|these|those|there|here|he|she|they|we|you|your|his|her|their|its|what|who|which|how|why"
     r"|where|when|but|so|today|tomorrow|everything|nothing|something)\b"
 )
-# "The API is written in Go" is no new value for "The API is slow".
-_RELATION = _pattern(r"(?:\w+(?:ed|en)|built|kept|made|run|due) (?:in|by|on|to|at|with|for)\b|(?:in|from|for)\b")
+_UPDATE = _pattern(r"^(?:actually|correction|sorry|no,)|\bnow\b")
+_ADDITION = _pattern(r"\b(?:also|too|as well)\b")
+_DAY = _pattern(r"\b(?:mon|tues|wednes|thurs|fri|satur|sun)days?\b")
+_MONTH = _pattern(r"\b(?:january|february|march|april|may|june|july|august|september|october|november|december)\b")
+_TIME = _pattern(r"\d\d?(?:[:.]\d\d)? ?[ap]\.?m\.?|\d\d?:\d\d|noon|midnight")
 
 
 def read(message: str) -> list[Statement | Command]:
@@ -103,22 +140,42 @@ def commands(message: str, *verbs: _Verb) -> list[Command]:
 def restated(belief_text: str) -> Statement | None:
     """What a belief says, whoever wrote it, so that a new value can find it under any key."""
     text = re.sub(r"^The user's ", "My ", belief_text.rstrip("."))
-    for first, third in THIRD_PERSON.items():
+    for first, third in (THIRD_PERSON | {"moved": "moved"}).items():
         text = text.replace(f"The user {third} ", f"I {first} ", 1) if text.startswith("The user ") else text
     return _statement(text)
 
 
+def _bare(value: str) -> str:
+    return re.sub(r"^(?:on|at|in(?! \d)|called|named) ", "", value.casefold())
+
+
+def _kind(value: str) -> str:
+    """A day, a time, a date, a number with its unit, or a name. For any other value it is empty."""
+    shape = re.sub(r"\d[\d.,]*(?:st|nd|rd|th)?", "#", _TIME.sub("#time", _bare(value)))
+    shape = _MONTH.sub("#month", _DAY.sub("#day", shape))
+    if re.fullmatch(r"\S*#\S*(?: \S+){0,2}", shape):
+        return shape
+    found = re.fullmatch(rf"(?:called |named |(in |at ))?{_NAME}", value)
+    return f"{found[1] or ''}name" if found else ""
+
+
 def _sentence(written: str) -> list[Statement | Command]:
     text = re.sub(r"\b[iI](?:'m|'ve)?(?= |$)|\b(?:[dD]on|isn|aren)'t", lambda m: _CONTRACTIONS[m[0].lower()], written)
+    is_correction = bool(_UPDATE.match(text))
     text = _REQUEST.sub("", _LEAD_IN.sub("", text)).rstrip(".!? ").removesuffix(", please")
     for verb, pattern in _COMMANDS:
         if found := pattern.fullmatch(text):
             return [Command(verb, found[1] if found.groups() else "")]
     if "?" in written[-3:] or (_QUESTION.match(text) and not text.lower().startswith("do not")):
         return [Command("ask", text)]
-    if wanted := _REMEMBER.fullmatch(text):
-        return [*_statements(wanted[1])] or [_note(wanted[1])]
-    return [*_statements(text)] or [Command("unclear", text)]
+    wanted = _REMEMBER.fullmatch(text)
+    statements = [
+        replace(
+            each, is_update=each.is_update or is_correction, several=each.several or bool(_ADDITION.search(written))
+        )
+        for each in _statements(wanted[1] if wanted else text)
+    ]
+    return [*statements] or [_note(wanted[1]) if wanted else Command("unclear", text)]
 
 
 def _statements(text: str) -> list[Statement]:
@@ -136,6 +193,7 @@ def _statements(text: str) -> list[Statement]:
 
 
 def _statement(clause: str) -> Statement | None:
+    is_update = bool(_UPDATE.search(clause))
     clause = re.sub(
         r"(?i) (?:now|any ?more)$|(?<=\bis) now\b|(?<=\bare) now\b|(?<=^I) (?:now|also|really)\b", "", clause
     )
@@ -146,13 +204,20 @@ def _statement(clause: str) -> Statement | None:
         return None
     if affirmed != clause:
         statement = replace(statement.opposite, text=about_the_user(clause), several=True)
-    return replace(statement, text=sentence(statement.text), value=statement.value.partition(", not ")[0])
+    value, *old = re.split(r", not |,? instead of ", statement.value, maxsplit=1)
+    return replace(
+        statement,
+        text=sentence(statement.text),
+        value=value,
+        is_update=statement.is_update or is_update,
+        instead_of=old[0] if old else statement.instead_of,
+    )
 
 
 def _about_oneself(clause: str) -> Statement | None:
     for pattern, key, template in _FIRST_PERSON:
         if found := re.fullmatch(pattern, clause, re.IGNORECASE):
-            if clause.lower().startswith("call me") and not re.fullmatch(r"[^\Wa-z\d]\S*(?: \S+){0,2}", found[1]):
+            if clause.lower().startswith("call me") and not re.fullmatch(_NAME, found[1]):
                 return None  # "call me tomorrow"
             return Statement(key, template.format(about_the_user(found[1])), found[1])
     if (found := _HABIT.fullmatch(clause)) and not re.match(r"(?i)(?:it|this|that|you|a question|no idea)\b", found[3]):
@@ -162,17 +227,22 @@ def _about_oneself(clause: str) -> Statement | None:
 
 
 def _about_a_subject(clause: str) -> Statement | None:
-    found = _COPULA.fullmatch(clause)
+    changed = _CHANGED.fullmatch(clause)
+    found = changed if changed and not re.search(r"\b(?:is|are)\b", changed[2]) else _COPULA.fullmatch(clause)
     if not found or _NO_SUBJECT.search(found[2]) or len(found[2]) > 200:
         return None
-    owner, subject, _, value = found.groups("")
+    owner, subject, *_, value = found.groups("")
     if not owner and (len(subject.split()) > 3 or re.search(r"\b(?:the|an?|my|me)\b", subject)):
         return None  # "Check the server is up"
     key = ("user." if owner.lower() == "my" else "") + subject.strip().casefold()
+    if found is changed:
+        old = found[4] or ""
+        # "Bo moved to Sales" may be about his desk or his home.
+        is_update = found[3].lower() == "changed" or _kind(value) != "name"
+        text = about_the_user(clause.replace(old, "", 1))
+        return Statement(key, text, value, is_update=is_update, instead_of=old.removeprefix(" from "))
     if re.match(r"(?i)an? ", value) and owner.lower() != "my":
         return Statement(f"{key} is", about_the_user(clause), value, several=True)
-    if relation := _RELATION.match(value):
-        key += f" {relation[0].casefold()}"
     return Statement(key, about_the_user(clause), value)
 
 

@@ -1,9 +1,15 @@
-"""Enough English to match a question with a belief, and to turn "my" into "the user's" and then into "your"."""
+"""Enough English to match a question with a belief, to turn "my" into "the user's", and to quote that back."""
 
 import re
+from collections.abc import Sequence
 
-from memtrial_memory.internal import tokenize
+from memtrial_memory import Belief, Kind
+from memtrial_memory.internal import excerpt, tokenize
 
+CHAT = "chat"
+"""The source of what the chat learns, and the agent of its replies."""
+MOST_LISTED = 20
+LONGEST_QUOTE = 1000
 USER = "user"
 THIRD_PERSON = {"am": "is", "have": "has", "do": "does"} | {
     verb: f"{verb}s"
@@ -26,8 +32,8 @@ _FILLER = frozenset(
 _SAME = dict(
     re.findall(
         r"(\w+):(\w+)",
-        """called:name named:name age:old favorite:favourite color:colour job:work began:begin begun:begin went:go
-        goes:go ran:run broke:break made:make paid:pay sent:send bought:buy wrote:write written:write met:meet
+        """called:name named:name home:live age:old favorite:favourite color:colour job:work began:begin begun:begin
+        went:go goes:go ran:run broke:break made:make paid:pay sent:send bought:buy wrote:write written:write met:meet
         took:take came:come built:build uses:use used:use using:use""",
     )
 )
@@ -58,9 +64,28 @@ def to_the_user(text: str) -> str:
     if found := re.match(r"The user(?:('s) | (\w+))", text):
         if found[1]:
             return f"Your {text[found.end() :]}"
-        if found[2] in (*_SECOND_PERSON, "said"):
+        if found[2] in (*_SECOND_PERSON, "said", "moved"):
             return f"You {_SECOND_PERSON.get(found[2], found[2])}{text[found.end() :]}"
     return text
+
+
+def quoted(entry: Belief) -> str:
+    text = excerpt(entry.text, LONGEST_QUOTE)
+    if entry.kind == Kind.EPISODE:
+        said = "you said" if entry.source == CHAT else "this was recorded"
+        return f'On {entry.valid_from:%Y-%m-%d} {said}: "{text}"'
+    if entry.kind == Kind.TASK:
+        return f"Task: {sentence(text)}"
+    return sentence(to_the_user(text) if entry.source == CHAT else text)
+
+
+def listed(title: str, entries: Sequence[Belief]) -> str:
+    lines = [f"- {quoted(entry).removeprefix('Task: ')}" for entry in entries[:MOST_LISTED]]
+    return "\n".join([title, *lines, *and_more(len(entries) - MOST_LISTED)])
+
+
+def and_more(count: int) -> list[str]:
+    return [f"And {count:,} more."] if count > 0 else []
 
 
 def sentence(text: str) -> str:

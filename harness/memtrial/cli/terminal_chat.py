@@ -9,6 +9,7 @@ from importlib import import_module
 from memtrial.cli.engine_commands import line
 from memtrial.cli.output import say, short, warn, when
 from memtrial_agents.chat import LONGEST_MESSAGE, Chat
+from memtrial_agents.chat.turns import disputed_sides
 from memtrial_memory import InputError, Memory
 from memtrial_memory.internal import excerpt, not_one_of
 
@@ -18,10 +19,11 @@ _HELP = f"/why shows what the last reply rested on, and /spent today's cost. {_Q
 
 
 class TerminalChat:
-    def __init__(self, memory: Memory, chat: Chat, conversation: str) -> None:
+    def __init__(self, memory: Memory, chat: Chat, conversation: str, user: str | None) -> None:
         self._memory = memory
         self._chat = chat
         self._conversation = conversation
+        self._user = user
         self._commands: dict[str, Callable[[], None]] = {
             "/why": self._why,
             "/spent": self._spent,
@@ -31,7 +33,7 @@ class TerminalChat:
 
     def converse(self) -> bool:
         """A refused line does not end the chat. Returns whether all that was piped in was taken."""
-        self._chat.turns(self._conversation, 0)  # a bad name is refused before anything is typed
+        self._chat.turns(self._conversation, 0, user_id=self._user)  # a bad name is refused before anything is typed
         interactive, refused = sys.stdin.isatty(), False
         for number, text in enumerate(_typed() if interactive else _piped(), 1):
             if text.strip() == _QUIT:
@@ -46,20 +48,21 @@ class TerminalChat:
 
     def handle(self, text: str) -> None:
         if not re.fullmatch(r"/\w+", text.strip()):
-            say(self._chat.say(text, self._conversation).reply + "\n")
+            say(self._chat.say(text, self._conversation, user_id=self._user).reply + "\n")
         elif command := self._commands.get(text.strip()):
             command()
         else:
             raise InputError(f"The command {not_one_of(text.strip(), self._commands)}")
 
     def _why(self) -> None:
-        if not (last := self._chat.turns(self._conversation, 1)):
+        if not (last := self._chat.turns(self._conversation, 1, user_id=self._user)):
             say("There is no reply yet in this conversation.\n")
             return
         turn = last[0]
         why = self._memory.why(turn.id)
-        say(f"The last reply rested on{':' if why.because else ' no belief.'}", bold=True)
-        for reason in why.because:
+        reasons = [*why.because, *disputed_sides(turn, why)]
+        say(f"The last reply rested on{':' if reasons else ' no belief.'}", bold=True)
+        for reason in reasons:
             now = "" if reason.then and reason.status_now == reason.then.status else f" (now {reason.status_now})"
             say(f"  {line(reason.then) if reason.then else reason.text}{now}")
             for episode in reason.episodes:

@@ -2,6 +2,13 @@
 
 const composer = document.getElementById("composer");
 
+for (const form of document.querySelectorAll("form.goes")) {
+  form.addEventListener("submit", () => {
+    location.assign(`${form.action}?${new URLSearchParams([...new FormData(form)].filter(([, value]) => value.trim()))}`);
+  });
+}
+document.querySelector(".chat #audit")?.parentElement.scrollIntoView({ block: "center" });
+
 if (composer) {
   const latest = () => [...document.querySelectorAll(".reply")].at(-1)?.id;
   const toEnd = () => scrollTo(0, document.body.scrollHeight);
@@ -12,11 +19,15 @@ if (composer) {
     event.preventDefault();
     composer.requestSubmit();
   });
+  // The page is redrawn from its address, which must not hold it at an earlier turn.
+  document.querySelector(".chat").addEventListener("submit", (event) => {
+    if (event.target.dataset.post) history.replaceState(null, "", composer.dataset.latest);
+  });
   document.addEventListener("shown", () => {
     if (seen !== latest()) toEnd();
     seen = latest();
   });
-  if (!document.getElementById("audit")) {
+  if (!document.querySelector("#audit, #turns > .callout")) {
     toEnd();
     composer.elements.message.focus({ preventScroll: true });
   }
