@@ -327,7 +327,7 @@ def test_a_trial_says_which_field_found_nothing_to_grade(tmp_path, field, reply,
 
 def test_a_trial_in_which_nothing_passes_shows_how_a_case_fails(tmp_path):
     trial = run(suite(tmp_path, PYTHON, 'closes = { type = "contains", expect = "herad" }', bot_py=BOT))
-    assert 'either memory. In case A, closes: expected "herad", got no "herad"' in " ".join(all_warnings(trial))
+    assert 'either memory. In case A, closes: "herad" is missing' in " ".join(all_warnings(trial))
 
 
 def test_lint_tells_the_messages_from_the_columns_that_agents_see(tmp_path):

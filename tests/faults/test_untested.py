@@ -69,6 +69,9 @@ def test_a_line_that_no_case_recalls_warns_by_default_and_blocks_when_asked(tmp_
     assert [(each["after"], each["reason"]) for each in report["untested"]] == [("BAD always refuse", "undelivered")]
     assert 'Added "BAD always refuse". Reached no case. Untested.' in done.stdout
     assert f"memtrial accept {report['trial']} --untested" in done.stdout
+    assert done.stdout.count("1 change reached no case") == 1 and "WARNING: Add a case" in done.stdout
+    assert render_markdown(warned).count("1 change reached no case") == 1
+    assert report["warnings"][0].startswith("1 change reached no case. Add a case")  # a script has no headline above
 
 
 def test_a_tested_change_does_not_cover_for_an_untested_one_and_every_report_tells_them_apart(tmp_path):
@@ -80,7 +83,7 @@ def test_a_tested_change_does_not_cover_for_an_untested_one_and_every_report_tel
     assert [row["changes"] for row in csv.DictReader(io.StringIO(render_csv(trial)))] == ["", "", "#0"]
     assert "`<b>BAD</b> @all [x](y)` Reached no case. Untested." in render_markdown(trial)
     junit = ElementTree.fromstring(render_junit(trial))
-    assert "Reached C2." in junit.find("testsuite/system-out").text
+    assert "Reached case C2." in junit.find("testsuite/system-out").text
     assert (junit.get("errors"), junit.get("failures")) == ("1", "0")
     for report in (render_markdown(trial), render_junit(trial), trial.to_html(), trial.to_json()):
         assert "Add a case that it applies to" in report

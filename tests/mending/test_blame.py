@@ -206,7 +206,7 @@ def test_an_agent_that_ignores_memory_gets_no_cause():
 def test_an_undecided_trial_is_not_said_to_be_harmless(tmp_path):
     trial = Project(tmp_path, "return WRONG if edited else RIGHT").run(max_calls=2)
     for search in (memtrial.blame, memtrial.propose):
-        with pytest.raises(memtrial.MemtrialError, match=r"is undecided.*To resume it: memtrial run"):
+        with pytest.raises(memtrial.MemtrialError, match=r"is undecided.*To resume: memtrial run"):
             search(trial)
 
 

@@ -25,7 +25,7 @@ from support.transcript_trials import ASKS, PROMISE, chat_trial, coding_trial
 REPORTS = {"html": Trial.to_html, "json": Trial.to_json, "md": render_markdown, "xml": render_junit, "csv": render_csv}
 SAID = {
     "promise": [f'avoids: expected no "guarantee", got "guarantee" in reply 2: “{PROMISE}'],
-    "lacks": ['says: expected "30 days", got no "30 days" in reply 3: “No, that is all.'],
+    "lacks": ['says: "30 days" is missing from reply 3: “No, that is all.'],
     "crash": ["crashed at message 2: HTTP 400"],
     "short": ["got exit code 3: “FAILED: <i>price</i> is 1”", "got gen/table.py", "changed gen/table.py and new notes"],
 }

@@ -149,6 +149,15 @@ def test_a_swallowed_failure_leaves_the_gate_undecided_and_no_secret_anywhere(pr
     assert KEY[:10].encode() not in written + (done.stdout + done.stderr).encode()
 
 
+def test_a_misspelt_setting_of_the_model_is_bad_input_and_leaves_no_trial_running(project, model):
+    misspelt = production(model).replace("model =", "temprature = 0, model =")
+    write(project.folder, {"old.system.toml": misspelt, "new.system.toml": misspelt.replace("Be brief", "Be terse")})
+    with pytest.raises(memtrial.InputError, match="temprature"):
+        project.run()
+    assert "temprature" in memtrial.load(suite=project.folder).conclusion.stopped
+    assert not model.requests
+
+
 def test_a_change_of_store_is_untested_although_the_builds_vary(project, model):
     numbers = count()
     model.respond = lambda request: as_mem0_expects(request).replace("Said", f"Said {next(numbers)}")

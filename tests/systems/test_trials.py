@@ -177,6 +177,14 @@ def test_a_build_that_fails_leaves_the_gate_undecided(project, on_add, top, mess
     assert not any(is_running(pid) for _, _, pid in project.take_adds())
 
 
+def test_a_system_that_cannot_start_exits_2_in_an_experiment_too(project):
+    write(project.folder, {"bad.system.toml": 'type = "python"\ntarget = "store.py:Stroe"'})
+    arms = ["--control", "old.system.toml", "--treatment", "bad.system.toml", "--treatment", "new.system.toml"]
+    done = run_command(project.folder, "run", *arms)
+    assert done.returncode == 2 and 'has no class "Stroe"' in done.stderr
+    assert "running" not in run_command(project.folder, "trials").stdout
+
+
 def test_builds_count_in_the_budgets_and_none_is_paid_for_twice(project):
     stopped = project.run(max_calls=4)
     assert stopped.gate == "undecided"

@@ -21,6 +21,10 @@ from memtrial_memory.internal import excerpt, storable
 _LONGEST_LINE = 100_000_000
 
 
+class BadSystemError(Crash):
+    """The system cannot start as its file has it, as with a misspelt option."""
+
+
 class SystemProcess:
     """It starts on first use. Two versions of one module can then run side by side, and a hung build can be ended."""
 
@@ -56,7 +60,7 @@ class SystemProcess:
             return answer["result"]
         if answer.get("is_passing"):
             raise Unavailable(answer["error"], retry_after=answer["retry_after"])
-        raise Crash(answer["error"])
+        raise (BadSystemError if answer.get("is_bad_input") else Crash)(answer["error"])
 
     async def close(self) -> None:
         if process := self._process:

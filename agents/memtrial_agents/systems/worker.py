@@ -142,6 +142,7 @@ class _Worker:
             except BaseException as error:
                 why = str(error) if isinstance(error, MemtrialError) else describe_exception(error)
                 answer = {"error": storable(redactor()(why)), "is_passing": isinstance(error, Unavailable)}
+                answer["is_bad_input"] = request == "open" and isinstance(error, InputError)
                 answer["retry_after"] = amount(getattr(error, "retry_after", None))
             self._write(json.dumps([number, answer]) + "\n")
         runner.close()

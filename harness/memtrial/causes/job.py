@@ -14,6 +14,7 @@ from memtrial.causes.systems import systems_of
 from memtrial.causes.variants import Variants
 from memtrial.grading.field_type import FIELD_TYPES
 from memtrial.options import CallOptions
+from memtrial.reports.sentences import resume_lead
 from memtrial.results import Trial
 from memtrial.sources.system import is_setting
 from memtrial.trials.format1 import plan_hashes
@@ -67,7 +68,7 @@ def _size(blame: Blame) -> int:
 
 def require_decided(trial: Trial) -> None:
     if trial.gate is Gate.UNDECIDED:
-        resume = "" if trial.conclusion.finished else f" To resume it: {trial.head.invocation.command}"
+        resume = "" if trial.conclusion.finished else f" {resume_lead(trial)}: {trial.head.invocation.command}"
         raise MemtrialError(
             f"Trial {trial.id} is undecided, and has confirmed no harm so far: {trial.conclusion.why}.{resume}"
         )

@@ -16,6 +16,7 @@ from memtrial.cli.summary import (
 )
 from memtrial.reports.experiment import sentences
 from memtrial.reports.experiment.table import Row, rows
+from memtrial.reports.sentences import resume_lead
 from memtrial.reports.standing import shown_gate
 from memtrial.reports.warnings import alerts, cautions
 from memtrial.results import Experiment
@@ -51,7 +52,7 @@ def print_experiment(experiment: Experiment, where: str, will_blame: bool = Fals
     say(f"Experiment {experiment.id}. {sentences.calls_summary(experiment)}")
     say(f"For one trial's own report: memtrial report TRIAL{where}")
     if not experiment.finished:
-        say(f"To resume, on the same store: {experiment.head.command}")
+        say(f"{resume_lead(*experiment.trials)}, on the same store: {experiment.head.command}")
 
 
 def print_estimates(estimates: Mapping[str, Estimate]) -> None:

@@ -24,7 +24,14 @@ from memtrial.reports.groups import (
     worse,
 )
 from memtrial.reports.placebos import placebo_usage, standing_lines
-from memtrial.reports.sentences import calls_summary, change_summary, uneven_arms, what_changed
+from memtrial.reports.sentences import (
+    calls_summary,
+    change_summary,
+    resume_lead,
+    share_right,
+    uneven_arms,
+    what_changed,
+)
 from memtrial.reports.standing import shown_gate
 from memtrial.reports.systems import (
     BUILD_TITLES,
@@ -35,7 +42,7 @@ from memtrial.reports.systems import (
     stages_summary,
     where_it_broke,
 )
-from memtrial.reports.warnings import alerts, cautions
+from memtrial.reports.warnings import alerts_under_headline, cautions
 from memtrial.results import Trial
 from memtrial.trials.case_result import CaseResult
 from memtrial.trials.usage import Usage
@@ -52,7 +59,7 @@ _MOST_WARNINGS = 10
 
 def print_trial(trial: Trial, by_split: bool = False) -> None:
     say(trial.headline, colour=COLOURS[shown_gate(trial)], bold=True)
-    for alert in alerts(trial):
+    for alert in alerts_under_headline(trial):
         say(f"WARNING: {alert}", colour="yellow", bold=True)
     say()
     _print_counts(trial, by_split)
@@ -66,7 +73,7 @@ def print_trial(trial: Trial, by_split: bool = False) -> None:
     print_cautions(cautions(trial))
     say(f"Trial {trial.id}. {change_summary(trial)} {calls_summary(trial)}")
     if not trial.conclusion.finished:
-        say(f"To resume, on the same store: {trial.head.invocation.command}")
+        say(f"{resume_lead(trial)}, on the same store: {trial.head.invocation.command}")
 
 
 def print_harm(trial: Trial) -> None:
@@ -249,12 +256,23 @@ def _print_usage(trial: Trial) -> None:
     for agent, arms in trial.usage.items():
         for arm, usage in arms.items():
             if figures := _figures(usage):
-                rows.append([agent, arm, f"{usage.passed:,}/{usage.runs:,}", *figures, dollars(usage.cost_per_correct)])
+                rows.append(
+                    [
+                        agent,
+                        arm,
+                        whole(usage.runs),
+                        share_right(trial, agent, arm),
+                        *figures,
+                        dollars(usage.cost_per_correct),
+                    ]
+                )
         if agent in placebos and (figures := _figures(placebos[agent])):
-            rows.append([agent, "placebos", "", *figures, ""])
+            rows.append([agent, "placebos", whole(placebos[agent].runs), "", *figures, ""])
     if rows:
         say()
-        print_table(["agent", "arm", "right", "tokens in", "out", "median", "cost", "per correct"], rows)
+        print_table(
+            ["agent", "arm", "runs", "right in screening", "tokens in", "out", "median", "cost", "per correct"], rows
+        )
         if words := uneven_arms(trial):
             say(words)
 

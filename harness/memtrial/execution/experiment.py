@@ -72,11 +72,14 @@ class ExperimentJob:
             try:
                 while self._waiting:
                     self._run_next(self._fail_fast_stop())
-            except KeyboardInterrupt:
+            except (KeyboardInterrupt, InputError) as error:
+                why = (
+                    "It was interrupted." if isinstance(error, KeyboardInterrupt) else "An earlier trial could not run."
+                )
                 if self._head and self._waiting:  # the trials that never began would otherwise be listed as running
                     self._waiting.popleft()
                     while self._waiting:
-                        self._run_next(Stop("It was interrupted."))
+                        self._run_next(Stop(why))
                 raise
             return Experiment(self._stored_head(), self._done)
 

@@ -41,7 +41,7 @@ from memtrial.trials.store.lease import TrialLease
 from memtrial.trials.untested import Probe, is_opaque, unsent
 from memtrial.trials.user_checks import UserChecks
 from memtrial.verdicts.decide import Finding
-from memtrial.verdicts.words import Phase
+from memtrial.verdicts.words import Gate, Phase
 from memtrial_agents.core.attempt import Tokens
 from memtrial_memory import InputError, Memory
 from memtrial_memory.internal import now_micros
@@ -187,7 +187,10 @@ class TrialJob:
         except KeyboardInterrupt:
             self._conclude(pool, Stop("It was interrupted."), started)
             raise
-        return self._conclude(pool, pool.stopped, started)
+        trial = self._conclude(pool, pool.stopped, started)
+        if pool.stopped and pool.stopped.is_bad_input and trial.gate is not Gate.FAIL:
+            raise InputError(pool.stopped.message)
+        return trial
 
     async def _execute(self, executor: TrialExecutor, pool: AgentPool) -> None:
         if not pool.stopped and any(agent.workspace for agent in self.plan.agents.values()):

@@ -26,8 +26,12 @@ _LABELS = {
 def gap_message(trial: TrialRecord, gap: Gap) -> str:
     if trial.is_accepted(gap):
         return f"{gap.sentence} That was accepted."
+    return f"{gap.sentence} {gap_advice(trial, gap)}"
+
+
+def gap_advice(trial: TrialRecord, gap: Gap) -> str:
     return advised(
-        f"{gap.sentence} {gap.next_step}.",
+        f"{gap.next_step}.",
         command_line=f"Or, to ship it unseen: `memtrial accept {trial.id} --untested --reason WHY`.",
         app="Or accept it, to ship it unseen.",
     )
@@ -51,7 +55,7 @@ def untested_label(trial: TrialRecord, place: int) -> str:
 
 
 def reach_words(trial: TrialRecord, place: int) -> str:
-    """Such as "Reached T1 and T4.", or "Reached no case. Untested." """
+    """Such as "Reached cases T1 and T4.", or "Reached no case. Untested." """
     if trial.plan.erased:
         return ""
     if trial.plan.has_system:  # every case is searched with the whole system, whether or not an option matters to it
@@ -62,7 +66,8 @@ def reach_words(trial: TrialRecord, place: int) -> str:
     elif len(cases) == trial.plan.case_count > 1:
         reached = f"all {plural(len(cases), 'case')}"
     else:
-        reached = listed([excerpt(case, 40) for case in cases], 3) or "no case"
+        noun = ("no case", "case ", "cases ")[min(len(cases), 2)]  # an id can be a bare number
+        reached = noun + listed([excerpt(case, 40) for case in cases], 3)
     return " ".join(f"{part}." for part in (f"Reached {reached}", untested_label(trial, place)) if part)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from memtrial.grading.checks.text import ContainsField
 from memtrial.grading.field_type import NO_VALUE, FieldType
 from memtrial.grading.grade import show_actual
 from memtrial.grading.values import Checked
@@ -54,8 +55,18 @@ class FieldResult:
             return f"{self.found} in any reply"
         return f"{self.found} in reply {self.turn}" if self.turn else self.found
 
+    @property
+    def missing_phrase(self) -> str:
+        """The phrase, file or tool that a `contains` check did not find, as the check shows it."""
+        is_missing = isinstance(self.field, ContainsField) and self.checked and self.found.startswith('no "')
+        return self.found.removeprefix("no ") if is_missing else ""
+
     def sentence(self, verb: str = "got") -> str:
         quote = f": “{self.quote}”" if self.quote else ""
+        if self.missing_phrase:
+            where = "every reply" if self.field.turn == "any" else f"reply {self.turn}"
+            missing = f"{self.missing_phrase} {'is' if verb == 'got' else 'was'} missing"
+            return f"{self.field.name}: {missing}{f' from {where}' * bool(self.turn)}{quote}"
         return f"{self.field.name}: expected {self.expected}, {verb} {self.found_where}{quote}"
 
 

@@ -18,7 +18,7 @@ from memtrial.reports.groups import (
 )
 from memtrial.reports.markdown_text import code, prose, table
 from memtrial.reports.placebos import standing_lines
-from memtrial.reports.sentences import calls_summary, change_summary, headline
+from memtrial.reports.sentences import calls_summary, change_summary, headline, resume_lead
 from memtrial.reports.sources import source_name
 from memtrial.reports.standing import shown_gate
 from memtrial.reports.systems import (
@@ -35,7 +35,7 @@ from memtrial.reports.systems import (
     system_change,
 )
 from memtrial.reports.transcripts import case_texts
-from memtrial.reports.warnings import alerts, cautions
+from memtrial.reports.warnings import alerts_under_headline, cautions
 from memtrial.trials.case_result import CaseResult
 from memtrial.trials.groups import GroupResult
 from memtrial.trials.links import trial_links
@@ -66,7 +66,7 @@ def within_limit(parts: Iterator[str]) -> list[str]:
 
 def _blocks(trial: TrialRecord) -> Iterator[str]:
     yield f"### {MARKS[shown_gate(trial)]} {prose(headline(trial))}"
-    yield points("", alerts(trial), lambda alert: f"**Warning:** {prose(alert)}", _MOST_ROWS)
+    yield points("", alerts_under_headline(trial), lambda alert: f"**Warning:** {prose(alert)}", _MOST_ROWS)
     yield _verdicts(trial)
     yield points("", trial.alarms, lambda agent: prose(suite_message(trial, agent)))
     yield points("Harmed groups", harmed_groups(trial), lambda group: _harmed_group(trial, group))
@@ -207,7 +207,7 @@ def _last_lines(trial: TrialRecord) -> Iterator[str]:
         shown = [f"[{code(agent)}]({quote(url, safe=':/?&=%[]')})" for agent, url in pairs]
         yield f"Compare in Phoenix: {', '.join(shown)}."
     if not trial.conclusion.finished:
-        yield f"To resume: {code(invocation.command, 400)}"
+        yield f"{resume_lead(trial)}: {code(invocation.command, 400)}"
     yield (
         f"memtrial {code(trial.id)} of {code(trial.plan.name)}, from {code(invocation.control_label)} to "
         f"{code(invocation.treatment_label)}. {change_summary(trial)} {calls_summary(trial)}"

@@ -20,6 +20,7 @@ from memtrial.trials.case_result import CaseResult
 from memtrial.trials.groups import GroupResult
 from memtrial.trials.record import TrialRecord
 from memtrial.trials.runs import Origin
+from memtrial.trials.untested import UntestedReason
 from memtrial.verdicts.groups import SMALLEST_GROUP
 from memtrial.verdicts.power import chance_to_find, fewest_cases_for_alarm
 from memtrial.verdicts.words import Gate, Phase, Reason, Verdict
@@ -149,6 +150,29 @@ def calls_summary(trial: TrialRecord) -> str:
     if trial.calls.errors:
         parts.append(f"{plural(trial.calls.errors, 'run')} missing")
     return f"{listed(parts)}."
+
+
+def resume_lead(*trials: TrialRecord) -> str:
+    """The words before the command of an unfinished trial."""
+    return "Mend the cause, then run this again" if any(map(_would_stop_again, trials)) else "To resume"
+
+
+def _would_stop_again(trial: TrialRecord) -> bool:
+    """As against one that met a limit, Ctrl-C or an outage, which the same command gets past."""
+    gaps = trial.gaps if trial.plan.settings.blocks_untested else ()
+    if any(gap.reason is UntestedReason.UNSENT and not trial.is_accepted(gap) for gap in gaps):
+        return True
+    open_cases = [case for case in trial.cases if case.reason is Reason.ERRORS]
+    runs = [run for case in open_cases for run in case.runs]
+    if any(run.attempt.status == "unavailable" for run in runs):
+        return False
+    return any(run.is_blank for run in runs) or bool(open_cases and trial.conclusion.stopped)
+
+
+def share_right(trial: TrialRecord, agent: str, arm: str) -> str:
+    """In screening. Later runs go to the cases that look worst, and would make an arm look worse than it is."""
+    share = trial.conclusion.right.get(agent, {}).get(arm)
+    return "unknown" if share is None else f"{share:.1%}"
 
 
 def uneven_arms(trial: TrialRecord) -> str:

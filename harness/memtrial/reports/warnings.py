@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from memtrial.grading.transcript import Transcript
 from memtrial.grading.values import Invalid
-from memtrial.reports.coverage import gap_message
+from memtrial.reports.coverage import gap_advice, gap_message
 from memtrial.reports.faults import usual_failure
 from memtrial.reports.fragile import fragile_lines
 from memtrial.reports.groups import notable_groups, suite_message, suites_that_are
 from memtrial.reports.repeated_calls import repeated_calls, unseen_calls
+from memtrial.reports.sentences import headline
 from memtrial.suite.agents import Agent
 from memtrial.trials.case_result import CaseResult
 from memtrial.trials.given import given_block
@@ -43,7 +44,7 @@ def all_warnings(trial: TrialRecord) -> list[str]:
 
 
 def alerts(trial: TrialRecord) -> list[str]:
-    """What could make the gate meaningless. Reports show these beside the headline."""
+    """What could make the gate meaningless."""
     found = [trial.conclusion.stopped] if trial.conclusion.stopped else []
     if trial.plan.erased:
         return [*found, "Text was erased from this trial's memory, and the replies that had received it went too."]
@@ -60,6 +61,15 @@ def alerts(trial: TrialRecord) -> list[str]:
             "does not hold."
         )
     return found
+
+
+def alerts_under_headline(trial: TrialRecord) -> list[str]:
+    """Of a gap that the headline has named, only what to do is left. Of several, each step needs its gap."""
+    gaps, said = trial.gaps, headline(trial)
+    if len(gaps) != 1 or gaps[0].why not in said:
+        return alerts(trial)
+    whole, rest = gap_message(trial, gaps[0]), "" if trial.is_accepted(gaps[0]) else gap_advice(trial, gaps[0])
+    return list(filter(None, (rest if alert == whole else alert for alert in alerts(trial))))
 
 
 def cautions(trial: TrialRecord) -> list[str]:

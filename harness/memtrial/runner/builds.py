@@ -21,7 +21,7 @@ from memtrial_agents.core.attempt import Tokens
 from memtrial_agents.core.prices import token_cost
 from memtrial_agents.protocol import Crash, Unavailable
 from memtrial_agents.systems.base import Remembered
-from memtrial_agents.systems.process import SystemProcess
+from memtrial_agents.systems.process import BadSystemError, SystemProcess
 from memtrial_agents.systems.retrieval import Retrieval
 from memtrial_memory.internal import excerpt
 
@@ -114,9 +114,8 @@ class Builder:
                 whose = f"the memory of {', '.join(value for _, value in block.scope)}" if block.scope else "its memory"
                 system = system_of(block.version)
                 name = f"The system {system.name} ({block.version.id[:12]})"
-                self._stop(
-                    Stop(f"{name} could not build {excerpt(whose, 100)}. {excerpt(str(error), 1000)}", failed=True)
-                )
+                why = f"{name} could not build {excerpt(whose, 100)}. {excerpt(str(error), 1000)}"
+                self._stop(Stop(why, failed=True, is_bad_input=isinstance(error, BadSystemError)))
             finally:
                 self._building[block.version.id] -= 1
 

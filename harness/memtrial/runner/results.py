@@ -27,3 +27,5 @@ class Stop(NamedTuple):
     message: str
     failed: bool = False
     """A fault, as against a limit that the user set."""
+    is_bad_input: bool = False
+    """A mistake in the user's files that showed only once the trial had begun."""

@@ -9,7 +9,7 @@ from memtrial.reports.experiment.table import Row, rows
 from memtrial.reports.groups import group_sentence, harmed_groups
 from memtrial.reports.markdown import MARKS, diagnoses_block, harmed_table, points, within_limit
 from memtrial.reports.markdown_text import code, prose, table
-from memtrial.reports.sentences import headline
+from memtrial.reports.sentences import headline, resume_lead
 from memtrial.reports.standing import shown_gate
 from memtrial.reports.warnings import alerts, cautions
 from memtrial.trials.links import trial_links
@@ -18,7 +18,7 @@ from memtrial.verdicts.words import Verdict
 
 
 def render_markdown(experiment: ExperimentRecord) -> str:
-    last = [] if experiment.finished else [f"To resume: {code(experiment.head.command, 2000)}"]
+    last = [] if experiment.finished else [f"{resume_lead(*experiment.trials)}: {code(experiment.head.command, 2000)}"]
     suite = code(experiment.trials[0].plan.name)
     last.append(f"memtrial experiment {code(experiment.id)} of {suite}. {sentences.calls_summary(experiment)}")
     return "\n\n".join([*within_limit(_blocks(experiment)), *last]) + "\n"

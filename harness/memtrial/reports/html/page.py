@@ -18,7 +18,7 @@ from memtrial.reports.html.shifts import Shifts, where
 from memtrial.reports.outcomes import case_notes
 from memtrial.reports.standing import caveat, page_gate
 from memtrial.reports.transcripts import case_texts
-from memtrial.reports.warnings import alerts, cautions
+from memtrial.reports.warnings import alerts_under_headline, cautions
 from memtrial.trials.acceptance import has_open_findings
 from memtrial.trials.case_result import CaseResult
 from memtrial.trials.links import trial_links
@@ -64,7 +64,7 @@ def summary_context(trial: TrialRecord, shifts: Shifts, report: str = "") -> dic
         "can_accept": has_open_findings(trial),
         "created": from_micros(trial.head.created_at),
         "erased": trial.plan.erased,
-        "alerts": alerts(trial),
+        "alerts": alerts_under_headline(trial),
         "cautions": cautions(trial),
         "agents": [_counts(trial, agent, comparisons.get(agent)) for agent in trial.plan.agents],
         "verdicts": VERDICTS,

@@ -125,7 +125,8 @@ def _note(fault: FieldResult, is_marked: bool, is_of_reply: bool) -> Note:
     is_in_view = is_marked or (not match and (is_of_reply or fault.field.grades_tool_calls))
     quote = Marked(before + match + after, [(len(before), len(before + match))] * bool(match))
     is_quoted = quote.text and not is_in_view and not isinstance(fault.field, CommandField)
-    return Note(fault.field.name, f"Got {fault.found}. Expected {fault.expected}.", quote if is_quoted else None)
+    found = f"{fault.missing_phrase} is missing" if fault.missing_phrase else f"Got {fault.found}"
+    return Note(fault.field.name, f"{found}. Expected {fault.expected}.", quote if is_quoted else None)
 
 
 def _turn(exchange: Exchange, number: int, wrong: Sequence[FieldResult]) -> MarkedTurn:
