@@ -1,7 +1,8 @@
-"""Numbers as a reader expects them."""
+"""Numbers, lists and addresses as a reader expects them."""
 
 import math
 from collections.abc import Sequence
+from urllib.parse import urlsplit, urlunsplit
 
 
 def plural(count: int, noun: str, nouns: str | None = None) -> str:
@@ -22,6 +23,11 @@ def dollars(amount: float | None) -> str:
     return f"${amount:.{min(1 - math.floor(math.log10(amount)), 12)}f}"
 
 
+def about_dollars(amount: float | None) -> str:
+    """It follows "at" in an estimate."""
+    return "an unknown cost" if amount is None else f"about {dollars(amount)}"
+
+
 def whole(count: float | None) -> str:
     return "unknown" if count is None else f"{count:,.0f}"
 
@@ -34,3 +40,9 @@ def duration(seconds: float | None) -> str:
     if seconds < 120:
         return f"{seconds:.1f} s"
     return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
+def public(url: str) -> str:
+    """Without a login or a query, and so fit for a report or a message."""
+    parts = urlsplit(url)
+    return urlunsplit((parts.scheme, parts.netloc.rpartition("@")[2], parts.path, "", ""))

@@ -16,12 +16,13 @@ from memtrial import PublishError, publish
 from memtrial.cli.publishing import publish_if_configured
 from memtrial.location import open_memory
 from memtrial.publishing.connection import Connection
-from memtrial.publishing.destinations import collector_address, configured, phoenix_address, public
+from memtrial.publishing.destinations import collector_address, configured, phoenix_address
 from memtrial.publishing.phoenix_experiments import ExperimentPublisher, _Gap
 from memtrial.publishing.spans import MOST_CHARACTERS, MOST_DOCUMENTS
 from memtrial.suite.config import PhoenixSettings
 from memtrial.trials.links import trial_links
 from memtrial.verdicts.words import ARMS
+from memtrial.wording import public
 from support import free_port
 from support.byte_server import ByteServer
 from support.experiments import Shop, arms, invoke

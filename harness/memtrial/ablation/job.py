@@ -26,7 +26,7 @@ from memtrial.execution.job import TrialJob
 from memtrial.options import AblationOptions, RunOptions
 from memtrial.proposals.patch import NoPatchError, make_patch
 from memtrial.results import Trial
-from memtrial.runner.budget import Budget
+from memtrial.runner.budget import CHARACTERS_A_TOKEN, Budget
 from memtrial.sources import MemorySource
 from memtrial.suite import Suite
 from memtrial.trials.store.holdout import Holdout
@@ -37,7 +37,7 @@ from memtrial_memory import Memory, StoreError, Version
 from memtrial_memory.internal import excerpt
 
 MOST_TRIALS = 3
-_CHARACTERS_A_TOKEN = 4
+_STAY = ("needed", "untested")
 
 
 class AblationJob:
@@ -242,7 +242,7 @@ class AblationJob:
         version = memories.version(smaller) if removed else None
         trial = self._trials[-1] if self._trials else None
         tokens, tokens_left = (
-            len(each.text) // _CHARACTERS_A_TOKEN for each in (memories.whole, version or memories.whole)
+            len(each.text) // CHARACTERS_A_TOKEN for each in (memories.whole, version or memories.whole)
         )
         patch, folder = self._patch(version) if version else (None, None)
         made, cost = self._used()
@@ -297,9 +297,6 @@ class AblationJob:
                 yield f"{_case_names(ids)}: better with the smaller memory, but no entry was confirmed to harm it."
             if ids := [case.case for case in trial.cases if case.verdict is Verdict.INCONCLUSIVE]:
                 yield f"{_case_names(ids)}: inconclusive in the trial, and so may depend on an entry that is dropped."
-
-
-_STAY = ("needed", "untested")
 
 
 def _as_unseen(gap: Gap) -> Unseen:

@@ -13,17 +13,18 @@ from memtrial.ablation.record import CAVEAT, AblatedEntry
 from memtrial.ablation.results import Ablation
 from memtrial.cli.fixes import write_patch
 from memtrial.cli.options import HARM, UNDECIDED
-from memtrial.cli.output import defuse_json, say
+from memtrial.cli.output import defuse_json, print_warnings, say
+from memtrial.cli.summary import print_cautions
 from memtrial.files.text import display_name
 from memtrial.files.writing import require_writable, write_atomic
 from memtrial.reports.standing import obstacles
 from memtrial.verdicts.words import Gate
-from memtrial.wording import dollars, duration, listed, plural
+from memtrial.wording import about_dollars, duration, listed, plural
 from memtrial_memory import InputError
 from memtrial_memory.internal import excerpt
 
 _COLOURS = {Gate.PASS: None, Gate.FAIL: "red", Gate.UNDECIDED: "yellow"}
-_MOST_ENTRIES, _MOST_WARNINGS = 20, 10
+_MOST_ENTRIES = 20
 
 
 class AblationFiles:
@@ -89,8 +90,7 @@ def print_ablation(ablation: Ablation) -> None:
     for why, count in Counter(each.why for each in ablation.entries if each.verdict == "untested").items():
         if why not in ablation.why:
             say(f"{plural(count, 'entry', 'entries')} untested: {why}", colour="yellow")
-    for warning in ablation.warnings[:_MOST_WARNINGS]:
-        say(f"Warning: {warning}", colour="yellow")
+    print_cautions(ablation.warnings)
     if ablation.smaller:
         say(savings(ablation), bold=True)
     elif ablation.gate is Gate.PASS:
@@ -120,7 +120,7 @@ def next_step(ablation: Ablation, where: str) -> str:
 
 
 def print_ablation_estimate(estimate: AblationEstimate) -> None:
-    cost = "an unknown cost" if estimate.cost is None else f"about {dollars(estimate.cost)}"
+    cost = about_dollars(estimate.cost)
     calls = f"{plural(estimate.calls, 'call')} for {plural(estimate.entries, 'entry', 'entries')}"
     say(
         f"From the start, this would make at least {calls}, in about {duration(estimate.seconds)}, at {cost}.",
@@ -130,6 +130,5 @@ def print_ablation_estimate(estimate: AblationEstimate) -> None:
         f"Each needed or harmful entry adds about {estimate.calls_an_entry:,} calls, and each case that depends on one "
         f"about {estimate.calls_a_case:,}. A flaky agent takes more, and one whose runs are stored takes fewer."
     )
-    for warning in estimate.warnings:
-        say(f"Warning: {warning}", colour="yellow")
+    print_warnings(estimate.warnings)
     say("No call was made.")

@@ -13,6 +13,7 @@ from memtrial.cli.summary import (
     print_builds,
     print_cautions,
     print_harm,
+    print_totals,
 )
 from memtrial.reports.experiment import sentences
 from memtrial.reports.experiment.table import Row, rows
@@ -20,6 +21,7 @@ from memtrial.reports.sentences import resume_lead
 from memtrial.reports.standing import shown_gate
 from memtrial.reports.warnings import alerts, cautions
 from memtrial.results import Experiment
+from memtrial.runner.budget import known_total
 from memtrial.verdicts.words import Gate
 from memtrial.wording import dollars, duration, plural, whole
 
@@ -59,9 +61,7 @@ def print_estimates(estimates: Mapping[str, Estimate]) -> None:
     """By treatment."""
     each = estimates.values()
     calls, seconds, costs = sum(own.calls for own in each), sum(own.seconds for own in each), [own.cost for own in each]
-    cost = "an unknown cost" if None in costs else f"about {dollars(sum(filter(None, costs)))}"
-    say(f"This would make {plural(calls, 'call')} in about {duration(seconds)}, at {cost}.", bold=True)
-    say()
+    print_totals(calls, seconds, known_total(costs))
     print_table(
         ["treatment", "calls", "cost", "time", "based on"], [_estimate_row(*pair) for pair in estimates.items()]
     )

@@ -10,7 +10,7 @@ import click
 
 from memtrial import Proposal
 from memtrial.causes.findings import Blame, Cause, Unexplained
-from memtrial.cli.output import echo, print_table, printable, say
+from memtrial.cli.output import echo, print_table, print_warnings, printable, say
 from memtrial.cli.summary import print_trial
 from memtrial.files.text import display_name
 from memtrial.files.writing import write_atomic
@@ -69,8 +69,7 @@ def print_proposal(proposal: Proposal) -> None:
     say()
     say("Against the original control, on the whole suite:", bold=True)
     print_trial(proposal.trial, by_split=True)
-    for warning in proposal.warnings:
-        say(f"Warning: {warning}", colour="yellow")
+    print_warnings(proposal.warnings)
 
 
 def write_patch(edit: "Proposal | Ablation", path: Path) -> None:

@@ -103,6 +103,12 @@ def warn(text: str) -> None:
     say(f"Warning: {text}", colour="yellow", err=True)
 
 
+def print_warnings(warnings: Iterable[str]) -> None:
+    """Those that are part of a result, and so go to standard output."""
+    for warning in warnings:
+        say(f"Warning: {warning}", colour="yellow")
+
+
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     cells = [[printable(str(cell)) for cell in row] for row in (headers, *rows)]
     echo("\n".join(line.rstrip() for line in (_fitted if _stream().isatty() else _unwrapped)(cells)))

@@ -91,6 +91,13 @@ def redraw_outputs(trial: "Trial | Experiment", outputs: Mapping[str, Path], fol
             _write(trial, name, path)
 
 
+def write_json(path: Path, text: str) -> None:
+    """Of anything but a trial. The file may be a CI job's log."""
+    from memtrial.files.writing import write_atomic
+
+    write_atomic(path, defuse_json(text))
+
+
 def _or_default(outputs: Mapping[str, Path], trial: "Trial | Experiment", folder: Path | None) -> Mapping[str, Path]:
     from memtrial.results import Experiment
 

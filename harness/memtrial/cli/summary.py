@@ -8,7 +8,7 @@ from typing import Any
 
 from memtrial import Estimate
 from memtrial.cli.options import suite_folder
-from memtrial.cli.output import print_table, say
+from memtrial.cli.output import print_table, print_warnings, say
 from memtrial.reports.coverage import reach_lines
 from memtrial.reports.fragile import FRAGILE_LEAD, fragile_lines
 from memtrial.reports.groups import (
@@ -47,7 +47,7 @@ from memtrial.results import Trial
 from memtrial.trials.case_result import CaseResult
 from memtrial.trials.usage import Usage
 from memtrial.verdicts.words import Gate, Verdict
-from memtrial.wording import dollars, duration, plural, whole
+from memtrial.wording import about_dollars, dollars, duration, plural, whole
 from memtrial_memory.internal import excerpt
 
 COLOURS = {Gate.PASS: "green", Gate.FAIL: "red", Gate.UNDECIDED: "yellow"}
@@ -83,8 +83,7 @@ def print_harm(trial: Trial) -> None:
 
 
 def print_cautions(warnings: Sequence[str]) -> None:
-    for warning in warnings[:_MOST_WARNINGS]:
-        say(f"Warning: {warning}", colour="yellow")
+    print_warnings(warnings[:_MOST_WARNINGS])
     if len(warnings) > _MOST_WARNINGS:
         say(f"The report has {plural(len(warnings) - _MOST_WARNINGS, 'more warning')}.", colour="yellow")
 
@@ -104,12 +103,7 @@ def print_accept_commands(trial: Trial, where: str) -> None:
 
 
 def print_estimate(estimate: Estimate) -> None:
-    say(
-        f"This would make {plural(estimate.calls, 'call')} in about {duration(estimate.seconds)}, at "
-        + ("an unknown cost." if estimate.cost is None else f"about {dollars(estimate.cost)}."),
-        bold=True,
-    )
-    say()
+    print_totals(estimate.calls, estimate.seconds, estimate.cost)
     print_table(
         ["agent", "cases", "unaffected", "runs stored", "calls", "cost", "time", "based on"],
         [
@@ -126,18 +120,16 @@ def print_estimate(estimate: Estimate) -> None:
     )
     say()
     print_builds(estimate)
-    for warning in estimate.warnings:
-        say(f"Warning: {warning}", colour="yellow")
+    print_warnings(estimate.warnings)
     if any(agent.most_calls > agent.calls for agent in estimate.agents):
         say(
             "With --quick, the cost and time are for the lower figure, which holds if the first runs settle every "
             "case. The higher one is what screening takes without --quick."
         )
     for agent in (agent for agent in estimate.agents if agent.harmed_calls):
-        cost = "an unknown cost" if agent.harmed_cost is None else f"about {dollars(agent.harmed_cost)}"
         say(
             f"One harmed case of {agent.agent} would take {plural(agent.harmed_calls, 'more call')} to confirm, in "
-            f"about {duration(agent.harmed_seconds)}, at {cost}."
+            f"about {duration(agent.harmed_seconds)}, at {about_dollars(agent.harmed_cost)}."
         )
     for agent in (agent for agent in estimate.agents if agent.probe_calls):
         say(f"If no case changes, up to {agent.probe_calls} more calls check that {agent.agent} reads its files.")
@@ -146,14 +138,18 @@ def print_estimate(estimate: Estimate) -> None:
     say("The table is screening alone. A suspect group can take several hundred more calls. No call was made.")
 
 
+def print_totals(calls: int, seconds: float, cost: float | None) -> None:
+    say(f"This would make {plural(calls, 'call')} in about {duration(seconds)}, at {about_dollars(cost)}.", bold=True)
+    say()
+
+
 def print_builds(estimate: Estimate, treatment: str = "The treatment's system") -> None:
     for arm in estimate.builds:
         name = "The control's system" if arm.arm == "control" else treatment
         say(
             f"{name} needs {plural(arm.builds, 'build')} ({arm.stored:,} more are stored), of "
             f"{plural(arm.conversations, 'conversation')} in all. That is {plural(arm.calls, 'call')} in about "
-            f"{duration(arm.seconds)}, at "
-            + ("an unknown cost." if arm.cost is None else f"about {dollars(arm.cost)}.")
+            f"{duration(arm.seconds)}, at {about_dollars(arm.cost)}."
         )
 
 

@@ -10,7 +10,7 @@ from memtrial.execution.job import TrialJob
 from memtrial.execution.memory_probe import CALLS_A_CASE, FIRST_CASES
 from memtrial.execution.systems import builds_for
 from memtrial.grading.field_type import TEXT
-from memtrial.runner.budget import cost_of
+from memtrial.runner.budget import CHARACTERS_A_TOKEN, cost_of, known_total
 from memtrial.runner.builds import is_built
 from memtrial.runner.pool import DEFAULT_CONCURRENCY, concurrency_of
 from memtrial.sources.system import system_of, varies
@@ -24,7 +24,6 @@ from memtrial_agents.core.details import read_details
 from memtrial_agents.core.environment import unset_variables
 from memtrial_agents.models.prompt import case_message
 
-_CHARACTERS_A_TOKEN = 4
 _TOKENS_A_FIELD = 12
 _ASSUMED_SECONDS, _ASSUMED_SECONDS_OF_CODING = 2.0, 120.0
 _TOKENS_OF_PROSE = 100
@@ -86,7 +85,7 @@ class Estimate:
     @property
     def cost(self) -> float | None:
         """US dollars. None if any agent's price is unknown."""
-        return _total([*(agent.cost for agent in self.agents), *(arm.cost for arm in self.builds)])
+        return known_total([*(agent.cost for agent in self.agents), *(arm.cost for arm in self.builds)])
 
 
 def estimate_job(job: TrialJob, shared: Container[int] = ()) -> Estimate:
@@ -146,7 +145,7 @@ def _estimate(job: TrialJob, shared: Container[int]) -> Estimate:
                 bool(history),
                 latency,
                 _count(plan, harmed) + sum(each.calls for each in again),
-                _total([_cost(job, agent, harmed, history), *(each.cost for each in again)]),
+                known_total([_cost(job, agent, harmed, history), *(each.cost for each in again)]),
                 _count(plan, harmed) * spacing + sum(each.seconds for each in again),
                 _probe_calls(plan, agent) if count else 0,
             )
@@ -162,10 +161,6 @@ def _missing_variables(plan: Plan, builds: Sequence[BuildEstimate]) -> list[str]
     systems = (system_of(plan.control if each.arm == Arm.CONTROL else plan.treatment) for each in builds if each.builds)
     names = {name for system in systems for name in unset_variables(dict(system.options))}
     return [f"The environment variable {name} is not set, so the builds would fail." for name in sorted(names)]
-
-
-def _total(costs: Sequence[float | None]) -> float | None:
-    return None if None in costs else sum(cost or 0 for cost in costs)
 
 
 def _confirming_builds(job: TrialJob, calls: Sequence[Call]) -> list[BuildEstimate]:
@@ -260,6 +255,6 @@ def _cost(job: TrialJob, agent: Agent, calls: Sequence[Call], history: Sequence[
         fmean(outputs) if outputs else _TOKENS_OF_PROSE if writes_prose else _TOKENS_A_FIELD * len(agent.fields)
     )
     earlier_replies = output_tokens * (count / len(calls) - 1) / 2
-    input_tokens = (characters + len(agent.prompt.system(""))) / _CHARACTERS_A_TOKEN + earlier_replies
+    input_tokens = (characters + len(agent.prompt.system(""))) / CHARACTERS_A_TOKEN + earlier_replies
     each = cost_of(agent.settings, Tokens(round(input_tokens), round(output_tokens)))
     return None if each is None else each * count

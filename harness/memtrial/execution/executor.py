@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from memtrial.execution.run_cache import RunCache
 from memtrial.execution.systems import builds_for, replicate_of
 from memtrial.runner.pool import AgentPool
-from memtrial.runner.results import Stop
+from memtrial.runner.results import AT_FIRST_HARM
 from memtrial.runner.seeds import seed_for
 from memtrial.trials.plan import Plan
 from memtrial.trials.runs import Run
@@ -97,7 +97,7 @@ class TrialExecutor:
 
     def _add_workers(self, group: asyncio.TaskGroup) -> None:
         if self._fail_fast and self._schedule.found_harm:
-            self._pool.stop(Stop("--fail-fast stopped it at the first confirmed harm."))
+            self._pool.stop(AT_FIRST_HARM)
         for agent, queue in () if self._pool.stopped else self._schedule.ready.items():
             wanted = self._pool.concurrency(agent) + self._spare_workers(agent)
             for _ in range(min(len(queue), wanted - self._workers[agent])):

@@ -11,7 +11,7 @@ from memtrial.files.text import display_name
 from memtrial.options import RunOptions
 from memtrial.results import Experiment, Trial
 from memtrial.runner.budget import Budget
-from memtrial.runner.results import Stop
+from memtrial.runner.results import AT_FIRST_HARM, INTERRUPTED, Stop
 from memtrial.suite import Suite
 from memtrial.trials.format1 import plan_hashes
 from memtrial.trials.plan import Plan, PlannedCase
@@ -73,13 +73,11 @@ class ExperimentJob:
                 while self._waiting:
                     self._run_next(self._fail_fast_stop())
             except (KeyboardInterrupt, InputError) as error:
-                why = (
-                    "It was interrupted." if isinstance(error, KeyboardInterrupt) else "An earlier trial could not run."
-                )
+                stop = Stop("An earlier trial could not run.") if isinstance(error, InputError) else INTERRUPTED
                 if self._head and self._waiting:  # the trials that never began would otherwise be listed as running
                     self._waiting.popleft()
                     while self._waiting:
-                        self._run_next(Stop(why))
+                        self._run_next(stop)
                 raise
             return Experiment(self._stored_head(), self._done)
 
@@ -100,7 +98,7 @@ class ExperimentJob:
 
     def _fail_fast_stop(self) -> Stop | None:
         has_failed = self._options.fail_fast and any(trial.gate is Gate.FAIL for trial in self._done)
-        return Stop("--fail-fast stopped it at the first confirmed harm.") if has_failed else None
+        return AT_FIRST_HARM if has_failed else None
 
     def _before_calls(self, budget: Budget) -> None:
         self._stored_head()

@@ -23,7 +23,7 @@ from memtrial.options import RunOptions
 from memtrial.results import Trial, as_trial
 from memtrial.runner.budget import Budget, cost_of
 from memtrial.runner.pool import AgentPool
-from memtrial.runner.results import Stop
+from memtrial.runner.results import INTERRUPTED, Stop
 from memtrial.sources import LoadedMemory, ignored_parts, ignored_warnings, without_new_ids
 from memtrial.suite import Suite
 from memtrial.trials.acceptance import AcceptedFile
@@ -185,7 +185,7 @@ class TrialJob:
             before_calls(pool.budget)
             pool.run(lambda: self._execute(executor, pool), self._preload)
         except KeyboardInterrupt:
-            self._conclude(pool, Stop("It was interrupted."), started)
+            self._conclude(pool, INTERRUPTED, started)
             raise
         trial = self._conclude(pool, pool.stopped, started)
         if pool.stopped and pool.stopped.is_bad_input and trial.gate is not Gate.FAIL:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from memtrial.arms.systems import BuildUsage, SystemBlock, Systems
+from memtrial.runner.budget import known_total
 from memtrial.sources import LoadedMemory
 from memtrial.sources.system import SUFFIX, is_system
 from memtrial.suite import Suite
@@ -39,9 +40,7 @@ def build_usage(runs: Sequence[Run], builds: BuildStore) -> dict[str, Any]:
             amounts: dict[str, list[Any]] = {
                 name: [usage and getattr(usage, name) for usage in usages] for name in BuildUsage._fields
             }
-            note[arm.value] = {"builds": len(keys)} | {
-                name: None if None in own else sum(own) for name, own in amounts.items()
-            }
+            note[arm.value] = {"builds": len(keys)} | {name: known_total(own) for name, own in amounts.items()}
     return note
 
 

@@ -8,6 +8,7 @@ from itertools import combinations
 from statistics import fmean, median
 
 from memtrial.experiments.intervals import paired_range
+from memtrial.runner.budget import known_total
 from memtrial.trials.case_result import CaseResult
 from memtrial.trials.record import TrialRecord
 from memtrial.trials.runs import Run
@@ -122,9 +123,7 @@ def _builds(trial: TrialRecord, arm: Arm) -> BuildFigures | None:
     if not (note := trial.notes.get("first_builds", {}).get(arm.value)):
         return None
     tokens = [note["input_tokens"], note["output_tokens"]]
-    return BuildFigures(
-        note["builds"], note["calls"], None if None in tokens else sum(tokens), note["cost"], note["seconds"]
-    )
+    return BuildFigures(note["builds"], note["calls"], known_total(tokens), note["cost"], note["seconds"])
 
 
 def _users_if_builds_vary(trial: TrialRecord) -> dict[str, str]:

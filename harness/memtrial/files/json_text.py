@@ -46,7 +46,7 @@ def parse_json_values(text: str, name: str, most_cases: int | None = None) -> li
         except ValueError as error:
             cause = error if isinstance(error, InputError) else "a number has too many digits. Put it in quotes."
             raise InputError(f"{name}, from line {line}: {cause}") from None
-        if text.count("[", start, end) + text.count("{", start, end) > limits.NESTING and _is_too_deep(value):
+        if text.count("[", start, end) + text.count("{", start, end) > limits.NESTING and is_too_deep(value):
             raise InputError(f"{name}, line {line}: {too_deep}")
         values.append((line, value))
         require_cases(len(values), most_cases, name)
@@ -82,7 +82,7 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return members
 
 
-def _is_too_deep(value: Any) -> bool:
+def is_too_deep(value: Any) -> bool:
     level = [value]
     for _ in range(limits.NESTING + 1):
         containers = [item for item in level if isinstance(item, list | dict)]

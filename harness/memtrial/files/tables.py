@@ -8,7 +8,7 @@ from memtrial.files.delimited import parse_delimited
 from memtrial.files.json_text import parse_json_values
 from memtrial.files.records import from_json
 from memtrial.files.table import Row, Table
-from memtrial.files.text import Decoder, display_name, read_bytes, require_merged, unfenced
+from memtrial.files.text import ZIP_START, Decoder, display_name, read_bytes, require_merged, unfenced
 from memtrial_memory import InputError
 
 __all__ = ["Row", "Table", "parse_table", "read_table"]
@@ -42,7 +42,7 @@ def parse_table(
     expect: Sequence[str] = (),
     most_cases: int | None = None,
 ) -> Table:
-    if data.startswith(b"PK\x03\x04"):
+    if data.startswith(ZIP_START):
         from memtrial.files.workbook import parse_workbook
 
         return parse_workbook(data, name, sheet, expect, most_cases)

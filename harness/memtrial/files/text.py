@@ -14,8 +14,10 @@ from memtrial.files import limits
 from memtrial_memory import InputError
 from memtrial_memory.internal import did_you_mean, excerpt
 
+ZIP_START = b"PK\x03\x04"
+"""As a workbook starts."""
 _SIGNATURES = {
-    b"PK\x03\x04": "a zip archive or an office document",
+    ZIP_START: "a zip archive or an office document",
     b"\xd0\xcf\x11\xe0": "an old Office file (.xls, .doc) or one with a password",
     b"%PDF-": "a PDF",
     b"\x1f\x8b": "compressed with gzip",

@@ -5,12 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from memtrial.grading.field_type import TOOL_CALLS, FieldType
+from memtrial.grading.field_type import NO_VALUE, TOOL_CALLS, FieldType
 from memtrial.grading.values import Checked, Invalid, NotAValueError, Value, show_value
 from memtrial_agents.core.extract import Repeated, json_objects
 from memtrial_agents.core.json_paths import follow
 from memtrial_memory.internal import excerpt
 
+HOLDS_NO_JSON = Invalid("", "The reply holds no JSON object.")
+GIVES_NO_VALUE = Invalid("", "The reply gives no value.")
 _ERROR_NAMES = {"error", "errors", "exception", "detail"}
 _ANSWER_ENCODER = json.JSONEncoder(separators=(",", ":"), default=asdict)
 
@@ -82,7 +84,7 @@ def is_right(field: FieldType, actual: Actual, accepted: Sequence[Value]) -> boo
 
 def read_field(field: FieldType, documents: Sequence[Any]) -> Value | Invalid:
     if not documents:
-        return Invalid("", "The reply holds no JSON object.")
+        return HOLDS_NO_JSON
     given = [found for document in documents for found in candidates(field, document)] or [None]
     if broken := broken_arguments(field, documents):
         return broken
@@ -99,9 +101,9 @@ def read_field(field: FieldType, documents: Sequence[Any]) -> Value | Invalid:
         except NotAValueError as error:
             return Invalid(excerpt(raw if isinstance(raw, str) else json.dumps(raw, default=repr)), str(error))
     if len(values) > 1 and not all(field.agree(value, values[0]) for value in values):
-        shown = dict.fromkeys(show_value(value) or "no value" for value in values)
+        shown = dict.fromkeys(show_value(value) or NO_VALUE for value in values)
         return Invalid(excerpt(" or ".join(shown)), "The reply gives more than one answer.")
-    return Invalid("", "The reply gives no value.") if values[0] is None and not field.optional else values[0]
+    return GIVES_NO_VALUE if values[0] is None and not field.optional else values[0]
 
 
 def broken_arguments(field: FieldType, documents: Sequence[Any]) -> Invalid | None:

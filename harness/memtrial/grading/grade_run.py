@@ -9,6 +9,8 @@ from memtrial.grading.checks.base import Check, Graded
 from memtrial.grading.checks.tests import FunctionField, WholeRunTest
 from memtrial.grading.field_type import ADDED_LINES, BUILTIN_PATHS, TEXT, TOOL_CALLS, FieldType
 from memtrial.grading.grade import (
+    GIVES_NO_VALUE,
+    HOLDS_NO_JSON,
     Actual,
     Answer,
     Expected,
@@ -25,8 +27,6 @@ from memtrial_agents.core.json_paths import follow
 from memtrial_memory.internal import excerpt
 
 _EMPTY = Invalid("", "The reply is empty.")
-_NO_JSON = Invalid("", "The reply holds no JSON object.")
-_NO_VALUE = Invalid("", "The reply gives no value.")
 _STREAM = Invalid(
     "(a stream)",
     "The reply is a stream, whose pieces can split a phrase. Turn streaming off, or join them in a Python agent.",
@@ -46,7 +46,7 @@ def answer_of(fields: Sequence[FieldType], expected: Expected | None, run: Grade
         return read_answer(fields, run.transcript.whole.written)
     answer = {field.name: _actual(field, fields, expected, run) for field in fields}
     graded = [actual for name, actual in answer.items() if expected is None or name in expected]
-    return None if graded and all(actual in (_EMPTY, _NO_JSON) for actual in graded) else answer
+    return None if graded and all(actual in (_EMPTY, HOLDS_NO_JSON) for actual in graded) else answer
 
 
 def names_no_field(fields: Sequence[FieldType], turn: Turn) -> bool:
@@ -124,13 +124,13 @@ def _found(field: FieldType, fields: Sequence[FieldType], turn: Turn, run: Grade
             return _STREAM
         return _EMPTY if needs_text and not value else [value]
     if not (documents := _documents(field, fields, turn)):
-        return _NO_JSON
+        return HOLDS_NO_JSON
     found = [each for document in documents for each in candidates(field, document)]
     if not isinstance(field, Check | CountField):
         return found
     if field.steps[3:] and (broken := broken_arguments(field, documents)):
         return broken
-    return _NO_VALUE if field.reads_json and not field.optional and _is_absent(field, documents, found) else found
+    return GIVES_NO_VALUE if field.reads_json and not field.optional and _is_absent(field, documents, found) else found
 
 
 def _is_absent(field: FieldType, documents: Sequence[Any], found: Sequence[Any]) -> bool:

@@ -16,8 +16,6 @@ _MOST_WARNINGS = 20
 
 def date_warnings(suite: Suite, control: Version, treatment: Version) -> list[str]:
     days = suite.cases.dates
-    if not days:
-        return []
     years = {day.year for day in days.values()}
     year = min(years) if len(years) == 1 else None
     entries = treatment.entries

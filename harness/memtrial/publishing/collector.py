@@ -12,13 +12,13 @@ from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExport
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from opentelemetry.sdk.trace.export import SpanExportResult
 
-from memtrial.publishing.destinations import collector_address, public
+from memtrial.publishing.destinations import collector_address
 from memtrial.publishing.sending import PublishError, Sent
 from memtrial.publishing.spans import SpanMaker, traces_of
 from memtrial.results import Trial
 from memtrial.runner.progress import ShowProgress
 from memtrial.suite.config import CollectorSettings
-from memtrial.wording import plural
+from memtrial.wording import plural, public
 from memtrial_agents.core.secrets import redactor, resolve_secrets
 from memtrial_memory import InputError
 from memtrial_memory.internal import Namespace, content_hash, excerpt

@@ -11,9 +11,10 @@ from typing import Any
 import httpx
 from tenacity import retry, retry_if_exception_type, retry_if_result, stop_after_attempt, wait_exponential
 
-from memtrial.publishing.destinations import phoenix_address, public
+from memtrial.publishing.destinations import phoenix_address
 from memtrial.publishing.sending import PublishError
 from memtrial.suite.config import PhoenixSettings
+from memtrial.wording import public
 from memtrial_agents.core.http import is_loopback
 from memtrial_agents.core.secrets import redactor, resolve_secret
 from memtrial_memory import InputError

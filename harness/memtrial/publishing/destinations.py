@@ -46,12 +46,6 @@ def collector_address(settings: CollectorSettings) -> str:
     return url if settings.url == f"env:{OTLP_TRACES_ENDPOINT}" else urlunsplit(parts._replace(path=path))
 
 
-def public(url: str) -> str:
-    """Without a login or a query, and so fit for a report or a message."""
-    parts = urlsplit(url)
-    return urlunsplit((parts.scheme, parts.netloc.rpartition("@")[2], parts.path, "", ""))
-
-
 def _checked(written: str, whose: str) -> str:
     url = resolve_secret(written) if written.startswith("ssm:") else _from_environment(written)
     try:

@@ -1,6 +1,8 @@
 """What calls cost, and limits on the calls and the money that one invocation may spend."""
 
 import asyncio
+from collections.abc import Sequence
+from typing import TypeVar
 
 from memtrial.runner.results import CallResult, Stop
 from memtrial.suite.config import AgentSettings
@@ -8,12 +10,20 @@ from memtrial.wording import plural
 from memtrial_agents.core.attempt import Tokens
 from memtrial_agents.core.prices import token_cost
 
+Amount = TypeVar("Amount", int, float)
+
+CHARACTERS_A_TOKEN = 4
 PRICE_HINT = "Have it report its tokens, and give it price = { input = ..., output = ... } in dollars a million."
 
 
 def cost_of(settings: AgentSettings, tokens: Tokens, model: str | None = None) -> float | None:
     """US dollars at the suite's `price` for this agent, or else at the model's list price. None is unknown."""
     return token_cost(tokens, settings.price, *settings.config.priced_model(model))
+
+
+def known_total(amounts: Sequence[Amount | None]) -> Amount | None:
+    """None if any is unknown."""
+    return None if None in amounts else sum(amount or 0 for amount in amounts)
 
 
 class Budget:

@@ -11,7 +11,7 @@ from typing import Any
 from memtrial.arms.blocks import Block
 from memtrial.arms.placebos import placebo
 from memtrial.arms.systems import Build, BuildUsage, Stored, SystemBlock, hits_block
-from memtrial.runner.budget import Budget
+from memtrial.runner.budget import Budget, known_total
 from memtrial.runner.build_reader import BuildReader
 from memtrial.runner.progress import BUILDING
 from memtrial.runner.results import Stop
@@ -207,8 +207,5 @@ async def _with_retries(process: SystemProcess, build: int, request: str, *argum
 
 
 def _usage(spent: list[tuple[Tokens, float | None]], calls: int, seconds: float) -> BuildUsage:
-    def total(amounts: list[Any]) -> Any:
-        return None if None in amounts else sum(amounts)
-
-    read, written = (total([tokens[kind] for tokens, _ in spent]) for kind in (0, 1))
-    return BuildUsage(calls, round(seconds, 3), read, written, total([cost for _, cost in spent]))
+    read, written = (known_total([tokens[kind] for tokens, _ in spent]) for kind in (0, 1))
+    return BuildUsage(calls, round(seconds, 3), read, written, known_total([cost for _, cost in spent]))

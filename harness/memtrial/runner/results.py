@@ -29,3 +29,7 @@ class Stop(NamedTuple):
     """A fault, as against a limit that the user set."""
     is_bad_input: bool = False
     """A mistake in the user's files that showed only once the trial had begun."""
+
+
+INTERRUPTED = Stop("It was interrupted.")
+AT_FIRST_HARM = Stop("--fail-fast stopped it at the first confirmed harm.")

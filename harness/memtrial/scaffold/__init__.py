@@ -1,6 +1,7 @@
 """The files that `memtrial init` writes: a starter suite, and a workflow that gates pull requests."""
 
 import os
+import re
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -14,6 +15,11 @@ _STARTER = Path(__file__).parent.parent / "starter"
 
 def starter_files(folder: Path) -> dict[Path, bytes]:
     return {folder / path.name: path.read_bytes() for path in sorted(_STARTER.iterdir()) if path.is_file()}
+
+
+def filled(template: Path, values: Mapping[str, str]) -> str:
+    """Its slots are written %{name}, since workflows and suites have their own uses for $ and braces."""
+    return re.sub(r"%\{(\w+)\}", lambda slot: values[slot[1]], template.read_text(encoding="utf-8"))
 
 
 def write_new(files: Mapping[Path, bytes], advice: str) -> None:

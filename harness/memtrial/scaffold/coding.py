@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import NamedTuple
 
 from memtrial.files.text import display_name
 from memtrial.location import SUITE_FILE
+from memtrial.scaffold import filled
 from memtrial.scaffold.project_tests import TestCommand, find_test_command
 from memtrial.wording import listed
 from memtrial_agents.callers.adapters.presets import PRESETS
@@ -59,8 +59,7 @@ def coding_suite(folder: Path) -> CodingSuite:
         "login": _toml(_LOGINS[preset]),
         "agent": _agent(preset, tests),
     }
-    template = (_HERE / "coding_suite.toml.txt").read_text(encoding="utf-8")
-    text = re.sub(r"%\{(\w+)\}", lambda slot: values[slot[1]], template)
+    text = filled(_HERE / "coding_suite.toml.txt", values)
     files = {
         folder / SUITE_FILE: storable(text).encode(),
         folder / "tasks.csv": (_HERE / "coding_tasks.csv").read_bytes(),

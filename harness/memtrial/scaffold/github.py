@@ -11,6 +11,7 @@ from pathlib import Path
 
 from memtrial.files.text import display_name
 from memtrial.location import SUITE_FILE
+from memtrial.scaffold import filled
 from memtrial.scaffold.source import Source
 from memtrial.sources import read_memory
 from memtrial.sources.system import SUFFIX, System, system_of
@@ -77,7 +78,7 @@ def workflow_file(
         "packages": "".join(f" {name}=={version}" for name, version in _libraries(system)),
         "secrets": variables and f"        env:\n{variables}",
     }
-    text = re.sub(r"%\{(\w+)\}", lambda slot: values[slot[1]], _TEMPLATE.read_text(encoding="utf-8"))
+    text = filled(_TEMPLATE, values)
     return {root / ".github" / "workflows" / f"{name}.yml": text.encode()}
 
 

@@ -14,7 +14,7 @@ from memtrial.suite.cases import MOST_CASES, Cases, read_cases
 from memtrial.suite.config import FILE_SETTINGS, SuiteSettings
 from memtrial.suite.conversations import turn_columns
 from memtrial.suite.file import read_settings
-from memtrial.suite.keys import AnswerKey, key_columns, read_key
+from memtrial.suite.keys import AnswerKey, expected_columns, key_columns, read_key
 from memtrial.suite.problems import Problems
 from memtrial_agents.workspace.spec import MemoryFiles
 from memtrial_memory import InputError
@@ -58,7 +58,7 @@ def read_suite(
     file = suite_file(path)
     settings = read_settings(file, encoding, problems.warnings)
     decoder = Decoder(settings.encoding, problems.warnings.append)
-    expect = [settings.columns.get(name, name) for name in (settings.id_column, "id", *settings.fields)]
+    expect = expected_columns(settings)
 
     @cache
     def table_at(resolved: Path, sheet: str | None) -> Table:

@@ -68,6 +68,11 @@ class AnswerKey:
     rows: dict[str, KeyRow]
 
 
+def expected_columns(settings: SuiteSettings) -> list[str]:
+    """The names by which a table's header is found, the id column first."""
+    return [settings.columns.get(name, name) for name in (settings.id_column, "id", *settings.fields)]
+
+
 def key_columns(table: Table, settings: SuiteSettings) -> dict[str, str]:
     """The table's column for each field, and for each of a key's other columns, that it has."""
     names = (*settings.fields, *KEY_COLUMNS, *[EVIDENCE] * bool(settings.history))

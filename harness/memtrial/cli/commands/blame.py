@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 from memtrial.cli.options import OUTPUT_FILE, PASSED, UNDECIDED, call_options, trial_argument, where_options
+from memtrial.cli.report_files import write_json
 
 
 @click.command()
@@ -21,7 +22,7 @@ def command(trial: str | None, json_file: Path | None, **options: Any) -> None:
     from memtrial.cli.fixes import print_blame
     from memtrial.cli.output import say
     from memtrial.cli.summary import where_words
-    from memtrial.files.writing import require_writable, write_atomic
+    from memtrial.files.writing import require_writable
 
     require_writable(json_file)
     blame = memtrial.blame(trial, progress=True, **options)
@@ -29,5 +30,5 @@ def command(trial: str | None, json_file: Path | None, **options: Any) -> None:
     if blame.causes:
         say(f"To try an edit that mends it: memtrial propose {blame.trial}{where_words(options)}")
     if json_file:
-        write_atomic(json_file, blame.to_json())
+        write_json(json_file, blame.to_json())
     raise click.exceptions.Exit(PASSED if blame.complete else UNDECIDED)

@@ -21,6 +21,7 @@ from memtrial.cli.options import (
     where_options,
 )
 from memtrial.cli.output import print_table, say, warn
+from memtrial.cli.report_files import write_json
 from memtrial.wording import listed, plural
 
 _MOST_SHOWN = 100
@@ -92,7 +93,7 @@ def review(
     --csv writes a sheet for a person to fill in, which `memtrial key approve` reads.
     """
     from memtrial.curation.keys.review import SHEET_COLUMNS, review_drafts, review_key, sheet_row
-    from memtrial.files.writing import write_atomic, write_csv
+    from memtrial.files.writing import write_csv
     from memtrial_memory.internal import excerpt
 
     if (drafts := store.pop("drafts")) and (trial or everything):
@@ -103,7 +104,7 @@ def review(
     _require_no_answers(csv_file)
     if json_file:
         document = {"format": 1, "trial": stored and stored.id, "doubts": list(map(asdict, doubts))}
-        write_atomic(json_file, json.dumps(document, indent=2) + "\n")
+        write_json(json_file, json.dumps(document, indent=2) + "\n")
     if csv_file:
         write_csv(csv_file, SHEET_COLUMNS, rows)
     cases = [list(fields) for _, fields in groupby(rows, key=lambda row: (row["agent"], row["case"]))]
@@ -175,13 +176,13 @@ def compare(
 ) -> None:
     """Show two labellers' agreement, as Cohen's kappa for each field, and their disagreements."""
     from memtrial.curation.keys.agreement import compare_keys
-    from memtrial.files.writing import write_atomic, write_csv
+    from memtrial.files.writing import write_csv
 
     _require_no_answers(csv_file)
     found = compare_keys(a, b, curating.decoder_for(encoding), curating.optional_settings(suite, encoding))
     rows = [(row.case, row.field, row.a, row.b) for row in found.disagreements]
     if json_file:
-        write_atomic(json_file, json.dumps({"format": 1, **asdict(found)}, indent=2) + "\n")
+        write_json(json_file, json.dumps({"format": 1, **asdict(found)}, indent=2) + "\n")
     if csv_file:
         write_csv(csv_file, ["case", "field", "a", "b", "answer"], [(*row, "") for row in rows])
     alone = ((a, found.only_in_a), (b, found.only_in_b))

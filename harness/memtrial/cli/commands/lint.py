@@ -9,6 +9,7 @@ import click
 from memtrial.cli.curating import memory_loader
 from memtrial.cli.options import BAD_INPUT, OUTPUT_FILE, encoding_option, store_options, suite_argument
 from memtrial.cli.output import say
+from memtrial.cli.report_files import write_json
 from memtrial.wording import plural
 
 _MOST_SHOWN = 200
@@ -26,7 +27,6 @@ _MOST_SHOWN = 200
 @store_options
 def command(suite: Path, control: str, treatment: str, strict: bool, json_file: Path | None, **options: Any) -> None:
     """Check a suite, its cases, keys and history, and two memories, without calling an agent. Exits 2 on errors."""
-    from memtrial.files.writing import write_atomic
     from memtrial.lint.checkup import check_up
     from memtrial.lint.ungraded import graded_fields
 
@@ -35,7 +35,7 @@ def command(suite: Path, control: str, treatment: str, strict: bool, json_file: 
     if json_file:
         copied = [{"agent": agent, "case": case} for agent, case in sorted(found.copied)]
         document = {"format": 1, "errors": found.errors, "warnings": found.warnings, "copied": copied}
-        write_atomic(json_file, json.dumps(document, indent=2) + "\n")
+        write_json(json_file, json.dumps(document, indent=2) + "\n")
     for label, colour, lines in (("Error", "red", found.errors), ("Warning", "yellow", found.warnings)):
         for line in lines[:_MOST_SHOWN]:
             say(f"{label}: {line}", colour=colour)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from memtrial.cli.options import OUTPUT_FILE, where_options
+from memtrial.cli.report_files import write_json
 
 if TYPE_CHECKING:
     from memtrial.api import TrialSummary
@@ -29,12 +30,12 @@ def command(limit: int, json_file: Path | None, csv_file: Path | None, **where: 
     from memtrial import Project
     from memtrial.cli.output import say, table
     from memtrial.files.text import display_name
-    from memtrial.files.writing import write_atomic, write_csv
+    from memtrial.files.writing import write_csv
 
     with Project.open(**where, create=False) as project:
         trials = project.trials(limit)
     if json_file:
-        write_atomic(json_file, json.dumps(list(map(_data, trials)), indent=2, ensure_ascii=False) + "\n")
+        write_json(json_file, json.dumps(list(map(_data, trials)), indent=2, ensure_ascii=False) + "\n")
     if csv_file:
         write_csv(csv_file, _CSV_COLUMNS, map(_csv_row, trials))
     if written := [display_name(path) for path in (json_file, csv_file) if path]:

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urljoin, urlsplit
 
-from memtrial.curation.cases.ticket_api import Page, require_address, shown
+from memtrial.curation.cases.ticket_api import Page, require_address
 from memtrial.files.cells import as_text, fold
+from memtrial.wording import public
 from memtrial_agents.core.json_paths import follow
 from memtrial_memory import InputError
 from memtrial_memory.internal import excerpt
@@ -38,10 +39,10 @@ class Paging:
         if len(found) != 1 or not isinstance(found[0] or [], list):
             members = excerpt(", ".join(page.body), 200) if isinstance(page.body, dict) else "no list"
             raise InputError(
-                f"{shown(url)}: give the path to the list of tickets with --items. The reply has {members}."
+                f"{public(url)}: give the path to the list of tickets with --items. The reply has {members}."
             )
         if not all(isinstance(ticket, dict) for ticket in found[0] or []):
-            raise InputError(f"{shown(url)}: its list holds something other than objects. Name another with --items.")
+            raise InputError(f"{public(url)}: its list holds something other than objects. Name another with --items.")
         return list(found[0] or [])
 
     def after(self, page: Page, url: str, count: int) -> str | None:
@@ -69,7 +70,7 @@ class Paging:
             return _with_parameter(url, parameter, text)
         if not text.startswith(("http://", "https://", "/", "?")):
             raise InputError(
-                f"{shown(url)} points to its next page with a cursor. Give the cursor's path with --next, "
+                f"{public(url)} points to its next page with a cursor. Give the cursor's path with --next, "
                 "and the parameter that takes it with --cursor-param."
             )
         return _on_same_server(url, text)
@@ -110,7 +111,7 @@ def _on_same_server(url: str, link: str) -> str:
     here, there = urlsplit(url), urlsplit(urljoin(url, link))
     if there.hostname != here.hostname or (there.port not in (here.port, 80, 443)):
         raise InputError(
-            f"{shown(url)} puts its next page at {shown(there.geturl())}, which is another server and is not called. "
+            f"{public(url)} puts its next page at {public(there.geturl())}, which is another server and is not called. "
             "Pull from that address, or page with --page-param."
         )
     return there._replace(scheme=here.scheme, netloc=here.netloc).geturl()  # behind a proxy, APIs often write http://

@@ -12,12 +12,13 @@ from typing import Any
 import aiohttp
 
 from memtrial.curation.cases.paging import Paging, says_more
-from memtrial.curation.cases.ticket_api import ClientCredentials, TicketApi, require_address, shown
+from memtrial.curation.cases.ticket_api import ClientCredentials, TicketApi, require_address
 from memtrial.curation.output import Written, require_output, write_rows
 from memtrial.files import limits
 from memtrial.files.cells import as_text
 from memtrial.files.table import require_shape
 from memtrial.files.text import require_size
+from memtrial.wording import public
 from memtrial_agents.core.json_paths import follow
 from memtrial_memory import InputError
 from memtrial_memory.internal import excerpt
@@ -48,9 +49,9 @@ def pull_cases(pull: Pull, out: Path) -> Written:
     require_output(out)
     rows, notes = asyncio.run(_fetch(pull))
     if not rows:
-        raise InputError(f"{shown(pull.url)} has no tickets, so nothing was written. Check its filters.")
+        raise InputError(f"{public(pull.url)} has no tickets, so nothing was written. Check its filters.")
     columns = list(dict.fromkeys(column for row in rows for column in row))
-    require_shape(len(columns), len(rows), shown(pull.url))
+    require_shape(len(columns), len(rows), public(pull.url))
     unfilled = [column for column in pull.columns if not any(row[column] for row in rows)]
     notes += [f'No ticket has a value at "{pull.columns[column]}", so {column} is empty.' for column in unfilled]
     return write_rows(out, columns, rows, notes)
@@ -74,18 +75,18 @@ async def _fetch(pull: Pull) -> tuple[list[dict[str, str]], list[str]]:
                 size += len(json.dumps(row, ensure_ascii=False))
                 if len(rows) == pull.limit:
                     return list(rows.values()), sorted(api.warnings)
-            require_size(size, limits.FILE_BYTES, f"What {shown(url)} holds")
+            require_size(size, limits.FILE_BYTES, f"What {public(url)} holds")
             received += len(tickets)
             stale_pages = stale_pages + 1 if len(rows) == known else 0
             url = pull.paging.after(page, url, len(tickets))
             if url in visited and not tickets:  # a stream's end points at itself
                 break
             if url and (url in visited or stale_pages > (2 if tickets else _EMPTY_PAGES)):
-                raise InputError(f"{shown(url)} keeps giving the same page. Check the options for paging.")
+                raise InputError(f"{public(url)} keeps giving the same page. Check the options for paging.")
     if says_more(page, received):
         if len(visited) == 1:
             raise InputError(
-                f"{shown(pull.url)} tells of more than the {received} tickets of its first page, but not where. "
+                f"{public(pull.url)} tells of more than the {received} tickets of its first page, but not where. "
                 "Give --page-param, --offset-param, or --next with --cursor-param."
             )
         api.warnings.add(f"The API says that it has more than the {received} tickets that it gave.")

@@ -12,6 +12,7 @@ import aiohttp
 from memtrial.files import limits
 from memtrial.files.json_text import parse_json
 from memtrial.files.text import Decoder, require_size
+from memtrial.wording import public
 from memtrial_agents.core import secrets
 from memtrial_agents.core.http import is_loopback, proxy_failure, proxy_for, seconds_to_wait
 from memtrial_agents.core.retries import retrying
@@ -73,8 +74,8 @@ class TicketApi:
         if reply.status >= 300:
             raise InputError(self._failure(url, reply))
         if reply.text.lstrip().startswith("<"):
-            raise InputError(f"{shown(url)} answered with a web page, not JSON. Check the address.")
-        return Page(parse_json(reply.text or "[]", shown(url)), reply.next_link)
+            raise InputError(f"{public(url)} answered with a web page, not JSON. Check the address.")
+        return Page(parse_json(reply.text or "[]", public(url)), reply.next_link)
 
     def redactor(self) -> Callable[[str], str]:
         redact = secrets.redactor()
@@ -95,10 +96,10 @@ class TicketApi:
             reply = await self._send("POST", url, accept, {**form, "client_id": client_id, "client_secret": secret})
         if reply.status >= 300:
             raise InputError(f"No token was granted. {self._failure(url, reply)}")
-        grant = parse_json(reply.text, shown(url))
+        grant = parse_json(reply.text, public(url))
         token = grant.get("access_token") if isinstance(grant, dict) else None
         if not token or not isinstance(token, str):
-            raise InputError(f"{shown(url)} answered with no access_token. Check --token-url.")
+            raise InputError(f"{public(url)} answered with no access_token. Check --token-url.")
         self._tokens.append(token)
         self._headers["Authorization"] = f"Bearer {token}"
 
@@ -124,12 +125,12 @@ class TicketApi:
                 link = answer.links.get("next")
                 reply = _Reply(answer.status, await self._text(answer, url), str(link["url"]) if link else None)
         except aiohttp.ClientSSLError as error:
-            raise InputError(f"No secure connection to {shown(url)}: {error}") from None
+            raise InputError(f"No secure connection to {public(url)}: {error}") from None
         except aiohttp.ClientHttpProxyError as error:
-            raise proxy_failure(error.status, shown(url)) from None
+            raise proxy_failure(error.status, public(url)) from None
         except (aiohttp.ClientError, OSError) as error:
             cause = error.strerror if isinstance(error, OSError) else None
-            raise Unavailable(f"No answer from {shown(url)}: {cause or type(error).__name__}.") from None
+            raise Unavailable(f"No answer from {public(url)}: {cause or type(error).__name__}.") from None
         if reply.status not in (408, 429) and reply.status < 500:
             return reply
         failure, asked = self._failure(url, reply), seconds_to_wait(answer.headers.get("Retry-After"))
@@ -139,23 +140,17 @@ class TicketApi:
         data = bytearray()
         while chunk := await answer.content.readany():
             data += chunk
-            require_size(len(data), limits.PAGE_BYTES, f"A page of {shown(url)}")
+            require_size(len(data), limits.PAGE_BYTES, f"A page of {public(url)}")
         # The decoder's own warning quotes a line, which here can hold a token.
-        warning = f"{shown(url)} is not Unicode, so it was read as Windows-1252. Check the letters with accents."
+        warning = f"{public(url)} is not Unicode, so it was read as Windows-1252. Check the letters with accents."
         decoder = Decoder(warn=lambda quoting: self.warnings.add(warning))
-        return decoder.decode(bytes(data), shown(url)) if answer.ok else data.decode(errors="replace")
+        return decoder.decode(bytes(data), public(url)) if answer.ok else data.decode(errors="replace")
 
     def _failure(self, url: str, reply: _Reply) -> str:
         advice = {3: " It redirects: give the final address.", 4: " Check the address and the credentials."}
         said = excerpt(self.redactor()(reply.text), 200)
         answer = f"HTTP {reply.status} ({said})" if said else f"HTTP {reply.status}"
-        return f"{shown(url)} answered {answer}.{advice.get(reply.status // 100, '')}"
-
-
-def shown(url: str) -> str:
-    """Without the query, which may hold a key."""
-    parts = urlsplit(url)
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+        return f"{public(url)} answered {answer}.{advice.get(reply.status // 100, '')}"
 
 
 def require_address(url: str, carries_secret: bool = False) -> None:
@@ -167,9 +162,9 @@ def require_address(url: str, carries_secret: bool = False) -> None:
     if not usable:
         raise InputError("An address must look like https://host/path.")
     if parts.password:
-        raise InputError(f"{shown(url)} has a password in it. Pass it with --header, as env:NAME or ssm:/path.")
+        raise InputError(f"{public(url)} has a password in it. Pass it with --header, as env:NAME or ssm:/path.")
     if carries_secret and parts.scheme == "http" and not is_loopback(url):
-        raise InputError(f"{shown(url)} would get the credentials unencrypted. Use https://.")
+        raise InputError(f"{public(url)} would get the credentials unencrypted. Use https://.")
 
 
 def _require_reference(value: str, what: str) -> None:

@@ -20,7 +20,7 @@ from memtrial.curation.importing.values import Record, folded
 from memtrial.files import limits
 from memtrial.files.json_text import parse_json_values
 from memtrial.files.tables import JSON_SUFFIXES, looks_like_json, parse_table
-from memtrial.files.text import Decoder, display_name, read_bytes, require_size, unfenced
+from memtrial.files.text import ZIP_START, Decoder, display_name, read_bytes, require_size, unfenced
 from memtrial_memory import InputError
 
 MOST_PHOENIX_SPANS = 50_000
@@ -126,7 +126,7 @@ def _values(data: bytes, name: str, decoder: Decoder, sheet: str | None) -> Iter
         return
     if name.lower().endswith((".pb", ".binpb")):
         raise InputError(f"{name} is not OTLP traces in protobuf, or is cut short. Export it again, uncompressed.")
-    if not data.startswith(b"PK\x03\x04"):
+    if not data.startswith(ZIP_START):
         text = unfenced(decoder.decode(data, name))
         if name.lower().endswith(JSON_SUFFIXES) or looks_like_json(text):
             values = parse_json_values(text, name)

@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
-from memtrial.files import limits
 from memtrial.files.cells import fold
+from memtrial.files.json_text import is_too_deep
 from memtrial.files.nested import nested_value
 
 Record = Mapping[str, Any]
@@ -22,16 +22,9 @@ def decoded(value: Any) -> Any:
     if isinstance(value, str) and len(value) > 1 and value[0] == value[-1] == '"':
         with suppress(ValueError):
             value = json.loads(value)
-    if isinstance(value, str) and (inner := nested_value(value.strip())) is not None and _is_shallow(inner):
+    if isinstance(value, str) and (inner := nested_value(value.strip())) is not None and not is_too_deep(inner):
         return inner
     return value
-
-
-def _is_shallow(value: Any, levels: int = limits.NESTING) -> bool:
-    if not isinstance(value, dict | list):
-        return True
-    members = value.values() if isinstance(value, dict) else value
-    return levels > 0 and all(_is_shallow(member, levels - 1) for member in members)
 
 
 def objects_in(value: Any) -> list[Record]:

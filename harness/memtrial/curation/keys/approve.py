@@ -16,7 +16,7 @@ from memtrial.grading.values import NotAValueError
 from memtrial.suite import Suite
 from memtrial.suite.cases import find_id_column, rows_by_id
 from memtrial.suite.key_cells import KeyColumn, expected_of_all
-from memtrial.suite.keys import key_columns
+from memtrial.suite.keys import expected_columns, key_columns
 from memtrial.suite.problems import Problems
 from memtrial.wording import listed, plural
 from memtrial_memory import InputError
@@ -109,8 +109,7 @@ def approve(
         problems.warnings += _approve_the_rest(key, everything)
     problems.raise_errors()
 
-    settings = suite.settings
-    expect = [settings.columns.get(name, name) for name in (settings.id_column, "id", *settings.fields)]
+    expect = expected_columns(suite.settings)
     contents: dict[Path, bytes] = {}
     for key in (key for key in by_table.values() if key.edits):
         require_writable(file := key.path.resolve())

@@ -15,7 +15,7 @@ from memtrial.files.cells import as_text, defuse, fold, trim
 from memtrial.files.delimited import find_separator
 from memtrial.files.json_text import parse_json_values
 from memtrial.files.tables import Table, parse_table
-from memtrial.files.text import Decoder
+from memtrial.files.text import ZIP_START, Decoder
 from memtrial_memory import InputError
 
 Edits = Mapping[int, Mapping[str, str]]
@@ -28,7 +28,7 @@ def edited(data: bytes, table: Table, edits: Edits, decoder: Decoder, expect: Se
     added = list(dict.fromkeys(column for cells in edits.values() for column in cells if column not in table.columns))
     edits = {row.number: dict.fromkeys(added, "") | dict(edits.get(row.number, {})) for row in table.rows}
     with suppress(InputError, LookupError, TypeError, AttributeError, UnicodeError):  # a layout that is not foreseen
-        if data.startswith(b"PK\x03\x04"):
+        if data.startswith(ZIP_START):
             new = _in_workbook(data, table, edits, added)
         else:
             text, encoding = quiet.decode_with_encoding(data, table.name)

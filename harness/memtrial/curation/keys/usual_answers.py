@@ -13,6 +13,7 @@ from memtrial.files.text import Decoder
 from memtrial.grading.transcript import Transcript
 from memtrial.options import CallOptions
 from memtrial.runner.pool import AgentPool
+from memtrial.runner.results import INTERRUPTED
 from memtrial.runner.seeds import seed_for
 from memtrial.sources import LoadedMemory
 from memtrial.suite.agents import read_agent
@@ -59,7 +60,7 @@ def draft_from_control(draft: Draft, control: LoadedMemory, repetitions: int | N
         pool.run(lambda: asyncio.gather(*(work() for _ in range(pool.concurrency(agent.name)))))
         stop = pool.stopped and pool.stopped.message
     except KeyboardInterrupt:
-        stop = "It was interrupted."
+        stop = INTERRUPTED.message
     answers = {case_id: recorded_answers(draft.fields, made) for case_id, made in runs.items()}
     if not any(answer is not None for said in answers.values() for answer in said):
         raise MemtrialError(f"{agent.name} gave no answer, so nothing was written. {stop or last_run}")
