@@ -106,7 +106,9 @@ def test_the_summary_fits_a_comment_however_large_the_trial(hostile):
 def test_a_pass_that_means_nothing_says_so(tmp_path):
     project = Project(tmp_path, cases=1)
     project.write("agent.py", "def decide(request):\n    return {'decision': 'link'}\n")
-    assert "**Warning:** triage never read its memory" in render_markdown(project.run())
+    headline, _, rest = render_markdown(project.run()).partition("\n")
+    assert "not fully tested: triage never read its memory" in headline
+    assert "**Warning:** An agent without its memory passes every trial" in rest
 
 
 def test_junit_fails_harm_and_skips_what_settles_nothing(hostile):

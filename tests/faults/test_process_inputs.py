@@ -108,6 +108,8 @@ def test_no_text_becomes_a_command_in_a_log(command, tmp_path):
         ("run", *Project.ARMS, "--split", "x\n::error::a ##[error]b"),
     ):
         assert is_defused(command(*arguments)[1]), arguments
+    command("blame", "--json", "blame.json")
+    assert "##[" not in (written := (tmp_path / "blame.json").read_text()) and "##[error]b" in str(json.loads(written))
     said = command("memory", "show", "treatment.md", "--json")[1]
     assert "##[" not in said and "##[error]b" in str(json.loads(said))
 

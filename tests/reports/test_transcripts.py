@@ -121,7 +121,8 @@ def test_faults_are_placed_at_their_turn_their_call_or_else_quoted(tmp_path):
     assert first.reply.pieces == ["A ", "full refund today", "."]
     assert [note.field for note in (*first.notes, *of_run)] == ["early", "overlaps", "given", "tools"]
     greets, note = second.notes
-    assert greets.words.startswith('No reply has "hello"') and "in any reply" in what_changed(case)
+    assert greets.words.startswith('No reply has "hello"')
+    assert '"hello" is missing from every reply' in what_changed(case)
     assert note.quote.pieces == ["an ", "é", ""]  # the reply spells it with an escape
     assert [(call.wrong, call.arguments.pieces[1::2]) for call in second.calls] == [
         (False, []),

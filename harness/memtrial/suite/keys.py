@@ -1,11 +1,9 @@
 """An answer key: what one agent should say for each case."""
 
-import dataclasses
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
-from typing import Any
 
 from memtrial.files.cells import fold
 from memtrial.files.nested import nested_value
@@ -14,6 +12,7 @@ from memtrial.grading.checks.base import Check
 from memtrial.grading.checks.evidence import EvidenceField, message_ids
 from memtrial.grading.field_type import FieldType
 from memtrial.grading.values import NotAValueError, Value
+from memtrial.pickles import gained_fields
 from memtrial.suite.cases import Cases, find_id_column, rows_by_id
 from memtrial.suite.config import EVIDENCE, AgentSettings, SuiteSettings
 from memtrial.suite.conversations import turns_of
@@ -32,6 +31,7 @@ _SPELLINGS = {
 KEY_COLUMNS = (*_CHOICES, "note", "unstable")
 
 
+@gained_fields(())
 @dataclass(frozen=True, slots=True)
 class KeyRow:
     expected: dict[str, tuple[Value, ...]]
@@ -46,10 +46,6 @@ class KeyRow:
     def to_json(self) -> str:
         names = ("expected", "role", "split", "reviewed", "note", *[EVIDENCE] * bool(self.evidence))
         return json.dumps({name: getattr(self, name) for name in names})
-
-    def __setstate__(self, state: Sequence[Any]) -> None:
-        for each, value in zip(dataclasses.fields(self), (*state, ()), strict=False):  # 0.1.0 pickled no evidence
-            object.__setattr__(self, each.name, value)
 
     @classmethod
     def from_json(cls, text: str) -> "KeyRow":

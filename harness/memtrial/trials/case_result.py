@@ -1,10 +1,11 @@
 """The verdict for one agent on one case, with its runs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from memtrial.arms.placebos import placebo
+from memtrial.pickles import gained_fields
 from memtrial.trials.findings import PlaceboFinding
 from memtrial.trials.plan import PlannedCase
 from memtrial.trials.runs import Run, as_judged, without_placebos
@@ -40,6 +41,7 @@ class Placebos(NamedTuple):
     fillers: tuple[str, ...] = ()
 
 
+@gained_fields(False, None, ())
 @dataclass(frozen=True, slots=True)
 class CaseResult:
     """The verdict for one agent on one case."""
@@ -65,10 +67,6 @@ class CaseResult:
     placebos: Placebos | None = None
     """None if none were run."""
     placebo_runs: Sequence[Run] = field(default=(), repr=False, compare=False)
-
-    def __setstate__(self, state: Sequence[Any]) -> None:
-        for each, value in zip(fields(self), (*state, False, None, ()), strict=False):  # 0.1.0 pickled fewer
-            object.__setattr__(self, each.name, value)
 
 
 def placebos_of(found: PlaceboFinding, item: PlannedCase) -> Placebos:
