@@ -26,12 +26,12 @@ _LABELS = {
 def gap_message(trial: TrialRecord, gap: Gap) -> str:
     if trial.is_accepted(gap):
         return f"{gap.sentence} That was accepted."
-    return f"{gap.sentence} {gap_advice(trial, gap)}"
+    return gap_advice(trial, gap, f"{gap.sentence} ")
 
 
-def gap_advice(trial: TrialRecord, gap: Gap) -> str:
+def gap_advice(trial: TrialRecord, gap: Gap, lead: str = "") -> str:
     return advised(
-        f"{gap.next_step}.",
+        f"{lead}{gap.next_step}.",
         command_line=f"Or, to ship it unseen: `memtrial accept {trial.id} --untested --reason WHY`.",
         app="Or accept it, to ship it unseen.",
     )
