@@ -114,9 +114,10 @@ def test_search_ignores_case_and_accents(visit):
 
 @pytest.mark.parametrize("words", ["every run, with either", "held out"])
 def test_search_finds_the_words_that_rows_show(visit, words):
-    page = visit(fragment="#agent=desk")
+    page = visit()
+    expect(page.locator(".row")).to_have_count(12)
     showing = page.locator(".row", has_text=words).locator(".who b").all_inner_texts()
-    assert 0 < len(showing) < page.locator(".row").count()
+    assert 0 < len(showing) < 12
     page.get_by_label("Search cases").fill(words)
     expect_cases(page, showing)
 

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import threading
+import time
 from contextlib import contextmanager
 from datetime import timedelta
 
@@ -50,6 +51,8 @@ def serving(url, folder, model=None, daily_cap=1.0, token=None, names=()):
         server, served = server_for(site), Served(site, home_page(listener))
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
+        while thread.is_alive() and not server.started:  # its imports would race with a trial's invalidate_caches
+            time.sleep(0.005)
         try:
             with served.client:
                 yield served

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import memtrial
+from memtrial.reviewers import Reviewers
 from support import ablations
 from support.approvals import Desk
 from support.group_trials import LABEL
@@ -255,18 +256,26 @@ def test_accepting_writes_the_file_once_under_the_reviewer(local, url, tmp_path)
         ["untested"],
         "",
     )
-    body = {"reason": "=Seen by eye.", "untested": True, "actor": "Ana"}
+    local.client.headers["Authorization"] = f"Bearer {Reviewers(local.memory).add('Ana', 'approve')}"
+    body = {"reason": "=Seen by eye.", "untested": True, "actor": "Someone else"}
     assert "Commit accepted.csv" in local.post(route, seen=offer["seen"], **body)["message"]
     assert "changed since" in local.post(route, 409, seen=offer["seen"], **body)["error"]
     assert local.post(route, **body)["changed"] is False
     with (tmp_path / "accepted.csv").open(encoding="utf-8") as file:
-        assert [(row["untested"], row["by"]) for row in csv.DictReader(file)] == [("draft_key", "Ana")]
-    assert "Accepted by Ana: =Seen by eye." in shown(local, f"impact/{trial.id}/accept")
+        assert [(row["untested"], row["by"]) for row in csv.DictReader(file)] == [("draft_key", "Ana (signed in)")]
+    assert "Accepted by Ana (signed in): =Seen by eye." in shown(local, f"impact/{trial.id}/accept")
 
     before, again = local.get(f"trials/{trial.id}/impact")["seen"], project.run(db=url)
     assert again.gate == "pass" and "Untested, and accepted." in shown(local, f"impact/{again.id}")
     assert badge(local, f"impact/{again.id}") == ("undecided", "Passed, as accepted")
     assert local.get(f"trials/{again.id}/impact")["seen"] != before
+
+
+def test_a_key_of_several_users_points_to_the_picker(local):
+    for user in ("ana", "bo"):
+        local.memory.scoped(user_id=user).believe("city", f"{user} lives here.")
+    said = local.get("history", 400, key="city")["error"]
+    assert "choosing a user" in said and "--" not in said
 
 
 def test_what_can_be_accepted_is_listed(kinds):

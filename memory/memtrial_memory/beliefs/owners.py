@@ -1,7 +1,7 @@
 """Whose belief a key means, when the caller names no user."""
 
 from memtrial_memory.db import Transaction
-from memtrial_memory.errors import InputError, excerpt
+from memtrial_memory.errors import InputError, advised, excerpt
 from memtrial_memory.log.users import SHARED
 
 
@@ -23,7 +23,10 @@ def only_owner(tx: Transaction, key: str, key_text_id: str, now: int) -> str:
     first, *others = owners_of(tx, key_text_id, now)
     if others:
         raise SeveralOwnersError(
-            f'Several users have the key "{excerpt(key)}". Say whose you mean, with `memory.scoped(user_id=...)` '
-            "or --user."
+            advised(
+                f'Several users have the key "{excerpt(key)}". Say whose you mean,',
+                command_line="with `memory.scoped(user_id=...)` or --user.",
+                app="by choosing a user, which in the API is `user_id`.",
+            )
         )
     return first
