@@ -16,7 +16,7 @@ import click
 import memtrial
 from datasets import banking77
 from datasets.banking77 import Ticket
-from memtrial.arms.backends import BlockBuilder
+from memtrial.arms.delivery import BlockBuilder
 from memtrial.causes.edits import Edits
 from memtrial.causes.findings import Cause
 from memtrial_memory import Version

@@ -1,15 +1,10 @@
-"""One side of a trial: where its memory comes from, and how that reaches the agents."""
+"""One side of a trial: where its memory comes from."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from memtrial.arms.backends import DeliveryBackend, MemoryBackend
-from memtrial.arms.systems import Systems
 from memtrial.sources import LoadedMemory, MemoryFiles, MemorySource, load_memory
-from memtrial.suite.agents import Agent
 from memtrial_memory import Memory, Version
-
-BackendFactory = Callable[[Agent, Systems | None], MemoryBackend]
 
 
 @dataclass(frozen=True)
@@ -19,7 +14,6 @@ class ArmSpec:
     """What reports call it. The default is the source as it was typed, or after a transform the version's id."""
     transform: Callable[[Version], Version] | None = None
     """Makes the version to run from the one that was read."""
-    backend: BackendFactory = DeliveryBackend
 
     def load(self, memory: Memory, encoding: str | None, files: MemoryFiles | None = None) -> LoadedMemory:
         """Read the arm's version, and store it."""

@@ -7,8 +7,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
 
-from memtrial.arms.backends import DeliveryBackend
 from memtrial.arms.blocks import Block
+from memtrial.arms.delivery import open_view
 from memtrial.arms.systems import SystemBlock, Systems
 from memtrial.causes.harms import Effect
 from memtrial.causes.probe import OutOfCallsError
@@ -45,7 +45,7 @@ class ProbeRunner:
         self._checks = UserChecks(suite.parent)
         self._checks.load(by_name.values())
         self._graders = {name: RunGrader(agent, self._checks) for name, agent in by_name.items()}
-        self._open = lru_cache(maxsize=64)(lambda name, version: DeliveryBackend(by_name[name], systems).open(version))
+        self._open = lru_cache(maxsize=64)(lambda name, version: open_view(by_name[name], version, systems))
         self._pool = AgentPool(by_name.values(), suite.parent, options)
         self.budget = self._pool.budget
         self.unbuildable_is_wrong = False

@@ -80,13 +80,10 @@ class TrialJob:
         )
         suite = workspaces.suite
         self.warnings += workspaces.warnings
-        backends = (control.backend, treatment.backend)
         self.builds = BuildStore(memory.namespace, suite.settings.reuse_days)
         self._systems = systems_for(suite, self.builds, (old, new), [control.label, treatment.label])
         self.warnings += self._systems.warnings if self._systems else ()
-        plan = make_plan(
-            suite, old.version, new.version, backends, options, findings.copied, control_delivery, self._systems
-        )
+        plan = make_plan(suite, old.version, new.version, options, findings.copied, control_delivery, self._systems)
         self.warnings += filter(None, (skipped_cases(suite, agent) for agent in plan.agents))
         self.warnings += columns_without_groups(plan)
         self._accepted = AcceptedFile(suite.path, suite.settings.encoding)

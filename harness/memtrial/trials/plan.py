@@ -2,15 +2,14 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any
 
 from memtrial.arms.blocks import Block
+from memtrial.arms.delivery import open_view
 from memtrial.arms.placebos import padded
 from memtrial.arms.revision import delivered_as
-from memtrial.arms.spec import BackendFactory
 from memtrial.arms.systems import Systems
 from memtrial.grading.values import Value
 from memtrial.options import RunOptions
@@ -204,7 +203,6 @@ def make_plan(
     suite: Suite,
     control: Version,
     treatment: Version,
-    backends: tuple[BackendFactory, BackendFactory],
     options: RunOptions,
     copied: Collection[tuple[str, str]],
     control_delivery: Mapping[str, Delivery | None],
@@ -226,14 +224,10 @@ def make_plan(
         ]
         all_cases &= len(chosen) == len(graded)
         as_control = delivered_as(agent, control_delivery.get(name))
-        with (
-            closing(backends[0](as_control, systems)) as for_control,
-            closing(backends[1](agent, systems)) as for_treatment,
-        ):
-            old, new = for_control.open(control), for_treatment.open(treatment)
-            for case in map(suite.cases.by_id.__getitem__, chosen):
-                blocks, is_copied = (old.view(case), new.view(case)), (name, case.id) in copied
-                items.append(PlannedCase(agent, case, hashes[case.id], graded[case.id], *blocks, is_copied))
+        old, new = open_view(as_control, control, systems), open_view(agent, treatment, systems)
+        for case in map(suite.cases.by_id.__getitem__, chosen):
+            blocks, is_copied = (old.view(case), new.view(case)), (name, case.id) in copied
+            items.append(PlannedCase(agent, case, hashes[case.id], graded[case.id], *blocks, is_copied))
     if not items:
         cause = "Every field of every answer key is *" if all_cases else "No graded case fits --case and --split"
         raise InputError(f"{cause}, so there is nothing to run.")

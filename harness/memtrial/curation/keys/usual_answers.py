@@ -1,10 +1,9 @@
 """Drafting a key from what an agent usually says with the memory that it has now."""
 
 import asyncio
-from contextlib import closing
 from dataclasses import replace
 
-from memtrial.arms.backends import DeliveryBackend
+from memtrial.arms.delivery import open_view
 from memtrial.arms.workspaces import with_workspaces
 from memtrial.curation.keys.draft import Draft
 from memtrial.curation.keys.recorded import recorded_answers
@@ -37,9 +36,8 @@ def draft_from_control(draft: Draft, control: LoadedMemory, repetitions: int | N
     )
     agent = read_agent(draft.agent, suite.settings.agents[draft.agent], asked, suite.cases, folder, decoder)
     agent = with_workspaces(replace(suite, agents={agent.name: agent}), control, control, {}).suite.agents[agent.name]
-    with closing(DeliveryBackend(agent)) as backend:
-        memory = backend.open(control.version)
-        cases = [(case, memory.view(case)) for case in map(suite.cases.by_id.__getitem__, draft.case_ids)]
+    memory = open_view(agent, control.version)
+    cases = [(case, memory.view(case)) for case in map(suite.cases.by_id.__getitem__, draft.case_ids)]
     wanted = [pair for pair in cases for _ in range(repetitions or suite.settings.repetitions)]
     pool, key = AgentPool([agent], folder, options), new_id()
     queue = enumerate(wanted)

@@ -20,30 +20,13 @@ class MemoryView(Protocol):
         """What the agent is given for this case."""
 
 
-class MemoryBackend(Protocol):
-    """It serves one agent."""
-
-    def open(self, version: Version) -> MemoryView: ...
-
-    def close(self) -> None:
-        """Free whatever `open` has set up. The blocks stay usable."""
-
-
-class DeliveryBackend:
-    """Delivers a version as the agent's [memory] settings say."""
-
-    def __init__(self, agent: Agent, systems: Systems | None = None) -> None:
-        self._agent, self._systems = agent, systems
-
-    def open(self, version: Version) -> MemoryView:
-        if is_system(version):
-            if not self._systems:
-                raise InputError("This command takes a memory of entries, and not a memory system.")
-            return SystemView(self._systems, self._agent, version)
-        return OwnStoreView(version) if self._agent.retrieves else BlockBuilder(self._agent, version)
-
-    def close(self) -> None:
-        """It holds nothing. An agent's own store is set up and torn down by its caller, where the agent runs."""
+def open_view(agent: Agent, version: Version, systems: Systems | None = None) -> MemoryView:
+    """Deliver a version as the agent's [memory] settings say."""
+    if is_system(version):
+        if not systems:
+            raise InputError("This command takes a memory of entries, and not a memory system.")
+        return SystemView(systems, agent, version)
+    return OwnStoreView(version) if agent.retrieves else BlockBuilder(agent, version)
 
 
 class OwnStoreView:
