@@ -147,11 +147,10 @@ def _flaky(stored, seed, call):
 
 
 @pytest.mark.parametrize(("first", "second"), [(0.5, 0.5), (0.9, 0.9), (0.05, 0.05), (0.3, 0.7)])
-@pytest.mark.parametrize("likeliest", [None, (0.9, 0.3)])
-def test_wealth_cannot_be_expected_to_grow_when_the_second_arm_is_no_worse(first, second, likeliest):
+def test_wealth_cannot_be_expected_to_grow_when_the_second_arm_is_no_worse(first, second):
     chances = [a * b for a in (1 - first, first) for b in (1 - second, second)]
     mean = sum(
-        math.prod(chances[pair] for pair in pairs) * wealth(tuple(map(pairs.count, range(4))), likeliest)
+        math.prod(chances[pair] for pair in pairs) * wealth(tuple(map(pairs.count, range(4))))
         for pairs in itertools.product(range(4), repeat=5)
     )
     assert mean <= 1 + 1e-9

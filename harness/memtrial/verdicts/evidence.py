@@ -25,10 +25,9 @@ def _factors(guess: Guess) -> list[float]:
 
 
 @lru_cache(maxsize=100_000)
-def wealth(counts: tuple[int, ...], likeliest: Guess | None = None) -> float:
-    """`counts` are of the pairs fail-fail, fail-pass, pass-fail and pass-pass. `likeliest` gets half of the stake."""
-    spread = sum(math.prod(map(pow, _factors(guess), counts)) for guess in _GUESSES) / len(_GUESSES)
-    return (spread + math.prod(map(pow, _factors(likeliest), counts))) / 2 if likeliest else spread
+def wealth(counts: tuple[int, ...]) -> float:
+    """`counts` are of the pairs fail-fail, fail-pass, pass-fail and pass-pass."""
+    return sum(math.prod(map(pow, _factors(guess), counts)) for guess in _GUESSES) / len(_GUESSES)
 
 
 class Evidence:
@@ -36,14 +35,12 @@ class Evidence:
 
     It is the 2x2 test of Turner, Ly and Grünwald (arXiv:2106.02693). For a guess (c, t) at the two pass rates, with
     m = (c + t) / 2, a pair (x, y) multiplies the wealth by B(x; c) B(y; t) / (B(x; m) B(y; m)).
-    `likeliest` must come from runs other than those that are added.
     """
 
-    __slots__ = ("_counts", "_floor", "_likeliest", "given_up", "peak")
+    __slots__ = ("_counts", "_floor", "given_up", "peak")
 
-    def __init__(self, floor: float, likeliest: Guess | None = None) -> None:
+    def __init__(self, floor: float) -> None:
         self._floor = floor
-        self._likeliest = likeliest
         self._counts = [0, 0, 0, 0]
         self.peak = 1.0
         self.given_up = False
@@ -52,7 +49,7 @@ class Evidence:
         if self.given_up:
             return
         self._counts[2 * first_passed + second_passed] += 1
-        now = wealth(tuple(self._counts), self._likeliest)
+        now = wealth(tuple(self._counts))
         self.peak = max(self.peak, now)
         self.given_up = now <= self._floor
 

@@ -60,7 +60,7 @@ class Schedule(CaseSchedule):
         self._rechecked: dict[str, list[int]] = {}
         self._stages = deque([self._check_health, self._confirm_all, self._check_cases])
         if rules.is_first_method:
-            self._stages += (self._flip_signs, self._flip_signs_again)
+            self._stages += (self._test_suites_by_method_1, self._judge_rechecks)
         else:
             self._stages += (self._test_groups, self._check_groups, self._test_suites, self._check_groups)
         if eager:
@@ -250,8 +250,8 @@ class Schedule(CaseSchedule):
         """A case whose control fails to reply may not be screened. To keep its mirror image would tilt the test."""
         return [index for index in tested if not any(map(self.cases[index].fails_to_reply, ARMS))]
 
-    def _flip_signs(self) -> None:
-        """In method 1, an alarm that rests on reused runs is put to a second screening."""
+    def _test_suites_by_method_1(self) -> None:
+        """An alarm that rests on reused runs is put to a second screening. Only 0.1.0's trials come here."""
         for agent, suite in self._suites():
             tested = self._replying(suite)
             if self._raises_alarm(agent, tested, Phase.SCREEN) and self._rests_on_reuse(tested):
@@ -261,7 +261,7 @@ class Schedule(CaseSchedule):
             self.cases[index].pairs(Phase.RECHECK)
             self._advance(index)
 
-    def _flip_signs_again(self) -> None:
+    def _judge_rechecks(self) -> None:
         for agent, tested in self._rechecked.items():
             if tested:
                 self._raises_alarm(agent, [index for index in tested if not self.cases[index].missing], Phase.RECHECK)

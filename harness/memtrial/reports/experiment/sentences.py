@@ -134,12 +134,12 @@ def shared_runs(experiment: ExperimentRecord) -> int:
     return len(shared)
 
 
-def merged(experiment: ExperimentRecord, of: Callable[[TrialRecord], Sequence[str]], name: Name = str) -> list[str]:
+def merged(experiment: ExperimentRecord, of: Callable[[TrialRecord], Sequence[str]]) -> list[str]:
     """Each trial's warnings, once. One that is not about all of them begins with whose it is."""
     owners: defaultdict[str, list[str]] = defaultdict(list)
     for label, trial in treatments(experiment):
         for warning in dict.fromkeys(of(trial)):
-            owners[warning].append(_in_prose(name)(label))
+            owners[warning].append(_in_prose(str)(label))
     everyone = len(experiment.trials)
     return [warning if len(own) == everyone else f"{listed(own)}: {warning}" for warning, own in owners.items()]
 
