@@ -4,13 +4,20 @@ import json
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
-from urllib.parse import parse_qsl, quote, urlsplit
+from urllib.parse import quote, urlsplit
 
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from memtrial_agents.core.http import Endpoint, Response
 from memtrial_agents.core.json_paths import follow
-from memtrial_agents.core.secrets import SECRET_NAME, is_reference, redactor, resolve_secret, resolve_secrets
+from memtrial_agents.core.secrets import (
+    SECRET_NAME,
+    is_reference,
+    redactor,
+    resolve_secret,
+    resolve_secrets,
+    url_holds_a_secret,
+)
 from memtrial_agents.protocol import Crash, Refused, Unavailable
 from memtrial_memory import Action, InputError
 from memtrial_memory.effects import Declined, KeyReused, Prepared, TryAgain
@@ -127,7 +134,7 @@ def _refuse_written_secrets(url: str, headers: Mapping[str, str]) -> None:
     except ValueError:
         raise InputError("The address is malformed. Write it as https://host/path.") from None
     if not is_reference(url):
-        if "@" in parts.netloc or any(SECRET_NAME.search(name) for name, _ in parse_qsl(parts.query)):
+        if url_holds_a_secret(parts):
             raise InputError("The URL holds a secret, which would reach every receipt. Give all of it as env:NAME.")
         if "{" in parts.netloc:
             raise InputError("An action's arguments cannot choose the host. Use {name} only in the path or the query.")

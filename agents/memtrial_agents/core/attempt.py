@@ -158,15 +158,16 @@ def amount(value: Any) -> float | None:
 
 def tool_call_data(call: Any) -> dict[str, Any]:
     """From a ToolCall, or from a mapping or an object as OpenAI, Anthropic, LangChain or pydantic-ai writes one."""
-    call = _part(call, "function") or call
-    name = _part(call, "name", "tool_name")
+    call = first_member(call, "function") or call
+    name = first_member(call, "name", "tool_name")
     if not isinstance(name, str):
         raise Crash('Each of tool_calls needs a name, as in {"name": "refund", "arguments": {"amount": 5}}.')
-    return vars(ToolCall.parse(name, _part(call, "arguments", "args", "input")))
+    return vars(ToolCall.parse(name, first_member(call, "arguments", "args", "input")))
 
 
-def _part(call: Any, *names: str) -> Any:
-    values = (call.get(name) if isinstance(call, Mapping) else getattr(call, name, None) for name in names)
+def first_member(owner: Any, *names: str) -> Any:
+    """The first of these keys or attributes that is not None."""
+    values = (owner.get(name) if isinstance(owner, Mapping) else getattr(owner, name, None) for name in names)
     return next((value for value in values if value is not None), None)
 
 

@@ -4,11 +4,11 @@ import json
 import re
 from collections.abc import Iterator
 from typing import Annotated, Any
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from memtrial_agents.core.secrets import SECRET_NAME, is_reference
+from memtrial_agents.core.secrets import SECRET_NAME, is_reference, url_holds_a_secret
 
 # Narrower than SECRET_NAME, since in a body or an argument a plain "key" or "token" is usually data.
 _CREDENTIAL = re.compile(r"(?i)(?:(?:api|access|auth|secret)[-_]?(?:key|token)|password|secret|authorization)$")
@@ -54,7 +54,7 @@ def _web_address(url: str) -> str:
     parts = urlsplit(url)
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
         raise ValueError("write an address that starts with http:// or https://")
-    if "@" in parts.netloc or any(SECRET_NAME.search(name) for name, _ in parse_qsl(parts.query)):
+    if url_holds_a_secret(parts):
         raise ValueError('the address holds a secret: send it in a header, or write the whole address as "env:NAME"')
     return url
 

@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections.abc import Callable, Mapping
-from urllib.parse import quote, unquote
+from urllib.parse import SplitResult, parse_qsl, quote, unquote
 
 from memtrial_memory import InputError
 
@@ -36,6 +36,10 @@ def holds_a_login(value: str) -> bool:
     is_connection = len(pairs) > 1 and all(equals for _, equals, _ in pairs[1:])
     has_secret = is_connection and any(secret and SECRET_NAME.search(name) for name, _, secret in pairs)
     return has_secret or bool(_URL_PASSWORD.search(value))
+
+
+def url_holds_a_secret(parts: SplitResult) -> bool:
+    return "@" in parts.netloc or any(SECRET_NAME.search(name) for name, _ in parse_qsl(parts.query))
 
 
 def resolve_secret(value: str) -> str:

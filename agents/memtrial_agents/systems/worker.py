@@ -20,7 +20,7 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
-from memtrial_agents.core.attempt import amount, tokens_of
+from memtrial_agents.core.attempt import amount, first_member, tokens_of
 from memtrial_agents.core.secrets import redactor
 from memtrial_agents.core.template import with_secrets
 from memtrial_agents.protocol import MAX_REPLY_BYTES, Reply, Unavailable
@@ -61,7 +61,7 @@ class _Build:
     def add(self, time: str | None, messages: list[list[str]]) -> dict[str, Any]:
         session = Session(datetime.fromisoformat(time) if time else None, [Message(*each) for each in messages])
         given = self._call("add", session, dict(self._scope))
-        usage = Reply(**{name: _member(given, name) for name in _USAGE_NAMES})
+        usage = Reply(**{name: first_member(given, name) for name in _USAGE_NAMES})
         model = usage.model if isinstance(usage.model, str) else None
         return {"tokens": tokens_of(usage), "cost": amount(usage.cost), "model": model}
 
@@ -97,22 +97,19 @@ class _Build:
             raise InputError(f"{method} must return a list of texts or entries, and gave {type(found).__name__}.")
         entries, redact = [], redactor()
         for each in islice(found, most):
-            if not isinstance(text := each if isinstance(each, str) else _member(each, *_TEXT_NAMES), str):
+            if not isinstance(text := each if isinstance(each, str) else first_member(each, *_TEXT_NAMES), str):
                 raise InputError(
                     f'{method} gave a {type(each).__name__}. Give a text, or {{"text": ..., "sources": [...]}}.'
                 )
             if (most_characters := most_characters - len(text)) < 0:
                 return None
-            sources = _member(each, *_SOURCE_NAMES) or _member(_member(each, "metadata"), *_SOURCE_NAMES) or ()
+            sources = (
+                first_member(each, *_SOURCE_NAMES) or first_member(first_member(each, "metadata"), *_SOURCE_NAMES) or ()
+            )
             ids = sources if isinstance(sources, list | tuple | set) else [sources]
             if text.strip():
                 entries.append(Remembered(storable(redact(text.strip())), [storable(str(id)) for id in ids]))
         return entries
-
-
-def _member(value: Any, *names: str) -> Any:
-    found = (value.get(name) if isinstance(value, Mapping) else getattr(value, name, None) for name in names)
-    return next((each for each in found if each is not None), None)
 
 
 class _Worker:

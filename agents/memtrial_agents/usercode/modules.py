@@ -14,6 +14,7 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
 
+from memtrial_agents.core.imports import OWN_PACKAGES
 from memtrial_memory.internal import content_hash
 
 _FILE_MODULE = "_agent_"
@@ -93,7 +94,7 @@ class UserModules:
     def _holds(self, name: str) -> bool:
         """Whether the module was found through one of our folders, and not in an environment that lies within one."""
         package = name.partition(".")[0]
-        if package in ("memtrial", "memtrial_agents", "memtrial_memory"):
+        if package in OWN_PACKAGES:
             return False
         homes = [folder if name.startswith(_FILE_MODULE) else str(Path(folder, package)) for folder in self._paths]
         return any(place.startswith(tuple(homes)) for place in _places(name))

@@ -45,7 +45,7 @@ def blame_trial(memory: Memory, trial: Trial, options: CallOptions, holdout: boo
     runner = ProbeRunner(searched, suite_path(memory, trial.head.invocation), options, systems_of(memory, trial))
     if holdout:  # before the first call, so that an interrupted look counts too
         holdouts.spend(held_out)
-    causes, unexplained = _Search(Edits(trial.plan.control, trial.plan.treatment), runner).run(harms, groups)
+    causes, unexplained = _BlameJob(Edits(trial.plan.control, trial.plan.treatment), runner).run(harms, groups)
     unexplained += _not_searched(trial, harms, groups)
     blame = Blame(trial.id, runner.budget.made, runner.budget.spent, causes, unexplained)
     store = TrialStore(memory)
@@ -127,7 +127,7 @@ def _former_place(change: EntryChange) -> str:
     return f" ({', '.join(parts)})" if parts else ""
 
 
-class _Search:
+class _BlameJob:
     def __init__(self, edits: Edits, runner: ProbeRunner) -> None:
         self._edits, self._runner = edits, runner
         self._variants = Variants(edits, runner)

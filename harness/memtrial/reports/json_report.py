@@ -51,7 +51,7 @@ def report_data(trial: TrialRecord) -> dict[str, Any]:
         "treatment": trial.treatment,
         "created": from_micros(trial.head.created_at).isoformat(timespec="seconds"),
         "finished": trial.conclusion.finished,
-        "whole_suite": settings.all_agents and settings.all_cases,
+        "whole_suite": settings.whole_suite,
         "settings": {**rules_data(settings.rules), "strict": settings.strict, "untested": settings.untested},
         "command": trial.head.invocation.command,
         "calls": trial.calls._asdict(),

@@ -200,12 +200,16 @@ def _impact(impact: Mapping[str, Any]) -> str:
     return f"**Resting on what this edit changes:** {listed(parts)}." if parts else ""
 
 
-def _last_lines(trial: TrialRecord) -> Iterator[str]:
-    invocation = trial.head.invocation
+def phoenix_links(trial: TrialRecord) -> Iterator[str]:
     if links := trial_links(trial):
         pairs = list(links.comparisons.items())[:_MOST_POINTS]
         shown = [f"[{code(agent)}]({quote(url, safe=':/?&=%[]')})" for agent, url in pairs]
         yield f"Compare in Phoenix: {', '.join(shown)}."
+
+
+def _last_lines(trial: TrialRecord) -> Iterator[str]:
+    invocation = trial.head.invocation
+    yield from phoenix_links(trial)
     if not trial.conclusion.finished:
         yield f"{resume_lead(trial)}: {code(invocation.command, 400)}"
     yield (

@@ -69,15 +69,14 @@ def _outcome(trial: TrialRecord) -> str:
     if trial.plan.erased and (trial.conclusion.untested or trial.conclusion.accepted_gaps):
         return " ".join(["Passed, but not fully tested.", *trial.conclusion.untested])
     settings = trial.plan.settings
-    whole = settings.all_agents and settings.all_cases
-    passed = "Passed" if whole else "Passed, on a part of the suite"
+    passed = "Passed" if settings.whole_suite else "Passed, on a part of the suite"
     if gaps := [gap.why for gap in trial.gaps if not trial.is_accepted(gap)]:
         return f"{passed}, but not fully tested: {'; '.join(gaps[:3])}."
     if accepted or groups or trial.gaps:
         harmed = [*_on_cases(accepted), *_in_groups(trial, groups)]
         let_through = [f"this edit harms {listed(harmed)}"] if harmed else []
         return f"{passed}, as accepted: {'; '.join([*let_through, *(gap.why for gap in trial.gaps[:3])])}."
-    lead = "Ship" if whole else passed
+    lead = "Ship" if settings.whole_suite else passed
     if not trial.plan.is_edit and not settings.run_unaffected:
         return f"{lead}: the two memories are the same."
     if not any(subject.affected for subject in trial.plan.subjects):

@@ -24,8 +24,7 @@ def caveat(trial: TrialRecord) -> str:
         return "not fully tested"
     if trial.gate is Gate.PASS and trial.plan.treatment.erased:
         return "but cannot ship"
-    settings = trial.plan.settings
-    return summarise(trial.head, settings.all_agents and settings.all_cases, obstacles(trial)).caveat
+    return summarise(trial.head, trial.plan.settings.whole_suite, obstacles(trial)).caveat
 
 
 def page_gate(trial: TrialRecord) -> Gate:

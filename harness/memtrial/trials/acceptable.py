@@ -98,7 +98,7 @@ def _choices(trial: TrialRecord, rows: Sequence[Acceptance]) -> Iterator[Choice]
         before, after = (f"{arm.passed}/{arm.runs}" for arm in (case.control, case.treatment))
         said = f"{case.agent}: it fell from {before} runs right to {after}."
         findings.setdefault(("case", case.case), {})[case.agent, case.case, "", ""] = said
-    for gap in trial.gaps if _is_whole(trial) else ():
+    for gap in trial.gaps if trial.plan.settings.whole_suite else ():
         findings.setdefault(("untested", ""), {})[gap.agent, "", gap.reason.value, ""] = gap.sentence
     harmed = {case.case for case in trial.cases if case.verdict is Verdict.HARMED}
     for (kind, name), found in findings.items():
@@ -113,7 +113,7 @@ def _remaining(trial: TrialRecord) -> Iterator[str]:
             f"The whole suite is worse for {listed(trial.alarms)}, and that cannot be accepted. The next run tests it "
             "again, without the accepted cases."
         )
-    if not _is_whole(trial):
+    if not trial.plan.settings.whole_suite:
         yield "This trial ran only a part of the suite. What it left untested cannot be accepted."
     if not trial.conclusion.finished:
         yield "This trial is unfinished, so it may yet find more."
@@ -122,7 +122,3 @@ def _remaining(trial: TrialRecord) -> Iterator[str]:
     elif trial.gate is Gate.UNDECIDED and any(case.reason in (Reason.NOISY, Reason.ERRORS) for case in trial.cases):
         yield "Some cases did not settle, and those cannot be accepted."
     yield from (f"It cannot be promoted: {obstacle}." for obstacle in trial.notes.get("obstacles", ()))
-
-
-def _is_whole(trial: TrialRecord) -> bool:
-    return trial.plan.settings.all_agents and trial.plan.settings.all_cases

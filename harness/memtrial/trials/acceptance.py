@@ -105,7 +105,7 @@ class AcceptedFile:
         for row in self.rows:
             named = row.case or fold(row.group)
             is_known = (row.agent, named) in known if named else row.agent in ("", *trial.plan.agents)
-            if row in in_force and not is_known and settings.all_agents and settings.all_cases:
+            if row in in_force and not is_known and settings.whole_suite:
                 lead = (
                     f"Ignored in {ACCEPTED_FILE}, as the suite has no such agent or {'group' if row.group else 'case'}"
                 )
@@ -272,6 +272,6 @@ def _untested(trial: TrialRecord) -> list[tuple[str, str]]:
                 app="there is none to accept.",
             )
         )
-    if not (trial.plan.settings.all_agents and trial.plan.settings.all_cases):
+    if not trial.plan.settings.whole_suite:
         raise InputError(f"Trial {trial.id} ran only a part of the suite. Run all of it, to see what stays untested.")
     return [gap.key for gap in trial.gaps]

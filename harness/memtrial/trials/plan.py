@@ -95,6 +95,10 @@ class TrialSettings:
     groups: tuple[str, ...] = ()
 
     @property
+    def whole_suite(self) -> bool:
+        return self.all_agents and self.all_cases
+
+    @property
     def blocks_untested(self) -> bool:
         return self.strict or self.untested == "block"
 

@@ -1,18 +1,16 @@
 """A short summary of an experiment, for a pull request comment or a job's page."""
 
 from collections.abc import Iterator
-from urllib.parse import quote
 
 from memtrial.experiments.record import ExperimentRecord
 from memtrial.reports.experiment import sentences
 from memtrial.reports.experiment.table import Row, rows
 from memtrial.reports.groups import group_sentence, harmed_groups
-from memtrial.reports.markdown import MARKS, diagnoses_block, harmed_table, points, within_limit
+from memtrial.reports.markdown import MARKS, diagnoses_block, harmed_table, phoenix_links, points, within_limit
 from memtrial.reports.markdown_text import code, prose, table
 from memtrial.reports.sentences import headline, resume_lead
 from memtrial.reports.standing import shown_gate
 from memtrial.reports.warnings import alerts, cautions
-from memtrial.trials.links import trial_links
 from memtrial.trials.record import TrialRecord
 from memtrial.verdicts.words import Verdict
 
@@ -52,6 +50,4 @@ def _treatment(label: str, trial: TrialRecord) -> Iterator[str]:
     causes = (trial.notes.get("blame") or {}).get("causes", ())
     blamed = dict.fromkeys(change["text"] for cause in causes for change in cause["changes"])
     yield points("", list(blamed), lambda text: f"Blamed: {code(text, 300)}")
-    if links := trial_links(trial):
-        shown = (f"[{code(agent)}]({quote(url, safe=':/?&=%[]')})" for agent, url in links.comparisons.items())
-        yield f"Compare in Phoenix: {', '.join(shown)}."
+    yield from phoenix_links(trial)

@@ -63,8 +63,7 @@ def headline(experiment: ExperimentRecord, name: Name = str) -> str:
     for label, trial in treatments(experiment):
         by_result[result(trial)].append(name(label))
     parts = [f"{listed(own, 3)} {_OUTCOMES[each][len(own) > 1]}" for each, own in by_result.items() if own]
-    settings = experiment.trials[0].plan.settings
-    part = "" if settings.all_agents and settings.all_cases else ", on a part of the suite"
+    part = "" if experiment.trials[0].plan.settings.whole_suite else ", on a part of the suite"
     return f"Of {len(experiment.trials)} treatments{part}, {'; '.join(parts)}.{_choice(experiment, name)}"
 
 

@@ -73,8 +73,7 @@ class History:
         return int(self._tx.rows(sql, self._namespace_id, version_id)[0][0])
 
     def is_whole(self, trial_id: str) -> bool:
-        settings = format1.read_settings(self._column("frozen", trial_id))
-        return settings.all_agents and settings.all_cases
+        return format1.read_settings(self._column("frozen", trial_id)).whole_suite
 
     def tests_a_system(self, trial_id: str) -> bool:
         return format1.tests_a_system(self._column("frozen", trial_id))
