@@ -7,6 +7,7 @@ import memtrial
 from memtrial.arms.blocks import Block
 from memtrial.arms.placebos import FILLERS, placebo
 from memtrial.sources import read_memory
+from memtrial.trials.store.runs import RunStore
 from memtrial.verdicts.calls import PLACEBOS, Outcome
 from memtrial.verdicts.words import Status
 from support.schedules import FAIL, MISSING, PASS, Played, chance, suite
@@ -120,7 +121,9 @@ def test_a_group_must_beat_the_placebos_too(with_placebos, gate, verdict):
     assert (played.gate, played.groups) == (gate, {"0": verdict})
 
 
-def test_a_fragile_case_passes_a_real_trial_and_its_placebo_runs_are_kept_apart_and_reused(tmp_path, db_url):
+def test_a_fragile_case_passes_a_real_trial_and_its_placebo_runs_are_kept_apart_and_reused(
+    tmp_path, db_url, monkeypatch
+):
     project = Project(tmp_path, ANY_EDIT_BREAKS_C1, cases=20, agent=ON)
     trial = project.run(db=db_url)
     case = memtrial.load(trial.id, suite=tmp_path, db=db_url).cases[1]
@@ -133,7 +136,10 @@ def test_a_fragile_case_passes_a_real_trial_and_its_placebo_runs_are_kept_apart_
     assert len(set(seeds)) == len(seeds)
 
     project.write("other.md", "- A plain note.\n- Another.\n")
+    lookups, reusable = [], RunStore.reusable
+    monkeypatch.setattr(RunStore, "reusable", lambda *arguments: lookups.append(1) or reusable(*arguments))
     later = project.run(treatment="other.md", db=db_url).cases[1]
+    assert len(lookups) == 2  # one for screening, and one for all of the case's placebos
     origins = {(run.call.phase, run.origin) for run in later.placebo_runs}
     assert (later.reason, origins) == ("fragile", {("placebo", "reused"), ("placebo_test", "made")})
 

@@ -85,9 +85,9 @@ class TrialJob:
         self.warnings += self._systems.warnings if self._systems else ()
         plan = make_plan(suite, old.version, new.version, options, findings.copied, control_delivery, self._systems)
         self.warnings += filter(None, (skipped_cases(suite, agent) for agent in plan.agents))
-        self.warnings += columns_without_groups(plan)
         self._accepted = AcceptedFile(suite.path, suite.settings.encoding)
         self.plan = self._accepted.applied_to(replace(plan, ignored=(*ignored_parts(old, new), *workspaces.unloaded)))
+        self.warnings += columns_without_groups(self.plan)
         self.store.runs.require_room_for(self.plan)
         self.checks = UserChecks(self._folder)
         self._probes: dict[str, str] = {}

@@ -12,7 +12,7 @@ from memtrial.trials.runs import Origin, Run, without_placebos
 from memtrial.trials.store import TrialStore
 from memtrial.trials.untested import UntestedReason
 from memtrial.trials.user_checks import UserChecks
-from memtrial.verdicts.calls import Call, Outcome
+from memtrial.verdicts.calls import PLACEBO_NUMBERS, Call, Outcome
 from memtrial.verdicts.decide import decide_case, decide_gate, worthless_agents
 from memtrial.verdicts.schedule import Schedule
 from memtrial.verdicts.screening import most_runs
@@ -66,6 +66,7 @@ class RunCache:
         self._regradable: dict[Call, Run] = {}
         self._reusable: dict[tuple[str, int], CallResult] = {}
         self._reused: dict[tuple[int, Arm], dict[int, Run]] = {}
+        self._reusable_placebos: dict[tuple[int, Arm], dict[tuple[str, int], CallResult]] = {}
         self._shared: dict[Call, Run] = {}
         self._may_reuse = not self.fresh and not (self.continued and self.continued.finished)
         if self._may_reuse:
@@ -154,9 +155,12 @@ class RunCache:
 
     def _reuse_placebo(self, call: Call) -> Run | None:
         """These only choose the placebo, and fresh runs test it. Few cases need them, so they are looked up then."""
-        item = self.plan.items[call.subject]
-        key = item.reuse_key_for(call)
-        result = self._store.runs.reusable([key], self._oldest).get((key, call.number))
+        item, place = self.plan.items[call.subject], (call.subject, call.arm)
+        if place not in self._reusable_placebos:
+            calls = (Call.padded(call.subject, call.phase, 0, call.arm, number) for number in PLACEBO_NUMBERS)
+            keys = list(map(item.reuse_key_for, calls))
+            self._reusable_placebos[place] = self._store.runs.reusable(keys, self._oldest)
+        result = self._reusable_placebos[place].get((item.reuse_key_for(call), call.number))
         run = result and self._graded(call, result, Origin.REUSED)
         return run if run and run.status is Status.ANSWERED else None
 

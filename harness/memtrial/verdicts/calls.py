@@ -10,6 +10,7 @@ from memtrial.verdicts.words import PLACEBO_PHASES, Arm, Phase, Status
 
 T = TypeVar("T")
 PLACEBOS = 12
+PLACEBO_NUMBERS = range(1, PLACEBOS + 1)
 
 
 class Call(NamedTuple):

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from memtrial.verdicts.calls import PLACEBOS, Call, Outcome, Test, lot
+from memtrial.verdicts.calls import PLACEBO_NUMBERS, Call, Outcome, Test, lot
 from memtrial.verdicts.case import (
     CaseState,
     GroupName,
@@ -26,7 +26,6 @@ from memtrial.verdicts.words import ARMS, Arm, Phase
 
 FEWEST_CASES = 20
 """Fragility excuses at most one of an agent's cases in this many."""
-_NUMBERS = range(1, PLACEBOS + 1)
 _RUNS_FOR_A_CASE, _RUNS_FOR_A_GROUP = 2, 12
 """With each placebo, in each round of the search."""
 _ROUNDS_A_CASE, _MOST_ROUNDS_A_CASE, _MOST_ROUNDS_A_GROUP = 24, 96, 384
@@ -172,7 +171,7 @@ class _Placebos:
 
     def mends_treatment(self) -> Test[Padded | None]:
         """A steady harm that comes and goes with fillers beside the edit is not due to what the edit says."""
-        calls = self._searching(Arm.TREATMENT, _NUMBERS, [(self._members[0], 0)])
+        calls = self._searching(Arm.TREATMENT, PLACEBO_NUMBERS, [(self._members[0], 0)])
         outcomes = yield calls
         self.is_blind = _often_blank(outcomes.values()) and not _often_blank(self._earlier_runs()[Arm.TREATMENT])
         right = [call.placebo for call in calls if not any(outcomes[call].wrong & mask for mask in self._masks)]
@@ -189,7 +188,7 @@ class _Placebos:
         most_hurt = sorted(self._members, key=self._drop, reverse=True)[:_RUNS_FOR_A_GROUP]
         draws = even_draws(self._cases, most_hurt)
         size = _RUNS_FOR_A_GROUP if self._members[1:] else _RUNS_FOR_A_CASE
-        left, wrong = list(_NUMBERS), Counter[int]()
+        left, wrong = list(PLACEBO_NUMBERS), Counter[int]()
         while len(left) > 1:
             calls = self._searching(Arm.CONTROL, left, list(islice(draws, size)))
             outcomes = yield calls
