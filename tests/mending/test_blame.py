@@ -169,6 +169,20 @@ def test_it_says_so_when_the_harm_is_gone_or_the_budget_ends(tmp_path):
     assert (blame.causes, "did not show again" in blame.unexplained[0].why) == ([], True)
 
 
+@pytest.mark.parametrize(
+    ("reply", "what", "quoted"),
+    [('"Bad gateway " + case', "gives no usable answer", "Bad gateway C"), ("WRONG", "is wrong", '"new"')],
+)
+def test_it_says_so_when_the_agent_has_broken_since_the_trial(tmp_path, reply, what, quoted):
+    project = Project(tmp_path, f'return {reply} if LOG.with_name("broken").exists() else WRONG if edited else RIGHT')
+    trial = project.run()
+    project.write("broken", "")
+    blame = memtrial.blame(trial)
+    (harm,) = blame.unexplained
+    assert (blame.causes, blame.complete, harm.cases) == ([], False, ["C0", "C1", "C2"])
+    assert f"now {what} with the old memory too" in harm.why and quoted in harm.why
+
+
 def test_an_agent_that_changed_since_the_trial_is_refused(tmp_path):
     project = Project(tmp_path, "return WRONG if edited else RIGHT")
     trial = project.run()

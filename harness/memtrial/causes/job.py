@@ -18,11 +18,12 @@ from memtrial.reports.sentences import resume_lead
 from memtrial.results import Trial
 from memtrial.sources.system import is_setting
 from memtrial.trials.format1 import plan_hashes
+from memtrial.trials.runs import Run
 from memtrial.trials.store import TrialStore
 from memtrial.trials.store.holdout import Holdout
 from memtrial.verdicts.words import Gate, Reason, Verdict
 from memtrial_memory import InputError, Memory, MemtrialError
-from memtrial_memory.internal import EntryChange
+from memtrial_memory.internal import EntryChange, excerpt
 
 _TOO_THIN = (
     "The harm is spread too thinly over these cases to search with. Add cases like those that got worse, or run the "
@@ -161,10 +162,17 @@ class _BlameJob:
     ) -> tuple[list[Cause], list[Unexplained]]:
         by_cause: dict[Subset, list[Effect]] = {}
         by_reason: dict[str, list[Effect]] = {}
+        broken = {
+            harm: run
+            for harm, probe in probes.items()
+            if search.failure(probe) and (run := self._runner.broken_control(harm))
+        }
         for harm, probe in probes.items():
             for cause in sorted(search.causes_of(probe), key=sorted):
                 by_cause.setdefault(cause, []).append(harm)
-            if not search.causes_of(probe):
+            if harm in broken:  # all with one reply, so that they are listed together
+                by_reason.setdefault(_agent_broke(next(iter(broken.values()))), []).append(harm)
+            elif not search.causes_of(probe):
                 by_reason.setdefault(search.failure(probe) or FRAGILE, []).append(harm)
         causes = [self._cause(agent, cause, own) for cause, own in by_cause.items()]
         return causes, [Unexplained(agent, _cases(own), why, _groups(own)) for why, own in by_reason.items()]
@@ -176,6 +184,14 @@ class _BlameJob:
             gone = still_there - {entry.key for entry in self._variants.block(item, cause).entries}
             displaced |= {entry.text: None for entry in item.control.entries if entry.key in gone}
         return Cause(agent, _cases(harms), describe(self._edits, cause), list(displaced), sorted(cause), _groups(harms))
+
+
+def _agent_broke(run: Run) -> str:
+    what = "gives no usable answer" if run.is_blank or run.is_empty else "is wrong"
+    return (
+        f"The agent now {what} with the old memory too, so it has probably broken or changed since the trial. "
+        f"Check it, then run blame again. One such run gave: {excerpt(run.attempt.text, 200) or 'nothing'}"
+    )
 
 
 def _cases(harms: Sequence[Effect]) -> list[str]:

@@ -29,6 +29,8 @@ from memtrial_memory.internal import excerpt, new_id
 
 T = TypeVar("T")
 
+_TOO_UNLIKELY = 0.005
+
 
 class ProbeRunner:
     """Its runs are counted and not stored: they belong to no trial."""
@@ -50,6 +52,8 @@ class ProbeRunner:
         self.budget = self._pool.budget
         self.unbuildable_is_wrong = False
         """A system that cannot be built shows no harm to blame, and is no fix to propose."""
+        self._wrong_controls: dict[Effect, list[Run]] = {}
+        """For each effect, the control's runs since its last right one."""
         self._doing = ""
         self._seeds = map(seed_for, itertools.repeat(new_id()), itertools.count())
 
@@ -82,4 +86,12 @@ class ProbeRunner:
             return False
         if grade.status is Status.MISSING:
             raise OutOfCallsError(f"A call failed: {excerpt(grade.attempt.text, 200)}")
-        return bool(grade.wrong & effect.mask) or (item in effect.empty_is_wrong and grade.answer_json == EMPTY_ANSWER)
+        wrong = bool(grade.wrong & effect.mask) or (item in effect.empty_is_wrong and grade.answer_json == EMPTY_ANSWER)
+        if block.id == item.control.id:
+            self._wrong_controls[effect] = [*self._wrong_controls.get(effect, ()), grade] if wrong else []
+        return wrong
+
+    def broken_control(self, harm: Effect) -> Run | None:
+        """The control's last run, if it has been wrong more times in a row than its rate in the trial explains."""
+        runs = self._wrong_controls.get(harm, [])
+        return runs[-1] if harm.rates.without ** len(runs) < _TOO_UNLIKELY else None
