@@ -140,6 +140,18 @@ def test_bad_handlers_are_explained(local, tmp_path, monkeypatch, code, complain
         invoke(local, "worker", "--once")
 
 
+def test_an_action_is_shown_with_the_words_of_its_warnings(local):
+    id = local.plan()
+    local.crash("answered")
+    warning = local.actions.warn("refund", "dispatched", "It was paid twice.\x1b[2J")
+    local.sweep_here()
+    shown = invoke(local, "actions", "show", id)
+    assert f"{warning.id[:12]}: It was paid twice." in shown and "\x1b" not in shown
+    assert json.loads(invoke(local, "actions", "show", id, "--json"))["warnings"][0]["text"] == warning.text
+    local.memory.quarantine(warning.id)
+    assert "(now quarantined): It was paid twice." in invoke(local, "actions", "show", id)
+
+
 def test_a_person_works_through_what_waits(local):
     def actions(*words):
         return invoke(local, "actions", *words)

@@ -4,7 +4,7 @@ import json
 from collections.abc import Container, Mapping, Sequence
 
 from memtrial.cli.output import print_table, say, short, table, when
-from memtrial_memory import Action
+from memtrial_memory import Action, Belief
 from memtrial_memory.effects import Counts, Execution, Step, StepKind
 from memtrial_memory.internal import excerpt
 
@@ -42,7 +42,8 @@ def print_executions(executions: Sequence[Execution]) -> None:
     table(["action", "planned (UTC)", "name", "status", "arguments", "why"], rows, "There are no such actions.")
 
 
-def print_execution(execution: Execution) -> None:
+def print_execution(execution: Execution, warnings: Sequence[Belief]) -> None:
+    """`warnings` are those that its steps name, as they are now."""
     action, decision, receipt = execution.action, execution.decision, execution.receipt
     say(f"{action.name} {action.id}: {_status(execution)}", bold=True)
     lines = {"decision": f"{excerpt(decision.text, 300)} ({decision.status})", "arguments": _json(action.arguments)}
@@ -57,6 +58,10 @@ def print_execution(execution: Execution) -> None:
     for label, text in lines.items():
         cut = f"… ({len(text):,} characters; --json has all)" if len(text) > _LONGEST_SHOWN else ""
         say(f"  {label:<10}{text[:_LONGEST_SHOWN]}{cut}")
+    for warning in warnings:
+        state = "quarantined" if warning.quarantined else warning.status
+        now = "" if state == "active" else f" (now {state})"
+        say(f"  {'warning':<10}{short(warning.id)}{now}: {excerpt(warning.text, _LONGEST_SHOWN)}")
     if execution.steps:
         say()
         print_steps(execution.steps)

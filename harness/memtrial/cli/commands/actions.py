@@ -51,9 +51,11 @@ def list_(memory: "Memory", waiting: bool, status: str | None, name: str | None,
 def show(memory: "Memory", id: str) -> Result:
     """Show an action with its receipt and every step."""
     from memtrial.cli.executions import print_execution
+    from memtrial_memory.internal import read_state
 
-    execution = _actions(memory).get(id)
-    return Result(_data(execution), lambda: print_execution(execution))
+    state = memory.engine.read(lambda reader: read_state(reader, id))
+    data = _data(state.execution) | {"warnings": state.warnings}
+    return Result(data, lambda: print_execution(state.execution, state.warnings))
 
 
 @memory_command("status", per_user=False)
