@@ -22,9 +22,8 @@ from unittest.mock import patch
 import click
 from local_model import model_options, serving
 
-from memtrial_agents import Chat, OpenAIModelConfig
+from memtrial_agents import Chat, OpenAIModelConfig, Price
 from memtrial_agents.chat.turns import without_footnote
-from memtrial_agents.core.config import Price
 from memtrial_memory import Belief, Memory
 
 _NEGATION = re.compile(r"(?i)\b(?:not|never|no longer)\b|n't")

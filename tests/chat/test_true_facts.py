@@ -24,6 +24,7 @@ def held(memory):
         ("My dog is called Rex.", "My dog is 3 years old."),
         ("My dog is Rex.", "My dog is now 3 years old."),
         ("My manager is Bo.", "My manager is now in Paris."),
+        ("My manager is Bo.", "Actually, my manager is Irish."),
         ("Bo is in Sales.", "Bo moved to Porto."),
         ("The API is slow.", "The API is now public."),
         ("The meeting is on Friday.", "The meeting moved to room 4."),
@@ -57,6 +58,7 @@ def test_a_fact_that_may_still_be_true_stays(say, local, first, second):
         ("The status is open.", "The status changed from open to closed.", "What is the status?", "closed"),
         ("The plan is basic.", "The plan is premium instead of basic.", "What is the plan?", "premium"),
         ("My dog is called Rex.", "No, my dog is called Max.", "What is my dog called?", "Max"),
+        ("My manager is Bo.", "My manager changed to Cy.", "Who is my manager?", "Cy"),
         ("The limit is 300 euros.", "The limit is 1,200 euros.", "What is the limit?", "1,200"),
     ],
 )

@@ -43,6 +43,8 @@ class Statement:
         if self.instead_of:
             return _bare(self.instead_of) == _bare(old.value)
         kind = _kind(self.value)
+        if kind == "name" and re.search(r"(?<!name) (?:is|are) [^\Wa-z\d]", self.text):
+            return False  # "My manager is Irish" looks just like "My manager is Bo"
         may_be_both = kind.endswith("name") or " are " in self.text  # Lisbon and Portugal, or two servers
         return bool(kind) and kind == _kind(old.value) and (self.is_update or not may_be_both)
 
