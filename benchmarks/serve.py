@@ -26,7 +26,7 @@ import httpx
 from measuring import MEMTRIAL
 
 from engine.stores import ROOT, load_note, store, store_argument
-from memtrial_memory import Claim, Memory
+from memtrial_memory import Belief, Claim, Memory
 
 sys.path.append(str(ROOT / "tests"))
 furnishing = import_module("web.served")
@@ -128,12 +128,18 @@ def fuzz(url: str, folder: Path, arguments: argparse.Namespace) -> bool:
     return bool(done.returncode == 0)
 
 
+def fill(memory: Memory, beliefs: int) -> Belief:
+    """Returns the last, on which a decision rests."""
+    for start in range(0, beliefs, 1000):
+        numbers = range(start, start + 1000)
+        memory.believe_all([Claim(f"order.{n}", f"Order {n} was sent from depot {n % 97}.") for n in numbers])
+    belief: Belief = furnishing.incident(memory)[0]
+    return belief
+
+
 def pages(url: str, folder: Path, arguments: argparse.Namespace) -> bool:
     with Memory.open(url) as memory:
-        for start in range(0, arguments.beliefs, 1000):
-            numbers = range(start, start + 1000)
-            memory.believe_all([Claim(f"order.{n}", f"Order {n} was sent from depot {n % 97}.") for n in numbers])
-        belief = furnishing.incident(memory)[0]
+        belief = fill(memory, arguments.beliefs)
     with server(url, folder) as address, httpx.Client(base_url=address, timeout=120, trust_env=False) as client:
         for path in ("memory", "memory?q=depot+42", f"memory/{belief.id}", "api/v1/recall?query=latency", "status"):
             times = [client.get(path).raise_for_status().elapsed.total_seconds() for _ in range(3)]

@@ -1,6 +1,5 @@
 """What every request passes before it reaches a route: its Host, its Origin, who sent it, its size and its turn."""
 
-import asyncio
 from contextlib import nullcontext, suppress
 from urllib.parse import urlencode
 
@@ -12,6 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from memtrial.web.access import host_name
 from memtrial.web.errors import API, error_response, json_failure, wants_json
 from memtrial.web.monitor import in_public, why_failed
+from memtrial.web.queue import RequestQueue
 from memtrial.web.sign_in import Credentials
 from memtrial.web.site import READ_RETRY_SECONDS, Site
 from memtrial.web.visitor import STRANGER, Visitor, visited_by
@@ -19,7 +19,6 @@ from memtrial_memory import StoreError
 
 HEALTH = "/healthz"
 LARGEST_BODY = 1_000_000
-_CONCURRENCY = 32  # routes share 40 threads, so slow ones can never keep a sign-in waiting for one
 _READS = ("GET", "HEAD")
 _NEED_NO_SIGN_IN = ("/login", f"{API}/session")
 _SIGN_OUT = f"{API}/session/end"
@@ -38,7 +37,7 @@ class Guard:
         self._app = app
         self._hosts = site.access.hosts
         self._sign_in = site.sign_in
-        self._slots = asyncio.Semaphore(_CONCURRENCY)
+        self._queue = RequestQueue()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -67,7 +66,7 @@ class Guard:
         async def replay() -> Message:
             return unread.pop() if unread else await request.receive()
 
-        async with nullcontext() if request.scope["path"] in _WORK_IN_AN_OUTAGE else self._slots:
+        async with nullcontext() if request.scope["path"] in _WORK_IN_AN_OUTAGE else self._queue.turn():
             # A change can be held back for any time, by its sender or by the queue, and must not outlast a revocation.
             if request.method not in _READS and request.scope["path"] not in _WORK_IN_AN_OUTAGE:
                 visitor = await self._admit(request) if self._sign_in.is_required else visitor
