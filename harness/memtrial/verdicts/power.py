@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from functools import lru_cache
 
 from memtrial.verdicts.adaptive import Counts, Step, next_step
 from memtrial.verdicts.evidence import pair_wealth, wealth
@@ -13,6 +14,7 @@ _NEGLIGIBLE = 1e-4
 _Chances = dict[tuple[int, ...], float]
 
 
+@lru_cache(maxsize=256)  # it is half the work of drawing a small report
 def chance_to_find(rate: float, rules: Rules, threshold: float, before: float = _SOLID) -> float:
     """The chance that one case which fell from `before` to `rate` is called harmed."""
     suspected = _chance_to_suspect(before, rate, rules)

@@ -42,6 +42,10 @@ def page(template: str, status: int = 200, /, **values: object) -> HTMLResponse:
     return HTMLResponse(_templates().get_template(template).render(values), status)
 
 
+def record_address(id: str, user_id: str | None = None) -> str:
+    return address(f"/memory/{id}", user_id=user_id) if user_id else f"/memory/{id}"
+
+
 def address(path: str, **query: object) -> str:
     given = {name: each.isoformat() if isinstance(each, datetime) else each for name, each in query.items() if each}
     return f"{path}?{urlencode(given)}" if given else path
@@ -65,6 +69,12 @@ def _templates() -> Environment:
         "tone": lambda word: _TONE_OF.get(word, "no_change"),
     }
     assets = inline_assets(*_ASSETS, reach="'self'")
-    environment.globals = environment.globals | {"assets": assets, "served": True, "address": address, "gates": GATES}
+    environment.globals = environment.globals | {
+        "assets": assets,
+        "served": True,
+        "address": address,
+        "record_address": record_address,
+        "gates": GATES,
+    }
     environment.globals["visitor"] = current_visitor  # a function, since imported macros see no page's values
     return environment

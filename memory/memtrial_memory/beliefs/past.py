@@ -113,8 +113,10 @@ def diff_between(reader: Reader, first: int, last: int) -> Diff:
     return diff_of_spans(reader, *sides)
 
 
-def diff_of_spans(reader: Reader, before: Iterable[Span], after: Iterable[Span]) -> Diff:
-    return diff(*(as_beliefs(reader, sorted(spans, key=lambda span: span.generation)) for spans in (before, after)))
+def diff_of_spans(reader: Reader, before: Sequence[Span], after: Sequence[Span]) -> Diff:
+    same = set(before).intersection(after)  # such as the other values of a key that holds many
+    sides = ([span for span in spans if span not in same] for spans in (before, after))
+    return diff(*(as_beliefs(reader, sorted(spans, key=lambda span: span.generation)) for spans in sides))
 
 
 def winners_beside(reader: Reader, period: Period, seq: int, belief_ids: Sequence[str]) -> list[Span]:
