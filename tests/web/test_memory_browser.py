@@ -34,7 +34,7 @@ def test_a_side_that_was_not_shown_is_not_revised(local, page):
     memory.decide("Fly to Lisbon.", because=[memory.believe("city", "Lisbon.")])
     memory.dispute("city", "Braga.")
     page.goto(f"{local.address}memory")
-    expect(page.locator(".dispute")).to_contain_text("If it is not kept: With it would fall 1 decision.")
+    expect(page.locator(".dispute")).to_contain_text("If another side is kept, with this one would fall 1 decision.")
     memory.dispute("city", "Faro.")
     for said in ("It has 3 sides.", "The other 2 sides are revised. That brought down 1 decision."):
         assert len(memory.disputes()[0].sides) == 3

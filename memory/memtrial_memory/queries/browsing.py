@@ -86,12 +86,12 @@ def decisions(
     return Page.counted(reader.decisions_by_id(ids), window, count)
 
 
-def users_of_decisions(reader: Reader, ids: Sequence[str]) -> dict[str, str]:
+def users_of_decisions(reader: Reader, decisions: Iterable[Decision]) -> dict[str, str]:
     """For those that are a user's."""
     if not reader.tx.knows_users:
         return {}
     sql = f"SELECT id, {body_sql('r', 'user_text_id')} FROM decisions r WHERE namespace_id = ? AND id IN (...)"
-    rows = reader.tx.rows_in(sql, reader.namespace_id, among=ids)
+    rows = reader.tx.rows_in(sql, reader.namespace_id, among=[decision.id for decision in decisions])
     return {id: user for id, body in rows if (user := user_of(from_json(body)))}
 
 

@@ -137,7 +137,7 @@ def _disputes(reader: Reader, view: MemoryView) -> dict[str, Any]:
 
 def _decisions(reader: Reader, view: MemoryView) -> dict[str, Any]:
     decisions = browsing.decisions(reader, view.decision_q, Window(_DECISIONS, view.decision_offset))
-    return {"decisions": decisions, "owners": browsing.users_of_decisions(reader, [each.id for each in decisions])}
+    return {"decisions": decisions, "owners": browsing.users_of_decisions(reader, decisions)}
 
 
 def _new_value(reader: Reader, key: str) -> dict[str, Any]:
@@ -145,4 +145,5 @@ def _new_value(reader: Reader, key: str) -> dict[str, Any]:
         forecast = forecasts.of_new_value(reader, storable(key))
     except SeveralOwnersError:
         return {"new_value": None, "new_value_seen": ""}
-    return {"new_value": forecast, "new_value_seen": forecasts.digest([forecast])}
+    owners = browsing.users_of_decisions(reader, forecast.impact.decisions)
+    return {"new_value": forecast, "new_value_seen": forecasts.digest([forecast]), "new_value_owners": owners}

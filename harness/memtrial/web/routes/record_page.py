@@ -39,7 +39,7 @@ def _record(reader: Reader, id: str, view: RecordView) -> dict[str, Any]:
     (because, recalled), drawn, built = reasons_of(reader, subject), graph(reader, subject.id), None
     if not (drawn.complete or isinstance(subject, Action)):
         built = surroundings.dependents(reader, subject, Window(_PAGE_SIZE, view.built_offset))
-    decisions = [each.id for each in (*drawn.decisions, *(built or ())) if isinstance(each, Decision)]
+    decisions = [each for each in (*drawn.decisions, *(built or ())) if isinstance(each, Decision)]
     owners = browsing.users_of_decisions(reader, decisions)
     shown = {
         "subject": subject,
@@ -71,4 +71,5 @@ def _belief(reader: Reader, belief: Belief, view: RecordView) -> dict[str, Any]:
     if belief.status == BeliefStatus.ERASED or (reader.user and not owner):
         return shown
     ahead = {"support": forecasts.of_support(reader, belief), "withdrawal": forecasts.of_withdrawal(reader, belief)}
+    shown["support_owners"] = browsing.users_of_decisions(reader, ahead["support"].impact.decisions)
     return shown | ahead | {"seen": {name: forecasts.digest([forecast], belief) for name, forecast in ahead.items()}}
