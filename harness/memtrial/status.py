@@ -40,12 +40,13 @@ def record_check(memory: Memory) -> Check:
 
 
 def phoenix_check(suite: Path) -> Check:
-    from memtrial.publishing.connection import Connection
     from memtrial.publishing.destinations import configured
 
     try:
         if not (settings := configured(suite).phoenix):
             return Check("Phoenix", "note", "not configured. Add `[phoenix]` to the suite, or set `PHOENIX_ENDPOINT`.")
+        from memtrial.publishing.connection import Connection
+
         with closing(Connection(settings, _PHOENIX_SECONDS)) as phoenix:
             phoenix.check_version()
             phoenix.request("GET", "v1/projects", once=True, params={"limit": 1})  # the version needs no key

@@ -13,9 +13,9 @@ import os
 
 _MOST_RUNNING = 32  # routes share 40 threads, so slow ones can never keep a sign-in waiting for one
 _TURNS = int(os.environ.get("TURNS", 2))
-_LONGEST_TURN = float(os.environ.get("LONGEST", 0.25))
+_LONGEST_TURN = float(os.environ.get("LONGEST", 1))
 _GLANCE = 0.02
-_BUSY_SHARE = float(os.environ.get("BUSY", 0.5))
+_BUSY_SHARE = float(os.environ.get("BUSY", 0.25))
 
 
 class RequestQueue:
@@ -42,6 +42,6 @@ async def _while_busy() -> None:
         used = time.process_time()
         await asyncio.sleep(_GLANCE)
         # Waking late means that other programs have the processor, so the time that was not used was not spare.
-        is_on_time = time.monotonic() - began < _GLANCE * 1.1
+        is_on_time = time.monotonic() - began < _GLANCE * 2
         if is_on_time and time.process_time() - used < _GLANCE * _BUSY_SHARE:
             return

@@ -42,6 +42,13 @@ def page(template: str, status: int = 200, /, **values: object) -> HTMLResponse:
     return HTMLResponse(_templates().get_template(template).render(values), status)
 
 
+def load_templates() -> None:
+    """Ahead of the first requests, which would otherwise each wait for it."""
+    for environment in (_templates(), templates()):
+        for name in environment.list_templates():
+            environment.get_template(name)
+
+
 def record_address(id: str, user_id: str | None = None) -> str:
     return address(f"/memory/{id}", user_id=user_id) if user_id else f"/memory/{id}"
 

@@ -172,15 +172,15 @@ class Versions:
 
     def resolve_in(self, tx: Transaction, name: str) -> str:
         """Do what `resolve` does, inside a transaction."""
-        if current := self.current_in(tx, name):
-            return current
-        if _ID_PREFIX.fullmatch(name):
+        if _ID_PREFIX.fullmatch(name):  # no ref can have such a name
             sql = "SELECT id FROM versions WHERE namespace_id = ? AND id BETWEEN ? AND ? LIMIT 2"
             found = tx.rows(sql, self._namespace.id, name.ljust(32, "0"), name.ljust(32, "f"))
             if len(found) > 1:
                 raise InputError(f"More than one version id starts with {name}. Give more of it.")
             if found:
                 return str(found[0][0])
+        elif current := self.current_in(tx, name):
+            return current
         if name == LIVE:
             raise NotFoundError(LIVE_IS_UNSET)
         problem = f'There is no version or ref "{excerpt(name)}".'

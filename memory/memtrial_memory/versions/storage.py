@@ -95,13 +95,10 @@ class EntryRows:
         return sorted(rows, key=lambda row: row[0])
 
     def _sharing(self, version_id: str) -> _Sharing | None:
-        key = (self._namespace_id, version_id)
-        count = "SELECT count(*) FROM version_entries WHERE namespace_id = ? AND version_id = ?"
-        if not self._tx.row(f"SELECT 1 FROM versions {_ID} AND entry_count > ({count})", *key, *key):
+        if not self._tx.has_column("versions", "shared"):
             return None
-        # The columns are not named, since a store that is not yet upgraded lacks them.
-        stored = self._tx.rows(f"SELECT * FROM versions {_ID}", *key)[0][5:7]
-        return _Sharing(stored[0], json.loads(stored[1])) if any(stored) else None
+        stored = self._tx.row(f"SELECT base_id, shared FROM versions {_ID}", self._namespace_id, version_id)
+        return _Sharing(stored[0], json.loads(stored[1])) if stored and any(stored) else None
 
     def _choose_base(self, rows: Sequence[Row], before: int) -> _Sharing | None:
         bases = f"""SELECT id FROM versions WHERE namespace_id = ? AND base_id IS NULL AND created_at < ?

@@ -31,6 +31,7 @@ def command(host: str, port: int, names: tuple[str, ...], **options: Any) -> Non
         raise missing_extra("`memtrial serve`", "serve")
     from memtrial.model_choice import chosen_model
     from memtrial.web.access import Access
+    from memtrial.web.rendering import load_templates
     from memtrial.web.server import home_page, listen, server_for
     from memtrial.web.site import open_site
     from memtrial_agents.core.secrets import resolve_secret
@@ -40,6 +41,8 @@ def command(host: str, port: int, names: tuple[str, ...], **options: Any) -> Non
     access = Access.of(host, allowed.replace(",", " ").split(), token)
     model = chosen_model(options.pop("model"), options["suite"], options.pop("price"))
     with listen(host, port) as listener, open_site(access, model, **options) as site:
+        load_templates()
+        server = server_for(site)  # before the address is printed, so that it answers as soon as it is opened
         database = site.reader.namespace.database
         say(f"Serving {database.product} at {database.location}. Ctrl-C stops it.")
         reviewers = site.sign_in.roster.reviewers.values()
@@ -50,4 +53,4 @@ def command(host: str, port: int, names: tuple[str, ...], **options: Any) -> Non
         if reviewers and not ways:
             warn("Every reviewer has been revoked, so nobody can sign in. Add one with `memtrial reviewers add`.")
         with suppress(KeyboardInterrupt):
-            server_for(site).run([listener])
+            server.run([listener])

@@ -41,8 +41,9 @@ class RunStore:
         self._namespace_id = namespace.id
 
     def of_trial(self, trial_id: str) -> list[Run]:
-        sql = f"SELECT {self._columns} {_OF_TRIAL}"
-        rows = self._database.read(lambda tx: tx.rows(sql, self._namespace_id, trial_id))
+        rows = self._database.read(
+            lambda tx: tx.rows(f"SELECT {_selected(self._found_in(tx))} {_OF_TRIAL}", self._namespace_id, trial_id)
+        )
         replies: dict[str, str] = {}
         return [_run(rows.pop(), replies) for _ in range(len(rows))]
 
@@ -120,8 +121,7 @@ class RunStore:
         return self._database.read(self._found_in)
 
     def _found_in(self, tx: Transaction) -> tuple[str, ...]:
-        present = {name for name, _ in tx.rows(self._database.columns_sql, "runs")}
-        return tuple(name for name in _LATER_COLUMNS if name in present)
+        return tuple(name for name in _LATER_COLUMNS if tx.has_column("runs", name))
 
     @property
     def _columns(self) -> str:
