@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from memtrial.web.access import host_name
 from memtrial.web.errors import API, error_response, json_failure, wants_json
 from memtrial.web.monitor import in_public, why_failed
-from memtrial.web.queue import RequestQueue
+from memtrial.web.request_queue import RequestQueue
 from memtrial.web.sign_in import Credentials
 from memtrial.web.site import READ_RETRY_SECONDS, Site
 from memtrial.web.visitor import STRANGER, Visitor, visited_by

@@ -1,7 +1,7 @@
 import asyncio
 import time
 
-from memtrial.web import queue
+from memtrial.web import request_queue as queue
 
 
 def test_requests_that_keep_the_process_busy_run_few_at_a_time_and_in_order(monkeypatch):

@@ -9,13 +9,12 @@ import asyncio
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-import os
 
 _MOST_RUNNING = 32  # routes share 40 threads, so slow ones can never keep a sign-in waiting for one
-_TURNS = int(os.environ.get("TURNS", 2))
-_LONGEST_TURN = float(os.environ.get("LONGEST", 1))
+_TURNS = 2  # one can use the processor while the other waits for the disk or the database
+_LONGEST_TURN = 1.0
 _GLANCE = 0.02
-_BUSY_SHARE = float(os.environ.get("BUSY", 0.25))
+_BUSY_SHARE = 0.25
 
 
 class RequestQueue:
