@@ -47,6 +47,7 @@ class Cockroach(Postgres):
     product = "CockroachDB"
     vector_index = _CockroachVectors()
     _transaction_type = PostgresTransaction  # COPY through psycopg is not documented to work
+    _writer_type = PostgresTransaction  # nor is libpq's pipeline mode
     _begin_read = "BEGIN ISOLATION LEVEL SERIALIZABLE, READ ONLY"
     _begin_write = "BEGIN ISOLATION LEVEL SERIALIZABLE"
 

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import lru_cache
 from typing import Any, ClassVar
@@ -15,7 +15,8 @@ from psycopg_pool import ConnectionPool, PoolClosed
 from memtrial_memory.clock import to_micros
 from memtrial_memory.db.base import Database, NoAnswerError, Writability
 from memtrial_memory.db.clocks import ServerClock
-from memtrial_memory.db.transaction import Row, Transaction
+from memtrial_memory.db.pipeline import Reply
+from memtrial_memory.db.transaction import Row, Transaction, inserts
 from memtrial_memory.db.vector_index import INDEX, TABLE, VectorIndex
 from memtrial_memory.db.watched_connection import WatchedConnection
 from memtrial_memory.errors import InputError, StoreError
@@ -23,6 +24,7 @@ from memtrial_memory.errors import InputError, StoreError
 _POOL_SIZE = 10
 _ARRAY_CHUNK = 5000
 _WORTH_COPYING = 20
+_MOST_ROWS_SENT = 50
 # Every query has its index. A scan planned while a table was small would be kept as it grew, until the next ANALYZE.
 _BY_INDEX = "SET LOCAL enable_seqscan = off; SET LOCAL jit = off"
 _POOL_SECONDS = 5.0
@@ -46,11 +48,17 @@ def _with_driver_placeholders(sql: str) -> str:
 class PostgresTransaction(Transaction):
     for_update = " FOR UPDATE"
 
-    def __init__(self, connection: psycopg.Connection[Row], clock: ServerClock) -> None:
+    def __init__(self, connection: WatchedConnection, clock: ServerClock) -> None:
         self._connection = connection
         self._clock = clock
 
-    def _run(self, sql: str, params: Sequence[object]) -> psycopg.Cursor[Row]:
+    def begin(self, statements: str) -> None:
+        self._connection.execute(statements, prepare=False)
+
+    def commit(self) -> None:
+        self._connection.commit()
+
+    def _run(self, sql: str, params: Sequence[object]) -> psycopg.Cursor[Row] | Reply:
         return self._connection.execute(_with_driver_placeholders(sql), params)
 
     def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> int:
@@ -73,7 +81,7 @@ class _BulkTransaction(PostgresTransaction):
 
     def queue_for(self, name: str) -> None:
         # A commit wakes every writer that waits on its row, but only the next in line for an advisory lock.
-        self.rows("SELECT pg_advisory_xact_lock(hashtextextended(?, 0))", name)
+        self.send("SELECT pg_advisory_xact_lock(hashtextextended(?, 0))", name)
 
     def insert(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[object]], ending: str = "") -> int:
         if ending or len(rows) < _WORTH_COPYING:
@@ -93,6 +101,44 @@ class _BulkTransaction(PostgresTransaction):
                 str(item).replace("\\", "\\\\").replace('"', '\\"') for item in among[start : start + _ARRAY_CHUNK]
             )
             yield sql.replace("IN (...)", "= ANY(?)"), ['{"' + '","'.join(items) + '"}']
+
+
+class _PipelinedTransaction(_BulkTransaction):
+    """For writers, which hold a lock that others wait for, and so make as few round trips as they can."""
+
+    def begin(self, statements: str) -> None:
+        self._connection.line.discard()  # what a transaction that was given up never sent
+        for statement in statements.split("; "):
+            self.send(statement)
+
+    def commit(self) -> None:
+        self.execute("COMMIT")
+
+    def _run(self, sql: str, params: Sequence[object]) -> Reply:
+        return self._connection.line.add(sql, params)
+
+    def ask(self, sql: str, *params: object) -> Callable[[], list[Row]]:
+        return self._run(sql, params).fetchall
+
+    def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> int:
+        self._connection.line.flush()
+        return super().execute_many(sql, rows)
+
+    def stream(self, sql: str, *params: object) -> Iterator[Row]:
+        self._connection.line.flush()
+        return iter(self._connection.execute(_with_driver_placeholders(sql), params))
+
+    def insert(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[object]], ending: str = "") -> int:
+        if len(rows) >= _WORTH_COPYING:
+            self._connection.line.flush()
+        return super().insert(table, columns, rows, ending)
+
+    def send_rows(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[object]], ending: str = "") -> None:
+        if not ending and len(rows) > _MOST_ROWS_SENT:
+            self.insert(table, columns, rows)
+            return
+        for sql, values in inserts(table, columns, rows, ending):
+            self._run(sql, values)
 
 
 class _Pgvector(VectorIndex):
@@ -142,6 +188,7 @@ class Postgres(Database):
     privilege_errors = (psycopg.errors.InsufficientPrivilege,)
     vector_index: ClassVar[VectorIndex | None] = _Pgvector()
     _transaction_type: ClassVar[type[PostgresTransaction]] = _BulkTransaction
+    _writer_type: ClassVar[type[PostgresTransaction]] = _PipelinedTransaction
     _begin_read = f"BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; {_BY_INDEX}"
     _begin_write = f"BEGIN ISOLATION LEVEL READ COMMITTED; {_BY_INDEX}"
 
@@ -194,7 +241,9 @@ class Postgres(Database):
         idle = max(self.retry_seconds / 2, _BRIEF_WRITE_SECONDS) if durable else _BRIEF_WRITE_SECONDS
         limits = {"lock_timeout": seconds} | ({} if durable and self._has_own_idle_limit else {_IDLE_LIMIT: idle})
         settings = "".join(f"; SET LOCAL {name} = '{math.ceil(limit * 1000)}ms'" for name, limit in limits.items())
-        return self._transaction(self._begin_read if self.read_only else self._begin_write + settings, seconds)
+        return self._transaction(
+            self._begin_read if self.read_only else self._begin_write + settings, seconds, self._writer_type
+        )
 
     @contextmanager
     def _changing_schema(self, seconds: float) -> Iterator[Transaction]:
@@ -216,11 +265,15 @@ class Postgres(Database):
         return isinstance(error, psycopg.errors.ReadOnlySqlTransaction)
 
     @contextmanager
-    def _transaction(self, begin: str, seconds: float) -> Iterator[Transaction]:
+    def _transaction(
+        self, begin: str, seconds: float, kind: type[PostgresTransaction] | None = None
+    ) -> Iterator[Transaction]:
         with self._connection(seconds) as connection:
-            connection.execute(begin, prepare=False)
+            tx = (kind or self._transaction_type)(connection, self._clock)
+            tx.begin(begin)
             try:
-                yield self._transaction_type(connection, self._clock)
+                yield tx
+                tx.commit()
             except psycopg.errors.ReadOnlySqlTransaction as error:
                 if begin == self._begin_read or time.monotonic() - connection.opened_at < _NEW_CONNECTION_SECONDS:
                     raise

@@ -4,7 +4,8 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import Any, ClassVar, cast
+from itertools import chain
+from typing import Any, ClassVar, Protocol, cast
 
 from memtrial_memory.clock import now_micros
 
@@ -13,6 +14,12 @@ Row = tuple[Any, ...]
 _LIST_CHUNK = 500
 _INSERT_CHUNK = 40
 _INSERT_CHARACTERS = 1_000_000
+
+
+class Sent(Protocol):
+    @property
+    def rowcount(self) -> int:
+        """How many rows the statement changed."""
 
 
 class Transaction(ABC):
@@ -36,6 +43,28 @@ class Transaction(ABC):
     def execute(self, sql: str, *params: object) -> int:
         """Run one statement and return the number of rows that it changed."""
         return int(self._run(sql, params).rowcount)
+
+    def send(self, sql: str, *params: object) -> Sent:
+        """As `execute`, but it may wait to share a round trip. Its error is then raised by a later call."""
+        return cast("Sent", self._run(sql, params))
+
+    def send_in(self, sql: str, *params: object, among: Sequence[object]) -> list[Sent]:
+        """As `execute_in`, in the manner of `send`."""
+        return [self.send(statement, *params, *values) for statement, values in self._spread(sql, among)]
+
+    def send_rows(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[object]], ending: str = "") -> None:
+        """As `insert`, in the manner of `send`."""
+        self.insert(table, columns, rows, ending)
+
+    def ask(self, sql: str, *params: object) -> Callable[[], list[Row]]:
+        """As `rows`, in the manner of `send`. The function gives the rows as they were at this point."""
+        rows = self.rows(sql, *params)
+        return lambda: rows
+
+    def ask_in(self, sql: str, *params: object, among: Sequence[object]) -> Iterator[Row]:
+        """As `rows_in`, in the manner of `ask`."""
+        answers = [self.ask(statement, *params, *values) for statement, values in self._spread(sql, among)]
+        return (row for answer in answers for row in answer())
 
     @abstractmethod
     def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> int:
@@ -87,11 +116,7 @@ class Transaction(ABC):
 
     def insert(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[object]], ending: str = "") -> int:
         """Add rows in the fastest way that the database has, and count them. `ending` can be an ON CONFLICT clause."""
-        marks, added = f"({','.join('?' * len(columns))})", 0
-        for chunk in _chunks(rows):
-            sql = f"INSERT INTO {table} ({', '.join(columns)}) VALUES {','.join([marks] * len(chunk))} {ending}"
-            added += self.execute(sql, *(value for row in chunk for value in row))
-        return added
+        return sum(self.execute(sql, *values) for sql, values in inserts(table, columns, rows, ending))
 
     def _spread(self, sql: str, among: Sequence[object]) -> Iterator[tuple[str, Sequence[object]]]:
         for start in range(0, len(among), _LIST_CHUNK):
@@ -103,6 +128,16 @@ def either_case(char: str) -> str:
     """A pattern such as [Éé], or nothing for a character that has no cases."""
     cases = {each for each in (char, char.lower(), char.upper(), char.casefold()) if len(each) == 1}
     return f"[{''.join(sorted(cases))}]" if len(cases) > 1 else ""
+
+
+def inserts(
+    table: str, columns: Sequence[str], rows: Sequence[Sequence[object]], ending: str
+) -> Iterator[tuple[str, list[object]]]:
+    """The statements that add these rows, with their parameters."""
+    marks = f"({','.join('?' * len(columns))})"
+    for chunk in [rows] if len(rows) == 1 else _chunks(rows):
+        sql = f"INSERT INTO {table} ({', '.join(columns)}) VALUES {','.join([marks] * len(chunk))} {ending}"
+        yield sql, list(chain.from_iterable(chunk))
 
 
 def _chunks(rows: Sequence[Sequence[object]]) -> Iterator[Sequence[Sequence[object]]]:

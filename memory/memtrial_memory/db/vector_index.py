@@ -38,7 +38,7 @@ class VectorIndex(ABC):
         """Rows are a number, a kind and a vector. They go one by one, as CockroachDB advises."""
         sql = f"INSERT INTO {TABLE} VALUES (?, ?, ?, ?, CAST(? AS {self._type}))"
         for number, kind, vector in rows:
-            tx.execute(sql, namespace_id, number, kind, embedder, _literal(vector))
+            tx.send(sql, namespace_id, number, kind, embedder, _literal(vector))
 
     def nearest(
         self, tx: Transaction, namespace_id: str, kind: str, vector: bytes, limit: int, only: Condition, exact: bool

@@ -1,12 +1,14 @@
 """A connection that gives up on a silent server. A frozen one enforces no timeout of its own, and keeps TCP alive."""
 
 import time
+from functools import cached_property
 from typing import Any, TypeVar
 
 import psycopg
 from psycopg.abc import PQGen
 
 from memtrial_memory.db.base import NoAnswerError
+from memtrial_memory.db.pipeline import Pipeline
 from memtrial_memory.db.transaction import Row
 
 T = TypeVar("T")
@@ -18,6 +20,10 @@ class WatchedConnection(psycopg.Connection[Row]):
     opened_at = 0.0
     _allowed = _left = float("inf")
     _answers = 0
+
+    @cached_property
+    def line(self) -> Pipeline:
+        return Pipeline(self)
 
     def allow(self, seconds: float) -> None:
         """Of silence in all. A long job that keeps getting answers is allowed as much again and again."""

@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 
 from memtrial_memory.clock import DAY, FOREVER, from_micros, now_micros
 from memtrial_memory.db import Transaction
+from memtrial_memory.db.transaction import Sent
 from memtrial_memory.errors import ConflictError
 from memtrial_memory.hashing import canonical_json, content_hash, full_hash
 from memtrial_memory.log.namespace import Namespace, current_user, new_id, storable
@@ -54,6 +55,7 @@ class Change:
             _warn_of_future(namespace_id, f"{from_micros(head.stamp):%Y-%m-%d}")
         self.due_at = head.due_at
         self._events: list[tuple[int, str, str, str, str | None, str]] = []
+        self._updates: list[tuple[str, int, list[Sent]]] = []
         self._text_ids: dict[str, str] = {}
         self._seals: dict[str, str] = {}
 
@@ -86,7 +88,7 @@ class Change:
         columns = [column for column in rows[0] if column != "id" and (column != "user_text_id" or self.tx.knows_users)]
         ids = [str(row.get("id") or new_id()) for row in rows]
         values = [[row[column] for column in columns] for row in rows]
-        self.tx.insert(
+        self.tx.send_rows(
             table,
             ["namespace_id", "id", "seq", "changed_seq", *columns],
             [(self.namespace_id, id, self.seq, self.seq, *row) for id, row in zip(ids, values, strict=True)],
@@ -99,8 +101,9 @@ class Change:
         """Set the same columns on each of these rows. `event` is one word for what happened to them."""
         settings = "".join(f"{column} = ?, " for column in fields)
         sql = f"UPDATE {table} SET {settings}changed_seq = ? WHERE namespace_id = ? AND id IN (...)"
-        if self.tx.execute_in(sql, *fields.values(), self.seq, self.namespace_id, among=ids) != len(ids):
-            raise ConflictError(f"A row of {table} is missing. Run `memtrial memory verify`.")
+        self._updates.append(
+            (table, len(ids), self.tx.send_in(sql, *fields.values(), self.seq, self.namespace_id, among=ids))
+        )
         self.log(table, ids, fields, event, cause)
 
     def log(self, table: str, ids: Iterable[str], fields: Fields, event: str, cause: str | None = None) -> None:
@@ -119,17 +122,20 @@ class Change:
         return [id for _, _, id, event, _, _ in self._events if event in events]
 
     def _append(self, head: Head, change_id: str, operation: str) -> None:
+        for table, rows, statements in self._updates:
+            if sum(sent.rowcount for sent in statements) != rows:
+                raise ConflictError(f"A row of {table} is missing. Run `memtrial memory verify`.")
         if self._events:
             row = (self.seq, change_id, self.now, operation, self.actor, canonical_json(self._seals))
             link = chain_hash(head.hash, row, self._events)
-            self.tx.insert("changes", ["namespace_id", *CHANGE_COLUMNS, "hash"], [(self.namespace_id, *row, link)])
+            self.tx.send_rows("changes", ["namespace_id", *CHANGE_COLUMNS, "hash"], [(self.namespace_id, *row, link)])
             events = [(self.namespace_id, self.seq, *event) for event in self._events]
-            self.tx.insert("events", ["namespace_id", "seq", *EVENT_COLUMNS], events)
+            self.tx.send_rows("events", ["namespace_id", "seq", *EVENT_COLUMNS], events)
             head = Head(self.seq, self.now, link)
         elif self.due_at == head.due_at:
             return
         sql = "UPDATE heads SET seq = ?, stamp = ?, hash = ?, due_at = ? WHERE namespace_id = ?"
-        self.tx.execute(sql, head.seq, head.stamp, head.hash, self.due_at, self.namespace_id)
+        self.tx.send(sql, head.seq, head.stamp, head.hash, self.due_at, self.namespace_id)
 
 
 def commit(

@@ -20,16 +20,15 @@ def store_texts(tx: Transaction, namespace_id: str, bodies: Iterable[str]) -> di
 
 
 def store_salted(tx: Transaction, namespace_id: str, bodies: Iterable[str]) -> dict[str, tuple[str, str]]:
-    """Each body's id and salt, storing those that are new."""
+    """Each body's id and salt, storing those that are new. The caller holds the namespace's head."""
     by_digest = {text_digest(namespace_id, body): body for body in set(bodies)}
     found = _find(tx, by_digest)
-    # Sorted, so that two writers lock their common rows in the same order.
     new = {digest: (new_id(), secrets.token_hex(16)) for digest in sorted(by_digest.keys() - found.keys())}
     for digest in new:
         require_storable(by_digest[digest])
     rows = [(namespace_id, id, digest, salt, by_digest[digest]) for digest, (id, salt) in new.items()]
-    added = tx.insert("texts", ["namespace_id", "id", "digest", "salt", "body"], rows, "ON CONFLICT DO NOTHING")
-    found |= new if added == len(new) else _find(tx, new)
+    tx.send_rows("texts", ["namespace_id", "id", "digest", "salt", "body"], rows)
+    found |= new
     return {body: found[digest] for digest, body in by_digest.items()}
 
 

@@ -59,7 +59,7 @@ class Indexer:
         for width in {len(vector) for vector in by_text_id.values()}:
             (self._space or self._open_space(embedder, width, 0)).require(embedder, width)
         rows = [(namespace.id, text_id, embedder, vector) for text_id, vector in by_text_id.items()]
-        tx.insert("vectors", ["namespace_id", "text_id", "embedder", "components"], rows, "ON CONFLICT DO NOTHING")
+        tx.send_rows("vectors", ["namespace_id", "text_id", "embedder", "components"], rows, "ON CONFLICT DO NOTHING")
 
     def sync(self, belief_ids: Sequence[str]) -> None:
         """Add those of these beliefs that can now be recalled, and remove those that cannot."""
@@ -103,7 +103,7 @@ class Indexer:
     def clear(self) -> None:
         """Forget the space and all that is in it."""
         numbers = range(1, self._space.last_number + 1 if self._space else 0)  # no index starts with the namespace
-        self._tx.execute_in(
+        self._tx.send_in(
             "DELETE FROM postings WHERE namespace_id = ? AND number IN (...)", self._namespace.id, among=numbers
         )
         for table in (*self._index_table, "terms", "recallable", "vectors", "spaces"):
@@ -122,7 +122,7 @@ class Indexer:
     def _open_space(self, embedder: str, width: int, last_number: int) -> EmbeddingSpace:
         in_database = int(has_vector_index(self._tx, self._namespace.database))
         self._space = EmbeddingSpace(embedder, width, in_database, last_number)
-        self._tx.insert("spaces", ["namespace_id", *EmbeddingSpace._fields], [(self._namespace.id, *self._space)])
+        self._tx.send_rows("spaces", ["namespace_id", *EmbeddingSpace._fields], [(self._namespace.id, *self._space)])
         return self._space
 
     def _add(self, belief_ids: Sequence[str]) -> None:
@@ -146,12 +146,12 @@ class Indexer:
             self._totals[terms.word_count] += len(words)
             recallable.append((namespace_id, number, belief_id, kind, text_id))
             neighbours.append((number, kind, vector))
-        tx.insert("recallable", ["namespace_id", "number", "belief_id", "kind", "text_id"], recallable)
-        tx.insert("postings", ["term", "number", "namespace_id", "occurrences", "words"], postings)
+        tx.send_rows("recallable", ["namespace_id", "number", "belief_id", "kind", "text_id"], recallable)
+        tx.send_rows("postings", ["term", "number", "namespace_id", "occurrences", "words"], postings)
         if self._space.in_database and (index := self._namespace.database.vector_index):
             index.add(tx, namespace_id, self._space.embedder, neighbours)
         self._space = self._space._replace(last_number=recallable[-1][1])
-        tx.execute("UPDATE spaces SET last_number = ? WHERE namespace_id = ?", self._space.last_number, namespace_id)
+        tx.send("UPDATE spaces SET last_number = ? WHERE namespace_id = ?", self._space.last_number, namespace_id)
 
     def _remove(self, kinds: Mapping[int, str]) -> None:
         tx, namespace_id, numbers = self._tx, self._namespace.id, list(kinds)
@@ -166,18 +166,18 @@ class Indexer:
                 self._totals[word_counts[term]] -= int(words)
         for table in ("postings", "recallable", *self._index_table):
             delete = f"DELETE FROM {table} WHERE namespace_id = ? AND number IN (...)"
-            tx.execute_in(delete, namespace_id, among=numbers)
+            tx.send_in(delete, namespace_id, among=numbers)
 
     def _write_totals(self) -> None:
         tx, namespace_id = self._tx, self._namespace.id
         add = "ON CONFLICT (term, namespace_id) DO UPDATE SET total = terms.total + excluded.total"
         rows = [(term, namespace_id, step) for term, step in self._totals.items() if step > 0]
-        tx.insert("terms", ["term", "namespace_id", "total"], rows, add)
+        tx.send_rows("terms", ["term", "namespace_id", "total"], rows, add)
         lowered = sorted((term for term, step in self._totals.items() if step < 0), key=self._totals.__getitem__)
         for step, terms in groupby(lowered, key=self._totals.__getitem__):
             lower = "UPDATE terms SET total = total + ? WHERE namespace_id = ? AND term IN (...)"
-            tx.execute_in(lower, step, namespace_id, among=list(terms))
-        tx.execute_in(
+            tx.send_in(lower, step, namespace_id, among=list(terms))
+        tx.send_in(
             "DELETE FROM terms WHERE total = 0 AND namespace_id = ? AND term IN (...)", namespace_id, among=lowered
         )
         self._totals.clear()
