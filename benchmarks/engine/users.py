@@ -1,11 +1,8 @@
 """One user's recall among few users and among many, and many writers who each have a user of their own."""
 
 import argparse
-import multiprocessing
 import random
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
@@ -14,6 +11,7 @@ from memtrial_memory.db.vector_index import INDEX
 
 from .speed import seconds
 from .stores import load_note, public_rows, store, store_argument
+from .users_writing import writers
 
 _BELIEFS_A_USER = 100
 _USERS_A_WRITE = 20
@@ -81,27 +79,6 @@ def recall(kind: str, sizes: list[int]) -> None:
         print_times(searches)
 
 
-def writers(url: str, count: int = 25, each: int = 40) -> None:
-    """It uses nothing that 0.1.0 lacks, so that release can be measured with it too."""
-    Memory.open(url).close()
-    with ProcessPoolExecutor(count, multiprocessing.get_context("fork")) as pool:
-        begin = time.time() + 10
-        ends = list(pool.map(partial(_write, url, begin, each), range(count)))
-    with Memory.open(url) as memory:
-        assert memory.verify().changes == count * each
-    print(f"  {count} writers: {count * each / (max(ends) - begin):.0f} a second, verified ({load_note()})", flush=True)
-
-
-def _write(url: str, begin: float, each: int, user: int) -> float:
-    with Memory.open(url) as memory:
-        memory.recall("Load the embedder.")
-        time.sleep(begin - time.time())
-        for number in range(each):
-            text = f"writer {user} value {number}"
-            memory.believe(f"key{user}", text, evidence=text, source=f"writer {user}", metadata={"user_id": str(user)})
-        return time.time()
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=["recall", "writers"], default=["recall", "writers"])
@@ -114,7 +91,7 @@ def main() -> None:
             recall(kind, arguments.users)
         if "writers" in arguments.only:
             with store(kind) as url:
-                writers(url)
+                print(f"  25 writers: {writers(url):.0f} a second, verified ({load_note()})", flush=True)
 
 
 if __name__ == "__main__":

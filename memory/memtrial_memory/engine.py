@@ -97,10 +97,12 @@ class Engine:
         vectors = dict(zip(texts, _embed(embedder, texts), strict=True)) if embedder else {}
 
         def indexed(change: Change) -> T:
+            # Made first, what it needs to know comes back with the change's first query.
+            indexer = Indexer(change.tx, self.namespace) if embedder else None
             catch_up(change)
             result = work(change)
             if touched := change.touched("beliefs", "status", "quarantined"):
-                indexer = Indexer(change.tx, self.namespace)
+                indexer = indexer or Indexer(change.tx, self.namespace)
                 if embedder:
                     stored = change.stored(vectors)
                     indexer.store_vectors(embedder.name, {id: vectors[text] for text, id in stored.items()})

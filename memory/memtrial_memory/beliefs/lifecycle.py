@@ -1,6 +1,6 @@
 """Believing, supporting, contradicting, retracting and disputing."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from memtrial_memory.beliefs.claims import DEFAULT_CONFIDENCE, Claim, EvidenceInput, metadata_json, valid_span
@@ -9,8 +9,8 @@ from memtrial_memory.beliefs.owners import only_owner, owners_of
 from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.beliefs.spans import Rivalry, Span, answering, span_boundaries, spans_by_id, spans_reaching
 from memtrial_memory.beliefs.status_changes import (
+    ask_latest_generation,
     generation_row,
-    latest_generation,
     set_status,
     supersede,
     superseded_until,
@@ -54,8 +54,10 @@ def believe(
         user_id = change.user_text_id(user)
     else:
         user_id = only_owner(change.tx, claim.key, key_id, change.now)
-    slot = text_id if is_multi_valued(change, key_id, user_id) else ""
-    spans = spans_reaching(change.tx, Rivalry(key_id, user_id, slot), min(start, change.now))
+    declared, latest = _ask_declared(change, key_id, user_id), ask_latest_generation(change, key_id, user_id)
+    spans = spans_reaching(change.tx, Rivalry(key_id, user_id, ""), min(start, change.now))
+    if slot := text_id if declared() else "":
+        spans = spans_reaching(change.tx, Rivalry(key_id, user_id, slot), min(start, change.now))
     holders = answering(spans, change.now)
     metadata_id = holders[-1].metadata_text_id if claim.metadata is None and holders else change.text_id(metadata)
 
@@ -68,10 +70,10 @@ def believe(
         reinforce(change, repeated, grounds, claim.confidence)
         return repeated.id
 
-    generation, latest_id = latest_generation(change, key_id, user_id)
+    generation, latest_id = latest()
     if claim.metadata is None and not holders and latest_id and not slot:
-        (latest,) = spans_by_id(change.tx, change.namespace_id, [latest_id])
-        metadata_id = None if latest.status == BeliefStatus.ERASED else latest.metadata_text_id
+        (last,) = spans_by_id(change.tx, change.namespace_id, [latest_id])
+        metadata_id = None if last.status == BeliefStatus.ERASED else last.metadata_text_id
     new = _first_span(change, claim)._replace(
         slot=slot, metadata_text_id=metadata_id or user_id or None, generation=generation + 1, user_text_id=user_id
     )
@@ -223,8 +225,13 @@ def declare_multi_valued(change: Change, key: str, user: str = "") -> None:
 
 
 def is_multi_valued(change: Change | Reader, key_text_id: str, user_text_id: str) -> bool:
+    return bool(_ask_declared(change, key_text_id, user_text_id)())
+
+
+def _ask_declared(change: Change | Reader, key_text_id: str, user_text_id: str) -> Callable[[], object]:
+    """The answer is true if the key is multi-valued."""
     sql = "SELECT 1 FROM multi_valued_keys WHERE namespace_id = ? AND id IN (?, ?)"
-    return change.tx.row(sql, change.namespace_id, key_text_id, _declaration(key_text_id, user_text_id)) is not None
+    return change.tx.ask(sql, change.namespace_id, key_text_id, _declaration(key_text_id, user_text_id))
 
 
 def _declaration(key_text_id: str, user_text_id: str) -> str:

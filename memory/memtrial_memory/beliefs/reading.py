@@ -13,7 +13,7 @@ from memtrial_memory.errors import InputError, NotFoundError, excerpt
 from memtrial_memory.log.changes import Change, read_head
 from memtrial_memory.log.namespace import storable
 from memtrial_memory.log.texts import body_sql, find_text_id, from_json
-from memtrial_memory.log.users import SHARED, find_user, user_column, user_of
+from memtrial_memory.log.users import SHARED, find_user, user_column, user_of, user_text
 from memtrial_memory.records import (
     CURRENT,
     Action,
@@ -69,7 +69,10 @@ class Reader:
 
     @classmethod
     def of(cls, change: Change) -> "Reader":
-        return cls(change.tx, change.namespace_id, user=change.user)
+        reader = cls(change.tx, change.namespace_id, user=change.user)
+        for known in change.stored(filter(None, [user_text(change.user)])).values():
+            reader.user_text_id = known
+        return reader
 
     @cached_property
     def user_text_id(self) -> str:
@@ -202,6 +205,8 @@ class Reader:
         return self.tx.rows(sql, self.namespace_id, *user, *params)
 
     def _by_id(self, table: str, ids: Sequence[str]) -> Iterable[Row]:
+        if not ids:
+            return ()
         visible, user = (f"AND {_VISIBLE[table]}", [self.user_text_id]) if self.user else ("", [])
         sql = f"{_SELECTS[table]} WHERE namespace_id = ? {visible} AND id IN (...)"
         rows = {row[0]: row for row in self.tx.rows_in(sql, self.namespace_id, *user, among=ids)}

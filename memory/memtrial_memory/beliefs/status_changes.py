@@ -1,6 +1,6 @@
 """How a belief's status changes: superseded by another, withdrawn, or started and ended by the clock."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from memtrial_memory.beliefs.cascade import cascade
 from memtrial_memory.beliefs.spans import Rivalry, Span, answering, spans_by_id, spans_reaching
@@ -24,10 +24,11 @@ def generation_row(change: Change, span: Span, source_text_id: str | None, previ
     }
 
 
-def latest_generation(change: Change, key_text_id: str, user_text_id: str) -> tuple[int, str | None]:
+def ask_latest_generation(change: Change, key_text_id: str, user_text_id: str) -> Callable[[], tuple[int, str | None]]:
     sql = f"""SELECT generation, id FROM beliefs WHERE key_text_id = ? AND {user_column(change.tx)} = ?
               ORDER BY generation DESC LIMIT 1"""
-    return change.tx.row(sql, key_text_id, user_text_id) or (0, None)
+    rows = change.tx.ask(sql, key_text_id, user_text_id)
+    return lambda: next(iter(rows()), (0, None))
 
 
 def superseded_until(loser: Span, winner: Span) -> int:
@@ -102,7 +103,7 @@ def _advance_slot(change: Change, spans: Sequence[Span]) -> None:
 
 def _resume(change: Change, old: Span, start: int) -> None:
     """A temporary value has run out. The one beneath goes on as a new generation, with no dependents."""
-    generation = latest_generation(change, old.key_text_id, old.user_text_id)[0] + 1
+    generation = ask_latest_generation(change, old.key_text_id, old.user_text_id)()[0] + 1
     new = old._replace(id=new_id(), status=BeliefStatus.ACTIVE, valid_from=start, generation=generation)
     change.update("beliefs", [old.id], {"answers_until": start}, "superseded", new.id)
     source = "SELECT source_text_id FROM beliefs WHERE namespace_id = ? AND id = ?"

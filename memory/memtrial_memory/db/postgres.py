@@ -23,6 +23,7 @@ from memtrial_memory.errors import InputError, StoreError
 
 _POOL_SIZE = 10
 _ARRAY_CHUNK = 5000
+_FEW = 3  # a query for an array as short as this would be planned afresh each time
 _WORTH_COPYING = 20
 _MOST_ROWS_SENT = 50
 # Every query has its index. A scan planned while a table was small would be kept as it grew, until the next ANALYZE.
@@ -49,8 +50,12 @@ class PostgresTransaction(Transaction):
     for_update = " FOR UPDATE"
 
     def __init__(self, connection: WatchedConnection, clock: ServerClock) -> None:
-        self._connection = connection
+        self._pooled = connection
         self._clock = clock
+
+    @property
+    def _connection(self) -> WatchedConnection:
+        return self._pooled
 
     def begin(self, statements: str) -> None:
         self._connection.execute(statements, prepare=False)
@@ -92,7 +97,7 @@ class _BulkTransaction(PostgresTransaction):
         return len(rows)
 
     def _spread(self, sql: str, among: Sequence[object]) -> Iterator[tuple[str, Sequence[object]]]:
-        if len(among) == 1 or "NOT IN (...)" in sql or "IN (...)" not in sql:
+        if len(among) <= _FEW or "NOT IN (...)" in sql or "IN (...)" not in sql:
             yield from super()._spread(sql, among)
             return
         for start in range(0, len(among), _ARRAY_CHUNK):
@@ -106,8 +111,14 @@ class _BulkTransaction(PostgresTransaction):
 class _PipelinedTransaction(_BulkTransaction):
     """For writers, which hold a lock that others wait for, and so make as few round trips as they can."""
 
+    @property
+    def _connection(self) -> WatchedConnection:
+        """What goes through psycopg's cursors comes after all that waits."""
+        self._pooled.statements.flush()
+        return self._pooled
+
     def begin(self, statements: str) -> None:
-        self._connection.line.discard()  # what a transaction that was given up never sent
+        self._pooled.statements.discard()  # what a transaction that was given up never sent
         for statement in statements.split("; "):
             self.send(statement)
 
@@ -115,23 +126,13 @@ class _PipelinedTransaction(_BulkTransaction):
         self.execute("COMMIT")
 
     def _run(self, sql: str, params: Sequence[object]) -> Reply:
-        return self._connection.line.add(sql, params)
+        return self._pooled.statements.add(sql, params)
 
     def ask(self, sql: str, *params: object) -> Callable[[], list[Row]]:
         return self._run(sql, params).fetchall
 
-    def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> int:
-        self._connection.line.flush()
-        return super().execute_many(sql, rows)
-
     def stream(self, sql: str, *params: object) -> Iterator[Row]:
-        self._connection.line.flush()
         return iter(self._connection.execute(_with_driver_placeholders(sql), params))
-
-    def insert(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[object]], ending: str = "") -> int:
-        if len(rows) >= _WORTH_COPYING:
-            self._connection.line.flush()
-        return super().insert(table, columns, rows, ending)
 
     def send_rows(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[object]], ending: str = "") -> None:
         if not ending and len(rows) > _MOST_ROWS_SENT:
@@ -236,18 +237,19 @@ class Postgres(Database):
         return self._transaction(self._begin_read, seconds)
 
     def _writing(self, seconds: float, durable: bool) -> AbstractContextManager[Transaction]:
+        return self._transaction(self._begin_writing(seconds, durable), seconds, self._writer_type)
+
+    def _begin_writing(self, seconds: float, durable: bool) -> str:
         # A writer that freezes or is cut off loses its locks while the next is still waiting for them. Runs and leases
         # are not durable, and cannot wait even that long.
         idle = max(self.retry_seconds / 2, _BRIEF_WRITE_SECONDS) if durable else _BRIEF_WRITE_SECONDS
         limits = {"lock_timeout": seconds} | ({} if durable and self._has_own_idle_limit else {_IDLE_LIMIT: idle})
         settings = "".join(f"; SET LOCAL {name} = '{math.ceil(limit * 1000)}ms'" for name, limit in limits.items())
-        return self._transaction(
-            self._begin_read if self.read_only else self._begin_write + settings, seconds, self._writer_type
-        )
+        return self._begin_read if self.read_only else self._begin_write + settings
 
     @contextmanager
     def _changing_schema(self, seconds: float) -> Iterator[Transaction]:
-        with self._writing(seconds, True) as tx:
+        with self._transaction(self._begin_writing(seconds, True), seconds) as tx:
             tx.rows("SELECT pg_advisory_xact_lock(?)", _SCHEMA_LOCK)
             yield tx
 

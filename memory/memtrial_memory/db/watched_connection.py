@@ -22,7 +22,7 @@ class WatchedConnection(psycopg.Connection[Row]):
     _answers = 0
 
     @cached_property
-    def line(self) -> Pipeline:
+    def statements(self) -> Pipeline:
         return Pipeline(self)
 
     def allow(self, seconds: float) -> None:

@@ -1,18 +1,18 @@
 """Keeping the search tables in step with the beliefs, inside the transaction that changes them."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
 
-from memtrial_memory.db import Database, Transaction
+from memtrial_memory.db import Database, Row, Transaction
 from memtrial_memory.db.vector_index import TABLE
 from memtrial_memory.errors import InputError
 from memtrial_memory.log.namespace import Namespace
 from memtrial_memory.log.texts import body_sql, from_json
 from memtrial_memory.recall.keywords import TermHasher, words_of
-from memtrial_memory.recall.language import NO_LANGUAGE, read_language
+from memtrial_memory.recall.language import NO_LANGUAGE, ask_language
 from memtrial_memory.records import CURRENT
 
 _BATCH = 2000
@@ -37,8 +37,12 @@ class EmbeddingSpace(NamedTuple):
 
 
 def read_space(tx: Transaction, namespace_id: str) -> EmbeddingSpace | None:
-    row = tx.row("SELECT embedder, width, in_database, last_number FROM spaces WHERE namespace_id = ?", namespace_id)
-    return EmbeddingSpace(*row) if row else None
+    return _ask_space(tx, namespace_id)()
+
+
+def _ask_space(tx: Transaction, namespace_id: str) -> Callable[[], EmbeddingSpace | None]:
+    rows = tx.ask("SELECT embedder, width, in_database, last_number FROM spaces WHERE namespace_id = ?", namespace_id)
+    return lambda: next(map(EmbeddingSpace._make, rows()), None)
 
 
 def has_vector_index(tx: Transaction, database: Database) -> bool:
@@ -51,7 +55,7 @@ class Indexer:
     def __init__(self, tx: Transaction, namespace: Namespace) -> None:
         self._tx = tx
         self._namespace = namespace
-        self._space = read_space(tx, namespace.id)
+        self._asked_space, self._asked_language = _ask_space(tx, namespace.id), ask_language(tx, namespace.id)
         self._totals: Counter[int] = Counter()
 
     def store_vectors(self, embedder: str, by_text_id: Mapping[str, bytes]) -> None:
@@ -75,9 +79,10 @@ class Indexer:
                 coming.append(id)
             elif number is not None and not wanted:
                 going[number] = kind
-        self._remove(going)
+        removed = self._remove(going)
         for start in range(0, len(coming), _BATCH):
             self._add(coming[start : start + _BATCH])
+        self._subtract(removed, going.values())
         self._write_totals()
 
     def sync_all(self) -> None:
@@ -97,7 +102,9 @@ class Indexer:
         tx.execute("DELETE FROM rankings WHERE namespace_id = ?", namespace_id)
         if language != NO_LANGUAGE:
             tx.execute("INSERT INTO rankings VALUES (?, ?)", namespace_id, language)
-        self._remove(dict(tx.rows("SELECT number, kind FROM recallable WHERE namespace_id = ?", namespace_id)))
+        self._language = language
+        kinds = dict(tx.rows("SELECT number, kind FROM recallable WHERE namespace_id = ?", namespace_id))
+        self._subtract(self._remove(kinds), kinds.values())
         self.sync_all()
 
     def clear(self) -> None:
@@ -111,8 +118,12 @@ class Indexer:
         self._space = None
 
     @cached_property
+    def _space(self) -> EmbeddingSpace | None:
+        return self._asked_space()
+
+    @cached_property
     def _language(self) -> str:
-        return read_language(self._tx, self._namespace.id)
+        return self._asked_language()
 
     @property
     def _index_table(self) -> list[str]:
@@ -153,20 +164,25 @@ class Indexer:
         self._space = self._space._replace(last_number=recallable[-1][1])
         tx.send("UPDATE spaces SET last_number = ? WHERE namespace_id = ?", self._space.last_number, namespace_id)
 
-    def _remove(self, kinds: Mapping[int, str]) -> None:
+    def _remove(self, kinds: Mapping[int, str]) -> Iterable[Row]:
+        """Returns what to `_subtract`. Read last, it costs no round trip of its own."""
         tx, namespace_id, numbers = self._tx, self._namespace.id, list(kinds)
-        terms = [TermHasher(namespace_id, kind) for kind in set(kinds.values())]
-        word_counts = {of_kind.entry_count: of_kind.word_count for of_kind in terms}
         held = (
             "SELECT term, COUNT(*), SUM(words) FROM postings WHERE namespace_id = ? AND number IN (...) GROUP BY term"
         )
-        for term, holders, words in tx.rows_in(held, namespace_id, among=numbers):
-            self._totals[term] -= holders
-            if term in word_counts:
-                self._totals[word_counts[term]] -= int(words)
+        removed = tx.ask_in(held, namespace_id, among=numbers)
         for table in ("postings", "recallable", *self._index_table):
             delete = f"DELETE FROM {table} WHERE namespace_id = ? AND number IN (...)"
             tx.send_in(delete, namespace_id, among=numbers)
+        return removed
+
+    def _subtract(self, removed: Iterable[Row], kinds: Iterable[str]) -> None:
+        terms = [TermHasher(self._namespace.id, kind) for kind in set(kinds)]
+        word_counts = {of_kind.entry_count: of_kind.word_count for of_kind in terms}
+        for term, holders, words in removed:
+            self._totals[term] -= holders
+            if term in word_counts:
+                self._totals[word_counts[term]] -= int(words)
 
     def _write_totals(self) -> None:
         tx, namespace_id = self._tx, self._namespace.id

@@ -29,9 +29,14 @@ def keeps_languages(tx: Transaction) -> bool:
 
 
 def read_language(tx: Transaction, namespace_id: str) -> str:
-    sql = "SELECT language FROM rankings WHERE namespace_id = ?"
-    row = tx.row(sql, namespace_id) if keeps_languages(tx) else None
-    return str(row[0]) if row else NO_LANGUAGE
+    return ask_language(tx, namespace_id)()
+
+
+def ask_language(tx: Transaction, namespace_id: str) -> Callable[[], str]:
+    if not keeps_languages(tx):
+        return lambda: NO_LANGUAGE
+    rows = tx.ask("SELECT language FROM rankings WHERE namespace_id = ?", namespace_id)
+    return lambda: str(rows()[0][0]) if rows() else NO_LANGUAGE
 
 
 def words_in(text: str, language: str) -> list[str]:
