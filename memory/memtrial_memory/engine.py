@@ -1,5 +1,6 @@
 """Reading and changing a namespace with its clock and its search index kept in step."""
 
+import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from copy import copy
@@ -11,6 +12,7 @@ from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.beliefs.spans import NOTHING_OVERDUE, Overdue
 from memtrial_memory.beliefs.status_changes import catch_up
 from memtrial_memory.db import Transaction
+from memtrial_memory.db.vector_index import VectorIndex
 from memtrial_memory.embedders import DEFAULT_EMBEDDER, Embedder, embedder_named
 from memtrial_memory.errors import InputError, StoreError
 from memtrial_memory.log.changes import Change, commit, lock_head, read_head
@@ -22,6 +24,8 @@ from memtrial_memory.recall.search import Query, Search
 
 T = TypeVar("T")
 FindEmbedder = Callable[[str], Embedder]
+
+_CATCH_UP_SECONDS = 2.0
 
 
 @dataclass
@@ -96,7 +100,7 @@ class Engine:
         embedder = self.embedder if texts else None
         vectors = dict(zip(texts, _embed(embedder, texts), strict=True)) if embedder else {}
 
-        def indexed(change: Change) -> T:
+        def indexed(change: Change) -> tuple[T, VectorIndex | None]:
             # Made first, what it needs to know comes back with the change's first query.
             indexer = Indexer(change.tx, self.namespace) if embedder else None
             catch_up(change)
@@ -106,10 +110,16 @@ class Engine:
                 if embedder:
                     stored = change.stored(vectors)
                     indexer.store_vectors(embedder.name, {id: vectors[text] for text, id in stored.items()})
-                indexer.sync(touched)
-            return result
+                return result, indexer.sync(touched, may_lag=True)
+            return result, None
 
-        return commit(self.namespace, operation, indexed, actor or ACTING.get() or self.actor, self.user)
+        database = self.namespace.database
+        deadline = time.monotonic() + database.retry_seconds
+        result, lagging = commit(self.namespace, operation, indexed, actor or ACTING.get() or self.actor, self.user)
+        if lagging:
+            seconds = min(deadline - time.monotonic(), _CATCH_UP_SECONDS)
+            database.try_write(lambda tx: lagging.catch_up_alone(tx, self.namespace.id), seconds)
+        return result
 
     def read(self, work: Callable[[Reader], T]) -> T:
         """Run `work` on one snapshot. It takes no lock, unless a span has opened or closed and nobody has noticed."""

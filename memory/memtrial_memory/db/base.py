@@ -72,6 +72,12 @@ class Database(ABC):
         self.require_writable()
         return self._retry(lambda seconds: self._writing(seconds, durable), work)
 
+    def try_write(self, work: Callable[[Transaction], object], seconds: float) -> None:
+        """One attempt, whose failure is no error, at what a later call will otherwise do."""
+        if seconds > 0:
+            with suppress(NoAnswerError, self.driver_error), self._writing(seconds, False) as tx:
+                work(tx)
+
     def require_writable(self) -> None:
         """For a write that would otherwise call a model before it found out."""
         if self.read_only:

@@ -17,7 +17,7 @@ from memtrial_memory.db.base import Database, NoAnswerError, Writability
 from memtrial_memory.db.clocks import ServerClock
 from memtrial_memory.db.pipeline import Reply
 from memtrial_memory.db.transaction import Row, Transaction, inserts
-from memtrial_memory.db.vector_index import INDEX, TABLE, VectorIndex
+from memtrial_memory.db.vector_index import HIGHEST, INDEX, TABLE, VectorIndex, copying_lock
 from memtrial_memory.db.watched_connection import WatchedConnection
 from memtrial_memory.errors import InputError, StoreError
 
@@ -28,6 +28,7 @@ _WORTH_COPYING = 20
 _MOST_ROWS_SENT = 50
 # Every query has its index. A scan planned while a table was small would be kept as it grew, until the next ANALYZE.
 _BY_INDEX = "SET LOCAL enable_seqscan = off; SET LOCAL jit = off"
+_QUEUE = "SELECT pg_advisory_xact_lock(hashtextextended(?, 0))"
 _POOL_SECONDS = 5.0
 _NEW_CONNECTION_SECONDS = 2.0
 _IDLE_LIMIT = "idle_in_transaction_session_timeout"
@@ -86,7 +87,7 @@ class _BulkTransaction(PostgresTransaction):
 
     def queue_for(self, name: str) -> None:
         # A commit wakes every writer that waits on its row, but only the next in line for an advisory lock.
-        self.send("SELECT pg_advisory_xact_lock(hashtextextended(?, 0))", name)
+        self.send(_QUEUE, name)
 
     def insert(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[object]], ending: str = "") -> int:
         if ending or len(rows) < _WORTH_COPYING:
@@ -147,6 +148,7 @@ class _Pgvector(VectorIndex):
 
     name = "pgvector HNSW"
     plan_mark = f"Index Scan using {INDEX}"
+    can_lag = True  # adding to the graph takes longer than all the rest of a write's statements
     _type = "halfvec"  # holds a signed byte exactly
 
     def create(self, tx: Transaction) -> None:
@@ -160,6 +162,13 @@ class _Pgvector(VectorIndex):
                 tx.execute(f"CREATE INDEX IF NOT EXISTS {INDEX} ON {TABLE} USING hnsw (embedding halfvec_cosine_ops)")
         except (psycopg.NotSupportedError, psycopg.ProgrammingError, psycopg.errors.UndefinedFile):
             tx.execute("ROLLBACK TO SAVEPOINT pgvector")  # not installed, or this role may not enable it
+
+    def catch_up_alone(self, tx: Transaction, namespace_id: str) -> None:
+        tx.send("SET LOCAL synchronous_commit = off")  # what a crash loses is copied again
+        self.catch_up(tx, namespace_id)
+
+    def before_removing(self, tx: Transaction, namespace_id: str, highest: int) -> None:
+        tx.send(f"{_QUEUE} WHERE ? > {HIGHEST}", copying_lock(namespace_id), highest, namespace_id)
 
     def _prefer_index(self, tx: Transaction, limit: int) -> None:
         # The index covers every namespace, so the scan must go on until enough rows pass the conditions.

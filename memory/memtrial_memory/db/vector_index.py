@@ -1,4 +1,7 @@
-"""A database's own index for nearest neighbours. It is a copy of what `recallable` and `vectors` hold."""
+"""A database's own index for nearest neighbours. It is a copy of what `recallable` and `vectors` hold.
+
+Entries are copied in the order of their numbers, so those that it still lacks are the ones above its highest.
+"""
 
 from abc import ABC, abstractmethod
 from array import array
@@ -12,6 +15,9 @@ INDEX = "neighbours_by_direction"
 WIDTH = 1024
 """Narrower vectors are padded with zeros, which changes no cosine. So one index serves every embedder."""
 
+HIGHEST = f"(SELECT COALESCE(MAX(number), 0) FROM {TABLE} WHERE namespace_id = ?)"
+
+_PAGE = 2000
 _DIGITS = [str(value) for value in array("b", bytes(range(256)))]
 
 
@@ -27,6 +33,8 @@ class VectorIndex(ABC):
     plan_mark: ClassVar[str]
     """What EXPLAIN prints when the index is used."""
     filters_in_index: ClassVar[bool] = True
+    can_lag: ClassVar[bool] = False
+    """Whether `catch_up` may run after the change that it copies, while the next writer has the namespace."""
     _type: ClassVar[str]
     _indexed_table: ClassVar[str] = TABLE
 
@@ -34,11 +42,32 @@ class VectorIndex(ABC):
     def create(self, tx: Transaction) -> None:
         """Make the table if this server can have it."""
 
-    def add(self, tx: Transaction, namespace_id: str, embedder: str, rows: Sequence[tuple[int, str, bytes]]) -> None:
-        """Rows are a number, a kind and a vector. They go one by one, as CockroachDB advises."""
-        sql = f"INSERT INTO {TABLE} VALUES (?, ?, ?, ?, CAST(? AS {self._type}))"
-        for number, kind, vector in rows:
-            tx.send(sql, namespace_id, number, kind, embedder, _literal(vector))
+    def catch_up(self, tx: Transaction, namespace_id: str) -> None:
+        """Copy the entries that it lacks. They go one by one, as CockroachDB advises."""
+        tx.queue_for(copying_lock(namespace_id))
+        lacking = f"""SELECT number, kind, (SELECT embedder FROM spaces s WHERE s.namespace_id = n.namespace_id),
+                      (SELECT components FROM vectors v WHERE v.namespace_id = n.namespace_id AND v.text_id = n.text_id)
+                      FROM recallable n WHERE namespace_id = ? AND number > {HIGHEST} ORDER BY number LIMIT {_PAGE}"""
+        insert = f"INSERT INTO {TABLE} VALUES (?, ?, ?, ?, CAST(? AS {self._type}))"
+        while True:
+            rows = tx.rows(lacking, namespace_id, namespace_id)
+            for *entry, vector in rows:
+                tx.send(insert, namespace_id, *entry, _literal(vector))
+            if len(rows) < _PAGE:
+                return
+
+    def catch_up_alone(self, tx: Transaction, namespace_id: str) -> None:
+        """`catch_up`, as all that its transaction does."""
+        self.catch_up(tx, namespace_id)
+
+    def before_removing(self, tx: Transaction, namespace_id: str, highest: int) -> None:  # noqa: B027
+        """Make sure that nobody is copying an entry with a number up to this, which would then outlast its removal."""
+
+    def lacking(self, tx: Transaction, namespace_id: str, kind: str, only: Condition) -> list[int]:
+        """The few entries that `nearest` cannot find yet."""
+        sql = f"SELECT number FROM recallable n WHERE namespace_id = ? AND number > {HIGHEST} AND kind = ?{only.sql}"
+        rows = tx.rows(sql, namespace_id, namespace_id, kind, *only.params) if self.can_lag else []
+        return [number for (number,) in rows]
 
     def nearest(
         self, tx: Transaction, namespace_id: str, kind: str, vector: bytes, limit: int, only: Condition, exact: bool
@@ -73,6 +102,10 @@ class VectorIndex(ABC):
         where = f"namespace_id = ? AND kind = ?{only.sql}"
         table = TABLE if exact else self._indexed_table
         return f"SELECT number FROM {table} n WHERE {where} ORDER BY {order} LIMIT {int(limit)}"
+
+
+def copying_lock(namespace_id: str) -> str:
+    return f"{TABLE} {namespace_id}"
 
 
 def _literal(vector: bytes) -> str:

@@ -6,8 +6,9 @@ from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
 
+from memtrial_memory.clock import FOREVER
 from memtrial_memory.db import Database, Row, Transaction
-from memtrial_memory.db.vector_index import TABLE
+from memtrial_memory.db.vector_index import TABLE, VectorIndex
 from memtrial_memory.errors import InputError
 from memtrial_memory.log.namespace import Namespace
 from memtrial_memory.log.texts import body_sql, from_json
@@ -16,6 +17,7 @@ from memtrial_memory.recall.language import NO_LANGUAGE, ask_language
 from memtrial_memory.records import CURRENT
 
 _BATCH = 2000
+_MOST_LAGGING = 10
 
 
 class EmbeddingSpace(NamedTuple):
@@ -65,8 +67,11 @@ class Indexer:
         rows = [(namespace.id, text_id, embedder, vector) for text_id, vector in by_text_id.items()]
         tx.send_rows("vectors", ["namespace_id", "text_id", "embedder", "components"], rows, "ON CONFLICT DO NOTHING")
 
-    def sync(self, belief_ids: Sequence[str]) -> None:
-        """Add those of these beliefs that can now be recalled, and remove those that cannot."""
+    def sync(self, belief_ids: Sequence[str], may_lag: bool = False) -> VectorIndex | None:
+        """Add those of these beliefs that can now be recalled, and remove those that cannot.
+
+        With `may_lag`, it can return the database's vector index, for the caller to `catch_up` after the commit.
+        """
         sql = """SELECT seq, id, status, quarantined, kind, (SELECT number FROM recallable r WHERE r.belief_id = b.id)
                  FROM beliefs b WHERE namespace_id = ? AND id IN (...)"""
         coming, going = [], {}
@@ -84,6 +89,11 @@ class Indexer:
             self._add(coming[start : start + _BATCH])
         self._subtract(removed, going.values())
         self._write_totals()
+        if coming and (index := self._vector_index):
+            if may_lag and index.can_lag and len(coming) <= _MOST_LAGGING:
+                return index
+            index.catch_up(self._tx, self._namespace.id)
+        return None
 
     def sync_all(self) -> None:
         sql = """SELECT id, (SELECT MIN(ordinal) FROM events e WHERE e.row_id = b.id AND e.seq = b.seq) FROM beliefs b
@@ -113,7 +123,7 @@ class Indexer:
         self._tx.send_in(
             "DELETE FROM postings WHERE namespace_id = ? AND number IN (...)", self._namespace.id, among=numbers
         )
-        for table in (*self._index_table, "terms", "recallable", "vectors", "spaces"):
+        for table in (*self._index_table(FOREVER), "terms", "recallable", "vectors", "spaces"):
             self._tx.execute(f"DELETE FROM {table} WHERE namespace_id = ?", self._namespace.id)
         self._space = None
 
@@ -126,9 +136,15 @@ class Indexer:
         return self._asked_language()
 
     @property
-    def _index_table(self) -> list[str]:
-        """The table of the database's vector index, if this namespace uses it."""
-        return [TABLE] if self._space and self._space.in_database else []
+    def _vector_index(self) -> VectorIndex | None:
+        """The database's, if this namespace uses it."""
+        return self._namespace.database.vector_index if self._space and self._space.in_database else None
+
+    def _index_table(self, removing_up_to: int) -> list[str]:
+        """The table of the vector index, if there is one, made ready to be deleted from."""
+        if index := self._vector_index:
+            index.before_removing(self._tx, self._namespace.id, removing_up_to)
+        return [TABLE] if index else []
 
     def _open_space(self, embedder: str, width: int, last_number: int) -> EmbeddingSpace:
         in_database = int(has_vector_index(self._tx, self._namespace.database))
@@ -140,14 +156,14 @@ class Indexer:
         tx, namespace_id = self._tx, self._namespace.id
         sql = f"""SELECT id, kind, text_id, {body_sql("b", "key_text_id")}, {body_sql("b", "text_id")},
                   {body_sql("b", "metadata_text_id")},
-                  (SELECT components FROM vectors v WHERE v.namespace_id = b.namespace_id AND v.text_id = b.text_id)
+                  (SELECT 1 FROM vectors v WHERE v.namespace_id = b.namespace_id AND v.text_id = b.text_id)
                   FROM beliefs b WHERE namespace_id = ? AND id IN (...)"""
         found = {row[0]: row for row in tx.rows_in(sql, namespace_id, among=belief_ids)}
         if self._space is None or any(row[-1] is None for row in found.values()):
             raise RuntimeError("A change learned a text that was not embedded before it began. Pass it in `learning`.")
-        recallable, postings, neighbours = [], [], []
+        recallable, postings = [], []
         for number, belief_id in enumerate(belief_ids, self._space.last_number + 1):
-            _, kind, text_id, key, text, metadata, vector = found[belief_id]
+            _, kind, text_id, key, text, metadata, _ = found[belief_id]
             terms, words = TermHasher(namespace_id, kind), words_of(key or "", text, self._language)
             counts = {terms.word(word): count for word, count in Counter(words).items()} | {terms.entry_count: 1}
             for name, value in (from_json(metadata) or {}).items():
@@ -156,22 +172,21 @@ class Indexer:
             self._totals.update(counts.keys())
             self._totals[terms.word_count] += len(words)
             recallable.append((namespace_id, number, belief_id, kind, text_id))
-            neighbours.append((number, kind, vector))
         tx.send_rows("recallable", ["namespace_id", "number", "belief_id", "kind", "text_id"], recallable)
         tx.send_rows("postings", ["term", "number", "namespace_id", "occurrences", "words"], postings)
-        if self._space.in_database and (index := self._namespace.database.vector_index):
-            index.add(tx, namespace_id, self._space.embedder, neighbours)
         self._space = self._space._replace(last_number=recallable[-1][1])
         tx.send("UPDATE spaces SET last_number = ? WHERE namespace_id = ?", self._space.last_number, namespace_id)
 
     def _remove(self, kinds: Mapping[int, str]) -> Iterable[Row]:
         """Returns what to `_subtract`. Read last, it costs no round trip of its own."""
         tx, namespace_id, numbers = self._tx, self._namespace.id, list(kinds)
+        if not numbers:
+            return ()
         held = (
             "SELECT term, COUNT(*), SUM(words) FROM postings WHERE namespace_id = ? AND number IN (...) GROUP BY term"
         )
         removed = tx.ask_in(held, namespace_id, among=numbers)
-        for table in ("postings", "recallable", *self._index_table):
+        for table in ("postings", "recallable", *self._index_table(max(numbers))):
             delete = f"DELETE FROM {table} WHERE namespace_id = ? AND number IN (...)"
             tx.send_in(delete, namespace_id, among=numbers)
         return removed

@@ -145,11 +145,12 @@ class Search:
     ) -> list[int]:
         namespace_id, kind, only = self._namespace.id, keywords.kind, keywords.only
         if space.in_database and (index := self._namespace.database.vector_index):
+            newest = index.lacking(tx, namespace_id, kind, only)
             if keywords.most_passing > EXACT_UP_TO:
                 found = self._approximately_nearest(tx, index, keywords, vector, limit)
                 if len(found) == limit:  # else the index gave up among rows that do not pass
-                    return found
-            return index.nearest(tx, namespace_id, kind, vector, limit, only, exact=True)
+                    return newest + found
+            return newest + index.nearest(tx, namespace_id, kind, vector, limit, only, exact=True)
 
         from memtrial_memory.recall.vector_cache import VectorCache
 
