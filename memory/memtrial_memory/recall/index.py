@@ -90,7 +90,8 @@ class Indexer:
         self._subtract(removed, going.values())
         self._write_totals()
         if coming and (index := self._vector_index):
-            if may_lag and index.can_lag and len(coming) <= _MOST_LAGGING:
+            # Until a store is upgraded, 0.1.0 can write to it, and would copy its own entries ahead of these.
+            if may_lag and index.can_lag and self._tx.knows_users and len(coming) <= _MOST_LAGGING:
                 return index
             index.catch_up(self._tx, self._namespace.id)
         return None
@@ -113,7 +114,9 @@ class Indexer:
         if language != NO_LANGUAGE:
             tx.execute("INSERT INTO rankings VALUES (?, ?)", namespace_id, language)
         self._language = language
-        kinds = dict(tx.rows("SELECT number, kind FROM recallable WHERE namespace_id = ?", namespace_id))
+        kinds: dict[int, str] = dict(
+            tx.rows("SELECT number, kind FROM recallable WHERE namespace_id = ?", namespace_id)
+        )
         self._subtract(self._remove(kinds), kinds.values())
         self.sync_all()
 
