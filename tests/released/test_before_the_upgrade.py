@@ -13,12 +13,14 @@ import memtrial
 from deploy.guide import Team, example
 from memtrial.api import Project
 from memtrial.mcp.sql import select_tool
+from memtrial.reviewers import Reviewers
 from memtrial_memory import Memory, StoreError
 from memtrial_memory.db import open_database
 from released.record import HERE, answers
 from released.test_promises import known_then, unpack
 from support import ablations, conversations
 from support.postgres import create_database, drop_database
+from web.served import TOKEN, every_route, serving
 
 RELEASE = HERE / "0.1.0"
 EXPECTED = json.loads(gzip.decompress((RELEASE / "expected.json.gz").read_bytes()))
@@ -156,6 +158,31 @@ def test_the_writers_role_ablates_before_the_upgrade_and_resumes_and_prunes_afte
     team.execute(team.owner, example("grants.sql"))
     assert [ablations.ablate(project, db=team.writer, max_calls=6).calls_reused for _ in range(2)] == [0, 6]
     assert memtrial.prune(db=team.writer, older_than=0).ablation_runs == 12
+
+
+def test_the_writers_role_serves_the_app_before_the_upgrade_and_its_reviewers_after_it(team, tmp_path):
+    with serving(team.writer, tmp_path, token=TOKEN) as app:
+        app.post("session", token=TOKEN)
+        action = app.get("actions")[0]["execution"]["action"]["id"]
+        ids, answered = (app.get("trials")[-1]["id"], app.memory.beliefs()[0].id, action), set()
+        for route in every_route():
+            for path in {re.sub(r"\{.*?\}", id, route) for id in ids}:
+                read = app.client.get(path, follow_redirects=True)
+                assert read.status_code in (200, 400, 404, 405), (path, read.text)
+                answered |= {route} if read.status_code == 200 else set()
+        assert answered >= {"/", "/impact/{trial_id}", "/actions/{id}", "/tasks", "/experiments", "/ablations"}
+        app.post("session/end")
+        app.get("trials", 401)
+        assert not is_upgraded(team.reader)
+
+        Memory.open(team.owner).close()
+        team.execute(team.owner, example("grants.sql"))
+        app.post("session", token=Reviewers(app.memory).add("Ana", "approve"))
+        ablations.ablate(ablations.desk(tmp_path, cases=1), db=team.writer)
+        assert len(app.get("ablations")) == 1
+        app.post(f"tasks/{app.post('tasks', text='Call Bo.')['task']['id']}/complete")
+        assert app.post("session/end")["message"] == "You have signed out."
+        Reviewers(app.memory).revoke("Ana")
 
 
 def test_the_writers_role_resumes_a_trial_and_the_upgrade_keeps_it(team, tmp_path):

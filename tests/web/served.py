@@ -1,15 +1,19 @@
 """The review app on a real socket, and a store with something for each of its pages."""
 
+import pkgutil
 import subprocess
 import sys
 import threading
 import time
 from contextlib import contextmanager
 from datetime import timedelta
+from importlib import import_module
 
 import httpx
+from fastapi import APIRouter
 
 import memtrial
+from memtrial.web import routes
 from memtrial.web.access import Access
 from memtrial.web.server import home_page, listen, server_for
 from memtrial.web.site import open_site
@@ -51,7 +55,7 @@ def serving(url, folder, model=None, daily_cap=1.0, token=None, names=()):
         server, served = server_for(site), Served(site, home_page(listener))
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
-        while thread.is_alive() and not server.started:  # its imports would race with a trial's invalidate_caches
+        while thread.is_alive() and not server.started:
             time.sleep(0.005)
         try:
             with served.client:
@@ -59,6 +63,14 @@ def serving(url, folder, model=None, daily_cap=1.0, token=None, names=()):
         finally:
             server.should_exit = True
             thread.join()
+
+
+def every_route():
+    for module in pkgutil.iter_modules(routes.__path__):
+        found = vars(import_module(f"{routes.__name__}.{module.name}"))
+        for name, router in found.items():
+            for route in router.routes if isinstance(router, APIRouter) else ():
+                yield "/api/v1" * (name != "pages") + route.path
 
 
 def propose(url, folder):

@@ -3,14 +3,12 @@
 import hashlib
 import http.client
 import json
-import pkgutil
 import re
 import shutil
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
-from importlib import import_module
 
 import pytest
 from fastapi import APIRouter
@@ -18,7 +16,6 @@ from fastapi import APIRouter
 from memtrial.cli import _exit_code
 from memtrial.mcp.sql import select_tool
 from memtrial.reviewers import SESSION_SECONDS, Reviewers
-from memtrial.web import routes
 from memtrial.web.access import Access
 from memtrial.web.site import open_site
 from memtrial_agents.models.openai import OpenAIModelConfig
@@ -27,7 +24,7 @@ from memtrial_memory import ConflictError, InputError, Memory
 from memtrial_memory.db.migrate import schema_tables
 from support import bedrock_server
 from support.model_server import JsonServer, ModelServer
-from web.served import TOKEN, incident, propose, serving, waiting_actions
+from web.served import TOKEN, every_route, incident, propose, serving, waiting_actions
 
 BELIEF = {"key": "k", "text": "A text."}
 
@@ -57,14 +54,6 @@ def with_session(app, session, route="beliefs", method="GET"):
 def every_row(memory):
     database = memory.namespace.database
     return database.read(lambda tx: {table: tx.rows(f"SELECT * FROM {table}") for table in schema_tables()})
-
-
-def every_route():
-    for module in pkgutil.iter_modules(routes.__path__):
-        found = vars(import_module(f"{routes.__name__}.{module.name}"))
-        for name, router in found.items():
-            for route in router.routes if isinstance(router, APIRouter) else ():
-                yield "/api/v1" * (name != "pages") + route.path
 
 
 @pytest.fixture(scope="module")
@@ -153,6 +142,21 @@ def test_a_change_that_was_held_back_does_not_outlast_a_revocation(url, local):
     connection.send(body)
     assert (connection.getresponse().status, local.memory.beliefs()) == (401, [])
     connection.close()
+
+
+def test_one_who_is_revoked_while_signing_in_gets_no_session_of_the_shared_token(url, tmp_path, monkeypatch):
+    token = add(url, "Bo", "read")
+    with serving(url, tmp_path, token=TOKEN) as app:
+        start_session = app.site.sign_in.start_session
+
+        def after_a_revocation(given):
+            Reviewers(app.memory).revoke("Bo")
+            assert with_session(app, "any") == 401  # this request has the server read the reviewers again
+            return start_session(given)
+
+        monkeypatch.setattr(app.site.sign_in, "start_session", after_a_revocation)
+        app.post("session", token=token)
+        app.post("beliefs", 401, **BELIEF)
 
 
 def test_losing_the_reviewers_leaves_no_server_open(url, tmp_path):

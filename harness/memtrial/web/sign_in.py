@@ -86,9 +86,10 @@ class SignIn:
 
     def start_session(self, token: str) -> str:
         """For a token that `identify` has accepted. It may wait for the database."""
-        if self.roster.with_token(token):
-            return self._writing.start_session(token)
-        return self._access.new_session(self._store_id)
+        # Not by asking the roster: a reviewer who was revoked just now would get the shared token's session.
+        if self._access.is_token(token) or not self.is_required:
+            return self._access.new_session(self._store_id)
+        return self._writing.start_session(token)
 
     async def end_session(self, session: str) -> bool:
         """It ends here at once. Returns whether other servers know too; if not, they are told as soon as can be."""
