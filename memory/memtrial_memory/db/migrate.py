@@ -12,7 +12,7 @@ from memtrial_memory.db.base import Database, ForbiddenError
 from memtrial_memory.db.transaction import Transaction
 from memtrial_memory.errors import StoreError
 
-_OPTIONAL = {8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19}
+_OPTIONAL = {8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20}
 """A store can be used without these, by a reader, on a replica, or by a role that may not apply them."""
 
 

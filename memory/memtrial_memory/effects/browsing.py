@@ -25,6 +25,8 @@ _SEARCHED = (
          ORDER BY number DESC LIMIT 1)""",
 )
 _SHORTEST_ID = 6
+_IN_ORDER = " AND seq > 0"
+"""It is always true, and asks for the index actions_in_order. A user or a status has a narrower one."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,8 @@ def find_actions(reader: Reader, wanted: ActionFilter, window: Window) -> Page[A
         clause += f" AND status = '{ActionStatus(wanted.status)}'"  # spelt out, for the partial indexes
     if wanted.waiting_for:
         clause += f" AND {WAITING} AND {_has_receipt(wanted.waiting_for)}"
+    if not (wanted.status or wanted.waiting_for or reader.user):
+        clause += _IN_ORDER
     return _page(reader, f"SELECT id, seq FROM actions r WHERE {clause}", params, "seq DESC, id", window)
 
 
@@ -99,7 +103,7 @@ def read_queue(reader: Reader, wanted: ActionFilter, window: Window, since: int)
 
 def action_names(reader: Reader, limit: int) -> list[str]:
     clause, params = _matching(reader, ActionFilter())
-    sql = f"SELECT DISTINCT name FROM actions r WHERE {clause} ORDER BY name LIMIT ?"
+    sql = f"SELECT DISTINCT name FROM actions r WHERE {clause} {'' if reader.user else _IN_ORDER} ORDER BY name LIMIT ?"
     return [name for (name,) in reader.tx.rows(sql, *params, limit)]
 
 
