@@ -1,6 +1,7 @@
 """An agent's identity covers what it runs on, and no secret."""
 
 import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -77,6 +78,21 @@ def test_libraries_are_left_out_except_a_plugins_own_package(tmp_path, monkeypat
     monkeypatch.syspath_prepend(site)
     assert imported_files(["desk"]) == [site / "desk/__init__.py", site / "desk/rules.py"]
     assert "desk" not in sys.modules
+
+
+@pytest.mark.parametrize("race", [RuntimeError("dictionary changed size during iteration"), KeyError("gone")])
+def test_imports_are_found_while_another_thread_changes_the_finders(tmp_path, monkeypatch, race):
+    races = [race, race]
+
+    def invalidate_caches():
+        if races:
+            raise races.pop()
+
+    monkeypatch.setitem(
+        sys.path_importer_cache, str(tmp_path / "other"), SimpleNamespace(invalidate_caches=invalidate_caches)
+    )
+    write(tmp_path, {"raced.py": ""})
+    assert (imported_files(["raced"], tmp_path), races) == ([tmp_path / "raced.py"], [])
 
 
 @pytest.mark.parametrize(

@@ -6,12 +6,14 @@ import sys
 import sysconfig
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from importlib.machinery import PathFinder
 from pathlib import Path
 
 OWN_PACKAGES = ("memtrial", "memtrial_agents", "memtrial_memory")
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _PATH_CHANGES = ("sys.path.insert", "sys.path.append")
+_MOST_RETRIES = 20
 
 
 def imported_files(starts: Iterable[str], folder: Path | None = None, search_first: Sequence[Path] = ()) -> list[Path]:
@@ -20,11 +22,19 @@ def imported_files(starts: Iterable[str], folder: Path | None = None, search_fir
     A start is a module's name, or a script's path from `folder`. Installed libraries are left out, except the packages
     that the starts themselves are in.
     """
-    importlib.invalidate_caches()
+    notice_new_files()
     files: dict[Path, None] = {}
     for start in dict.fromkeys(starts):
         files |= dict.fromkeys(_ImportWalk(start, folder, search_first).files())
     return list(files)
+
+
+def notice_new_files() -> None:
+    """`importlib.invalidate_caches` takes no lock, so it fails if another thread imports, or calls it, meanwhile."""
+    for _ in range(_MOST_RETRIES):
+        with suppress(RuntimeError, KeyError):
+            return importlib.invalidate_caches()
+    return importlib.invalidate_caches()
 
 
 class _ImportWalk:

@@ -14,7 +14,7 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
 
-from memtrial_agents.core.imports import OWN_PACKAGES
+from memtrial_agents.core.imports import OWN_PACKAGES, notice_new_files
 from memtrial_memory.internal import content_hash
 
 _FILE_MODULE = "_agent_"
@@ -80,7 +80,7 @@ class UserModules:
             return
         self._paths.append(folder)
         sys.path.insert(0, folder)
-        importlib.invalidate_caches()
+        notice_new_files()
         # Another agent's utils.py must not pass for the one in this folder.
         for names in (other._names() for other in _open):
             for package in {name for name in names if "." not in name}:
