@@ -7,6 +7,7 @@ from collections import Counter
 import pytest
 
 import memtrial
+from memtrial.reports.experiment.markdown import render_markdown
 from support.experiments import BODY, PRICE, Shop, arms, invoke
 from support.suites import memtrial_command
 from support.systems import SystemProject
@@ -72,6 +73,12 @@ def test_an_outage_of_one_treatment_is_undecided_and_never_green(tmp_path):
     assert [(each["gate"], each["right"]) for each in report["treatments"]] == [("undecided", None), ("pass", 1)]
     assert "✅" not in (tmp_path / "out.md").read_text().splitlines()[0]
     assert invoke(shop.folder, "run", *arms("alike.md", "bad.md")).exit_code == 1
+
+
+def test_passes_on_a_part_of_the_suite_are_not_green_and_can_still_be_compared(shop):
+    markdown = render_markdown(shop.experiment("same.md", "alike.md", cases=["C0", "C1"]))
+    assert "✅" not in markdown and "on a part of the suite" in markdown
+    assert markdown.count("⚠️ passed") == 2 and "The data cannot say which" in markdown
 
 
 def test_one_limit_of_calls_covers_all_and_the_same_command_pays_for_nothing_twice(shop):

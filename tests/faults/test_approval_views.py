@@ -9,6 +9,8 @@ from click.testing import CliRunner
 
 import memtrial
 from memtrial.cli import cli
+from memtrial.cli.summary import print_trial
+from memtrial.reports.markdown import render_markdown
 from support.approvals import Desk, amend_conclusion
 from web.served import serving
 
@@ -171,3 +173,14 @@ def test_the_list_of_trials_is_written_as_json_and_csv(desk):
         ("pass", "0", "it was rejected"),
         ("fail", "1", ""),
     ]
+
+
+def test_a_partial_or_accepted_pass_is_amber_in_the_terminal_and_in_markdown(desk, monkeypatch):
+    monkeypatch.setattr("memtrial.cli.summary.say", lambda text="", colour=None, **_: colours.append(colour))
+    clean, part = desk.run("old.md", "fine.md"), desk.run("old.md", "fine.md", cases=["C0"])
+    memtrial.accept(desk.fail(lasting=True), cases=["C1"], reason="Intended.")
+    accepted = desk.run("old.md", "new.md")
+    for trial, colour, mark in ((clean, "green", "✅"), (part, "yellow", "⚠️"), (accepted, "yellow", "⚠️")):
+        colours = []
+        print_trial(trial)
+        assert (trial.gate, colours[0]) == ("pass", colour) and f"### {mark} " in render_markdown(trial)

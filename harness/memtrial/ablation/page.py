@@ -3,7 +3,7 @@
 from itertools import groupby
 
 from memtrial.ablation.record import CAVEAT, AblatedEntry, AblationRecord
-from memtrial.reports.standing import page_gate
+from memtrial.reports.standing import shown_gate
 from memtrial.wording import dollars, plural
 
 _MEANINGS = {
@@ -28,7 +28,7 @@ def ablation_page(ablation: AblationRecord, served: bool = False) -> str:
         sections=[(place, list(entries)) for place, entries in groupby(ablation.entries, _place)],
         assets=inline_assets("ablation.css", "ablation.js"),
         served=served,
-        page_gate=page_gate,
+        shown_gate=shown_gate,
     )
 
 

@@ -13,13 +13,13 @@ def obstacles(trial: TrialRecord) -> Sequence[str]:
     return list(trial.notes.get("obstacles", ()))
 
 
-def shown_gate(trial: TrialRecord) -> Gate:
-    """The gate whose colour and mark the headline takes. A pass that cannot be promoted is not green."""
-    return Gate.UNDECIDED if trial.passed_untested or (trial.gate is Gate.PASS and obstacles(trial)) else trial.gate
+def is_candidate(trial: TrialRecord) -> bool:
+    """Whether an experiment may favour it: it passed, it was tested, and nothing stands against it."""
+    return trial.gate is Gate.PASS and not (trial.passed_untested or obstacles(trial))
 
 
 def caveat(trial: TrialRecord) -> str:
-    """Why a page does not show this pass in green. Empty for a clean one, and for a trial that did not pass."""
+    """Why this pass is not shown in green. Empty for a clean one, and for a trial that did not pass."""
     if trial.passed_untested:  # the conclusion of a trial from 0.1.0 does not say so
         return "not fully tested"
     if trial.gate is Gate.PASS and trial.plan.treatment.erased:
@@ -27,8 +27,8 @@ def caveat(trial: TrialRecord) -> str:
     return summarise(trial.head, trial.plan.settings.whole_suite, obstacles(trial)).caveat
 
 
-def page_gate(trial: TrialRecord) -> Gate:
-    """The gate whose colour a page gives it."""
+def shown_gate(trial: TrialRecord) -> Gate:
+    """The gate whose colour and mark it takes: in the terminal, in Markdown and on a page."""
     return Gate.UNDECIDED if caveat(trial) else trial.gate
 
 

@@ -7,7 +7,7 @@ from memtrial.experiments.figures import Difference, Measure
 from memtrial.experiments.intervals import CONFIDENCE, FEWEST_CASES
 from memtrial.experiments.record import ExperimentRecord, worst
 from memtrial.reports.experiment.table import TITLES, result
-from memtrial.reports.standing import shown_gate
+from memtrial.reports.standing import is_candidate, shown_gate
 from memtrial.trials.record import TrialRecord
 from memtrial.trials.runs import Origin
 from memtrial.verdicts.words import Arm, Gate, Phase
@@ -49,7 +49,7 @@ def best(experiment: ExperimentRecord) -> str | None:
 
     None is named while a treatment has no figures, since that one might be better.
     """
-    passed = _green(experiment)
+    passed = _candidates(experiment)
     if any(trial.gate is Gate.UNDECIDED and not trial.conclusion.finished for trial in experiment.trials):
         return None
     behind = _behind(_of(experiment, Measure.RIGHT))
@@ -71,7 +71,7 @@ def separation(experiment: ExperimentRecord, name: Name = str) -> dict[str, str]
     """By the title of each measure that is known for two memories, which of them the data can tell apart."""
     name = _in_prose(name)
     marked = {experiment.head.labels[0]: "the control"} | {
-        label: name(label) + ("" if shown_gate(trial) is Gate.PASS else f" ({result(trial)})")
+        label: name(label) + ("" if is_candidate(trial) else f" ({result(trial)})")
         for label, trial in treatments(experiment)
     }
     plain = {label: name(label) for label in marked} | {experiment.head.labels[0]: "the control"}
@@ -159,7 +159,7 @@ def _any_of(pairs: Sequence[str]) -> str:
 
 
 def _choice(experiment: ExperimentRecord, name: Name) -> str:
-    passed = _green(experiment)
+    passed = _candidates(experiment)
     if label := best(experiment):
         others = " and the others that passed" * (len(passed) > 1)
         return " " + _as_opening(f"{name(label)} is right more often than the control{others}.")
@@ -169,8 +169,8 @@ def _choice(experiment: ExperimentRecord, name: Name) -> str:
     return f" The data cannot say which of {listed(leading, 3)} is right most often." if leading[1:] else ""
 
 
-def _green(experiment: ExperimentRecord) -> list[str]:
-    return [label for label, trial in treatments(experiment) if shown_gate(trial) is Gate.PASS]
+def _candidates(experiment: ExperimentRecord) -> list[str]:
+    return [label for label, trial in treatments(experiment) if is_candidate(trial)]
 
 
 def _of(experiment: ExperimentRecord, measure: Measure) -> list[Difference]:

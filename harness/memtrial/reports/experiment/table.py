@@ -6,7 +6,7 @@ from typing import NamedTuple
 from memtrial.experiments.figures import BuildFigures, Difference, Figures, Measure
 from memtrial.experiments.record import ExperimentRecord
 from memtrial.reports.groups import harmed_groups, helped_left_out
-from memtrial.reports.standing import shown_gate
+from memtrial.reports.standing import obstacles
 from memtrial.sources.system import is_system
 from memtrial.trials.record import TrialRecord
 from memtrial.verdicts.words import Gate, Verdict
@@ -64,7 +64,7 @@ def result(trial: TrialRecord) -> str:
         return "failed" if trial.gate is Gate.FAIL else "undecided"
     if trial.passed_untested:
         return "not fully tested"
-    if shown_gate(trial) is not Gate.PASS:
+    if obstacles(trial):
         return "cannot be promoted"
     return "passed, as accepted" if trial.gaps or count(trial, Verdict.HARMED) or harmed_groups(trial) else "passed"
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from memtrial.experiments.record import ExperimentRecord, worst
+from memtrial.experiments.record import ExperimentRecord
 from memtrial.reports import fragile, groups, systems
 from memtrial.reports import sentences as trial_words
 from memtrial.reports.coverage import reach_lines
@@ -13,7 +13,7 @@ from memtrial.reports.html import experiment_chart
 from memtrial.reports.html.cases import loss
 from memtrial.reports.html.page import GATES
 from memtrial.reports.html.shell import inline_assets, templates
-from memtrial.reports.standing import page_gate
+from memtrial.reports.standing import is_candidate, shown_gate
 from memtrial.reports.warnings import alerts, cautions
 from memtrial.trials.case_result import CaseResult
 from memtrial.trials.links import trial_links
@@ -34,15 +34,16 @@ class CaseList(NamedTuple):
 
 def render_html(experiment: ExperimentRecord, served: bool = False) -> str:
     """A page that is `served` links to the rest of the review app."""
-    rows, gate = table.rows(experiment), sentences.experiment_gate(experiment)
+    rows = table.rows(experiment)
+    is_hindered = experiment.gate is Gate.PASS and not all(map(is_candidate, experiment.trials))
     page = templates().get_template("experiment.html")
     return page.render(
         assets=inline_assets("experiment.css"),
         served=served,
         experiment=experiment,
         suite=experiment.trials[0].plan.name,
-        gate=worst(list(map(page_gate, experiment.trials))),
-        gate_words=GATES[experiment.gate] + ", but not all can ship" * (gate is not experiment.gate),
+        gate=sentences.experiment_gate(experiment),
+        gate_words=GATES[experiment.gate] + ", but not all can ship" * is_hindered,
         created=from_micros(experiment.head.ran_at),
         alerts=sentences.merged(experiment, _alerts_in_app if served else alerts),
         cautions=sentences.merged(experiment, cautions),
@@ -58,7 +59,7 @@ def render_html(experiment: ExperimentRecord, served: bool = False) -> str:
         group_words=groups,
         fragile_words=fragile,
         system_words=systems,
-        page_gate=page_gate,
+        shown_gate=shown_gate,
         reach_lines=reach_lines,
         trial_links=trial_links,
         case_lists=_case_lists,

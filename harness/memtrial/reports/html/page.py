@@ -16,7 +16,7 @@ from memtrial.reports.html.runs import run_data
 from memtrial.reports.html.shell import inline_assets, script_json, templates
 from memtrial.reports.html.shifts import Shifts, where
 from memtrial.reports.outcomes import case_notes
-from memtrial.reports.standing import caveat, page_gate
+from memtrial.reports.standing import caveat, shown_gate
 from memtrial.reports.transcripts import case_texts
 from memtrial.reports.warnings import alerts_under_headline, cautions
 from memtrial.trials.acceptance import has_open_findings
@@ -58,7 +58,7 @@ def summary_context(trial: TrialRecord, shifts: Shifts, report: str = "") -> dic
     return {
         "trial": trial,
         "gate": ", ".join(filter(None, (GATES[trial.gate], caveat(trial)))),
-        "tone": page_gate(trial),
+        "tone": shown_gate(trial),
         "where": where,
         "gap_message": gap_message,
         "can_accept": has_open_findings(trial),
