@@ -2,7 +2,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -11,6 +11,7 @@ import pytest
 from benchmarks.engine.stores import kill_and_restart
 from benchmarks.engine.writers import check, contend
 from memtrial_memory import ConflictError, Memory
+from support.lost_commits import lose_the_answer_to_a_commit
 from support.postgres import PostgresServer
 
 
@@ -77,17 +78,8 @@ def test_postgres_killed_midway_loses_nothing(postgres_programs):
 
 
 def test_a_commit_whose_answer_is_lost_takes_effect_once(memory, monkeypatch):
-    database, writing, losses = memory.namespace.database, memory.namespace.database._writing, [1]
-
-    @contextmanager
-    def losing_the_answer(*arguments):
-        with writing(*arguments) as tx:
-            yield tx
-        if losses and losses.pop():
-            raise database.driver_error("the connection broke after COMMIT")
-
-    monkeypatch.setattr(database, "_writing", losing_the_answer)
-    monkeypatch.setattr(database, "_is_transient", lambda error: True)
+    database = memory.namespace.database
+    lose_the_answer_to_a_commit(database, monkeypatch)
     decision = memory.decide("Refund once.")
     assert database.retries == 1 and memory.decisions() == [decision]
 

@@ -13,6 +13,7 @@ from memtrial.reviewers import Reviewers
 from support import ablations
 from support.approvals import Desk
 from support.group_trials import LABEL
+from support.lost_commits import lose_the_answer_to_a_commit
 from support.suites import Project
 from support.transcript_trials import coding_trial
 from web.served import serving
@@ -188,6 +189,31 @@ def test_a_rejection_from_a_stale_page_is_refused(local, url, tmp_path):
     assert local.post(f"trials/{trial.id}/reject", reason="No.", seen=seen)["message"].startswith("Rejected.")
     assert "changed since" in local.post(f"trials/{trial.id}/reject", 409, reason="No.", seen=seen)["error"]
     assert len(local.get("reviews")) == 1
+
+
+def test_a_rejection_whose_commit_is_not_confirmed_is_not_called_stale(local, url, tmp_path, monkeypatch):
+    trial = Desk(tmp_path).run("old.md", "fine.md", db=url)
+    seen, database = local.get(f"trials/{trial.id}/impact")["seen"], local.memory.namespace.database
+    lose_the_answer_to_a_commit(database, monkeypatch)
+    assert local.post(f"trials/{trial.id}/reject", reason="No.", seen=seen)["outcome"] == "rejected"
+    assert (database.retries, len(local.get("reviews"))) == (1, 1)
+
+
+def test_what_covers_every_user_refuses_to_pass_for_one_user_s(local, url, tmp_path):
+    desk, trials = shipped(url, tmp_path, (30, 14))
+    waiting = desk.run("live", "3.csv", db=url)
+    for path in (f"impact/{waiting.id}", f"api/v1/trials/{waiting.id}/impact", "rollback", "api/v1/rollback"):
+        assert "cannot be confined" in shown(local, path, 400, user_id="ana")
+    for route in ("rollback", f"trials/{waiting.id}/promote"):
+        local.post(f"{route}?user_id=ana", 400)
+    assert local.memory.versions.refs()["live"] == trials[-1].treatment
+
+
+def test_a_pass_whose_memory_lost_a_text_is_not_green_in_the_list(local, url, tmp_path):
+    trial = Desk(tmp_path).run("old.md", "fine.md", db=url)
+    local.memory.erase(containing="Be clear")
+    assert badge(local, f"impact/{trial.id}")[0] == badge(local, f"?q={trial.id}")[0] == "undecided"
+    assert "Cannot be promoted: a text of its memory was erased" in shown(local, "")
 
 
 def test_a_third_value_is_named_before_it_is_kept(local, url, tmp_path):

@@ -89,7 +89,7 @@ class Reviews:
         def read(reader: Reader) -> list[TrialSummary]:
             obstacles = Obstacles(self._memory, reader)
             return [
-                summarise(head, obstacles.history.is_whole(head.id), obstacles.beyond_result(head.id)) for head in heads
+                summarise(head, obstacles.history.is_whole(head.id), obstacles.in_a_list(head.id)) for head in heads
             ]
 
         return self._memory.engine.read(read)
@@ -161,6 +161,9 @@ class Reviews:
 
         def record(tx: Transaction) -> Review:
             lock_head(tx, self._namespace_id)  # so that it comes wholly before or after a promotion
+            log = ReviewLog(tx, self._namespace_id)
+            if log.has(review_id):  # this is a retry of a commit whose answer was lost
+                return log.latest(1, trials=[head.id])[0]
             if self._memory.versions.current_in(tx, LIVE) == head.treatment_id != head.control_id:
                 command, page = "`memtrial rollback` takes it back.", '"Roll back" takes it back.'
                 raise ConflictError(
@@ -168,7 +171,6 @@ class Reviews:
                 )
             if seen is not None:
                 _require_unchanged(head.id, self._standing(Reader(tx, self._namespace_id), head.id), seen)
-            log = ReviewLog(tx, self._namespace_id)
             log.add(review_id, head.id, ReviewOutcome.REJECTED, head.treatment_id, actor or current_user(), reason)
             return log.latest(1, trials=[head.id])[0]
 

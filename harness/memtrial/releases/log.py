@@ -52,6 +52,9 @@ class ReviewLog:
             for trial, outcome, version, actor, reason, waived, decided_at in rows
         ]
 
+    def has(self, id: str) -> bool:
+        return bool(self._tx.row("SELECT 1 FROM reviews WHERE namespace_id = ? AND id = ?", self._namespace_id, id))
+
     def add(
         self,
         id: str,

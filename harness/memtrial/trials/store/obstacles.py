@@ -94,6 +94,13 @@ class Obstacles:
             return list(self._from_outside(trial))
         return ["it was rejected"] if trial_id in self._rejected_at and trial.treatment != self.live else []
 
+    def in_a_list(self, trial_id: str) -> list[str]:
+        """A report has the memory to hand, and says for itself that a text of it was erased. A list does not."""
+        trial = self.history.trials[trial_id]
+        could_ship = trial.gate is Gate.PASS and trial.treatment != self.live
+        is_erased = could_ship and self._remainder(trial.treatment) != trial.treatment
+        return [*self.beyond_result(trial_id), *["a text of its memory was erased"] * is_erased]
+
     def to_rolling_back(self, target: str, held: Sequence[str]) -> list[str]:
         """`held` is each version that has been live, in order. To be worse than its successors is no objection."""
         shipped = [*held, *map(self._remainder, held)]

@@ -3,7 +3,7 @@
 import threading
 from dataclasses import dataclass
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Depends
 from pydantic import Field
 from starlette.responses import HTMLResponse
 
@@ -13,12 +13,12 @@ from memtrial.trials.acceptable import Acceptable, acceptable
 from memtrial.trials.acceptance import ACCEPTED_FILE, Acceptance
 from memtrial.web.rendering import page
 from memtrial.web.routes.schemas import BodyWithActor, Id
-from memtrial.web.site import SiteDep
+from memtrial.web.site import SiteDep, refuse_user
 from memtrial.wording import listed, plural
 from memtrial_memory import ConflictError
 
-api = APIRouter(tags=["Trials"])
-pages = APIRouter()
+api = APIRouter(tags=["Trials"], dependencies=[Depends(refuse_user)])
+pages = APIRouter(dependencies=[Depends(refuse_user)])
 
 _writing = threading.Lock()  # the file is read and then replaced, so two at once would lose a row
 

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Depends
 from starlette.responses import HTMLResponse
 
 from memtrial.ablation.page import ablation_page
@@ -14,12 +14,12 @@ from memtrial.results import Experiment
 from memtrial.web.rendering import page
 from memtrial.web.routes.schemas import Id, Limit, Offset
 from memtrial.web.routes.trials import PAGE_SIZE, Search
-from memtrial.web.site import Site, SiteDep
+from memtrial.web.site import Site, SiteDep, refuse_user
 from memtrial_memory import NotFoundError
 from memtrial_memory.internal import excerpt
 
-api = APIRouter(tags=["Trials"])
-pages = APIRouter()
+api = APIRouter(tags=["Trials"], dependencies=[Depends(refuse_user)])
+pages = APIRouter(dependencies=[Depends(refuse_user)])
 
 
 @api.get("/experiments")

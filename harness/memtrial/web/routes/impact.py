@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Depends
 from starlette.responses import HTMLResponse
 
 from memtrial.api.listings import Listings
@@ -26,11 +26,11 @@ from memtrial.verdicts.words import ARMS, Arm, Reason, Verdict
 from memtrial.web.rendering import page
 from memtrial.web.routes.schemas import Offset
 from memtrial.web.routes.trials import Search
-from memtrial.web.site import SiteDep
+from memtrial.web.site import SiteDep, refuse_user
 from memtrial_memory import Entry
 from memtrial_memory.internal import LIVE, diff_versions
 
-pages = APIRouter(prefix="/impact")
+pages = APIRouter(prefix="/impact", dependencies=[Depends(refuse_user)])
 
 _PAGE_SIZE = 20
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Depends, Query
 from pydantic import Field
 from starlette.responses import RedirectResponse, Response
 
@@ -11,12 +11,12 @@ from memtrial.api import Project, RollbackPreview
 from memtrial.web.rendering import address, page
 from memtrial.web.routes.schemas import BodyWithActor, Offset
 from memtrial.web.routes.trials import what_it_did
-from memtrial.web.site import SiteDep
+from memtrial.web.site import SiteDep, refuse_user
 from memtrial_memory import InputError, NotFoundError, Release
 from memtrial_memory.internal import LIVE, in_app
 
-api = APIRouter(tags=["Trials"])
-pages = APIRouter()
+api = APIRouter(tags=["Trials"], dependencies=[Depends(refuse_user)])
+pages = APIRouter(dependencies=[Depends(refuse_user)])
 
 _ABOUT_VERSION = "One that has been live, by its id or the start of that. By default, the one before."
 Target = Annotated[str, Query(max_length=200, description=_ABOUT_VERSION)]

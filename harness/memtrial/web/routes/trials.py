@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Depends, Query
 from pydantic import Field
 from starlette.responses import HTMLResponse
 
@@ -16,13 +16,13 @@ from memtrial.reports.json_report import report_data, runs_data
 from memtrial.verdicts.words import Gate
 from memtrial.web.rendering import page
 from memtrial.web.routes.schemas import BodyWithActor, Id, Limit, Offset
-from memtrial.web.site import SiteDep
+from memtrial.web.site import SiteDep, refuse_user
 from memtrial.wording import listed, plural
 from memtrial_memory import NotFoundError, Release
 from memtrial_memory.internal import LIVE, excerpt
 
-api = APIRouter(tags=["Trials"])
-pages = APIRouter()
+api = APIRouter(tags=["Trials"], dependencies=[Depends(refuse_user)])
+pages = APIRouter(dependencies=[Depends(refuse_user)])
 
 PAGE_SIZE = 40
 Search = Annotated[str, Query(max_length=200, description="Words that must all be found.")]
