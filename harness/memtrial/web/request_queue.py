@@ -13,8 +13,8 @@ from contextlib import asynccontextmanager
 _MOST_RUNNING = 32  # routes share 40 threads, so slow ones can never keep a sign-in waiting for one
 _TURNS = 2  # one can use the processor while the other waits for the disk or the database
 _LONGEST_TURN = 1.0
-_GLANCE = 0.02
-_BUSY_SHARE = 0.25
+_GLANCE = 0.05
+_BUSY_SHARE = 0.1  # more would let writers pile up while the first waits for its database
 
 
 class RequestQueue:
@@ -41,6 +41,6 @@ async def _while_busy() -> None:
         used = time.process_time()
         await asyncio.sleep(_GLANCE)
         # Waking late means that other programs have the processor, so the time that was not used was not spare.
-        is_on_time = time.monotonic() - began < _GLANCE * 2
+        is_on_time = time.monotonic() - began < _GLANCE * 1.5
         if is_on_time and time.process_time() - used < _GLANCE * _BUSY_SHARE:
             return
