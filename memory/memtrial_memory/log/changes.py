@@ -112,9 +112,13 @@ class Change:
         for id in ids:
             self._events.append((len(self._events), table, id, event, cause, encoded))
 
-    def touched(self, table: str, *columns: str) -> list[str]:
-        """The rows of a table on which this change has set any of these columns."""
-        events = ((id, fields) for _, name, id, _, _, fields in self._events if name == table)
+    @property
+    def event_count(self) -> int:
+        return len(self._events)
+
+    def touched(self, table: str, *columns: str, since: int = 0) -> list[str]:
+        """The rows of a table on which this change has set any of these columns, since it had so many events."""
+        events = ((id, fields) for _, name, id, _, _, fields in self._events[since:] if name == table)
         return list(dict.fromkeys(id for id, fields in events if any(f'"{column}":' in fields for column in columns)))
 
     def rows_with(self, *events: str) -> list[str]:

@@ -6,6 +6,7 @@ from typing import Literal
 
 from memtrial_memory.beliefs.cascade import Downstream, downstream
 from memtrial_memory.beliefs.lifecycle import is_multi_valued, winner_throughout
+from memtrial_memory.beliefs.past import spans_as_of
 from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.beliefs.spans import Rivalry, Span, answering, spans_by_id, spans_reaching
 from memtrial_memory.clock import to_micros
@@ -98,14 +99,16 @@ def sides_of(reader: Reader, belief: Belief) -> list[Belief]:
 
 def outcome_of(change: Change, work: Callable[[], str]) -> Outcome:
     """Do the work, which returns a belief's id, and read from the change's own events what came of it."""
-    reader, tables = Reader.of(change), ("beliefs", "decisions", "actions")
-    by_the_clock = {id for table in tables for id in change.touched(table, "status")}
+    reader, earlier = Reader.of(change), change.event_count  # those are the clock's
     id = work()
     beliefs, decisions, actions = (
-        [each for each in change.touched(table, "status") if each not in by_the_clock and each != id]
-        for table in tables
+        change.touched(table, "status", since=earlier) for table in ("beliefs", "decisions", "actions")
     )
-    belief, *others = reader.beliefs_by_id([id, *beliefs])
+    # A superseded belief is marked so again when its period is cut short.
+    spans = spans_by_id(change.tx, change.namespace_id, [each for each in beliefs if each != id])
+    superseded = [span for span in spans if span.status == BeliefStatus.SUPERSEDED]
+    again = {span.id for span in spans_as_of(reader, superseded, change.seq - 1) if span.status == "superseded"}
+    belief, *others = reader.beliefs_by_id([id, *(span.id for span in spans if span.id not in again)])
 
     def having(*statuses: BeliefStatus) -> list[Belief]:
         return [other for other in others if other.status in statuses]
@@ -114,7 +117,7 @@ def outcome_of(change: Change, work: Callable[[], str]) -> Outcome:
     fallen = Downstream([each.id for each in having(BeliefStatus.INVALID)], decisions, actions, [], edges)
     return Outcome(
         belief,
-        is_new=to_micros(belief.recorded_at) == change.now and id not in by_the_clock,
+        is_new=to_micros(belief.recorded_at) == change.now and id in beliefs,
         ended=having(BeliefStatus.SUPERSEDED, BeliefStatus.REVISED),
         settled=having(BeliefStatus.ACTIVE),
         fallen=fallen.impact(reader),
