@@ -10,6 +10,7 @@ import memtrial
 from memtrial_memory import Memory
 from memtrial_memory import clock as engine_clock
 from memtrial_memory.db.sqlite import SqliteTransaction
+from memtrial_memory.effects import Actions, Policy, Prepared, Worker
 from support.approvals import Desk
 
 YEAR = 365 * 86_400 * 10**9
@@ -139,3 +140,26 @@ def test_a_read_on_sqlite_does_not_ask_for_the_clocks_setting(tmp_path):
         memory.namespace.database._idle[-1].set_trace_callback(statements.append)
         memory.get(id)
         assert statements and "memtrial_clock" not in repr(statements)
+
+
+def test_after_a_repair_an_action_is_taken_up_again_and_its_key_never_looks_younger_than_it_is(memory, clock):
+    sent = []
+
+    class Unanswered:
+        def prepare(self, action):
+            return Prepared({})
+
+        def send(self, request, key):
+            sent.append(key)
+            raise ConnectionError
+
+    actions = Actions(memory)
+    actions.set_policy("refund", Policy())
+    worker = Worker(memory, {"refund": Unanswered()})
+    action = memory.plan(memory.decide("Refund.").id, "refund")
+    with a_jump_that_lasts(clock):
+        worker.sweep()
+    clock.skip(timedelta(days=30))  # the provider has forgotten the key
+    memory.repair_clock()
+    worker.sweep()
+    assert (len(sent), actions.get(action.id).waiting_for) == (1, "reconciliation")

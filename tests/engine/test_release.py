@@ -1,6 +1,7 @@
 import pytest
 
 from memtrial_memory import Claim, ConflictError, Entry, InputError, Version
+from memtrial_memory.beliefs import reading
 from memtrial_memory.releases.release import release
 from memtrial_memory.versions.markdown import parse_markdown
 
@@ -99,3 +100,12 @@ def test_nothing_can_rest_on_an_entry_that_was_never_released(memory):
     memory.release(hits.version_id, reason="approved")
     (reason,) = memory.why(memory.decide("d", recalled=hits).id).recalled
     assert (reason.id, reason.then.status, reason.evidence[0].text) == (hits[0].entry_id, "active", "approved")
+
+
+def test_a_release_loads_no_more_of_a_key_for_its_long_history(memory, monkeypatch):
+    memory.release(version(limit="300"))
+    memory.believe_all(Claim("limit", text) for text in (*map(str, range(20)), "300"))
+    loaded, make = set(), reading._belief
+    monkeypatch.setattr(reading, "_belief", lambda row: loaded.add(row[3]) or make(row))
+    memory.release(version(limit="200"))
+    assert loaded == {"300", "200"}
