@@ -53,6 +53,9 @@ def test_actions_are_searched_and_paged(app):
     assert cards(app, status="pending") == []
     assert 'href="/actions?user_id=ana"' in html(app, f"actions/{anas}")
     assert app.client.get(f"actions/{anas}?user_id=bo").status_code == 404
+    for verb, body in (("approve", {}), ("reject", {}), ("reconcile", {"outcome": "done"})):
+        app.post(f"actions/{anas}/{verb}?user_id=bo", 404, **body)
+    assert app.post(f"actions/{anas}/approve?user_id=ana")["user_id"] == "ana"
 
 
 def test_a_settled_action_keeps_its_place_and_a_new_one_goes_last(app):
