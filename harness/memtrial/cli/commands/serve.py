@@ -7,6 +7,7 @@ import click
 
 from memtrial.cli.options import chat_options, where_options
 from memtrial.cli.output import say, warn
+from memtrial.cli.supervisor import lasting_imports
 
 
 @click.command()
@@ -41,8 +42,10 @@ def command(host: str, port: int, names: tuple[str, ...], **options: Any) -> Non
     access = Access.of(host, allowed.replace(",", " ").split(), token)
     model = chosen_model(options.pop("model"), options["suite"], options.pop("price"))
     with listen(host, port) as listener, open_site(access, model, **options) as site:
-        load_templates()
-        server = server_for(site)  # before the address is printed, so that it answers as soon as it is opened
+        # Before the address is printed, so that it answers as soon as it is opened.
+        with lasting_imports():
+            load_templates()
+            server = server_for(site)
         database = site.reader.namespace.database
         say(f"Serving {database.product} at {database.location}. Ctrl-C stops it.")
         reviewers = site.sign_in.roster.reviewers.values()

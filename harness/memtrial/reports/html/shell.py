@@ -67,6 +67,7 @@ def templates() -> Environment:
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        auto_reload=False,  # or each page would look at the files of all its templates
         optimized=False,  # it would cost more than it saves
     )
     with suppress(OSError, RuntimeError):  # there is no such folder that is the user's alone
