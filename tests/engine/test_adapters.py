@@ -1,6 +1,8 @@
 """The LangGraph store against LangGraph's own, and the memory tool through Anthropic's dispatcher."""
 
 import asyncio
+import importlib
+import sys
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
@@ -131,3 +133,14 @@ def test_the_tools_edits_of_one_file_at_once_are_all_kept(local):
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(tool.call, inserts))
     assert sorted(local.beliefs()[0].text.split()) == list("01234567")
+
+
+@pytest.mark.parametrize(
+    ("extra", "module"), [("langgraph", "langgraph.store.base"), ("anthropic", "anthropic.lib.tools")]
+)
+def test_an_adapter_without_its_extra_says_how_to_install_it(monkeypatch, extra, module):
+    adapter = f"memtrial_memory.adapters.{extra}"
+    monkeypatch.delitem(sys.modules, adapter)
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(ImportError, match=rf"pip install 'memtrial\[{extra}\]'"):
+        importlib.import_module(adapter)

@@ -6,16 +6,20 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from anthropic.lib.tools import BetaAbstractMemoryTool, ToolError
-
 from memtrial_memory.beliefs import lifecycle
 from memtrial_memory.beliefs.claims import Claim, EvidenceInput
 from memtrial_memory.beliefs.reading import Reader
-from memtrial_memory.errors import InputError, excerpt
+from memtrial_memory.errors import InputError, excerpt, missing_extra
 from memtrial_memory.log.changes import Change
 from memtrial_memory.log.users import user_of
 from memtrial_memory.memory import Memory
 from memtrial_memory.records import Belief
+
+try:
+    from anthropic.lib.tools import BetaAbstractMemoryTool, ToolError
+except ImportError as error:  # it stays an ImportError, which programs catch to do without the extra
+    error.add_note(str(missing_extra("MemoryTool", "anthropic")))
+    raise
 
 __all__ = ["MemoryTool"]
 

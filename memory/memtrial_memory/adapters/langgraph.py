@@ -6,14 +6,18 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from langgraph.store.base import BaseStore, GetOp, Item, ListNamespacesOp, Op, PutOp, Result, SearchItem, SearchOp
-
 from memtrial_memory.async_memory import AsyncMemory, in_thread
-from memtrial_memory.errors import InputError, not_one_of
+from memtrial_memory.errors import InputError, missing_extra, not_one_of
 from memtrial_memory.log.texts import as_json
 from memtrial_memory.memory import Memory
 from memtrial_memory.recall.search import MOST_HITS
 from memtrial_memory.records import Belief
+
+try:
+    from langgraph.store.base import BaseStore, GetOp, Item, ListNamespacesOp, Op, PutOp, Result, SearchItem, SearchOp
+except ImportError as error:  # it stays an ImportError, which programs catch to do without the extra
+    error.add_note(str(missing_extra("MemtrialStore", "langgraph")))
+    raise
 
 __all__ = ["MemtrialStore"]
 
