@@ -36,6 +36,10 @@ def held(memory):
         ("The limit is 300 euros.", "The limit is 5 calls."),
         ("The servers are 10.0.0.1.", "The servers are 10.0.0.2."),
         ("I like tea.", "Yes."),
+        ("The limit is 300.", "For new customers, the limit is 200."),
+        ("The limit is 300.", "On Sundays, the limit is not 300."),
+        ("The meeting is on Friday.", "The meeting is on Monday, I was told, but that is wrong."),
+        ("My name is Ana.", "Will you forget my name?"),
     ],
 )
 def test_a_fact_that_may_still_be_true_stays(say, local, first, second):
@@ -127,6 +131,32 @@ def test_it_asks_before_it_brings_down_a_decision(say, local):
     assert say("The deploy window changed to Monday.").endswith("and with it 1 decision, 1 pending action.")
     assert local.get(action.id).status == "pending"
     assert "With it fell 1 decision" in say("Yes") and local.get(action.id).status == "blocked"
+
+
+def test_yes_brings_down_only_what_the_question_named(say, local):
+    say("I live in Lisbon.")
+    (home,) = local.beliefs()
+    say("I moved to Porto.")
+    for counted in ("1 decision", "2 decisions"):
+        local.decide("Ship to Lisbon.", because=[home])
+        assert say("Yes").endswith(f"and with it {counted}.") and local.get(home.id).status == "active"
+    assert "With it fell 2 decisions" in say("Yes")
+
+
+@pytest.mark.parametrize("earlier", [[], ["The limit is 300."]])
+def test_undo_asks_before_it_brings_down_a_decision(say, local, earlier):
+    say(*earlier, "The limit is 200.")
+    decision = local.decide("Refund 150.", because=local.beliefs())
+    assert say("Undo").endswith("and with it 1 decision.") and local.get(decision.id).status == "valid"
+    assert "With it fell 1 decision" in say("Yes")
+    assert [(each.key, each.text) for each in local.beliefs()] == [("limit", text) for text in earlier]
+
+
+def test_undo_ends_the_dispute_that_yes_began(say, local):
+    theirs = local.believe("api", "The API is slow.", source="handbook")
+    assert "as disputed" in say("The API is public.", "Yes")
+    say("Undo")
+    assert (local.get(theirs.id).status, held(local)) == ("active", ["The API is public.", "The API is slow."])
 
 
 @pytest.mark.parametrize("source", ["handbook", ""])

@@ -1,5 +1,6 @@
 """The chat's routes, and what its pages say without a script."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 from chat.rig import config_for, judgement, scripted
@@ -29,6 +30,28 @@ def test_conversations_are_listed_and_searched_for_each_user(app):
     assert "user_id=ana" in app.client.get("chat", params={"turn": anas["id"]}).headers["location"]
     elsewhere = app.client.get("chat", params={"turn": anas["id"], "user_id": "bo"}).text
     assert "is not here" in elsewhere and "Faro" not in elsewhere
+
+
+def test_a_change_replaces_what_it_names_and_nothing_else(local):
+    def say(user, *messages):
+        return [local.post(f"chat?user_id={user}", message=message)["reply"] for message in messages][-1]
+
+    for user, first, second in (("a", "on Friday", "changed to"), ("b", "Friday", "is changed to")):
+        answer = say(
+            user, f"The team meeting is {first}.", f"The team meeting {second} Monday.", "When is the meeting?"
+        )
+        assert re.findall("Monday|Friday", answer) == ["Monday"]
+    say("c", "I live in Lisbon.", "I moved to a new team.", "My dog is called Rex.", "My dog is 3 years old.")
+    held = " ".join(each["text"] for each in local.get("beliefs", user_id="c", status="active")["beliefs"])
+    assert re.findall("Lisbon|Rex|3 years", held) == ["3 years", "Rex", "Lisbon"]
+
+
+def test_no_link_in_an_audit_leaves_the_users_view(local):
+    for message in ("The limit is 300.", "The limit is 200. What is the limit?"):
+        turn = local.site.chat.say(message, user_id="ana")
+    html = local.client.get("chat", params={"turn": turn.id, "user_id": "ana"}).text.partition('id="audit"')[2]
+    links = re.findall('href="(/memory[^"]*)', html)
+    assert len(links) > 3 and [link for link in links if "user_id=ana" not in link] == []
 
 
 def test_a_resend_while_the_model_is_answering_gets_the_same_turn(url, tmp_path):

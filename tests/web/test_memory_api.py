@@ -95,6 +95,8 @@ def test_the_form_for_a_belief_states_each_outcome(local):
 
     memory.quarantine(memory.believe("hours", "Nine.").id)
     assert "already believed, and is reinforced. It stays quarantined" in believe("hours ", "Nine.")
+    believe("sp", "One.")
+    assert 'replaces "One"' in believe("sp ", "Two.", seen=seen_in(shown(local, "memory?key=sp+"), 'id="holder"'))
     marked_up(memory)
     assert "only joins the key's dispute" in believe("office.city", "The office is in Faro.")
     memory.declare_multi_valued("pets")
@@ -111,6 +113,21 @@ def test_the_form_for_a_belief_states_each_outcome(local):
         memory.scoped(user_id=user).believe("allergy", "None.")
     assert "Several users have this key" in shown(local, "memory?key=allergy")
     assert "--" not in believe("allergy", "Nuts.", 400)
+
+
+def test_the_form_promises_to_reinforce_only_what_it_would(local):
+    later = datetime.now(UTC) + timedelta(days=3)
+    local.memory.believe("lasting", "Ten.")
+    local.memory.believe("ending", "Ten.", valid_to=later)
+    local.memory.believe("followed", "Ten.")
+    local.memory.believe("followed", "Twelve.", valid_from=later)
+    kept = {}
+    for key in ("lasting", "ending", "followed"):
+        form = shown(local, f"memory?key={key}")
+        message = local.post("beliefs", key=key, text="Ten.", seen=seen_in(form, 'id="holder"'))["message"]
+        kept[key] = "is reinforced" in message
+        assert ("would reinforce it" in form) == kept[key], key
+    assert (kept["lasting"], kept["ending"]) == (True, False)
 
 
 def test_a_page_that_the_clock_has_overtaken_can_catch_up(local):

@@ -30,7 +30,7 @@ class Editor:
         return next((turn.offer for turn, _ in self._exchange.last_turns(1)), None)
 
     def would_end(self, statement: Statement) -> bool:
-        return bool(_ended_by(statement, self._on_subject(statement)))
+        return not statement.is_partial and bool(_ended_by(statement, self._on_subject(statement)))
 
     def state(self, statement: Statement) -> None:
         if REDACTED in statement.text:
@@ -40,7 +40,8 @@ class Editor:
         same = next((each for each in held if _says(each, statement)), None)
         rivals = [each for each in held if not _says(each, statement) and self._can_end(each)]
         ended = _ended_by(statement, rivals)
-        if not same and len({each.key for each in ended}) == 1 and not self._resting_on(ended[0]):
+        is_plain = not (same or statement.is_partial) and len({each.key for each in ended}) == 1
+        if is_plain and not self._resting_on(ended[0]):
             return None if self._replace(ended[0], statement.text) else self.state(statement)  # it changed meanwhile
         doubted = ended or [each for each in rivals if statement.may_end(grammar.restated(each.text))]
         new = self._add(statement.key, statement.text, same)
@@ -92,7 +93,11 @@ class Editor:
         if not (offer := self.offer):
             return self._tell("I had asked nothing, so I changed nothing.")
         old, *new = entries = self._exchange.get(offer.old, offer.new)
-        if any(each.status not in _STANDING for each in entries) or (new and not self._replace(old, new[0].text)):
+        stands, fell = all(each.status in _STANDING for each in entries), self._resting_on(old)
+        if stands and fell and not any(_warning(fell) in turn.reply for turn, _ in self._exchange.last_turns(1)):
+            self._tell("What rests on that has changed since I asked, so I ask again.")
+            return self._ask([old], new[0] if new else None)
+        if not stands or (new and not self._replace(old, new[0].text)):
             return self._tell("That has changed since I asked, so I left it.")
         if not new:
             return self._forget(old)
@@ -105,16 +110,10 @@ class Editor:
         last = [turn.edits for turn, _ in self._exchange.last_turns(MOST_LISTED)[::-1]]
         endings = (edits for edits in last if any(edit.old for edit in edits))
         edits = next(filter(None, [tuple(self._exchange.grounding.edits), *last[:1], *endings]), ())
-        for edit in reversed([edit for edit in edits if edit.old] or edits):
-            for new in self._exchange.get(edit.new):
-                if new.status in _STANDING:
-                    fell = self._resting_on(new)
-                    self._exchange.end(new, "retract")
-                    self._tell(f"Withdrawn: {quoted(new)}" + (f" With it fell {fell}." if fell else ""))
-            for old in self._exchange.get(edit.old):
-                if old.status != "erased" and not old.quarantined:
-                    self._tell(f"Restored: {quoted(self._exchange.add(old.kind, old.text, old.key))}")
-        if not self._exchange.grounding.edits:
+        sides = {each.id for each in self._exchange.get(*(edit.new for edit in edits)) if each.status == "disputed"}
+        for edit in reversed([edit for edit in edits if edit.old or edit.new in sides] or edits):
+            self._take_back(edit)
+        if not (self._exchange.grounding.edits or self._exchange.grounding.offer):
             self._tell(f"There is nothing to undo: I ended nothing in the last {MOST_LISTED} turns.")
 
     def add_task(self, text: str) -> Belief:
@@ -198,6 +197,18 @@ class Editor:
         kept = "It stays in the audit until `memtrial memory erase` removes it."
         self._tell(f"Forgotten: {quoted(entries[0])} {_UNDO} {kept}{_fell(fell)}")
 
+    def _take_back(self, edit: Edit) -> None:
+        standing = [each for each in self._exchange.get(edit.new) if each.status in _STANDING]
+        built_on, restored = [each for each in standing if self._resting_on(each)], None
+        for new in () if built_on else standing:
+            self._exchange.end(new, "retract")
+            self._tell(f"Withdrawn: {quoted(new)}")
+        for old in self._exchange.get(edit.old):
+            if old.status != "erased" and not old.quarantined:
+                restored = self._exchange.add(old.kind, old.text, old.key)
+                self._tell(f"Restored: {quoted(restored)}")
+        self._ask(built_on, restored)
+
     def _ask(self, doubted: Sequence[Belief], new: Belief | None) -> None:
         """A reply asks one question at most, so that "Yes" can mean only one thing."""
         doubted = [each for each in doubted if new or each.source == CHAT]
@@ -206,8 +217,7 @@ class Editor:
             (old,) = doubted
             self._exchange.grounding.offer = Edit(old.id, new.id if new else "")
             does = "forget it" if not new else "replace it" if old.source == CHAT else "mark the two as disputed"
-            fell = self._resting_on(old)
-            self._tell(f'I still hold: {quoted(old)} Say "Yes" to {does}{f", and with it {fell}" * bool(fell)}.')
+            self._tell(f'I still hold: {quoted(old)} Say "Yes" to {does}{_warning(self._resting_on(old))}')
         elif doubted:
             self._tell(listed('I still hold these. If one is wrong, say "Forget" and its words:', doubted))
 
@@ -233,6 +243,11 @@ def _says(belief: Belief, statement: Statement) -> bool:
 def _ended_by(statement: Statement, held: Sequence[Belief]) -> list[Belief]:
     others = (each for each in held if not _says(each, statement))
     return [each for each in others if (said := grammar.restated(each.text)) and statement.ends(said)]
+
+
+def _warning(resting: str) -> str:
+    """The end of a question."""
+    return f", and with it {resting}." if resting else "."
 
 
 def _fell(resting: str) -> str:

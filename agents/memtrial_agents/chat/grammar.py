@@ -25,6 +25,8 @@ class Statement:
     """Whether its sentence says that something changed, with "now", "actually" or "changed to"."""
     instead_of: str = ""
     """The old value, if it names one."""
+    is_partial: bool = False
+    """Whether its sentence has a clause that was not read, such as "For new customers," or "but I was wrong"."""
 
     @property
     def opposite(self) -> "Statement":
@@ -69,7 +71,9 @@ _LEAD_IN = _pattern(
     r"^(?:(?:hi|hello|hey|ok|okay|actually|also|and|please|fyi|btw|by the way|sorry|correction)[,:!]? "
     r"(?!there\W*$)|no, |now )+"
 )
-_REQUEST = _pattern(r"^(?:can|could|would|will) you (?:please )?(?=remind|forget|remember (?:that|to)|add|mark)")
+_REQUEST = _pattern(
+    r"^(?!will you forget)(?:can|could|would|will) you (?:please )?(?=remind|forget|remember (?:that|to)|add|mark)"
+)
 _CONTRACTIONS = {"i'm": "I am", "i've": "I have", "don't": "do not", "isn't": "is not", "aren't": "are not", "i": "I"}
 _COMMANDS: tuple[tuple[_Verb, re.Pattern[str]], ...] = (
     ("why", _pattern(r"why(?: (?:do|did) you (?:say|think|believe) (?:that|so))?|how do you know(?: that)?")),
@@ -191,7 +195,8 @@ def _statements(text: str) -> list[Statement]:
             clauses.append(clause)
         else:
             clauses[-1] += joint + clause
-    return [statement for clause in clauses if (statement := _statement(clause))]
+    statements = [_statement(clause) for clause in clauses]
+    return [replace(each, is_partial=None in statements) for each in statements if each]
 
 
 def _statement(clause: str) -> Statement | None:

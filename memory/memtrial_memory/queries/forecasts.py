@@ -1,7 +1,7 @@
 """What a change to a belief would do besides the obvious, and afterwards, what it did."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from memtrial_memory.beliefs.cascade import Downstream, downstream
@@ -9,7 +9,7 @@ from memtrial_memory.beliefs.lifecycle import is_multi_valued, winner_throughout
 from memtrial_memory.beliefs.past import spans_as_of
 from memtrial_memory.beliefs.reading import Reader
 from memtrial_memory.beliefs.spans import Rivalry, Span, answering, spans_by_id, spans_reaching
-from memtrial_memory.clock import to_micros
+from memtrial_memory.clock import FOREVER, to_micros
 from memtrial_memory.hashing import content_hash
 from memtrial_memory.log.changes import Change
 from memtrial_memory.records import WITHDRAWN, Belief, BeliefStatus, Impact
@@ -24,13 +24,15 @@ class Forecast:
     """The beliefs of the same key that it would reinforce, replace or join, or leave as sides of a dispute."""
     impact: Impact = field(default_factory=Impact)
     """What would fall."""
+    spares_repeats: bool = True
+    """Whether a new value with the text of one of `others` would merely reinforce it. Not if that one runs out."""
 
     @property
     def facts(self) -> list[object]:
         """All that a person is shown of it. The chat's replies come too often to count as news."""
         impact = self.impact
         records = (self.others, impact.beliefs, impact.decisions, impact.actions, impact.started)
-        return [self.effect, *(sorted(each.id for each in of_kind) for of_kind in records)]
+        return [self.effect, self.spares_repeats, *(sorted(each.id for each in of_kind) for of_kind in records)]
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,11 @@ def of_new_value(reader: Reader, key: str) -> Forecast:
     owner, now = reader.owner_of(key), reader.now()
     if is_multi_valued(reader, key_id, owner):
         return Forecast("adds_another")
-    return _taking_over(reader, answering(_rivals(reader, Rivalry(key_id, owner, ""), now), now))
+    spans = _rivals(reader, Rivalry(key_id, owner, ""), now)
+    holders = answering(spans, now)
+    alike = ({span.id for span in spans if span.text_id == holder.text_id} for holder in holders)
+    spares_repeats = all(winner_throughout(spans, ids, now, FOREVER) for ids in alike)
+    return replace(_taking_over(reader, holders), spares_repeats=spares_repeats)
 
 
 def of_withdrawal(reader: Reader, belief: Belief) -> Forecast:
