@@ -48,6 +48,11 @@ def test_a_fact_that_may_still_be_true_stays(say, local, first, second):
     assert "That replaces" not in say(second) and local.get(fact.id).status == "active"
 
 
+def test_a_clause_that_the_rules_cannot_read_is_kept_with_its_statement(say, local):
+    say("For new customers, the limit is 200.")
+    assert [belief.text for belief in local.beliefs()] == ["For new customers, the limit is 200."]
+
+
 @pytest.mark.parametrize(
     ("first", "second", "question", "new"),
     [

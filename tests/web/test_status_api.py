@@ -50,7 +50,9 @@ def until(is_so):
 
 
 @pytest.mark.parametrize("outage", [PostgresServer.frozen, stopped])
-def test_everyone_can_see_that_the_database_is_gone_and_that_it_is_back(server, tmp_path, outage):
+def test_everyone_can_see_that_the_database_is_gone_and_that_it_is_back(server, tmp_path, outage, monkeypatch):
+    # The pool's pause between reconnections, as a long outage would have doubled it.
+    monkeypatch.setattr("psycopg_pool.base.AttemptWithBackoff.INITIAL_DELAY", 200)
     with serving(create_database(server.url)[1], tmp_path) as app, ThreadPoolExecutor(8) as pool:
         token = Reviewers(app.memory).add("Ana", "approve")
         app.post("session", token=token)

@@ -196,7 +196,10 @@ def _statements(text: str) -> list[Statement]:
         else:
             clauses[-1] += joint + clause
     statements = [_statement(clause) for clause in clauses]
-    return [replace(each, is_partial=None in statements) for each in statements if each]
+    found = [replace(each, is_partial=None in statements) for each in statements if each]
+    if len(found) == 1 and found[0].is_partial:  # the rest may qualify it, as in "On Sundays, the limit is 200"
+        return [replace(found[0], text=_note(text).text)]
+    return found
 
 
 def _statement(clause: str) -> Statement | None:
