@@ -2,12 +2,14 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
+import psycopg
 import pytest
 
 from memtrial_memory import Claim, ConflictError, Memory, StoreError
 from memtrial_memory.db.pipeline import Pipeline
-from memtrial_memory.recall import search
+from memtrial_memory.recall import index, search
 from support.postgres import create_database
 
 
@@ -91,3 +93,50 @@ def test_a_vector_that_is_being_copied_does_not_outlast_its_erasure(memory, monk
             may_commit.wait(0.02)
         may_commit.set()
     assert erasure.result() and numbers(memory, "neighbours") == []
+
+
+def test_a_backlog_that_cannot_be_copied_stops_growing_and_its_cause_is_told(memory, monkeypatch):
+    monkeypatch.setattr(index, "_LONGEST_BACKLOG", 3)
+    database = memory.namespace.database
+    database.write(lambda tx: tx.execute("ALTER TABLE neighbours ADD CONSTRAINT refused CHECK (number < 0)"))
+    for number in range(3):
+        memory.believe(f"parcel{number}", "It is late.")
+    with pytest.raises(StoreError, match="refused"):
+        memory.believe("city", "Rome")
+    database.write(lambda tx: tx.execute("ALTER TABLE neighbours DROP CONSTRAINT refused"))
+    memory.believe("city", "Rome")
+    assert numbers(memory, "neighbours") == numbers(memory, "recallable") == [(1,), (2,), (3,), (4,)]
+
+
+def test_a_long_line_of_statements_is_not_taken_for_a_frozen_server(memory):
+    database = memory.namespace.database
+    database.retry_seconds = 1
+    sent = database.write(lambda tx: [tx.send("SELECT pg_sleep(0.01)") for _ in range(150)])
+    database.retry_seconds = 60
+    assert sum(each.rowcount for each in sent) == 150
+
+
+def test_a_write_whose_error_was_caught_is_not_acknowledged(memory):
+    def work(tx):
+        tx.send("SELECT 1 / ?", 0)
+        with suppress(psycopg.Error):
+            tx.rows("SELECT 1")
+
+    with pytest.raises(StoreError, match="nothing was saved"):
+        memory.namespace.database.write(work)
+
+
+@pytest.mark.parametrize("behind_pooler", [False, True])
+def test_no_statement_is_left_in_a_session_that_a_pooler_shares(postgres, monkeypatch, behind_pooler):
+    if behind_pooler:
+        monkeypatch.setattr(psycopg.ConnectionInfo, "backend_pid", 1)
+
+    def names(tx):
+        for _ in range(7):  # enough for psycopg to prepare it
+            tx.rows("SELECT 1")
+        return tx.rows("SELECT name FROM pg_prepared_statements")
+
+    with Memory.open(create_database(postgres.url)[1]) as memory:
+        memory.believe("city", "Rome")
+        database = memory.namespace.database
+        assert bool(database.read(names)) == bool(database.write(names)) == (not behind_pooler)

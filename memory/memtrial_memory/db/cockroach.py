@@ -66,6 +66,9 @@ class Cockroach(Postgres):
         connection.adapters.register_dumper(int, Int8BinaryDumper)
         connection.adapters.register_dumper(int, Int8Dumper)
 
+    def _is_behind_pooler(self, connection: WatchedConnection) -> bool:
+        return False  # its sessions are not processes, so their ids cannot tell
+
     @contextmanager
     def _changing_schema(self, seconds: float) -> Iterator[Transaction]:
         # DDL commits any open transaction and advisory locks do nothing, so each statement runs alone, under a lease.

@@ -4,7 +4,7 @@ This is libpq's pipeline mode, used directly: through psycopg's cursors a statem
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from itertools import count
 
@@ -19,6 +19,7 @@ from psycopg.waiting import Wait
 from memtrial_memory.db.transaction import Row
 
 _LONGEST_LINE = 200
+_LONGEST_SILENT_LINE = 40
 _MOST_PREPARED = 300
 _MOST_PREPARED_PARAMETERS = 250
 
@@ -55,9 +56,10 @@ class Reply:
 class Pipeline:
     """One for each connection. After `flush`, the connection can be used in the usual ways."""
 
-    def __init__(self, connection: psycopg.Connection[Row]) -> None:
+    def __init__(self, connection: psycopg.Connection[Row], on_answers: Callable[[int], None]) -> None:
         self.adapter = Transformer(connection)
         self._connection = connection
+        self._on_answers = on_answers
         self._waiting: list[Reply] = []
         self._numbers = count()
         self._prepared: dict[object, bytes] = {}
@@ -88,13 +90,18 @@ class Pipeline:
         pgconn, new = self._connection.pgconn, dict[object, bytes]()
         try:
             pgconn.enter_pipeline_mode()
-            steps = [step for reply in replies for step in self._send(reply, new)]
+            steps: list[tuple[Reply, bool]] = []
+            for reply in replies:
+                steps += self._send(reply, new)
+                if len(replies) > _LONGEST_SILENT_LINE:
+                    pgconn.send_flush_request()  # or the server would hold its answers back, and seem to be frozen
             pgconn.pipeline_sync()
             results = self._connection.wait(_exchange(pgconn))
             pgconn.exit_pipeline_mode()
         except BaseException:
             pgconn.finish()  # it is in the middle of an exchange
             raise
+        self._on_answers(len(replies) - 1)  # `wait` has counted one
         for (reply, is_preparing), result in zip(steps, results, strict=False):
             if result.status == ExecStatus.FATAL_ERROR:
                 raise error_from_result(result, self.adapter.encoding)
@@ -108,7 +115,8 @@ class Pipeline:
         pgconn, (sql, types) = self._connection.pgconn, reply.statement
         if not (name := self._prepared.get(reply.statement) or new.get(reply.statement)):
             name = b""  # lasts until the next
-            if len(self._prepared) < _MOST_PREPARED and len(reply.values) <= _MOST_PREPARED_PARAMETERS:
+            has_room = self._connection.prepare_threshold is not None and len(self._prepared) < _MOST_PREPARED
+            if has_room and len(reply.values) <= _MOST_PREPARED_PARAMETERS:
                 name = new[reply.statement] = b"memtrial_%d" % next(self._numbers)
             pgconn.send_prepare(name, _numbered(sql).encode(self.adapter.encoding), types)
             yield reply, True

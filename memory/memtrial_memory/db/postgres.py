@@ -124,6 +124,9 @@ class _PipelinedTransaction(_BulkTransaction):
             self.send(statement)
 
     def commit(self) -> None:
+        if self._pooled.pgconn.transaction_status == psycopg.pq.TransactionStatus.INERROR:
+            # The error of one that waited can be caught as another's. COMMIT would then roll back, and say nothing.
+            raise psycopg.errors.InFailedSqlTransaction("A statement failed, so nothing was saved.")
         self.execute("COMMIT")
 
     def _run(self, sql: str, params: Sequence[object]) -> Reply:
@@ -241,6 +244,13 @@ class Postgres(Database):
         connection.opened_at = time.monotonic()
         connection.allow(_POOL_SECONDS)
         self._has_own_idle_limit = connection.execute(f"SHOW {_IDLE_LIMIT}").fetchone() not in (("0",), ("0s",))
+        if self._is_behind_pooler(connection):
+            # The next transaction may get another session, where a statement's name is unknown or is another client's.
+            connection.prepare_threshold = None
+
+    def _is_behind_pooler(self, connection: WatchedConnection) -> bool:
+        """One such as PgBouncer makes up the process id that it gives a client."""
+        return connection.execute("SELECT pg_backend_pid()").fetchone() != (connection.info.backend_pid,)
 
     def _reading(self, seconds: float) -> AbstractContextManager[Transaction]:
         return self._transaction(self._begin_read, seconds)

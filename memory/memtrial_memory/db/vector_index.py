@@ -5,7 +5,7 @@ Entries are copied in the order of their numbers, so those that it still lacks a
 
 from abc import ABC, abstractmethod
 from array import array
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import ClassVar, NamedTuple
 
 from memtrial_memory.db.transaction import Transaction
@@ -62,6 +62,12 @@ class VectorIndex(ABC):
 
     def before_removing(self, tx: Transaction, namespace_id: str, highest: int) -> None:  # noqa: B027
         """Make sure that nobody is copying an entry with a number up to this, which would then outlast its removal."""
+
+    def ask_backlog(self, tx: Transaction, namespace_id: str) -> Callable[[], int]:
+        """How many entries it lacks."""
+        sql = f"SELECT COUNT(*) FROM recallable WHERE namespace_id = ? AND number > {HIGHEST}"
+        rows = tx.ask(sql, namespace_id, namespace_id)
+        return lambda: int(rows()[0][0])
 
     def lacking(self, tx: Transaction, namespace_id: str, kind: str, only: Condition) -> list[int]:
         """The few entries that `nearest` cannot find yet."""

@@ -23,7 +23,7 @@ class WatchedConnection(psycopg.Connection[Row]):
 
     @cached_property
     def statements(self) -> Pipeline:
-        return Pipeline(self)
+        return Pipeline(self, self._count_answers)
 
     def allow(self, seconds: float) -> None:
         """Of silence in all. A long job that keeps getting answers is allowed as much again and again."""
@@ -32,10 +32,13 @@ class WatchedConnection(psycopg.Connection[Row]):
 
     def wait(self, gen: PQGen[T], *args: Any, **kwargs: Any) -> T:
         result = super().wait(self._watched(gen), *args, **kwargs)
-        self._answers += 1
-        if self._answers == _ANSWERS_OF_A_LONG_JOB:
-            self.allow(self._allowed)
+        self._count_answers(1)
         return result
+
+    def _count_answers(self, count: int) -> None:
+        self._answers += count
+        if self._answers >= _ANSWERS_OF_A_LONG_JOB:
+            self.allow(self._allowed)
 
     def _watched(self, exchange: PQGen[T]) -> PQGen[T]:
         try:

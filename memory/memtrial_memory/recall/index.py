@@ -18,6 +18,8 @@ from memtrial_memory.records import CURRENT
 
 _BATCH = 2000
 _MOST_LAGGING = 10
+_LONGEST_BACKLOG = 100
+"""Every search reads what the vector index lacks. Past this a change copies it itself, and fails if that fails."""
 
 
 class EmbeddingSpace(NamedTuple):
@@ -75,6 +77,7 @@ class Indexer:
         sql = """SELECT seq, id, status, quarantined, kind, (SELECT number FROM recallable r WHERE r.belief_id = b.id)
                  FROM beliefs b WHERE namespace_id = ? AND id IN (...)"""
         coming, going = [], {}
+        backlog = self._ask_backlog() if may_lag else None
         rows = self._tx.rows_in(sql, self._namespace.id, among=belief_ids)
         # With a language, neighbours count, so those of one change keep the order in which they were given.
         places = {id: place for place, id in enumerate(belief_ids)} if self._language != NO_LANGUAGE else {}
@@ -90,8 +93,7 @@ class Indexer:
         self._subtract(removed, going.values())
         self._write_totals()
         if coming and (index := self._vector_index):
-            # Until a store is upgraded, 0.1.0 can write to it, and would copy its own entries ahead of these.
-            if may_lag and index.can_lag and self._tx.knows_users and len(coming) <= _MOST_LAGGING:
+            if backlog and len(coming) <= _MOST_LAGGING and backlog() < _LONGEST_BACKLOG:
                 return index
             index.catch_up(self._tx, self._namespace.id)
         return None
@@ -142,6 +144,14 @@ class Indexer:
     def _vector_index(self) -> VectorIndex | None:
         """The database's, if this namespace uses it."""
         return self._namespace.database.vector_index if self._space and self._space.in_database else None
+
+    def _ask_backlog(self) -> Callable[[], int] | None:
+        """None if the vector index may not lag."""
+        index = self._vector_index
+        # Until a store is upgraded, 0.1.0 can write to it, and would copy its own entries ahead of those that wait.
+        if index and index.can_lag and self._tx.knows_users:
+            return index.ask_backlog(self._tx, self._namespace.id)
+        return None
 
     def _index_table(self, removing_up_to: int) -> list[str]:
         """The table of the vector index, if there is one, made ready to be deleted from."""
