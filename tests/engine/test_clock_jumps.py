@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import memtrial
-from memtrial_memory import Memory
+from memtrial_memory import AlteredError, Memory
 from memtrial_memory import clock as engine_clock
 from memtrial_memory.db.sqlite import SqliteTransaction
 from memtrial_memory.effects import Actions, Policy, Prepared, Worker
@@ -132,6 +132,24 @@ def test_a_repair_undoes_what_the_clock_did_to_beliefs_and_revives_no_action(mem
     assert {each.id for each in memory.beliefs()} == {hit.id for hit in memory.recall("", k=20)} == current
     clock.skip(timedelta(days=31))
     assert sorted(hit.text for hit in memory.recall("", k=20)) == ["200", "Disks", "Half price.", "Nine"]
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        "UPDATE beliefs SET recorded_at = recorded_at - 1",
+        "UPDATE changes SET stamp = 1 WHERE seq = 1",
+        "DELETE FROM events WHERE event = 'rewound'",
+    ],
+)
+def test_tampering_is_still_found_after_a_repair(tmp_path, clock, edit):
+    with Memory.open(tmp_path / "store.db") as memory:
+        with a_jump_that_lasts(clock):
+            memory.believe("hours", "Open at nine.")
+        assert memory.repair_clock() and memory.verify()
+        memory.namespace.database.write(lambda tx: tx.execute(edit))
+        with pytest.raises(AlteredError):
+            memory.verify()
 
 
 def test_a_read_on_sqlite_does_not_ask_for_the_clocks_setting(tmp_path):

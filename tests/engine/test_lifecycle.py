@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from memtrial_memory import Claim, ConflictError, Entry, InputError, Memory, NotFoundError, StoreError, Version
+from memtrial_memory.beliefs import lifecycle
 
 
 def statuses(memory, *records):
@@ -219,3 +220,17 @@ def test_a_key_that_is_stored_with_a_space_can_still_be_read_and_changed(memory)
     assert texts(memory.history("sp ")) == ["Spaced.", "Spaced anew."]
     assert memory.support(memory.retract(changed.id).id).key == "sp "
     assert texts(memory.beliefs()) == ["Bare.", "Spaced anew."]
+
+
+def test_a_key_that_an_older_release_declared_with_a_space_still_holds_several_values(memory):
+    memory.engine.change("declare", lambda change: lifecycle.declare_multi_valued(change, "tags "))
+    for writer in (memory.scoped(user_id="ana"), memory.scoped(user_id="bo")):
+        both = writer.believe("tags ", "Red."), writer.believe("tags ", "Round.")
+        assert statuses(memory, *both) == ["active", "active"]
+
+
+def test_a_write_to_a_closed_store_does_not_blame_its_files(tmp_path):
+    with Memory.open(tmp_path / "store.db") as memory:
+        memory.believe("hours", "Nine")
+    with pytest.raises(StoreError, match="has been closed"):
+        memory.believe("hours", "Ten")

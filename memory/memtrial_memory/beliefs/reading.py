@@ -144,13 +144,15 @@ class Reader:
         return f" It is a key, and its {latest[-1].status} belief has the id {latest[-1].id[:12]}." if latest else ""
 
     def stored_key(self, key: str) -> str:
-        """The key without the spaces around it, unless a belief has them: older releases kept them, as versions do."""
+        """The key without the spaces around it, unless it is in use with them, from an older release or a version."""
         if not isinstance(key, str) or key == key.strip():
             return key
         key_id = find_text_id(self.tx, self.namespace_id, key) or ""
         whose = [self.user_text_id] if self.user else []
         sql = f"SELECT 1 FROM beliefs WHERE key_text_id = ? {'AND user_text_id = ?' * len(whose)} LIMIT 1"
-        return key if self.tx.row(sql, key_id, *whose) else key.strip()
+        declared = "SELECT 1 FROM multi_valued_keys WHERE namespace_id = ? AND id = ?"
+        in_use = self.tx.row(sql, key_id, *whose) or self.tx.row(declared, self.namespace_id, key_id)
+        return key if in_use else key.strip()
 
     def key_id(self, key: str) -> str | None:
         return find_text_id(self.tx, self.namespace_id, self.stored_key(key))

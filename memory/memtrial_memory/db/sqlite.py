@@ -101,7 +101,7 @@ class Sqlite(Database):
         self._turn_to_write = threading.Lock()
 
     def close(self) -> None:
-        self._closed = True
+        self._closed, self._files = True, None  # the last connection takes the log's files with it
         while self._idle:
             self._idle.pop().close()
 
