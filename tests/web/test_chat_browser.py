@@ -77,3 +77,18 @@ def test_yes_answers_only_the_question_that_was_on_the_page(local, page):
     expect(page.locator(".reply").last).to_contain_text("Restored: The API is slow.")
     expect(page.locator(".reply")).to_have_count(5)
     assert len(ana.beliefs()) == 4
+
+
+def test_what_is_said_for_a_user_never_becomes_everyone_s(local, page):
+    page.goto(f"{local.address}chat")
+    page.get_by_label("User").fill("ana")  # and Show is not pressed
+    page.get_by_label("Message").press_sequentially("I like tea.\n")
+    expect(page.locator("#notice")).to_contain_text("Nothing was sent")
+    expect(page.get_by_label("Message")).to_have_value("I like tea.")
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("belongs to ana")).to_be_visible()
+    for section in ("Memory", "Chat"):
+        page.get_by_role("link", name=section, exact=True).click()
+        page.wait_for_load_state()
+    send(page, "I like tea.")
+    assert [each.metadata.get("user_id") for each in (*local.memory.beliefs(), *local.memory.episodes())] == ["ana"] * 2

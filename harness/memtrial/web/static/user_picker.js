@@ -26,3 +26,16 @@ picker?.addEventListener("submit", () => {
   const given = new URLSearchParams([...new FormData(picker)].filter(([, value]) => value.trim()));
   location.assign(`${picker.action}${given.size ? "?" : ""}${given}`);
 });
+
+// Until Show is pressed the page is still another user's, or everyone's, and so would be whatever it saved.
+function requireShownUser(event) {
+  const field = picker.elements.user_id;
+  const isChange = event.target.method === "post" && event.target.closest("main");
+  if (!isChange || field.value.trim() === field.defaultValue.trim()) return;
+  event.preventDefault();
+  event.stopPropagation();
+  notify("Nothing was sent, because the User box names another view than this page shows. Press Show, or put the box back.", "harmed");
+  field.focus();
+}
+
+if (picker) document.addEventListener("submit", requireShownUser, { capture: true });
