@@ -148,3 +148,18 @@ def test_every_reason_for_an_action_is_on_its_page(local):
     page = html(local, f"memory/{plan(local.memory, beliefs)}")
     assert len(re.findall('<article class="reason">', page)) == 52
     assert "<summary>2 more</summary>" in page
+
+
+def test_a_doubt_that_arose_after_the_hold_is_shown_before_approval(app):
+    Actions(app.memory).set_policy("pay", Policy(limits={"cents": 500}))
+    charged, owed = (app.memory.believe(key, f"<b>{key}</b> twice.") for key in ("charged", "owed"))
+    id = plan(app.memory, [charged, owed])
+    sweep(app.memory)
+    assert "rests on a belief" not in html(app, "actions")
+    app.memory.dispute("charged", "Once.")
+    app.memory.quarantine(owed.id)
+    for path in ("actions", f"actions/{id}"):
+        shown = re.findall(r"belief that is now (\w+):.*?&lt;b&gt;(\w+)", html(app, path), re.S)
+        assert shown == [("disputed", "charged"), ("quarantined", "owed")]
+    assert [each["id"] for each in app.post(f"actions/{id}/approve")["doubts"]] == [charged.id, owed.id]
+    assert app.post(f"actions/{id}/reject")["doubts"] == []

@@ -10,7 +10,7 @@ from memtrial_memory.effects.recovery import as_text
 from memtrial_memory.hashing import canonical_json
 from memtrial_memory.log.changes import Change, seal
 from memtrial_memory.log.texts import as_json, find_text_id, from_json
-from memtrial_memory.records import ActionStatus, BeliefStatus
+from memtrial_memory.records import ActionStatus, Belief, BeliefStatus
 
 
 def authorise(journal: Journal, prepared: Prepared) -> Step:
@@ -22,7 +22,7 @@ def authorise(journal: Journal, prepared: Prepared) -> Step:
     objections = [
         *_over_limits(journal.policy.limits, prepared.amounts),
         *_repeats(journal, subject),
-        *_doubtful_beliefs(change, execution.decision.id),
+        *_doubts(change, execution.decision.id),
     ]
     if objections and not _approved(journal, body, prepared, objections):
         shown = {"request": from_json(body), "amounts": prepared.amounts, "objections": objections}
@@ -97,11 +97,15 @@ def _repeats(journal: Journal, subject: str | None) -> Iterator[str]:
             yield f"The action {earlier[0][:12]} already has a receipt for the same {names}."
 
 
-def _doubtful_beliefs(change: Change, decision_id: str) -> Iterator[str]:
+def doubtful_beliefs(reader: Reader, decision_id: str) -> list[Belief]:
     """These leave a decision valid, but no new one could be made on them."""
     sql = "SELECT parent_id, relation FROM links WHERE child_id = ? ORDER BY ordinal"
-    parents = [id for id, relation in change.tx.rows(sql, decision_id) if relation == "because"]
-    for belief in Reader.of(change).beliefs_by_id(parents):
-        if belief.quarantined or belief.status in (BeliefStatus.DISPUTED, BeliefStatus.EXPIRED):
-            state = "quarantined" if belief.quarantined else belief.status
-            yield f"The decision rests on the {belief.kind} {belief.id[:12]}, which is {state}."
+    parents = [id for id, relation in reader.tx.rows(sql, decision_id) if relation == "because"]
+    doubtful = (BeliefStatus.DISPUTED, BeliefStatus.EXPIRED)
+    return [each for each in reader.beliefs_by_id(parents) if each.quarantined or each.status in doubtful]
+
+
+def _doubts(change: Change, decision_id: str) -> Iterator[str]:
+    for belief in doubtful_beliefs(Reader.of(change), decision_id):
+        state = "quarantined" if belief.quarantined else belief.status
+        yield f"The decision rests on the {belief.kind} {belief.id[:12]}, which is {state}."

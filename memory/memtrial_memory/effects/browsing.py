@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from memtrial_memory.beliefs.reading import Reader
+from memtrial_memory.effects.authorise import doubtful_beliefs
 from memtrial_memory.effects.reading import WAITING, read_executions
 from memtrial_memory.effects.records import Execution
 from memtrial_memory.log.changes import read_head
@@ -24,6 +25,7 @@ _SEARCHED = (
     f"""(SELECT {body_sql("s", "data_text_id")} FROM action_steps s WHERE {_OF_ACTION} AND kind = 'held'
          ORDER BY number DESC LIMIT 1)""",
 )
+_STOPPABLE = (ActionStatus.PENDING, ActionStatus.NEEDS_PERSON)
 _SHORTEST_ID = 6
 _IN_ORDER = " AND seq > 0"
 """It is always true, and asks for the index actions_in_order. A user or a status has a narrower one."""
@@ -37,6 +39,8 @@ class ActionState:
     """Empty if it is no one user's."""
     warnings: list[Belief]
     """Those that recovery counted, as they are now."""
+    doubts: list[Belief]
+    """While it is pending or waits: the beliefs behind its decision that are now disputed, quarantined or expired."""
 
 
 class ActionFilter(NamedTuple):
@@ -57,6 +61,7 @@ def read_states(reader: Reader, executions: Sequence[Execution]) -> list[ActionS
             each,
             owners[each.decision.id],
             reader.beliefs_by_id(list(dict.fromkeys(id for step in each.steps for id in step.evidence))),
+            doubtful_beliefs(reader, each.decision.id) if each.action.status in _STOPPABLE else [],
         )
         for each in executions
     ]
