@@ -237,3 +237,10 @@ def test_no_link_or_form_leaves_a_users_view(app):
     everyone = words(shown(app, "memory"))
     assert "Decided for bo. Decision User bo" in everyone
     assert "City of ana. city 80% sure User ana" in everyone
+
+
+def test_every_status_that_the_page_offers_can_be_chosen(local):
+    local.memory.believe("city", "Porto.")
+    offered = re.findall(r'<option[^>]* value="(\w+)"', local.client.get("memory").text)
+    assert {"any", "revised"} <= set(offered)
+    assert {local.client.get("memory", params={"status": each}).status_code for each in offered} == {200}

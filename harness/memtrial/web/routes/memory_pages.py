@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from fastapi import APIRouter, Query
 from pydantic import AwareDatetime, BaseModel, Field
@@ -72,7 +72,7 @@ def memory_page(site: UsersSiteDep, view: Annotated[MemoryView, Query()]) -> HTM
         view=view,
         query=view.model_dump() | {"user_id": user_id},
         user_id=user_id,
-        statuses=statuses_named("any"),
+        statuses=get_args(StatusChoice),
         has_model=site.judge.model is not None,
         **site.reader.engine.read(read),
     )
