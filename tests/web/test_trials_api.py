@@ -12,7 +12,7 @@ import memtrial
 from memtrial.reviewers import Reviewers
 from support import ablations
 from support.approvals import Desk
-from support.group_trials import LABEL
+from support.group_trials import LABEL, MEMBERS
 from support.lost_commits import lose_the_answer_to_a_commit
 from support.suites import Project
 from support.transcript_trials import coding_trial
@@ -330,3 +330,36 @@ def test_a_server_that_cannot_write_beside_the_trial_s_suite_says_why(local, url
     here.write("accepted.csv", "name,age\nAna,3\n")
     assert 'has no column "edit". Accepting writes' in refusal()
     assert [path.read_text() for path in tmp_path.rglob("accepted.csv")] == ["name,age\nAna,3\n"]
+
+
+def test_the_advice_on_a_hindered_trial_can_be_followed(local, url, tmp_path):
+    desk = Desk(tmp_path)
+    failed, fine, brief = desk.fail(db=url), *(desk.run("old.md", name, db=url) for name in ("fine.md", "brief.md"))
+    page = f"impact/{failed.id}"
+    assert "accept that, and run it again." in shown(local, page)
+    assert "counts the whole memory" in shown(local, page)
+    assert "not enough" not in shown(local, f"{page}/accept")
+    local.post(f"trials/{failed.id}/accept", reason="Intended.", cases=["C1"])
+    assert "already in accepted.csv. Commit that, and run it again." in shown(local, page)
+    local.post(f"trials/{fine.id}/promote")
+    assert "counts the whole memory" not in shown(local, page)
+    for path in (page, f"{page}/accept", f"impact/{brief.id}"):
+        assert "it again with live as the control." in shown(local, path)
+    local.post(f"trials/{failed.id}/reject", reason="No.")
+    for path in (page, f"{page}/accept"):
+        assert "A rejection never lapses" in shown(local, path) and "run it again" not in shown(local, path)
+
+
+def test_an_edit_that_is_live_by_override_is_not_green(local, url, tmp_path):
+    failed = Desk(tmp_path).fail(db=url)
+    local.post(f"trials/{failed.id}/promote", override=True, reason="Urgent.")
+    assert 'harmed">This is live, though it did not pass' in local.client.get(f"impact/{failed.id}").text
+
+
+def test_the_runs_shown_first_show_a_loss_that_most_runs_escaped(kinds):
+    for case in MEMBERS:
+        traces = shown(kinds.app, f"impact/{kinds.grouped.id}", agent="triage", case=case).partition("side by side")[2]
+        assert re.findall(r"(Control|Treatment) (right|wrong)", traces) == [
+            ("Control", "right"),
+            ("Treatment", "wrong"),
+        ]

@@ -75,4 +75,5 @@ def accept_page(site: SiteDep, trial_id: str) -> HTMLResponse:
     with site.trial_slots:
         trial = site.project.load(trial_id)
         context = summary_context(trial, Shifts(trial), f"/trials/{trial.id}")
-        return page("accept.html", **context, offer=acceptable(trial, site.suite.parent))
+        offer = acceptable(trial, site.suite.parent)
+        return page("accept.html", **context, offer=offer, standing=site.project.standing(trial.id))

@@ -18,11 +18,13 @@ from memtrial.reports.html.transcripts import MarkedRun, marked_run
 from memtrial.reports.systems import telling_run
 from memtrial.reports.transcripts import DIFF_IS_CUT, has_transcript
 from memtrial.results import Trial
+from memtrial.trials.acceptable import acceptable
+from memtrial.trials.acceptance import has_open_findings
 from memtrial.trials.case_result import CaseResult
 from memtrial.trials.given import given_block
 from memtrial.trials.links import trial_links
 from memtrial.trials.runs import Run
-from memtrial.verdicts.words import ARMS, Arm, Reason, Verdict
+from memtrial.verdicts.words import ARMS, Arm, Reason, Status, Verdict
 from memtrial.web.rendering import page
 from memtrial.web.routes.schemas import Offset
 from memtrial.web.routes.trials import Search
@@ -97,10 +99,12 @@ def impact_page(
         listed = [row.case for row in rows] or in_order(trial.cases)
         shown = next(wanted, None) or next((each for each in listed if each.runs), None)
         numbers = dict(zip(ARMS, (control, treatment), strict=True))
+        choices = acceptable(trial, site.suite.parent).choices if has_open_findings(trial) else []
         return page(
             "impact_page.html",
             **summary_context(trial, Shifts(trial), f"/trials/{trial.id}"),
             standing=standing,
+            is_covered=bool(choices) and all(each.covered for each in choices),
             experiment=Listings(site.reader).experiment_of(trial.id),
             query={
                 "agent": agent,
@@ -158,10 +162,13 @@ def _traces(trial: Trial, case: CaseResult, numbers: Mapping[Arm, int]) -> Itera
 
 
 def _chosen(trial: Trial, case: CaseResult, arm: Arm, number: int) -> tuple[list[Run], int] | None:
-    """With no such run, the one that a diagnosis rests on, or else the first that ended as most of the arm's did."""
+    """With no such run, the one that a diagnosis rests on, or else a usual one among those that show the change."""
     if not (runs := [run for run in case.runs if run.call.arm is arm]):
         return None
     labels = [run.label for run in runs]
+    did_worse = (loss(case) > 0) == (arm is Arm.TREATMENT)
+    answered = [run for run in runs if run.status is Status.ANSWERED] if loss(case) else []
+    showing = [run.label for run in answered if bool(run.wrong) == did_worse] or labels
     telling = telling_run(trial, case, arm)
-    usual = runs.index(telling) if telling else labels.index(max(labels, key=labels.count))
+    usual = runs.index(telling) if telling else labels.index(max(showing, key=showing.count))
     return runs, number - 1 if 0 < number <= len(runs) else usual
