@@ -85,7 +85,7 @@ def test_what_is_said_for_a_user_never_becomes_everyone_s(local, page):
     page.get_by_label("Message").press_sequentially("I like tea.\n")
     expect(page.locator("#notice")).to_contain_text("Nothing was sent")
     expect(page.get_by_label("Message")).to_have_value("I like tea.")
-    page.keyboard.press("Enter")
+    page.get_by_role("link", name="Switch to ana").click()
     expect(page.get_by_text("belongs to ana")).to_be_visible()
     for section in ("Memory", "Chat"):
         page.get_by_role("link", name=section, exact=True).click()

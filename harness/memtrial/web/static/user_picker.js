@@ -22,10 +22,13 @@ for (const name of ["focus", "input"]) {
     suggestUsers.timer = setTimeout(suggestUsers, 150);
   });
 }
-picker?.addEventListener("submit", () => {
+
+function chosenView() {
   const given = new URLSearchParams([...new FormData(picker)].filter(([, value]) => value.trim()));
-  location.assign(`${picker.action}${given.size ? "?" : ""}${given}`);
-});
+  return `${picker.action}${given.size ? "?" : ""}${given}`;
+}
+
+picker?.addEventListener("submit", () => location.assign(chosenView()));
 
 // Until Show is pressed the page is still another user's, or everyone's, and so would be whatever it saved.
 function requireShownUser(event) {
@@ -34,7 +37,9 @@ function requireShownUser(event) {
   if (!isChange || field.value.trim() === field.defaultValue.trim()) return;
   event.preventDefault();
   event.stopPropagation();
-  notify("Nothing was sent, because the User box names another view than this page shows. Press Show, or put the box back.", "harmed");
+  const textContent = field.value.trim() ? `Switch to ${field.value}` : "Leave this user";
+  const link = Object.assign(document.createElement("a"), { href: chosenView(), textContent }); // the notice may cover Show
+  notify("Nothing was sent, because you changed the User box but did not press Show. ", "harmed", link, ", or undo that change.");
   field.focus();
 }
 
