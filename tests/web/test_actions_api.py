@@ -1,5 +1,6 @@
 """Actions and tasks, through the API and the pages' HTML."""
 
+import json
 import re
 
 from memtrial_memory import Claim
@@ -161,5 +162,7 @@ def test_a_doubt_that_arose_after_the_hold_is_shown_before_approval(app):
     for path in ("actions", f"actions/{id}"):
         shown = re.findall(r"belief that is now (\w+):.*?&lt;b&gt;(\w+)", html(app, path), re.S)
         assert shown == [("disputed", "charged"), ("quarantined", "owed")]
-    assert [each["id"] for each in app.post(f"actions/{id}/approve")["doubts"]] == [charged.id, owed.id]
+    assert "come into doubt" in app.post(f"actions/{id}/approve", 409, seen_doubts=[charged.id])["error"]
+    on_the_page = json.loads(re.search(r"""/approve"\s+data-with='(.*?)'""", html(app, "actions"))[1])
+    assert [each["id"] for each in app.post(f"actions/{id}/approve", **on_the_page)["doubts"]] == [charged.id, owed.id]
     assert app.post(f"actions/{id}/reject")["doubts"] == []

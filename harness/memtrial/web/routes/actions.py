@@ -11,7 +11,7 @@ from memtrial.web.action_wording import standing
 from memtrial.web.rendering import page
 from memtrial.web.routes.schemas import BodyWithActor, Id, Limit, Offset
 from memtrial.web.site import Site, UsersSiteDep
-from memtrial_memory import ActionStatus
+from memtrial_memory import ActionStatus, ConflictError
 from memtrial_memory.effects import Actions, Execution
 from memtrial_memory.internal import (
     ActionFilter,
@@ -50,6 +50,12 @@ class Ruling(BodyWithActor):
     seen: int | None = Field(None, description="How many steps the action had when you looked. If it has more: 409.")
 
 
+class ActionApproval(Ruling):
+    seen_doubts: list[str] | None = Field(
+        None, description="The ids of the `doubts` that you saw. With a new one: 409."
+    )
+
+
 class Reconciliation(Ruling):
     outcome: Literal["done", "not_done", "resend", "recover"]
     warning: str = Field("", description="To remember, for later crashes of this kind.")
@@ -83,8 +89,11 @@ def get_action(site: UsersSiteDep, id: Id) -> ActionState:
 
 
 @api.post("/actions/{id}/approve")
-def approve_action(site: UsersSiteDep, id: Id, body: Ruling) -> RuledAction:
+def approve_action(site: UsersSiteDep, id: Id, body: ActionApproval) -> RuledAction:
     """Let a worker send the request that policy held."""
+    # A doubt adds no step. One that arises after this check has the worker hold the action again.
+    if body.seen_doubts is not None and {each.id for each in get_action(site, id).doubts} - set(body.seen_doubts):
+        raise ConflictError("A belief behind this action has come into doubt since you looked, so it was not approved.")
     return _ruled(site, "Approved", Actions(site.writer).approve(id, note=body.note, actor=body.name, seen=body.seen))
 
 
