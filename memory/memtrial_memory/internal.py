@@ -25,7 +25,7 @@ from memtrial_memory.queries import browsing, forecasts, surroundings, timeline
 from memtrial_memory.queries.explain import log, reasons_of
 from memtrial_memory.queries.graph import graph
 from memtrial_memory.queries.listing import checked_limit
-from memtrial_memory.queries.pages import Page, Window, count_up_to, search_clause
+from memtrial_memory.queries.pages import Page, Window, count_up_to, search_clause, searched_words
 from memtrial_memory.queries.tasks import find_tasks, read_task
 from memtrial_memory.queries.users import list_users
 from memtrial_memory.recall.language import checked_language

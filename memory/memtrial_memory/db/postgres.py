@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.crdb import CrdbConnection
-from psycopg_pool import ConnectionPool, PoolClosed
+from psycopg_pool import ConnectionPool, PoolClosed, PoolTimeout
 
 from memtrial_memory.clock import to_micros
 from memtrial_memory.db.base import Database, NoAnswerError, Writability
@@ -305,9 +305,12 @@ class Postgres(Database):
     @contextmanager
     def _connection(self, seconds: float) -> Iterator[WatchedConnection]:
         deadline = time.monotonic() + seconds
-        with self._pool.connection(min(seconds, _POOL_SECONDS)) as connection:  # commits, or rolls back on an error
-            connection.allow(deadline - time.monotonic())
-            yield connection
+        try:
+            with self._pool.connection(min(seconds, _POOL_SECONDS)) as connection:  # commits, or rolls back on an error
+                connection.allow(deadline - time.monotonic())
+                yield connection
+        except PoolTimeout as error:  # its message gives the length of this one attempt
+            raise psycopg.OperationalError("no connection could be had") from error
 
 
 def is_cockroach(url: str, seconds: float) -> bool:

@@ -1,12 +1,10 @@
-"""Searching the store's lists in SQL that every database takes."""
+"""Searching the lists of trials. Unlike the engine's search, it can look inside JSON, and folds only ASCII."""
 
 import json
 import re
 from collections.abc import Sequence
 
-from memtrial_memory.internal import storable
-
-_MOST_WORDS = 10
+from memtrial_memory.internal import searched_words, storable
 
 
 def has_words(search: str, columns: Sequence[str], in_json: Sequence[tuple[str, str]] = ()) -> tuple[str, list[str]]:
@@ -15,7 +13,7 @@ def has_words(search: str, columns: Sequence[str], in_json: Sequence[tuple[str, 
     `in_json` pairs a column of JSON with a LIKE pattern, in which {} is the part of it to search.
     """
     tests = " OR ".join(f"LOWER({name}) LIKE LOWER(?) ESCAPE '!'" for name in (*columns, *(at for at, _ in in_json)))
-    words, params = storable(search).split()[:_MOST_WORDS], []
+    words, params = searched_words(storable(search)), []
     for word in words:
         params += [_anywhere(word)] * len(columns)
         params += (pattern.format(_anywhere(json.dumps(word)[1:-1])) for _, pattern in in_json)
