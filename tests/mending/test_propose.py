@@ -52,8 +52,8 @@ def test_the_search_is_never_handed_a_held_out_case(tmp_path, monkeypatch):
     from memtrial.proposals import job as proposing
 
     handed = []
-    search, choose, trial_job = job._Search.run, proposing._choose, proposing.TrialJob
-    monkeypatch.setattr(job._Search, "run", lambda *given: (handed.extend(given[1]), search(*given))[1])
+    search, choose, trial_job = job._BlameJob.run, proposing._choose, proposing.TrialJob
+    monkeypatch.setattr(job._BlameJob, "run", lambda *given: (handed.extend(given[1]), search(*given))[1])
     monkeypatch.setattr(proposing, "_choose", lambda *given: (handed.extend(given[2] + given[3]), choose(*given))[1])
     monkeypatch.setattr(
         proposing, "TrialJob", lambda *given: (calls.extend(project.take_calls()), trial_job(*given))[1]

@@ -114,8 +114,9 @@ def diff_between(reader: Reader, first: int, last: int) -> Diff:
 
 
 def diff_of_spans(reader: Reader, before: Sequence[Span], after: Sequence[Span]) -> Diff:
-    same = set(before).intersection(after)  # such as the other values of a key that holds many
-    sides = ([span for span in spans if span not in same] for spans in (before, after))
+    # This leaves out the other values of a key that holds many, but no side of a dispute that changed.
+    changed = {span.rivalry for span in set(before).symmetric_difference(after)}
+    sides = ([span for span in spans if span.rivalry in changed] for spans in (before, after))
     return diff(*(as_beliefs(reader, sorted(spans, key=lambda span: span.generation)) for spans in sides))
 
 
