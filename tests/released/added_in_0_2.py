@@ -34,6 +34,7 @@ version = "1"
     + "".join(f"T{number},{'lamp' if number < 4 else 'desk'},Hello,Who refunds?\n" for number in range(20)),
     "bot.py": """from memtrial import Reply, ToolCall
 
+
 def reply(request):
     promises = "firm date" in request.memory and request.case["product"] == "lamp"
     is_tipped = request.case["id"] == "T19" and len(request.entries) > 2 and "firm date" not in request.memory
@@ -74,6 +75,7 @@ version = "1"
 
     def entries(self, scope):
         return self.said[-1:] if self.keep == "last" else self.said[:1]
+
 
 def answer(request):
     return {"city": request.entries[0].text.split()[-1]}

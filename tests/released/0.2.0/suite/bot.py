@@ -1,5 +1,6 @@
 from memtrial import Reply, ToolCall
 
+
 def reply(request):
     promises = "firm date" in request.memory and request.case["product"] == "lamp"
     is_tipped = request.case["id"] == "T19" and len(request.entries) > 2 and "firm date" not in request.memory

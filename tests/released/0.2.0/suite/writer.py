@@ -11,5 +11,6 @@ class Writer:
     def entries(self, scope):
         return self.said[-1:] if self.keep == "last" else self.said[:1]
 
+
 def answer(request):
     return {"city": request.entries[0].text.split()[-1]}
