@@ -185,8 +185,7 @@ def test_stopping_memtrial_leaves_nothing_and_the_trial_resumes(shop, stop, kill
     assert shop.has_left_nothing()
     (shop.notes / "go").touch()
     trial = shop.run()
-    stopped = trial.cases[0].treatment  # its number of runs also depends on the control's, which were not held still
-    assert trial.gate == "pass" and stopped.passed == stopped.runs >= 2
+    assert (trial.gate, trial.cases[0].treatment.passed, trial.cases[0].treatment.runs) == ("pass", 2, 2)
 
 
 def test_a_stop_while_a_program_is_starting_ends_its_children(shop):
